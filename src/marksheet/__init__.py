@@ -1,0 +1,1 @@
+"""Score the outputs of LLM applications, keep every result, and learn whether a change helped."""

@@ -1,0 +1,1 @@
+"""What the command line and the SDK share: reaching a store, and describing work from local files."""

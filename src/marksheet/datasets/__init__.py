@@ -1,0 +1,1 @@
+"""Datapoints as files and as Arrow blocks. No database, no web."""

@@ -1,0 +1,99 @@
+"""Arrow arrays built straight from buffers, and their wire format.
+
+`pyarrow.array` and `Array.to_numpy` import pandas, which would double the time of a small run.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Indexes = NDArray[np.int64]
+
+# Level -1 compresses text twice as fast as level 1, to a size about 6% larger.
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", -1), use_threads=False)
+
+
+def _bitmap(flags: NDArray[np.bool_] | None) -> pa.Buffer | None:
+    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _present(values: Sequence[Any]) -> NDArray[np.bool_]:
+    return np.array([value is not None for value in values], np.bool_)
+
+
+def utf8(encoded: Sequence[bytes], valid: NDArray[np.bool_] | None = None) -> pa.Array:
+    offsets = np.zeros(len(encoded) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
+    buffers = [_bitmap(valid), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
+
+
+def texts(values: Sequence[Any]) -> pa.Array:
+    """Strings and Nones. Half a surrogate pair raises UnicodeEncodeError."""
+    try:
+        return utf8(list(map(str.encode, values)))
+    except TypeError:
+        return utf8([b"" if value is None else value.encode() for value in values], _present(values))
+
+
+def from_numpy(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> pa.Array:
+    data = _bitmap(values) if values.dtype == np.bool_ else pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [_bitmap(valid), data])
+
+
+def scalars(values: Sequence[Any], dtype: type, gaps: bool) -> pa.Array:
+    if not gaps:
+        return from_numpy(np.array(values, dtype))
+    return from_numpy(np.array([0 if value is None else value for value in values], dtype), _present(values))
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """A column as one contiguous array."""
+    if isinstance(column, pa.Array):
+        return column
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    return pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, column.type)
+
+
+def valid(column: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
+    """Which entries are not null."""
+    if column.null_count in (0, len(column)):
+        return np.full(len(column), column.null_count == 0)
+    array = whole(column)
+    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)].view(np.bool_)
+
+
+def to_numpy(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
+    """An int64 column without nulls, or a float64 column with NaN for null."""
+    array = whole(column)
+    dtype = np.float64 if array.type == pa.float64() else np.int64
+    if not len(array):
+        return np.empty(0, dtype)
+    values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * 8)
+    return np.where(valid(array), values, np.nan) if array.null_count else values
+
+
+def take(table: pa.Table, indexes: Indexes) -> pa.Table:
+    """Some rows of a table, without a copy where they are adjacent."""
+    if not len(indexes):
+        return table.slice(0, 0)
+    if (np.diff(indexes) == 1).all():
+        return table.slice(int(indexes[0]), len(indexes))
+    return table.take(from_numpy(indexes))
+
+
+def dump(table: pa.Table, compress: bool = True) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema, options=_COMPRESSED if compress else None) as writer:
+        writer.write_table(table)
+    data: bytes = sink.getvalue().to_pybytes()
+    return data
+
+
+def load(data: bytes | memoryview) -> pa.Table:
+    return pa.ipc.open_stream(pa.py_buffer(data), options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()

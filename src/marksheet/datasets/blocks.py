@@ -1,0 +1,144 @@
+"""Blocks: a few MB of datapoints as compressed Arrow, from which every value reads back as given.
+
+A block has a narrow part and a wide part, so that ids, splits and tags can be read without the long texts. A column
+of one scalar type is stored as that type, and any other as JSON text. Null is null in both. The first column of the
+narrow part holds the shape of each row that lacks a field or orders its fields differently: the numbers of the
+fields that it has, in its own order.
+"""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from marksheet.datasets import arrays
+from marksheet.model import limits
+from marksheet.model.datasets import Field, Kind
+from marksheet.model.errors import InvalidInput
+
+# "cells" are text from a CSV, which may turn out to be numbers or booleans once the whole file has been seen.
+Encoding = Literal["plain", "json", "cells"]
+
+_NARROW_BYTES = 64
+_KINDS: dict[type, Kind] = {
+    str: "text",
+    int: "int",
+    float: "float",
+    bool: "bool",
+    dict: "nested",
+    list: "nested",
+    type(None): "gap",
+}
+_DTYPES: dict[Kind, type] = {"int": np.int64, "float": np.float64, "bool": np.bool_}
+_encode = msgspec.json.Encoder().encode
+
+
+class Column(NamedTuple):
+    """One field of a block. The array is large_string, int64, float64 (finite) or bool.
+
+    For "cells", `kinds` is what the filled cells would be if they were typed, with "gap" for an empty one.
+    """
+
+    array: pa.Array
+    encoding: Encoding
+    kinds: frozenset[Kind]
+
+
+class Block(msgspec.Struct, frozen=True):
+    digest: str
+    rows: int
+    narrow: bytes
+    wide: bytes
+    fields: dict[str, Field]
+    cells: tuple[str, ...]
+
+
+def integer_kind(lowest: int, highest: int) -> Kind:
+    if lowest >= -(2**53) and highest <= 2**53:
+        return "int"
+    return "long" if lowest >= -(2**63) and highest < 2**63 else "huge"
+
+
+def column_of(values: Sequence[Any]) -> Column:
+    """A column from JSON values: exactly dict, list, str, int, finite float, bool and None."""
+    kinds = {_KINDS[type_] for type_ in set(map(type, values))}
+    filled, gaps = kinds - {"gap"}, "gap" in kinds
+    if "int" in kinds:
+        integers = values if len(kinds) == 1 else [value for value in values if type(value) is int]
+        kinds = kinds - {"int"} | {integer_kind(min(integers), max(integers))}
+    if filled <= {"text"}:
+        return Column(arrays.texts(values), "plain", frozenset(kinds))
+    if len(filled) == 1 and not kinds & {"huge", "nested"}:
+        return Column(arrays.scalars(values, _DTYPES[filled.pop()], gaps), "plain", frozenset(kinds))
+    present = np.array([value is not None for value in values]) if gaps else None
+    return Column(arrays.utf8(list(map(_encode, values)), present), "json", frozenset(kinds))
+
+
+def check_width(fields: int) -> None:
+    if fields > limits.FIELDS:
+        raise InvalidInput(
+            f"The rows have more than {limits.FIELDS:,} different top-level fields. Nest them under one field."
+        )
+
+
+def from_rows(rows: Sequence[Mapping[str, Any]]) -> Block:
+    """A block from JSON objects."""
+    keys = list(map(tuple, rows))
+    shapes = dict.fromkeys(keys)
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(name for shape in shapes for name in shape))}
+    check_width(len(numbers))
+    if len(shapes) == 1:
+        return from_columns({name: column_of([row[name] for row in rows]) for name in numbers}, len(rows))
+    usual = tuple(numbers)
+    spelled = {shape: None if shape == usual else ",".join(str(numbers[name]) for name in shape) for shape in shapes}
+    columns = {name: column_of([row.get(name) for row in rows]) for name in numbers}
+    return from_columns(columns, len(rows), arrays.texts([spelled[shape] for shape in keys]))
+
+
+def from_columns(columns: Mapping[str, Column], rows: int, shapes: pa.Array | None = None) -> Block:
+    """A block from columns of equal length. Without `shapes`, every row has every field."""
+    check_width(len(columns))
+    is_wide = {name: column.array.nbytes > _NARROW_BYTES * rows for name, column in columns.items()}
+    shape = Column(pa.nulls(rows, pa.large_string()) if shapes is None else shapes, "plain", frozenset())
+    named = list(enumerate(columns.items()))
+    narrow = _pack([("shape", shape), *((str(n), c) for n, (name, c) in named if not is_wide[name])], list(columns))
+    wide = _pack([(str(n), c) for n, (name, c) in named if is_wide[name]], []) if any(is_wide.values()) else b""
+    digest = hashlib.sha256(narrow)
+    digest.update(wide)
+    fields = {name: Field(column.kinds, is_wide[name]) for name, column in columns.items()}
+    cells = tuple(name for name, column in columns.items() if column.encoding == "cells")
+    return Block(digest.hexdigest(), rows, narrow, wide, fields, cells)
+
+
+def _pack(columns: list[tuple[str, Column]], names: list[str]) -> bytes:
+    # Arrow columns are named by number, since a field's name may be any text.
+    fields = [pa.field(key, column.array.type, metadata={"encoding": column.encoding}) for key, column in columns]
+    schema = pa.schema(fields, metadata={"names": _encode(names)})
+    return arrays.dump(pa.Table.from_arrays([column.array for _, column in columns], schema=schema))
+
+
+def unpack(narrow: bytes | memoryview, wide: bytes | memoryview | None) -> tuple[list[str], pa.Table]:
+    """The names of a block's fields, and its columns."""
+    table = arrays.load(narrow)
+    names = msgspec.json.decode(table.schema.metadata[b"names"], type=list[str])
+    if wide:
+        rest = arrays.load(wide)
+        table = pa.Table.from_arrays([*table.columns, *rest.columns], schema=pa.schema([*table.schema, *rest.schema]))
+    return names, table
+
+
+def merge_fields(groups: Iterable[Mapping[str, Field]]) -> dict[str, Field]:
+    """The fields of several blocks or datasources together. A field that some of them lack has gaps."""
+    merged: dict[str, Field] | None = None
+    gap = Field(frozenset({"gap"}))
+    for fields in groups:
+        if merged is None:
+            merged = dict(fields)
+        elif fields != merged:
+            pairs = {name: (merged.get(name, gap), fields.get(name, gap)) for name in {**merged, **fields}}
+            merged = {name: Field(a.kinds | b.kinds, a.wide or b.wide) for name, (a, b) in pairs.items()}
+            check_width(len(merged))
+    return merged or {}

@@ -1,0 +1,157 @@
+"""Reading datapoints back from blocks, a column at a time."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Final, TypeVar
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from marksheet.datasets import arrays, blocks
+from marksheet.datasets.arrays import Indexes
+from marksheet.datasets.text import as_text
+from marksheet.model.datasets import DEFAULT_SPLIT, Origin
+
+T = TypeVar("T")
+
+ABSENT: Final = msgspec.UNSET
+_decode = msgspec.json.Decoder().decode
+
+
+class StoredBlock(msgspec.Struct, frozen=True):
+    """A block with its place in a dataset version: `first` is the number of its first row there."""
+
+    narrow: bytes
+    wide: bytes | None
+    origin: Origin
+    first: int
+
+
+class Part:
+    """Some rows of one block."""
+
+    def __init__(self, names: list[str], table: pa.Table, origin: Origin, numbers: Indexes) -> None:
+        self.names, self.table, self.origin, self.numbers = names, table, origin, numbers
+
+    @cached_property
+    def _keys(self) -> dict[str, str]:
+        return {name: str(number) for number, name in enumerate(self.names)}
+
+    @cached_property
+    def _shapes(self) -> list[dict[str, None] | None]:
+        spelled = self.table.column("shape").to_pylist()
+        known = {
+            shape: dict.fromkeys(self.names[int(number)] for number in shape.split(",") if number)
+            for shape in set(spelled) - {None}
+        }
+        return list(map(known.get, spelled))
+
+    def take(self, indexes: Indexes) -> "Part":
+        return Part(self.names, arrays.take(self.table, indexes), self.origin, self.numbers[indexes])
+
+    def _encoding(self, name: str) -> bytes:
+        encoding: bytes = self.table.field(self._keys[name]).metadata[b"encoding"]
+        return b"plain" if encoding == b"cells" and name not in self.origin.typed_cells else encoding
+
+    def array(self, name: str) -> pa.Array | None:
+        """A field as Arrow, if this block holds its values as they are."""
+        if name not in self._keys or self._encoding(name) != b"plain":
+            return None
+        return arrays.whole(self.table.column(self._keys[name]))
+
+    def values(self, name: str, missing: Any, as_typed: bool) -> list[Any]:
+        if name not in self._keys:
+            return [missing] * len(self.numbers)
+        column, encoding = self.table.column(self._keys[name]), self._encoding(name)
+        values: list[Any] = column.to_pylist()
+        if encoding == b"json" or (encoding == b"cells" and not as_typed):
+            document = f"[{','.join([text or 'null' for text in values])}]"
+            values = _decode(document.lower() if encoding == b"cells" else document)
+        if missing is not None and column.null_count:
+            shapes = self._shapes
+            return [value if shape is None or name in shape else missing for value, shape in zip(values, shapes)]
+        return values
+
+    def objects(self, as_typed: bool) -> list[dict[str, Any]]:
+        columns = [self.values(name, None, as_typed) for name in self.names]
+        full = [dict(zip(self.names, row)) for row in zip(*columns)] if columns else [{} for _ in self.numbers]
+        return [row if shape is None else {name: row[name] for name in shape} for row, shape in zip(full, self._shapes)]
+
+    def ids(self) -> list[str]:
+        field, prefix = self.origin.id_field, self.origin.id_prefix
+        ids = list(map(str, self.numbers.tolist() if field is None else self.values(field, None, True)))
+        return [prefix + id_ for id_ in ids] if prefix else ids
+
+    def splits(self) -> list[str]:
+        if self.origin.split is not None:
+            return [self.origin.split] * len(self.numbers)
+        values = self.values("split", None, True)
+        return [as_text(value) if type(value) in (str, int) and value != "" else DEFAULT_SPLIT for value in values]
+
+
+def _joined(lists: list[list[T]]) -> list[T]:
+    return lists[0] if len(lists) == 1 else [item for items in lists for item in items]
+
+
+class Rows:
+    """Datapoints from one or more blocks. Decoded columns are cached, so callers must not change them."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.parts = parts
+        self._values: dict[tuple[str, bool, bool], list[Any]] = {}
+
+    @classmethod
+    def of(cls, stored: Sequence[StoredBlock]) -> "Rows":
+        parts = []
+        for block in stored:
+            names, table = blocks.unpack(block.narrow, block.wide)
+            parts.append(Part(names, table, block.origin, np.arange(block.first, block.first + table.num_rows)))
+        return cls(parts)
+
+    @classmethod
+    def of_objects(cls, objects: Sequence[dict[str, Any]]) -> "Rows":
+        block = blocks.from_rows(objects)
+        return cls.of([StoredBlock(block.narrow, block.wide, Origin(), 0)])
+
+    def __len__(self) -> int:
+        return sum(len(part.numbers) for part in self.parts)
+
+    def take(self, indexes: Indexes) -> "Rows":
+        """The rows at distinct ascending indexes."""
+        if len(indexes) == len(self):
+            return self
+        parts, start = [], 0
+        for part in self.parts:
+            stop = start + len(part.numbers)
+            low, high = np.searchsorted(indexes, (start, stop))
+            if high > low:
+                parts.append(part.take(indexes[low:high] - start))
+            start = stop
+        return Rows(parts)
+
+    def values(self, name: str, missing: Any = ABSENT, as_typed: bool = False) -> list[Any]:
+        """A field's values, with `missing` (ABSENT or None) where a row lacks it.
+
+        With `as_typed`, the numbers and booleans of a CSV stay the text that the file had.
+        """
+        key = (name, missing is None, as_typed)
+        if key not in self._values:
+            self._values[key] = _joined([part.values(name, missing, as_typed) for part in self.parts])
+        return self._values[key]
+
+    def objects(self, as_typed: bool = False) -> list[dict[str, Any]]:
+        """The datapoints as they were imported."""
+        return _joined([part.objects(as_typed) for part in self.parts])
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return _joined([part.ids() for part in self.parts])
+
+    @cached_property
+    def id_array(self) -> pa.Array:
+        return arrays.texts(self.ids)
+
+    @cached_property
+    def splits(self) -> list[str]:
+        return _joined([part.splits() for part in self.parts])

@@ -1,0 +1,1 @@
+"""Plans, claims, dispatches and records executions."""

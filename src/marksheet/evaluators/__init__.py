@@ -1,0 +1,1 @@
+"""What turns datapoints into results. No database, no web."""

@@ -1,0 +1,96 @@
+"""Datasets, their versions, and how files become them."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+UID = "__DATAPOINT_UID"
+DEFAULT_SPLIT = "train"
+
+Format = Literal["jsonl", "json", "csv", "tsv", "parquet", "xlsx", "arrow"]
+CellType = Literal["text", "number", "boolean", "json"]
+
+# "int" fits a float exactly, "long" fits 64 bits, "huge" is larger. A "gap" is a null or an absent value.
+Kind = Literal["text", "int", "long", "huge", "float", "bool", "nested", "gap"]
+
+
+class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
+    """How to read a file. `filename` is for messages, and gives the format unless that is stated."""
+
+    filename: str
+    format: Format | None = None
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+    types: dict[str, CellType] = {}
+
+
+class ImportOptions(Struct, frozen=True, forbid_unknown_fields=True):
+    """How a file's rows get their ids and splits.
+
+    The id is `id_prefix` and then: `id_field`; else, with `find_id`, a field `id` whose values are unique; else
+    the row number. The split is `split`, else a field `split`, else the default.
+    """
+
+    read: ReadOptions
+    id_field: str | None = None
+    find_id: bool = True
+    id_prefix: str = ""
+    split: str | None = None
+
+
+class Field(Struct, frozen=True):
+    """What one top-level field holds. `wide` says that some block keeps it in its wide part."""
+
+    kinds: frozenset[Kind]
+    wide: bool = False
+
+
+class Origin(Struct, frozen=True):
+    """How the blocks of one datasource are read: all that is known only once the whole file has been seen."""
+
+    id_field: str | None = None
+    id_prefix: str = ""
+    split: str | None = None
+    typed_cells: tuple[str, ...] = ()
+
+
+class Upload(Struct, frozen=True):
+    """A file that was read and checked, and is not yet part of a dataset."""
+
+    id: int
+    rows: int
+    fields: dict[str, Field]
+    notes: list[str]
+
+
+class DatasetVersion(Struct, frozen=True):
+    """An immutable list of datapoints. `numbered` says that some ids are only row numbers."""
+
+    id: int
+    dataset_id: int
+    number: int
+    rows: int
+    fields: dict[str, Field]
+    splits: dict[str, int]
+    numbered: bool
+    created_at: datetime
+
+
+class Dataset(Struct, frozen=True):
+    """A named collection of datapoints. `version` is the current one, if there is any."""
+
+    id: int
+    name: str
+    description: str | None
+    created_at: datetime
+    version: DatasetVersion | None
+
+
+class Selection(Struct, frozen=True, forbid_unknown_fields=True):
+    """The first `rows` datapoints of the given splits. None means all."""
+
+    splits: tuple[str, ...] | None = None
+    rows: int | None = None

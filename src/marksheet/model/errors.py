@@ -1,0 +1,55 @@
+"""The errors that users meet. Each message gives the place, the bad value and the remedy."""
+
+from collections.abc import Iterable
+
+
+class MarksheetError(Exception):
+    """An expected failure, whose message is written for the user."""
+
+    code = "FAILED"
+
+
+class InvalidInput(MarksheetError, ValueError):
+    """A request was refused, and nothing was stored."""
+
+    code = "BAD_REQUEST"
+
+
+class NotFound(InvalidInput):
+    """A name or id refers to nothing."""
+
+    code = "NOT_FOUND"
+
+
+class Conflict(InvalidInput):
+    """A name is taken, or the thing is in a state that forbids the request."""
+
+    code = "CONFLICT"
+
+
+class StoreError(MarksheetError):
+    """The store cannot be reached or written."""
+
+    code = "UNAVAILABLE"
+
+
+class RowError(MarksheetError):
+    """One row cannot be scored. The message becomes that row's error, with no traceback."""
+
+
+def shown(value: object, limit: int = 80) -> str:
+    """A value as it appears in a message: quoted, on one line, and short."""
+    text = repr(value)
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def choices(given: str, valid: Iterable[str]) -> str:
+    """The remedy for an unknown name: the nearest valid one, then the list."""
+    from difflib import get_close_matches
+
+    names = list(valid)
+    if not names:
+        return "There are none."
+    listed = ", ".join(names[:30]) + (f" and {len(names) - 30} more" if len(names) > 30 else "")
+    nearest = get_close_matches(given[:200], names, n=1)
+    return (f"Did you mean {nearest[0]!r}? " if nearest else "") + f"Choose from: {listed}."

@@ -1,0 +1,134 @@
+"""Evaluators, their versions, and the links that attach them to datasets."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import UNSET, Struct, UnsetType
+
+from marksheet.model import limits
+
+EvaluatorKind = Literal["BUILTIN", "CODE", "LLM"]
+Direction = Literal["MAXIMIZE", "MINIMIZE", "NONE"]
+Scope = Literal["auto", "rows", "whole"]
+
+
+class InputMapping(Struct, frozen=True, forbid_unknown_fields=True):
+    """Where each input comes from: a literal wins, then a path, then a field of the same name."""
+
+    literal_mapping: dict[str, Any] = {}
+    path_mapping: dict[str, str] = {}
+
+
+class Choice(Struct, frozen=True, forbid_unknown_fields=True):
+    label: str
+    score: float | None = None
+
+
+class OutputConfig(Struct, frozen=True, forbid_unknown_fields=True):
+    """Which results are valid, and which way is better. A score equal to `abstain` means "cannot tell"."""
+
+    kind: Literal["categorical", "continuous", "freeform"] = "freeform"
+    direction: Direction = "MAXIMIZE"
+    values: tuple[Choice, ...] = ()
+    lower: float | None = None
+    upper: float | None = None
+    threshold: float | None = None
+    abstain: float | None = None
+    requires_rationale: bool = False
+    name: str | None = None
+    description: str | None = None
+
+
+PASS_FAIL = OutputConfig("categorical", values=(Choice("true", 1.0), Choice("false", 0.0)))
+
+
+class Builtin(Struct, frozen=True, tag="builtin", forbid_unknown_fields=True):
+    """A built-in evaluator, by name."""
+
+    name: str
+
+
+class Code(Struct, frozen=True, tag="code", forbid_unknown_fields=True):
+    """A Python function, with the source of the user's own modules that it imports.
+
+    `scope` says whether a score depends on its own row ("rows") or on the whole selection; "auto" probes.
+    """
+
+    source: str
+    function: str = "evaluate"
+    filename: str = "evaluator.py"
+    modules: dict[str, str] = {}
+    timeout: float = limits.CALL_SECONDS
+    memory_mb: int = limits.MEMORY_MB
+    scope: Scope = "auto"
+
+
+class Shared(Struct, frozen=True, tag="shared", forbid_unknown_fields=True):
+    """An evaluator that is already stored."""
+
+    evaluator_id: int
+
+
+Definition = Builtin | Code
+
+
+class LinkSpec(Struct, frozen=True, forbid_unknown_fields=True):
+    """An evaluator to attach. `words` are literals as typed on a command line, which its schema will type."""
+
+    name: str
+    definition: Builtin | Code | Shared
+    mapping: InputMapping = InputMapping()
+    output: OutputConfig | None = None
+    description: str | None = None
+    version_name: str | None = None
+    words: dict[str, str] = {}
+
+
+class LinkChange(Struct, frozen=True, forbid_unknown_fields=True):
+    """Changes to a link. Unset keeps a value, None returns to the definition's, and a definition makes a version."""
+
+    name: str | UnsetType = UNSET
+    mapping: InputMapping | UnsetType | None = UNSET
+    output: OutputConfig | UnsetType | None = UNSET
+    description: str | UnsetType | None = UNSET
+    definition: Code | None = None
+    version_name: str | None = None
+
+
+class EvaluatorVersion(Struct, frozen=True):
+    id: int
+    evaluator_id: int
+    name: str
+    definition: Code
+    user_id: int | None
+    created_at: datetime
+
+
+class Evaluator(Struct, frozen=True):
+    """A definition that any number of datasets may share. A retired built-in is one that is no longer installed."""
+
+    id: int
+    name: str
+    kind: EvaluatorKind
+    description: str | None
+    input_schema: dict[str, Any]
+    output: OutputConfig
+    retired: bool
+    created_at: datetime
+    updated_at: datetime
+
+
+class Link(Struct, frozen=True):
+    """An evaluator attached to a dataset. `output` and `description` are its own where set, else the evaluator's."""
+
+    id: int
+    dataset_id: int
+    name: str
+    evaluator: Evaluator
+    mapping: InputMapping
+    output: OutputConfig
+    description: str | None
+    project_id: int
+    user_id: int | None
+    created_at: datetime
+    updated_at: datetime

@@ -1,0 +1,119 @@
+"""Runs, their executions, and what their results add up to."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from marksheet.model.datasets import Selection
+from marksheet.model.evaluators import EvaluatorKind, InputMapping, LinkSpec, OutputConfig
+
+# "running" includes queued work. "unknown" is unfinished work whose worker is gone.
+Status = Literal["running", "completed", "failed", "cancelled", "unknown"]
+
+
+class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):
+    """What to score, and with what.
+
+    `upload_id` first becomes the current version of `dataset`. `evaluators` are attached, replacing links of the
+    same name. With neither those nor `link_ids`, all of the dataset's links run.
+    """
+
+    dataset: str | int
+    upload_id: int | None = None
+    evaluators: tuple[LinkSpec, ...] = ()
+    link_ids: tuple[int, ...] = ()
+    version_name: str | None = None
+    selection: Selection = Selection()
+    name: str | None = None
+
+
+class ErrorGroup(Struct):
+    """Errors that differ only in their values, with the first one as an example."""
+
+    message: str
+    count: int
+    example_id: str
+    position: int
+
+
+class Totals(Struct):
+    """Running totals of one execution. `values` counts scores, rounded to three significant digits."""
+
+    scored: int = 0
+    abstained: int = 0
+    errors: int = 0
+    numbers: int = 0
+    sum: float = 0.0
+    squares: float = 0.0
+    binary: bool = True
+    lowest: float | None = None
+    highest: float | None = None
+    values: dict[float, int] = {}
+    labels: dict[str, int] = {}
+    error_groups: dict[str, ErrorGroup] = {}
+
+
+class Bar(Struct, frozen=True):
+    label: str
+    count: int
+
+
+class Summary(Struct, frozen=True):
+    """The figures of a set of results. `note` says why a mean or its 95% interval is undefined.
+
+    `possible` is the range of a pass rate had every errored row failed, or passed.
+    """
+
+    scored: int
+    abstained: int
+    errors: int
+    mean: float | None
+    ci: tuple[float, float] | None
+    pass_rate: bool
+    note: str | None
+    possible: tuple[float, float] | None
+    distribution: list[Bar]
+    common_errors: list[ErrorGroup]
+
+    @property
+    def done(self) -> int:
+        return self.scored + self.abstained + self.errors
+
+
+class Execution(Struct, frozen=True):
+    """One link run over one selection, with the version, mapping and output config that it used."""
+
+    id: int
+    run_id: int
+    link_id: int | None
+    name: str
+    kind: EvaluatorKind
+    evaluator_name: str
+    version_name: str | None
+    fingerprint: str
+    mapping: InputMapping
+    output: OutputConfig
+    status: Status
+    reason: str | None
+    summary: Summary
+    created_at: datetime
+
+
+class Run(Struct, frozen=True):
+    """Executions started together. `rows` is the size of the selection."""
+
+    id: int
+    name: str
+    status: Status
+    reason: str | None
+    dataset_id: int
+    dataset: str
+    version_id: int
+    version: int
+    selection: Selection
+    rows: int
+    user_id: int | None
+    created_at: datetime
+    finished_at: datetime | None
+    executions: list[Execution]

@@ -1,0 +1,1 @@
+"""Totals, intervals and comparisons. No database, no web."""

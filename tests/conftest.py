@@ -1,0 +1,84 @@
+"""Fixtures that give each test a real store of its own."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import missing
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Every test starts in an empty folder, and sees none of its user's settings."""
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.startswith(("MARKSHEET_", "OPENAI_", "ANTHROPIC_")) and not name.startswith("MARKSHEET_TEST_"):
+            monkeypatch.delenv(name)
+
+
+class Postgres:
+    """A throwaway PostgreSQL server on loopback."""
+
+    def __init__(self, programs):
+        self.programs = programs
+        self.folder = Path(tempfile.mkdtemp(prefix="marksheet-pg-"))
+        # PostgreSQL refuses to run as root.
+        self.user = "postgres" if os.geteuid() == 0 else None
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        self.call("initdb", "-D", "data", "-U", "marksheet", "-A", "trust", "-E", "UTF8", "--no-sync")
+        self.control("start")
+
+    def call(self, program, *arguments):
+        command = [self.programs / program, *arguments]
+        subprocess.run(command, cwd=self.folder, user=self.user, check=True, stdout=subprocess.DEVNULL)
+
+    def control(self, action):
+        options = f"-h 127.0.0.1 -p {self.port} -k {self.folder} -F -N 200"
+        self.call("pg_ctl", "-D", "data", "-l", "log", "-w", "-m", "fast", "-o", options, action)
+
+    def new_database(self):
+        name = f"test_{secrets.token_hex(6)}"
+        self.call("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "marksheet", name)
+        return f"postgresql://marksheet@127.0.0.1:{self.port}/{name}"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), *filter(None, [shutil.which("initdb")])]
+    if not found:
+        missing("PostgreSQL is not installed")
+    server = Postgres(Path(found[0]).resolve().parent)
+    yield server
+    server.control("stop")
+    shutil.rmtree(server.folder)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request, tmp_path):
+    """The URL of an empty store, on each database in turn."""
+    if request.param == "sqlite":
+        return str(tmp_path / "store" / "marksheet.db")
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def service(url):
+    from marksheet.service import Service
+
+    with Service.open(url) as opened:
+        yield opened

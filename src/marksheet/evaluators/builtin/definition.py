@@ -1,0 +1,137 @@
+"""How a typed function becomes a built-in evaluator."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
+from types import FunctionType, NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+
+import msgspec
+
+from marksheet.evaluators.inputs import REQUIRED, Input, InputType, schema_of
+from marksheet.model.errors import InvalidInput, RowError
+from marksheet.model.evaluators import PASS_FAIL, OutputConfig
+
+_TYPES: dict[Any, InputType] = {
+    str: "text",
+    str | list[str]: "texts",
+    Any: "any",
+    bool: "bool",
+    int: "number",
+    float: "number",
+}
+
+
+class Prepared(NamedTuple):
+    """Annotates a parameter that gets `prepare(value)`, computed only once where the value is a constant."""
+
+    type: InputType
+    prepare: Callable[[Any], Any]
+
+
+class BuiltinDefinition(msgspec.Struct, frozen=True):
+    """A built-in evaluator. Stores know it by `key`, which must outlive any change of `name`.
+
+    `load` makes the function's keyword-only arguments, so that a library is imported only by a run that uses it.
+    `requires` maps each optional module to the requirement that installs it.
+    """
+
+    key: str
+    name: str
+    description: str
+    inputs: tuple[Input, ...]
+    output: OutputConfig
+    function: Callable[..., Any]
+    load: Mapping[str, Callable[[], Any]] = {}
+    requires: Mapping[str, str] = {}
+
+    @property
+    def input_schema(self) -> dict[str, Any]:
+        return schema_of(self.inputs)
+
+    def check_available(self) -> None:
+        for module, requirement in self.requires.items():
+            if find_spec(module) is None:
+                raise InvalidInput(f"The built-in {self.name} needs {module}. Run: pip install '{requirement}'")
+
+    def bind(self, constants: Mapping[str, Any], varying: Sequence[str]) -> Callable[..., Any]:
+        """A function of the varying inputs, in that order. It is fastest when they are the first inputs, in order."""
+        self.check_available()
+        names = [input_.name for input_ in self.inputs]
+        fixed = {
+            input_.name: _prepared(input_, constants.get(input_.name, input_.default))
+            for input_ in self.inputs
+            if input_.name not in varying
+        }
+        if unset := [name for name, value in fixed.items() if value is REQUIRED]:
+            raise InvalidInput(f"The built-in {self.name} needs a value for {', '.join(unset)}.")
+        loaded = {name: load() for name, load in self.load.items()}
+        function, by_name = self.function, dict(zip(names, self.inputs))
+
+        is_direct = list(varying) == names[: len(varying)] and not any(by_name[name].prepare for name in varying)
+        if is_direct and isinstance(function, FunctionType) and not hasattr(function, "__wrapped__"):
+            # A copy that has the constants as its defaults costs nothing for each row, which no wrapper can match.
+            copy = FunctionType(function.__code__, function.__globals__, None, (*fixed.values(),), function.__closure__)
+            copy.__kwdefaults__ = {**(function.__kwdefaults__ or {}), **loaded}
+            return copy
+
+        template = [fixed.get(name) for name in names]
+        slots = [(names.index(name), by_name[name]) for name in varying]
+
+        def call(*values: Any) -> Any:
+            arguments = template.copy()
+            for (index, input_), value in zip(slots, values):
+                arguments[index] = _prepared(input_, value) if input_.prepare else value
+            return function(*arguments, **loaded)
+
+        return call
+
+
+def _prepared(input_: Input, value: Any) -> Any:
+    if input_.prepare is None or value is REQUIRED or (value is None and input_.default is None):
+        return value
+    try:
+        return input_.prepare(value)
+    except ValueError as error:
+        raise RowError(f"Input {input_.name!r} {error}.") from None
+
+
+def builtin(
+    output: OutputConfig = PASS_FAIL,
+    *,
+    key: str | None = None,
+    load: Mapping[str, Callable[[], Any]] = {},
+    requires: Mapping[str, str] = {},
+) -> Callable[[Callable[..., Any]], BuiltinDefinition]:
+    """Define a built-in. Its positional parameters are its inputs, and a text in `Annotated` describes one."""
+
+    def define(function: Callable[..., Any]) -> BuiltinDefinition:
+        hints = get_type_hints(function, include_extras=True)
+        inputs = tuple(
+            _input(parameter, hints.get(name, Any))
+            for name, parameter in inspect.signature(function).parameters.items()
+            if parameter.kind is not parameter.KEYWORD_ONLY
+        )
+        name, description = function.__name__, " ".join((function.__doc__ or "").split())
+        return BuiltinDefinition(key or name, name, description, inputs, output, function, load, requires)
+
+    return define
+
+
+def _input(parameter: inspect.Parameter, hint: Any) -> Input:
+    hint, *notes = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+    if get_origin(hint) in (Union, UnionType) and get_args(hint)[1:] == (NoneType,):
+        hint = get_args(hint)[0]
+    default = REQUIRED if parameter.default is parameter.empty else parameter.default
+    description = " ".join(note for note in notes if isinstance(note, str))
+    for note in notes:
+        if isinstance(note, Prepared):
+            return Input(parameter.name, note.type, default, description, prepare=note.prepare)
+    if get_origin(hint) is Literal:
+        return Input(parameter.name, "text", default, description, choices=get_args(hint))
+    if hint not in _TYPES:
+        raise TypeError(
+            f"The parameter {parameter.name!r} is a {hint}. "
+            "Use str, str | list[str], bool, float, a Literal of texts or Any, or annotate it with Prepared."
+        )
+    return Input(parameter.name, _TYPES[hint], default, description)

@@ -1,0 +1,84 @@
+"""Checks on text as it is written. Ignoring case means `str.lower`."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+from marksheet.evaluators.builtin.definition import Prepared, builtin
+from marksheet.evaluators.builtin.parameters import DISTANCE, Actual, CaseSensitive, Expected, Text
+from marksheet.model.errors import shown
+from marksheet.model.evaluators import OutputConfig
+
+# Lower-cased, then as given, so that `case_sensitive` is the index.
+Words = tuple[list[str], list[str]]
+
+
+def _words(value: str | list[str]) -> Words:
+    parts = map(str.strip, value.split(",")) if isinstance(value, str) else value
+    words = list(filter(None, parts))
+    return [word.lower() for word in words], words
+
+
+def _pattern(value: str) -> re.Pattern[str]:
+    try:
+        return re.compile(value)
+    except (re.error, ValueError, OverflowError, RecursionError) as error:
+        raise ValueError(f"is {shown(value)}, which is not a valid regular expression: {error}") from None
+
+
+def _edit_distance() -> Callable[[str, str], int]:
+    from rapidfuzz.distance import Levenshtein
+
+    return Levenshtein.distance
+
+
+@builtin()
+def contains(
+    text: Text,
+    words: Annotated[Words, Prepared("texts", _words), "Words or phrases, separated by commas or as a list."],
+    case_sensitive: CaseSensitive = False,
+    require_all: Annotated[bool, "Whether every word must appear, not just one."] = False,
+) -> bool:
+    """Whether the text contains any of the words, or all of them. A word may be part of a longer one."""
+    if not case_sensitive:
+        text = text.lower()
+    wanted = words[case_sensitive]
+    # A plain loop: any() over a generator would cost more than the search itself.
+    for word in wanted:
+        if (word in text) is not require_all:
+            return not require_all
+    return require_all and bool(wanted)
+
+
+@builtin()
+def exact_match(expected: Expected, actual: Actual, case_sensitive: CaseSensitive = True) -> bool:
+    """Whether two texts are the same, white space included."""
+    return expected == actual if case_sensitive else expected.lower() == actual.lower()
+
+
+@builtin()
+def regex(
+    text: Text,
+    pattern: Annotated[re.Pattern[str], Prepared("text", _pattern), "A regular expression, as Python's `re` reads it."],
+    full_match: Annotated[bool, "Whether the whole text must match, not just a part."] = False,
+) -> bool:
+    """Whether the text matches a regular expression."""
+    return (pattern.fullmatch(text) if full_match else pattern.search(text)) is not None
+
+
+@builtin(DISTANCE, load={"distance": _edit_distance})
+def levenshtein_distance(
+    expected: Expected, actual: Actual, case_sensitive: CaseSensitive = True, *, distance: Callable[[str, str], int]
+) -> int:
+    """The fewest insertions, deletions and substitutions of code points that turn one text into the other."""
+    return distance(expected, actual) if case_sensitive else distance(expected.lower(), actual.lower())
+
+
+@builtin(OutputConfig("continuous", "NONE", lower=0.0))
+def length(
+    text: Text, measure: Annotated[Literal["characters", "words", "lines"], "What to count."] = "characters"
+) -> int:
+    """The length of the text. Characters are code points, and words are what white space separates."""
+    if measure == "characters":
+        return len(text)
+    return len(text.split() if measure == "words" else text.splitlines())

@@ -1,0 +1,96 @@
+"""Checks on JSON."""
+
+import re
+from functools import lru_cache
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import msgspec
+
+from marksheet.evaluators.builtin.definition import Prepared, builtin
+from marksheet.evaluators.builtin.parameters import DISTANCE, Text
+from marksheet.model.errors import RowError, shown
+
+if TYPE_CHECKING:
+    from jsonschema_rs import Validator
+
+_decode = msgspec.json.Decoder().decode
+_FENCE = re.compile(r"\s*```(?:json[5c]?)?(.*)```\s*", re.DOTALL | re.IGNORECASE)
+
+
+def _parsed(name: str, value: Any) -> Any:
+    try:
+        return _decode(value) if type(value) is str else value
+    except (ValueError, RecursionError) as error:
+        raise RowError(
+            f"Input {name!r} is not JSON ({error}). Set parse_strings=false to compare it as plain text."
+        ) from None
+
+
+@builtin(DISTANCE)
+def json_distance(
+    expected: Annotated[Any, "The reference value."],
+    actual: Annotated[Any, "The value to score."],
+    parse_strings: Annotated[bool, "Whether an input that is text is first parsed as JSON."] = True,
+) -> int:
+    """The number of places where two JSON values differ. Arrays are compared by position. A missing key, an extra
+    element or a value of another type counts once, whatever its size."""
+    pairs = [(_parsed("expected", expected), _parsed("actual", actual)) if parse_strings else (expected, actual)]
+    differences = 0
+    while pairs:
+        left, right = pairs.pop()
+        if type(left) is dict and type(right) is dict:
+            differences += len(left.keys() ^ right.keys())
+            pairs += [(value, right[key]) for key, value in left.items() if key in right]
+        elif type(left) is list and type(right) is list:
+            differences += abs(len(left) - len(right))
+            pairs += zip(left, right)
+        elif left != right or (type(left) is bool) != (type(right) is bool):
+            differences += 1
+    return differences
+
+
+def _refuse_to_fetch(uri: str) -> NoReturn:
+    raise ValueError("a $ref is never fetched, so put what it refers to under $defs")
+
+
+@lru_cache(maxsize=256)
+def _compiled(document: str | bytes) -> "Validator":
+    import jsonschema_rs
+
+    try:
+        schema = _decode(document)
+        if not isinstance(schema, dict | bool):
+            raise ValueError(f"{shown(schema)} is not an object")
+        return jsonschema_rs.validator_for(schema, retriever=_refuse_to_fetch)
+    except (ValueError, RecursionError, jsonschema_rs.ReferencingError) as error:
+        reason = str(error).partition("\n")[0]
+        raise ValueError(f"is not a valid JSON Schema: {reason}") from None
+
+
+def _validator(schema: Any) -> "Validator":
+    return _compiled(schema if isinstance(schema, str) else msgspec.json.encode(schema))
+
+
+def _failed(reason: str) -> dict[str, Any]:
+    return {"score": 0.0, "label": "false", "rationale": reason[:500]}
+
+
+@builtin()
+def json_valid(
+    text: Text,
+    schema: Annotated[
+        Any, Prepared("any", _validator), "A JSON Schema to satisfy. A `$ref` must stay inside it."
+    ] = None,
+    allow_fence: Annotated[bool, "Whether a Markdown code fence may surround the JSON."] = False,
+) -> bool | dict[str, Any]:
+    """Whether the text is JSON, and satisfies the schema if there is one. A failure has its reason as the rationale."""
+    if allow_fence and (fenced := _FENCE.fullmatch(text)):
+        text = fenced[1]
+    try:
+        value = _decode(text)
+    except (ValueError, RecursionError) as error:
+        return _failed(str(error))
+    if schema is None or schema.is_valid(value):
+        return True
+    first = next(schema.iter_errors(value))
+    return _failed(f"${''.join(f'[{step!r}]' for step in first.instance_path)}: {first.message}")

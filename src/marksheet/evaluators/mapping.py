@@ -1,0 +1,176 @@
+"""Input mapping: a literal wins, then a path, then a top-level field of the same name.
+
+A mapped name that is not among the inputs is taken as it is. Only an open-ended evaluator can be saved with one.
+"""
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from marksheet.datasets.rows import ABSENT, Rows
+from marksheet.evaluators import paths
+from marksheet.evaluators.inputs import Input
+from marksheet.model.errors import InvalidInput, choices, shown
+from marksheet.model.evaluators import InputMapping
+
+
+class Resolved(NamedTuple):
+    """The inputs of some rows. A row that is in `errors` has arbitrary entries in `columns`, which are read-only."""
+
+    columns: dict[str, list[Any]]
+    constants: dict[str, Any]
+    errors: dict[int, str]
+
+
+class _Source(NamedTuple):
+    """An input that is read from the rows, and its path as the user wrote it."""
+
+    input: Input
+    text: str
+    path: paths.Path
+
+
+def checked(
+    mapping: InputMapping,
+    inputs: Sequence[Input],
+    fields: Collection[str],
+    words: Mapping[str, str] = {},
+    open_ended: bool = False,
+) -> InputMapping:
+    """The mapping to save, with `words` from a command line typed into literals."""
+    known = {input_.name: input_ for input_ in inputs}
+    for name in (*mapping.literal_mapping, *mapping.path_mapping, *words):
+        if name not in known:
+            if not open_ended:
+                raise InvalidInput(f"The evaluator has no input {shown(name)}. {choices(name, known)}")
+            known[name] = Input(name)
+    literals = dict(mapping.literal_mapping)
+    for name, word in words.items():
+        if word in fields:
+            raise InvalidInput(
+                f"Input {name!r} is given the text {shown(word)}, which is the name of a field. To read that field, "
+                f"write {name}=@{word}. To mean the text itself, put it under `literals` in a config file."
+            )
+        literals[name] = known[name].read(word)
+    for name, text in mapping.path_mapping.items():
+        _path(name, text, fields)
+    literals = {name: _checked_literal(known[name], value) for name, value in literals.items()}
+    return InputMapping(literals, dict(mapping.path_mapping))
+
+
+def _checked_literal(input_: Input, given: Any) -> Any:
+    try:
+        value = json.loads(json.dumps(given, allow_nan=False, ensure_ascii=False).encode())
+    except (TypeError, ValueError, RecursionError):
+        raise InvalidInput(f"Input {input_.name!r} must be a JSON value, but is {shown(given)}.") from None
+    try:
+        converted = input_.convert(value)
+        if input_.prepare and converted is not input_.default:
+            input_.prepare(converted)
+    except ValueError as error:
+        raise InvalidInput(f"Input {input_.name!r} {error}.") from None
+    return value
+
+
+def _path(name: str, text: str, fields: Collection[str]) -> paths.Path:
+    try:
+        return paths.parse(text, fields)
+    except InvalidInput as error:
+        raise InvalidInput(f"Input {name!r}: {error}") from None
+
+
+def _all_inputs(mapping: InputMapping, inputs: Sequence[Input]) -> Iterable[Input]:
+    known = {input_.name: input_ for input_ in inputs}
+    for name in (*mapping.literal_mapping, *mapping.path_mapping):
+        known.setdefault(name, Input(name))
+    return known.values()
+
+
+def _sources(mapping: InputMapping, inputs: Sequence[Input], fields: Collection[str]) -> Iterator[_Source]:
+    for input_ in _all_inputs(mapping, inputs):
+        name = input_.name
+        if name in mapping.literal_mapping:
+            continue
+        if name in mapping.path_mapping:
+            yield _Source(input_, mapping.path_mapping[name], _path(name, mapping.path_mapping[name], fields))
+        elif input_.required or name in fields:
+            yield _Source(input_, name, paths.Singular((name,)))
+
+
+def needed_fields(mapping: InputMapping, inputs: Sequence[Input], fields: Collection[str]) -> set[str] | None:
+    """The dataset's top-level fields that are read, or None for all of them."""
+    needed: set[str] = set()
+    for source in _sources(mapping, inputs, fields):
+        if source.path.fields is None:
+            return None
+        needed |= source.path.fields
+    return needed.intersection(fields)
+
+
+def check_supplied(
+    mapping: InputMapping, inputs: Sequence[Input], fields: Collection[str], batches: Iterable[Rows]
+) -> None:
+    """Refuse an input that should come from the rows, if no row has it. Batches are read only while in doubt."""
+    doubtful = []
+    for source in _sources(mapping, inputs, fields):
+        if source.path.fields is not None and source.path.fields.isdisjoint(fields):
+            raise InvalidInput(_unsupplied(source, mapping, fields))
+        if isinstance(source.path, paths.Singular) and len(source.path.steps) > 1:
+            doubtful.append(source)
+    if not doubtful:
+        return
+    any_rows = False
+    for rows in batches:
+        any_rows = any_rows or len(rows) > 0
+        doubtful = [source for source in doubtful if source.path.values(rows).count(ABSENT) == len(rows)]
+        if not doubtful:
+            return
+    if any_rows:
+        raise InvalidInput(_unsupplied(doubtful[0], mapping, fields))
+
+
+def _unsupplied(source: _Source, mapping: InputMapping, fields: Collection[str]) -> str:
+    name = source.input.name
+    if name in mapping.path_mapping:
+        problem = f"Input {name!r} is mapped to {shown(source.text)}, which no row has."
+    else:
+        problem = f"Input {name!r} is not mapped, and no row has a field of that name."
+    if not fields:
+        return f"{problem} The dataset has no fields."
+    free = [field for field in fields if field != "id" and field not in mapping.path_mapping.values()] or list(fields)
+    example = next((field for field in ("response", "output", "answer") if field in free), free[0])
+    return f"{problem} Map it to a field, as in {name}=@{example}. {choices(source.text.removeprefix('$.'), fields)}"
+
+
+def resolve(rows: Rows, mapping: InputMapping, inputs: Sequence[Input], fields: Collection[str]) -> Resolved:
+    """Every input, as a column or as a constant, in the order of `inputs`."""
+    errors: dict[int, str] = {}
+    columns = {source.input.name: _column(source, rows, errors) for source in _sources(mapping, inputs, fields)}
+    literals = mapping.literal_mapping
+    constants = {
+        input_.name: input_.convert(literals[input_.name]) if input_.name in literals else input_.default
+        for input_ in _all_inputs(mapping, inputs)
+        if input_.name not in columns
+    }
+    return Resolved(columns, constants, errors)
+
+
+def _column(source: _Source, rows: Rows, errors: dict[int, str]) -> list[Any]:
+    input_ = source.input
+    values = source.path.values(rows, as_typed=input_.type in ("text", "texts"))
+    if input_.takes_as_they_are(values):
+        return values
+    place = f"Input {input_.name!r} (path {shown(source.text)})"
+    absent = f"{place} is missing from this row."
+    column: list[Any] = [None] * len(values)
+    for index, value in enumerate(values):
+        if value is not ABSENT:
+            try:
+                column[index] = input_.convert(value)
+            except ValueError as error:
+                errors.setdefault(index, f"{place} {error}.")
+        elif input_.required:
+            errors.setdefault(index, absent)
+        else:
+            column[index] = input_.default
+    return column

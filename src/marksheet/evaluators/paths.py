@@ -1,0 +1,136 @@
+"""Paths into a datapoint: RFC 9535 JSONPath, and the shorthands that users type."""
+
+import re
+from collections.abc import Collection
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from marksheet.datasets.rows import ABSENT, Rows
+from marksheet.model import limits
+from marksheet.model.errors import InvalidInput, shown
+
+if TYPE_CHECKING:
+    from jsonpath_rfc9535 import JSONPathEnvironment, JSONPathQuery
+
+# Wider than the RFC's names, which have no hyphen and no leading digit.
+_NAME = r"(?:[\w-]|[^\x00-\x7f])+"
+_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_STEP = re.compile(rf"\.({_NAME})|\['([^'\\\x00-\x1f]*)'\]|\[(0|-?[1-9][0-9]{{0,14}})\]")
+_TOKEN = re.compile(rf"{_STRING}|[\[\]]|(\.\.?)({_NAME})")
+_FIRST_NAME = re.compile(r"""[^\s.\[\]*$@'"\\][^.\[\]*\\'\x00-\x1f]*""")
+
+
+class Singular(NamedTuple):
+    """Names and indexes that lead to at most one value. With no steps, that is the whole datapoint."""
+
+    steps: tuple[str | int, ...]
+
+    @property
+    def fields(self) -> frozenset[str] | None:
+        """The top-level fields that are read, or None for all."""
+        return frozenset(step for step in self.steps[:1] if isinstance(step, str)) if self.steps else None
+
+    def values(self, rows: Rows, as_typed: bool = False) -> list[Any]:
+        """Each row's value, or ABSENT. The list may be one that `rows` has cached."""
+        if not self.steps:
+            return rows.objects(as_typed)
+        if isinstance(self.steps[0], int):
+            return [ABSENT] * len(rows)
+        values = rows.values(self.steps[0], as_typed=as_typed)
+        for step in self.steps[1:]:
+            if isinstance(step, str):
+                values = [value.get(step, ABSENT) if type(value) is dict else ABSENT for value in values]
+            else:
+                least = step + 1 if step >= 0 else -step
+                values = [value[step] if type(value) is list and len(value) >= least else ABSENT for value in values]
+        return values
+
+
+class Plural(NamedTuple):
+    """A path with a wildcard, slice, filter, union or descent, which gives a list for every row."""
+
+    query: "JSONPathQuery"
+    fields: frozenset[str] | None
+
+    def values(self, rows: Rows, as_typed: bool = False) -> list[Any]:
+        if self.fields is None:
+            objects = rows.objects(as_typed)
+        else:
+            names = list(self.fields)
+            columns = [rows.values(name, as_typed=as_typed) for name in names]
+            objects = [{name: cell for name, cell in zip(names, row) if cell is not ABSENT} for row in zip(*columns)]
+        return [[node.value for node in self.query.finditer(datapoint)] for datapoint in objects]
+
+
+Path = Singular | Plural
+
+
+def parse(text: str, fields: Collection[str]) -> Path:
+    """What a path means in a dataset with these top-level fields."""
+    return Singular((text,)) if text in fields else _parsed(text)
+
+
+@lru_cache(maxsize=1024)
+def _parsed(text: str) -> Path:
+    rooted = _rooted(text)
+    steps: list[str | int] = []
+    position = 1
+    while step := _STEP.match(rooted, position):
+        steps.append(int(step[3]) if step[3] else step[1] or step[2])
+        position = step.end()
+    return Singular(tuple(steps)) if position == len(rooted) else _compiled(text, _bracketed(rooted))
+
+
+def _rooted(text: str) -> str:
+    if text.startswith("$"):
+        return text
+    if first := _FIRST_NAME.match(text):
+        return f"$['{first[0]}']{text[first.end() :]}"
+    return f"${text}" if text.startswith(("[", ".")) else f"$.{text}"
+
+
+def _bracketed(rooted: str) -> str:
+    """The path with `.user-id` as `['user-id']`. Filters are left alone, since a dot there may be in a number."""
+    depth = 0
+
+    def standard(token: re.Match[str]) -> str:
+        nonlocal depth
+        depth += (token[0] == "[") - (token[0] == "]")
+        if depth or not token[2]:
+            return token[0]
+        return f"{'..' if token[1] == '..' else ''}['{token[2]}']"
+
+    return _TOKEN.sub(standard, rooted)
+
+
+@cache
+def _environment() -> "JSONPathEnvironment":
+    from jsonpath_rfc9535 import JSONPathEnvironment
+
+    class Environment(JSONPathEnvironment):
+        max_recursion_depth = limits.NESTING + 2
+
+    return Environment()
+
+
+def _compiled(text: str, standard: str) -> Path:
+    from jsonpath_rfc9535 import JSONPathError
+    from jsonpath_rfc9535.segments import JSONPathChildSegment
+    from jsonpath_rfc9535.selectors import NameSelector
+
+    try:
+        query = _environment().compile(standard)
+    except (JSONPathError, ValueError, OverflowError, RecursionError) as error:
+        # The library's own message adds a column of the rewritten path, which the user never saw.
+        reason = str(error.args[0] if error.args else error).partition("\n")[0]
+        raise InvalidInput(
+            f"{shown(text)} is not a valid path ({reason}). Write a field's name, or JSONPath such as messages[-1].text."
+        ) from None
+    if query.singular_query():
+        selectors: list[Any] = [segment.selectors[0] for segment in query.segments]
+        return Singular(tuple(each.name if isinstance(each, NameSelector) else each.index for each in selectors))
+    first = query.segments[0]
+    names = [selector.name for selector in first.selectors if isinstance(selector, NameSelector)]
+    returns_to_root = "$" in re.sub(_STRING, "", standard[1:])
+    is_narrow = isinstance(first, JSONPathChildSegment) and len(names) == len(first.selectors) and not returns_to_root
+    return Plural(query, frozenset(names) if is_narrow else None)

@@ -1,0 +1,149 @@
+"""Running totals of results, whose size does not grow with the rows, and the summary that they give."""
+
+import re
+import sys
+from collections import Counter
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from marksheet.datasets import arrays
+from marksheet.model.evaluators import OutputConfig
+from marksheet.model.runs import Bar, ErrorGroup, Summary, Totals
+from marksheet.stats import histogram
+from marksheet.stats.intervals import t_interval, wilson
+
+MOST_LABELS = 200
+MOST_ERROR_GROUPS = 50
+OTHER = "(other)"
+
+_LABEL_BARS = 12
+_COMMON_ERRORS = 5
+_MESSAGE_LENGTH = 300
+# A sum that overflows stays at this value, which JSON can hold and which marks it as lost.
+_OVERFLOW = sys.float_info.max
+# Arrow counts labels faster than Python does, but takes 25 ms to import its kernels.
+_ROWS_WORTH_ARROW = 50_000
+# An input's name and path tell one problem from another, so they are kept.
+_VARIABLE = re.compile(r"""^(Input '\w+'(?: \(path .*?['"…]\))?)|(?<!\w)(?:'[^']*['…]|"[^"]*["…])|\d+(?:\.\d+)?""")
+
+
+def add(totals: Totals, results: pa.Table) -> None:
+    """Count more results. An error is neither scored nor abstained, whatever else its row holds."""
+    failed = arrays.valid(results["error"])
+    scores = arrays.to_numpy(results["score"])
+    has_score = ~np.isnan(scores) & ~failed
+    has_label = arrays.valid(results["label"]) & ~failed
+    scored, errors = int(np.count_nonzero(has_score | has_label)), int(np.count_nonzero(failed))
+    totals.scored += scored
+    totals.errors += errors
+    totals.abstained += results.num_rows - scored - errors
+    if has_score.any():
+        _add_scores(totals, np.clip(scores[has_score], -_OVERFLOW, _OVERFLOW))
+    if has_label.any():
+        _add_labels(totals, results["label"], has_label)
+    if errors:
+        _add_errors(totals, results, np.flatnonzero(failed).tolist())
+
+
+def _finite(value: float) -> float:
+    return value if abs(value) < _OVERFLOW else _OVERFLOW
+
+
+def _add_scores(totals: Totals, scores: NDArray[np.float64]) -> None:
+    before, count = totals.numbers, len(scores)
+    with np.errstate(over="ignore", invalid="ignore"):
+        total = float(scores.sum())
+        squares = float(np.square(scores - total / count).sum())
+    if before:
+        # The pairwise update of Chan, Golub and LeVeque, which subtracts no large sums of squares.
+        shift = total / count - totals.sum / before
+        squares += shift * shift * (before * count / (before + count))
+    totals.numbers += count
+    totals.sum = _OVERFLOW if totals.sum == _OVERFLOW else _finite(totals.sum + total)
+    totals.squares = _finite(totals.squares + squares)
+    totals.binary = totals.binary and bool(((scores == 0) | (scores == 1)).all())
+    lowest, highest = float(scores.min()), float(scores.max())
+    totals.lowest = lowest if totals.lowest is None else min(lowest, totals.lowest)
+    totals.highest = highest if totals.highest is None else max(highest, totals.highest)
+    totals.values = histogram.counted(totals.values, scores)
+
+
+def _add_labels(totals: Totals, column: pa.ChunkedArray, counted: NDArray[np.bool_]) -> None:
+    if np.count_nonzero(counted) != len(column) - column.null_count:
+        column = column.filter(arrays.from_numpy(counted))
+    if totals.scored < _ROWS_WORTH_ARROW:
+        counts = dict(Counter(column.to_pylist()))
+    else:
+        pairs = column.value_counts()
+        counts = dict(zip(pairs.field("values").to_pylist(), pairs.field("counts").to_pylist()))
+    counts.pop(None, None)
+    for label, count in sorted(counts.items(), key=lambda pair: -pair[1]):
+        key = label if label in totals.labels or len(totals.labels) < MOST_LABELS else OTHER
+        totals.labels[key] = totals.labels.get(key, 0) + count
+
+
+@lru_cache(maxsize=256)
+def _masked(line: str) -> str:
+    return _VARIABLE.sub(lambda found: found[1] or "#", line)
+
+
+def _add_errors(totals: Totals, results: pa.Table, indexes: list[int]) -> None:
+    messages, ids, positions = (results[name].to_pylist() for name in ("error", "id", "position"))
+    groups = totals.error_groups
+    for index in indexes:
+        line = messages[index].lstrip()[:_MESSAGE_LENGTH].partition("\n")[0]
+        key = _masked(line)
+        if key not in groups and len(groups) >= MOST_ERROR_GROUPS:
+            key, line = OTHER, f"Errors of other kinds, such as: {line}"
+        group = groups.get(key)
+        if group is None or positions[index] < group.position:
+            group = groups[key] = ErrorGroup(line, group.count if group else 0, ids[index], positions[index])
+        group.count += 1
+
+
+def summarize(totals: Totals, output: OutputConfig) -> Summary:
+    """The figures that the totals give. The mean and its interval are over the scored rows that have a number."""
+    n, errors = totals.numbers, totals.errors
+    is_unbounded = output.kind == "continuous" and (output.lower is None or output.upper is None)
+    pass_rate = n > 0 and totals.binary and not is_unbounded
+    mean = totals.sum / n if n and totals.sum != _OVERFLOW else None
+    ci = possible = note = None
+    if not n:
+        note = "The results have labels but no scores." if totals.scored else "No row was scored."
+    elif pass_rate:
+        passes = round(totals.sum)
+        ci = wilson(passes, n)
+        possible = (passes / (n + errors), (passes + errors) / (n + errors)) if errors else None
+    elif mean is None or totals.squares == _OVERFLOW:
+        note = f"The scores are too large for {'a mean' if mean is None else 'an interval'}."
+    elif n < 2:
+        note = "An interval needs at least two scores."
+    else:
+        ci = t_interval(mean, totals.squares, n)
+    groups = sorted(totals.error_groups.values(), key=lambda group: (-group.count, group.position))
+    return Summary(
+        scored=totals.scored,
+        abstained=totals.abstained,
+        errors=errors,
+        mean=mean,
+        ci=ci,
+        pass_rate=pass_rate,
+        note=note,
+        possible=possible,
+        distribution=_label_bars(totals, output) if totals.labels else histogram.bars(totals.values),
+        common_errors=groups[:_COMMON_ERRORS],
+    )
+
+
+def _label_bars(totals: Totals, output: OutputConfig) -> list[Bar]:
+    """The output's own labels in its order, then the commonest others. The bars add up to the scored rows."""
+    counts = totals.labels
+    declared = [choice.label for choice in output.values if choice.label in counts]
+    others = sorted(counts.keys() - {*declared, OTHER}, key=lambda label: (-counts[label], label))
+    bars = [Bar(label, counts[label]) for label in declared + others[:_LABEL_BARS]]
+    labelled = sum(counts.values())
+    rest = [Bar(OTHER, labelled - sum(bar.count for bar in bars)), Bar("(no label)", totals.scored - labelled)]
+    return bars + [bar for bar in rest if bar.count]

@@ -1,0 +1,120 @@
+"""JSON that the fast decoder rejects: mended where the meaning is plain, else refused with its place."""
+
+import json
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from marksheet.datasets import blocks
+from marksheet.datasets.arrays import Indexes
+from marksheet.datasets.readers.chunk import Chunk, Parsed, block_ranges, refusal
+from marksheet.datasets.readers.source import decoded, line_breaks
+from marksheet.datasets.text import well_formed
+from marksheet.model import limits
+from marksheet.model.errors import shown
+
+REJECTED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+TOO_DEEP = f"values are nested more than {limits.NESTING} deep. Flatten them, or store them as text."
+
+_decode = msgspec.json.Decoder().decode
+
+
+class BadValue(Exception):
+    """A value cannot be imported. `offset` is its row's index, or how many lines into its text the fault is."""
+
+    def __init__(self, problem: str, offset: int = 0) -> None:
+        super().__init__(problem)
+        self.offset = offset
+
+
+def not_finite(value: object) -> str:
+    return f"{value} is not a finite number. Write null, or write it as text."
+
+
+def outline(data: bytes) -> tuple[Indexes, Indexes]:
+    """The positions of the brackets and commas outside strings, and the depth after each."""
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"..").replace(b'\\"', b"..")
+    codes = np.frombuffer(data, np.uint8)
+    # Square and curly brackets differ in one bit.
+    folded = codes | 0x20
+    marks = np.flatnonzero((folded == ord("{")) | (folded == ord("}")) | (codes == ord(",")) | (codes == ord('"')))
+    quotes = codes[marks] == ord('"')
+    marks = marks[~(quotes | np.logical_xor.accumulate(quotes))]
+    found = folded[marks]
+    return marks, np.cumsum((found == ord("{")).astype(np.int64) - (found == ord("}")))
+
+
+def _check_nesting(data: bytes, depth: int) -> None:
+    marks, depths = outline(data)
+    if len(deep := marks[depths + depth > limits.NESTING]):
+        raise BadValue(TOO_DEEP, line_breaks(data[: deep[0]]))
+
+
+def _number(text: str) -> float | None:
+    if text == "NaN":
+        return None
+    if math.isinf(number := float(text)):
+        raise BadValue(not_finite(text[:40]))
+    return number
+
+
+def _mended(text: str, notes: set[str]) -> Any:
+    try:
+        value = json.loads(text, parse_constant=_number, parse_float=_number)
+    except json.JSONDecodeError as error:
+        near = shown(text[max(0, error.pos - 30) : error.pos + 30].strip())
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        raise BadValue(f"not valid JSON near {near} ({cause}). Correct it.", error.lineno - 1) from None
+    except ValueError:
+        raise BadValue("an integer has thousands of digits. Write it as text.") from None
+    if "\\ud" in text or "\\uD" in text:
+        spelled = json.dumps(value, ensure_ascii=False)
+        if (formed := well_formed(spelled)) != spelled:
+            notes.add("half a surrogate pair, which is not a character, became U+FFFD.")
+            return json.loads(formed)
+    return value
+
+
+def value_of(text: str, notes: set[str], depth: int = 1) -> Any:
+    """One JSON value that sits `depth` levels into a row. NaN is null."""
+    if len(text) > limits.NESTING and text.count("[") + text.count("{") + depth > limits.NESTING:
+        _check_nesting(text.encode(), depth)
+    try:
+        return _decode(text)
+    except REJECTED:
+        return _mended(text, notes)
+
+
+def _blocks(rows: list[dict[str, Any]]) -> list[blocks.Block]:
+    return [blocks.from_rows(rows[part]) for part in block_ranges(len(rows))]
+
+
+def quickly(chunk: Chunk, rows: list[dict[str, Any]], depth: int) -> Parsed:
+    """Rows that were decoded in one call. Only nested ones pay for the check of their depth."""
+    made = _blocks(rows)
+    if any("nested" in field.kinds for block in made for field in block.fields.values()):
+        try:
+            _check_nesting(chunk.data, depth)
+        except BadValue as bad:
+            raise refusal(chunk.options, chunk.start + bad.offset, str(bad)) from None
+    return Parsed(made, [])
+
+
+def carefully(chunk: Chunk, texts: Iterable[tuple[int, bytes]], shape: str) -> Parsed:
+    """Rows decoded one at a time, from their lines' numbers and texts. `shape` says what the file should be."""
+    rows, notes = [], set[str]()
+    for line, data in texts:
+        text = decoded(data, chunk.options, line)
+        try:
+            row = value_of(text, notes, 0)
+        except BadValue as bad:
+            hint = "" if text.lstrip().startswith("{") and text.rstrip().endswith("}") else f" {shape}"
+            raise refusal(chunk.options, line + bad.offset, f"{bad}{hint}") from None
+        if type(row) is not dict:
+            raise refusal(chunk.options, line, f"{shown(text[:100].strip())} is not an object. {shape}")
+        rows.append(row)
+    return Parsed(_blocks(rows), sorted(notes))

@@ -1,0 +1,33 @@
+"""JSON Lines: one object on each line."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from marksheet.datasets.readers import json_values
+from marksheet.datasets.readers.chunk import Chunk, Parsed
+from marksheet.datasets.readers.source import Source, Text, line_breaks, line_end
+from marksheet.model.datasets import ReadOptions
+
+_decode_lines = msgspec.json.Decoder(dict[str, Any]).decode_lines
+_SHAPE = "JSONL has one whole {...} on each line; an array of objects belongs in a .json file."
+
+
+def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
+    return lines(Text(source, options), options)
+
+
+def lines(text: Text, options: ReadOptions) -> Iterator[Chunk]:
+    return (Chunk("jsonl", options, data, line) for data, line in text.pieces(line_end))
+
+
+def parse(chunk: Chunk) -> Parsed:
+    with suppress(*json_values.REJECTED):
+        rows = _decode_lines(chunk.data)
+        # The decoder lets an object span lines, which would work only until a chunk ended inside one.
+        if len(rows) == line_breaks(chunk.data) + (not chunk.data.endswith((b"\n", b"\r"))):
+            return json_values.quickly(chunk, rows, 0)
+    numbered = enumerate(chunk.data.splitlines(), chunk.start)
+    return json_values.carefully(chunk, ((line, data) for line, data in numbered if data.strip()), _SHAPE)

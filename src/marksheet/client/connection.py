@@ -1,0 +1,14 @@
+"""The one way for an interface to reach a store."""
+
+import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from marksheet.service import Service
+
+
+def connect(url: str | None = None) -> "Service":
+    """Open the store at `url`, else at `MARKSHEET_URL`, else the default one in the working folder."""
+    from marksheet.service import Service
+
+    return Service.open(url or os.environ.get("MARKSHEET_URL") or None)

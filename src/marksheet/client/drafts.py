@@ -1,0 +1,113 @@
+"""Evaluators as a user describes them, and the link specs that they become."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from msgspec import Meta, Struct, structs
+
+from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.evaluators import Builtin, Choice, Code, InputMapping, LinkSpec, OutputConfig, Scope
+
+if TYPE_CHECKING:
+    from marksheet.service import Service
+
+_CODE = re.compile(r"(?P<file>.+\.py)(?::(?P<function>.+))?", re.DOTALL)
+
+
+class Entry(Struct, frozen=True):
+    """The settings of one evaluator. The fields are the keys of an `[[evaluator]]` table."""
+
+    use: str
+    name: str | None = None
+    description: str | None = None
+    paths: dict[str, str] = {}
+    literals: dict[str, Any] = {}
+    timeout: Annotated[float, Meta(gt=0, le=10**6)] | None = None
+    memory: Annotated[int, Meta(gt=0, le=10**9)] | None = None
+    scope: Scope | None = None
+    direction: Literal["maximize", "minimize", "none"] | None = None
+    labels: dict[str, float] | list[str] | None = None
+    min: float | None = None
+    max: float | None = None
+
+
+class Draft(Struct, frozen=True):
+    """An entry with its origin: `place` is for messages, and `folder` is what its file is relative to."""
+
+    entry: Entry
+    place: str
+    folder: Path = Path()
+    words: dict[str, str] = {}
+
+    @property
+    def code(self) -> tuple[Path, str] | None:
+        """The file and function, unless this is a built-in."""
+        found = _CODE.fullmatch(self.entry.use)
+        if found is None:
+            return None
+        return self.folder / Path(found["file"]).expanduser(), found["function"] or "evaluate"
+
+
+def link_specs(service: "Service", drafts: Sequence[Draft]) -> tuple[LinkSpec, ...]:
+    """Read the drafts' code, and give each a name."""
+    taken = {draft.entry.name for draft in drafts}
+    specs = []
+    for draft in drafts:
+        entry, name = draft.entry, draft.entry.name
+        if name is None:
+            name = stem = _default_name(draft)
+            repeat = 1
+            while name in taken:
+                repeat += 1
+                name = f"{stem}_{repeat}"
+            taken.add(name)
+        mapping = InputMapping(entry.literals, entry.paths)
+        output = _output(service, draft)
+        specs.append(LinkSpec(name, _definition(draft), mapping, output, entry.description, words=draft.words))
+    return tuple(specs)
+
+
+def _default_name(draft: Draft) -> str:
+    name = draft.entry.use
+    if code := draft.code:
+        file, function = code
+        name = file.stem if function == "evaluate" else function
+    return re.sub(r"[^a-z0-9_-]+", "_", name.lower()).strip("_-") or "evaluator"
+
+
+def _definition(draft: Draft) -> Builtin | Code:
+    entry = draft.entry
+    settings = {"timeout": entry.timeout, "memory_mb": entry.memory, "scope": entry.scope}
+    given = {key: value for key, value in settings.items() if value is not None}
+    if code := draft.code:
+        from marksheet.evaluators.code.capture import from_file
+
+        return structs.replace(from_file(*code), **given)
+    if given:
+        raise InvalidInput(
+            f"{draft.place}: timeout, memory and scope are settings of a .py file, and {shown(entry.use)} is not one."
+        )
+    return Builtin(entry.use)
+
+
+def _output(service: "Service", draft: Draft) -> OutputConfig | None:
+    entry = draft.entry
+    bounded = entry.min is not None or entry.max is not None
+    if entry.labels is not None:
+        if bounded:
+            raise InvalidInput(f"{draft.place}: give either labels, or min and max, but not both.")
+        scores = entry.labels if isinstance(entry.labels, dict) else dict.fromkeys(entry.labels)
+        changes: dict[str, Any] = {"kind": "categorical", "values": tuple(Choice(*pair) for pair in scores.items())}
+    elif bounded:
+        changes = {"kind": "continuous", "values": (), "lower": entry.min, "upper": entry.max}
+    else:
+        changes = {}
+    if entry.direction:
+        changes["direction"] = entry.direction.upper()
+    if not changes:
+        return None
+    # A link's output config replaces its evaluator's whole, so what the user left unsaid is carried over.
+    own = (builtin.output for builtin in service.evaluators.builtins() if builtin.name == entry.use)
+    return structs.replace(next(own, OutputConfig()), **changes)

@@ -1,0 +1,59 @@
+"""The one-line form of an evaluator: `exact_match actual=@response case_sensitive=false`.
+
+A shell's rules would not do: they drop the backslash of `\\d` and the quotes of `$['a b']`. Here quotes are
+special only around a whole word or a whole value.
+"""
+
+import re
+from collections.abc import Iterator
+
+from marksheet.client.drafts import Draft, Entry
+from marksheet.client.settings import checked
+from marksheet.model.errors import InvalidInput, shown
+
+SETTINGS = ("name", "timeout", "memory", "scope")
+
+_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
+_WORD = re.compile(
+    rf"""
+      (?P<head>(?:[^\s="']+=@{{0,2}})?) (?P<quoted>(?:{_QUOTED.pattern})+) (?!\S)
+    | (?P<unclosed>(?:[^\s="']+=@{{0,2}})? ["']) \S*
+    | [^\s="']+=@(?!@) (?: \[ (?:{_QUOTED.pattern}|[^]"'])* \] | \S )*
+    | \S+
+    """,
+    re.VERBOSE,
+)
+
+
+def parse_expression(expression: str) -> Draft:
+    """`input=@path` maps a path, and `input=text` a literal, which the evaluator's schema will type."""
+    place = f"Evaluator {shown(expression)}"
+    use, *pairs = list(_words(expression, place)) or [""]
+    if not use or ("=" in use and ".py" not in use):
+        raise InvalidInput(f"{place}: start with a built-in's name or a .py file, as in 'length text=@response'.")
+    settings: dict[str, str] = {}
+    paths: dict[str, str] = {}
+    words: dict[str, str] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise InvalidInput(
+                f"{place}: {shown(pair)} is not input=@path or input=literal. Quote a value that contains spaces."
+            )
+        if key in settings or key in paths or key in words:
+            raise InvalidInput(f"{place}: {shown(key)} is given twice.")
+        if value.startswith("@") and not value.startswith("@@"):
+            paths[key] = value[1:]
+        else:
+            (settings if key in SETTINGS else words)[key] = value.removeprefix("@")
+    return Draft(checked(Entry, {"use": use, "paths": paths, **settings}, place, from_text=True), place, words=words)
+
+
+def _words(expression: str, place: str) -> Iterator[str]:
+    for word in _WORD.finditer(expression):
+        if word["unclosed"]:
+            raise InvalidInput(f"{place}: the quote in {shown(word[0])} must close at the end of its value.")
+        if word["quoted"]:
+            yield word["head"] + "".join(part[1:-1] for part in _QUOTED.findall(word["quoted"]))
+        else:
+            yield word[0]

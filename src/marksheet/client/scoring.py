@@ -1,0 +1,82 @@
+"""Bringing a local file into a store, and following a run to its end."""
+
+import io
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec import structs
+
+from marksheet.model.datasets import ImportOptions, Upload
+from marksheet.model.errors import InvalidInput
+from marksheet.model.runs import Run, RunRequest
+
+if TYPE_CHECKING:
+    from marksheet.service import Service
+
+STDIN = "-"
+POLL_SECONDS = 0.2
+
+
+class Progress:
+    """Hears how work is going. This one ignores it."""
+
+    def read(self, done: int, total: int | None) -> None:
+        """So many bytes of the file have been read. A pipe has no total."""
+
+    def noted(self, note: str) -> None:
+        """The import has something to tell the user."""
+
+    def scored(self, run: Run) -> None:
+        """The run has started, moved on or ended."""
+
+
+class _CountedFile(io.FileIO):
+    def __init__(self, filename: str, progress: Progress) -> None:
+        super().__init__(0 if filename == STDIN else filename, closefd=filename != STDIN)
+        self.progress, self.done, self.total = progress, 0, os.fstat(self.fileno()).st_size or None
+
+    def readinto(self, buffer: Any) -> int | None:
+        count = super().readinto(buffer)
+        self.done += count or 0
+        self.progress.read(self.done, self.total)
+        return count
+
+
+def is_file(data: str) -> bool:
+    """Whether `data` names something to read, which wins over a stored dataset of the same name."""
+    return data == STDIN or (os.path.exists(data) and not os.path.isdir(data))
+
+
+def dataset_name(filename: str) -> str:
+    """The dataset that a file goes to unless another is named."""
+    if filename == STDIN:
+        return "stdin"
+    path = Path(filename)
+    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+
+
+def upload(service: "Service", options: ImportOptions, progress: Progress) -> Upload:
+    """Stage the file that `options` names."""
+    filename = options.read.filename
+    try:
+        file = _CountedFile(filename, progress)
+    except OSError as error:
+        raise InvalidInput(f"{filename}: {error.strerror}.") from None
+    with io.BufferedReader(file) as stream:
+        staged = service.datasets.upload(stream, options)
+    for note in staged.notes:
+        progress.noted(note)
+    return staged
+
+
+def score(service: "Service", request: RunRequest, file: ImportOptions | None, progress: Progress) -> Run:
+    """Score the requested dataset, first making `file` its current version, and wait until the run ends."""
+    if file is not None:
+        request = structs.replace(request, upload_id=upload(service, file, progress).id)
+    run = service.runs.start(request)
+    progress.scored(run)
+    while run.status == "running":
+        run = service.runs.get(run.id, wait=POLL_SECONDS)
+        progress.scored(run)
+    return run

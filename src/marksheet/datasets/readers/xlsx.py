@@ -1,0 +1,101 @@
+"""One sheet of an Excel workbook. Its cells become text, so that it reads as the same table in a CSV does."""
+
+from collections.abc import Iterator
+from datetime import date, time, timedelta
+from itertools import chain, islice
+from typing import Any
+
+import msgspec
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+
+from marksheet.datasets import arrays
+from marksheet.datasets.readers import cells, header
+from marksheet.datasets.readers.arrow_values import duration
+from marksheet.datasets.readers.chunk import Chunk, Parsed
+from marksheet.datasets.readers.header import Row
+from marksheet.datasets.readers.source import Source
+from marksheet.model import limits
+from marksheet.model.datasets import ReadOptions
+from marksheet.model.errors import InvalidInput, choices, shown
+
+
+class _Rows(msgspec.Struct):
+    """`texts` are the columns with a cell that the workbook itself calls text, such as '42."""
+
+    numbers: list[int]
+    cells: list[list[str]]
+    texts: set[int]
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, bool):
+        return "true" if cell else "false"
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) <= 2**53:
+        return str(int(cell))
+    if isinstance(cell, date | time):
+        return cell.isoformat()
+    if isinstance(cell, timedelta):
+        return duration(cell // timedelta(microseconds=1), 6)
+    return cell.value if isinstance(cell, CellError) else str(cell)
+
+
+def _sheet(book: CalamineWorkbook, options: ReadOptions) -> tuple[CalamineSheet | None, tuple[str, ...]]:
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    names = [sheet.name for sheet in sheets]
+    if options.sheet is not None:
+        if options.sheet not in names:
+            problem = f"there is no sheet {shown(options.sheet)}. {choices(options.sheet, names)}"
+            raise InvalidInput(f"{options.filename}: {problem}")
+        return book.get_sheet_by_name(options.sheet), ()
+    for name in (sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible):
+        if (found := book.get_sheet_by_name(name)).start is not None:
+            others = ", ".join(shown(other) for other in names if other != name)
+            return found, (f"sheet {shown(name)} was read, and not {others}. See --sheet.",) if others else ()
+    return None, ()
+
+
+def _filled(sheet: CalamineSheet, first: int) -> Iterator[tuple[Row, list[Any]]]:
+    # Calamine starts at the sheet's first row, but at the first column that is in use.
+    for number, values in enumerate(sheet.iter_rows(preserve_errors=True), 1):
+        texts = [value if type(value) is str else _text(value) for value in values]
+        if number >= first and any(map(str.strip, texts)):
+            yield Row(number, number, texts), values
+
+
+def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
+    try:
+        with source.spooled() as file, CalamineWorkbook.from_filelike(file) as book:
+            sheet, notes = _sheet(book, options)
+    except CalamineError as error:
+        problem = f"this is not a readable workbook ({error}). Save it as .xlsx, without a password."
+        raise InvalidInput(f"{options.filename}: {problem}") from None
+    if sheet is None or sheet.start is None:
+        return
+    rest = _filled(sheet, options.header_row or 1)
+    sample = list(islice(rest, header.SAMPLE_ROWS))
+    header.check_found([row for row, _ in sample], options)
+    if not sample:
+        return
+    top, names, header_notes = header.read([row for row, _ in sample], options)
+    for rows in _batches(entry for entry in chain(sample, rest) if entry[0].first > top.first):
+        yield Chunk("xlsx", options, msgspec.msgpack.encode(rows), rows.numbers[0], names, notes + header_notes)
+
+
+def _batches(entries: Iterator[tuple[Row, list[Any]]]) -> Iterator[_Rows]:
+    rows, size = _Rows([], [], set()), 0
+    for row, values in entries:
+        rows.numbers.append(row.first)
+        rows.cells.append(list(row.cells))
+        rows.texts.update(column for column, value in enumerate(values) if type(value) is str and value)
+        size += sum(map(len, row.cells))
+        if size >= limits.BLOCK_BYTES or len(rows.numbers) == limits.BLOCK_ROWS:
+            yield rows
+            rows, size = _Rows([], [], set()), 0
+    if rows.numbers:
+        yield rows
+
+
+def parse(chunk: Chunk) -> Parsed:
+    rows = msgspec.msgpack.decode(chunk.data, type=_Rows)
+    columns = [arrays.texts(column) for column in zip(*rows.cells)]
+    return cells.parse(chunk, columns, rows.numbers.__getitem__, rows.texts)

@@ -1,0 +1,188 @@
+"""Results and datapoints as files, written a batch at a time. A failure leaves no half file."""
+
+import gzip
+import os
+import secrets
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import repeat
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from marksheet.datasets import arrays
+from marksheet.datasets.readers import format_of
+from marksheet.datasets.rows import Part, Rows
+from marksheet.datasets.text import as_text
+from marksheet.model.datasets import Field, Format
+from marksheet.model.errors import InvalidInput, MarksheetError, choices
+
+_RESULT_FORMATS = ("jsonl", "csv", "tsv", "parquet")
+_DATAPOINT_FORMATS = (*_RESULT_FORMATS, "json")
+_BATCH_ROWS = 16_384
+_encoder = msgspec.json.Encoder()
+
+
+class _Result(msgspec.Struct, gc=False):
+    id: str
+    evaluator: str
+    score: float | None
+    label: str | None
+    rationale: str | None
+    error: str | None
+
+
+_RESULTS = pa.schema(
+    (name, pa.float64() if name == "score" else pa.large_string()) for name in _Result.__struct_fields__
+)
+
+
+def check_target(path: Path, datapoints: bool) -> None:
+    """Refuse a path that cannot be written, before any work is spent on it."""
+    _format(path, datapoints)
+
+
+def _format(path: Path, datapoints: bool) -> Format:
+    valid, format_ = _DATAPOINT_FORMATS if datapoints else _RESULT_FORMATS, format_of(str(path))
+    if format_ is None or format_ not in valid:
+        remedy = choices(path.suffix, (f".{name}" for name in valid))
+        raise InvalidInput(f"{path}: {'datapoints' if datapoints else 'results'} need another extension. {remedy}")
+    if str(path) != "-":
+        folder = path.resolve().parent
+        if not folder.is_dir():
+            raise InvalidInput(f"{path}: the folder {path.parent} does not exist. Create it first.")
+        if path.is_dir():
+            raise InvalidInput(f"{path} is a folder. Name a file.")
+        if not os.access(folder, os.W_OK):
+            raise InvalidInput(f"{path}: you may not write in the folder {path.parent}. Choose another.")
+    return format_
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    if str(path) == "-":
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    target = path.resolve()
+    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        with ExitStack() as stack:
+            file: BinaryIO = stack.enter_context(partial.open("xb"))
+            if target.exists():
+                partial.chmod(target.stat().st_mode)
+            if path.suffix.lower() == ".gz":
+                file = cast(BinaryIO, stack.enter_context(gzip.GzipFile(path.stem, "wb", 1, file, mtime=0)))
+            yield file
+        partial.replace(target)
+    except OSError as error:
+        raise MarksheetError(f"{path} could not be written: {error.strerror or error}.") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _write_tables(tables: Iterable[pa.Table], schema: pa.Schema, format_: Format, file: BinaryIO) -> int:
+    if format_ == "parquet":
+        from pyarrow import parquet
+
+        writer = parquet.ParquetWriter(file, schema, compression="zstd")
+    else:
+        from pyarrow import csv
+
+        writer = csv.CSVWriter(
+            file, schema, write_options=csv.WriteOptions(delimiter="\t" if format_ == "tsv" else ",")
+        )
+    count = 0
+    with writer:
+        for table in tables:
+            writer.write_table(pa.Table.from_arrays(table.columns, schema=schema))
+            count += table.num_rows
+    return count
+
+
+def _defused(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text that a spreadsheet would run gets an apostrophe, as OWASP advises. A signed number is harmless."""
+    from pyarrow import compute
+
+    formula = r"^(\s*[=+\-@]|[\t\r])"
+    if column.type == pa.float64() or not compute.any(compute.match_substring_regex(column, formula)).as_py():
+        return column
+    marked = compute.replace_substring_regex(column, formula, r"'\1", max_replacements=1)
+    return compute.if_else(compute.match_substring_regex(column, r"^[+-]\d+(\.\d+)?$"), column, marked)
+
+
+def write_results(tables: Iterable[pa.Table], path: Path) -> int:
+    """Write tables of id, evaluator, score, label, rationale and error. Returns the number of records."""
+    format_ = _format(path, datapoints=False)
+    with _opened(path) as file:
+        if format_ in ("csv", "tsv"):
+            tables = (pa.Table.from_arrays(list(map(_defused, table.columns)), table.column_names) for table in tables)
+        if format_ != "jsonl":
+            return _write_tables(tables, _RESULTS, format_, file)
+        count = 0
+        for batch in (batch for table in tables for batch in table.to_batches(_BATCH_ROWS)):
+            size = batch.num_rows
+            columns = [repeat(None, size) if array.null_count == size else array.to_pylist() for array in batch.columns]
+            file.write(_encoder.encode_lines(map(_Result, *columns)))
+            count += size
+        return count
+
+
+def _parquet_type(field: Field) -> pa.DataType:
+    kinds = field.kinds - {"gap"}
+    for allowed, type_ in (
+        ({"text"}, pa.large_string()),
+        ({"bool"}, pa.bool_()),
+        ({"int", "long"}, pa.int64()),
+        ({"int", "float"}, pa.float64()),
+    ):
+        if kinds <= allowed:
+            return type_
+    return pa.json_(pa.large_string())
+
+
+def _array(part: Part, name: str, type_: pa.DataType) -> pa.Array:
+    if (stored := part.array(name)) is not None and stored.type == type_:
+        return stored
+    values: list[Any] = part.values(name, None, as_typed=type_ == pa.large_string())
+    if type_ == pa.large_string():
+        return arrays.texts([None if value is None else as_text(value) for value in values])
+    if isinstance(type_, pa.JsonType):
+        texts = [None if value is None else _encoder.encode(value).decode() for value in values]
+        return pa.ExtensionArray.from_storage(type_, arrays.texts(texts))
+    dtypes = {pa.bool_(): np.bool_, pa.int64(): np.int64, pa.float64(): np.float64}
+    return arrays.scalars(values, dtypes[type_], gaps=True)
+
+
+def _write_objects(batches: Iterable[Rows], as_array: bool, file: BinaryIO) -> int:
+    count = 0
+    for objects in filter(None, (rows.objects() for rows in batches)):
+        lines = _encoder.encode_lines(objects)
+        file.write((b",\n" if count else b"[\n") + lines[:-1].replace(b"\n", b",\n") if as_array else lines)
+        count += len(objects)
+    if as_array:
+        file.write(b"\n]\n" if count else b"[]\n")
+    return count
+
+
+def write_datapoints(batches: Iterable[Rows], fields: dict[str, Field], path: Path) -> int:
+    """Write datapoints that have the given fields. Returns their number."""
+    format_ = _format(path, datapoints=True)
+    with _opened(path) as file:
+        if format_ in ("jsonl", "json"):
+            return _write_objects(batches, format_ == "json", file)
+        types = {
+            name: _parquet_type(field) if format_ == "parquet" else pa.large_string() for name, field in fields.items()
+        }
+        schema = pa.schema(types.items())
+        tables = (
+            pa.Table.from_arrays([_array(part, name, type_) for name, type_ in types.items()], schema=schema)
+            for rows in batches
+            for part in rows.parts
+        )
+        return _write_tables(tables, schema, format_, file)

@@ -124,7 +124,7 @@ def _compiled(text: str, standard: str) -> Path:
         # The library's own message adds a column of the rewritten path, which the user never saw.
         reason = str(error.args[0] if error.args else error).partition("\n")[0]
         raise InvalidInput(
-            f"{shown(text)} is not a valid path ({reason}). Write a field's name, or JSONPath such as messages[-1].text."
+            f"{shown(text)} is not a valid path ({reason}). Write a field's name, or JSONPath such as turns[-1].text."
         ) from None
     if query.singular_query():
         selectors: list[Any] = [segment.selectors[0] for segment in query.segments]

@@ -6,6 +6,7 @@ their range. A range only grows, so that power divides the width of any later bi
 
 import math
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +40,7 @@ def counted(known: dict[float, int], scores: NDArray[np.float64]) -> dict[float,
     return dict(zip(distinct.tolist(), np.bincount(slots, counts).astype(np.int64).tolist()))
 
 
-def bars(values: dict[float, int]) -> list[Bar]:
+def bars(values: dict[float, int], highest: float | None) -> list[Bar]:
     """A bar for each of a few values, or else for bins with round edges, each of which includes its lower edge."""
     ordered = sorted(values)
     if len(ordered) <= _FEW:
@@ -53,7 +54,11 @@ def bars(values: dict[float, int]) -> list[Bar]:
     for value, count in values.items():
         bins[math.floor(value / width + _SLACK)] += count
     edges = _spelled([number * width for number in range(first, last + 2)], 12)
-    return [Bar(f"{low} to <{high}", bins[first + n]) for n, (low, high) in enumerate(zip(edges, edges[1:]))]
+    labels = [f"{low} to <{high}" for low, high in pairwise(edges)]
+    if highest == float(edges[-2]):
+        # Perfect scores of 1 are not "1 to <1.1".
+        labels[-1] = edges[-2]
+    return [Bar(label, bins[number]) for number, label in enumerate(labels, first)]
 
 
 def _spelled(numbers: list[float], digits: int) -> list[str]:

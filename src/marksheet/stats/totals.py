@@ -133,7 +133,7 @@ def summarize(totals: Totals, output: OutputConfig) -> Summary:
         pass_rate=pass_rate,
         note=note,
         possible=possible,
-        distribution=_label_bars(totals, output) if totals.labels else histogram.bars(totals.values),
+        distribution=_label_bars(totals, output) if totals.labels else histogram.bars(totals.values, totals.highest),
         common_errors=groups[:_COMMON_ERRORS],
     )
 

@@ -1,0 +1,115 @@
+import json
+import re
+
+import pytest
+from support import shared
+
+from marksheet.datasets.rows import Rows
+from marksheet.evaluators import mapping
+from marksheet.evaluators.inputs import Input
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import InputMapping
+
+INPUTS = [Input("x")]
+NO_MATCH = object()
+ROW = {
+    "input": {"user-id": 7, "chat-log": [{"said-by": "ann", "n": 1.5}, {"said-by": "bo", "n": 2}]},
+    "Final answer": {"text": "yes"},
+    "a.b": "dotted",
+    "a": {"b": "nested"},
+    "6b_model": {"solution": "42"},
+    "score [0-1]": 0.5,
+    "$price": 3,
+    "limit": 2,
+}
+
+
+def look_up(path, row):
+    saved = mapping.checked(InputMapping(path_mapping={"x": path}), INPUTS, row)
+    resolved = mapping.resolve(Rows.of_objects([row]), saved, INPUTS, row)
+    return NO_MATCH if resolved.errors else resolved.columns["x"][0]
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        ("input.user-id", 7),
+        ("$.input.user-id", 7),
+        ("['input'][\"user-id\"]", 7),
+        ("Final answer.text", "yes"),
+        ("a.b", "dotted"),
+        ("$.a.b", "nested"),
+        ("6b_model.solution", "42"),
+        ("score [0-1]", 0.5),
+        ("$price", 3),
+        ("$", ROW),
+        ("input.chat-log[-2].said-by", "ann"),
+        ("input.chat-log[*].said-by", ["ann", "bo"]),
+        ("..said-by", ["ann", "bo"]),
+        ("input.chat-log[?@.n == 1.5].said-by", ["ann"]),
+        ("input.chat-log[?@.n == $.limit].said-by", ["bo"]),
+        ("input.chat-log[5:]", []),
+        ("input.chat-log[2]", NO_MATCH),
+        ("input.chat-log[-3]", NO_MATCH),
+        ("a.b[0]", NO_MATCH),
+        ("$[0]", NO_MATCH),
+    ],
+)
+def test_paths_and_shorthands(path, value):
+    assert look_up(path, ROW) == value
+
+
+@pytest.mark.parametrize("path", ["", "$.a[", "a.", "a..", "a[01]", "@a", "a[?@.b ==]", "a[" + "9" * 5000 + "]"])
+def test_a_malformed_path_is_refused_by_name(path):
+    with pytest.raises(InvalidInput, match=r"Input 'x': .* is not a valid path"):
+        look_up(path, ROW)
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        ("input.user-id", {"input"}),
+        ("input.chat-log[?@.n == '$'].n", {"input"}),
+        ("['a','limit']", {"a", "limit"}),
+        ("input.chat-log[?@.n == $.limit]", None),
+        ("..n", None),
+        ("$", None),
+    ],
+)
+def test_only_the_fields_on_a_path_are_needed(path, fields):
+    assert mapping.needed_fields(InputMapping(path_mapping={"x": path}), INPUTS, ROW) == fields
+
+
+def test_descent_reaches_as_deep_as_a_datapoint_may_nest():
+    value = {"leaf": 1}
+    for _ in range(190):
+        value = {"a": value}
+    assert look_up("..leaf", value) == [1]
+
+
+def test_the_compliance_suite_passes_through_the_mapping():
+    from jsonpath_rfc9535 import compile
+
+    cases = json.loads(shared("data/jsonpath-cts/cts.json").read_bytes())["tests"]
+    assert len(cases) == 703
+    accepted = []
+    for case in cases:
+        selector = case["selector"]
+        if case.get("invalid_selector"):
+            try:
+                look_up(selector, {"field": 1})
+                accepted.append(selector)
+            except InvalidInput:
+                pass
+            continue
+        document = case["document"]
+        # A datapoint is an object, so any document is also tried one level down.
+        nested = re.sub(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|\$""", lambda m: m[1] or "$['doc']", selector)
+        tries = [(nested, {"doc": document})] + [(selector, document)] * isinstance(document, dict)
+        for path, row in tries:
+            found = look_up(path, row)
+            if compile(selector).singular_query():
+                found = [] if found is NO_MATCH else [found]
+            allowed = case.get("results") or [case["result"]]
+            assert json.dumps(found) in map(json.dumps, allowed), case["name"]
+    assert accepted == ["$.1"]

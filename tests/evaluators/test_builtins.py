@@ -167,3 +167,8 @@ def test_bleu():
     expected = math.exp(1 - 6 / 5) * (1 / 5) ** 0.25
     assert score("bleu", expected="a b c d e f", actual="a b c d x") == pytest.approx(expected)
     assert score("bleu", expected=["no", "A b"], actual="a b", case_sensitive=False) == 1
+
+
+@pytest.mark.parametrize("edits", [31, 32, 33, 200])
+def test_levenshtein_distance_is_exact_past_the_near_match_shortcut(edits):
+    assert score("levenshtein_distance", expected="ab" * edits, actual="ac" * edits) == edits

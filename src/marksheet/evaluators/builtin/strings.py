@@ -12,6 +12,9 @@ from marksheet.model.evaluators import OutputConfig
 # Lower-cased, then as given, so that `case_sensitive` is the index.
 Words = tuple[list[str], list[str]]
 
+# Up to this many edits, the search band fits one machine word. Trying it first is cheap, and settles near matches.
+_NEAR = 31
+
 
 def _words(value: str | list[str]) -> Words:
     parts = map(str.strip, value.split(",")) if isinstance(value, str) else value
@@ -26,7 +29,7 @@ def _pattern(value: str) -> re.Pattern[str]:
         raise ValueError(f"is {shown(value)}, which is not a valid regular expression: {error}") from None
 
 
-def _edit_distance() -> Callable[[str, str], int]:
+def _edit_distance() -> Callable[..., int]:
     from rapidfuzz.distance import Levenshtein
 
     return Levenshtein.distance
@@ -68,10 +71,15 @@ def regex(
 
 @builtin(DISTANCE, load={"distance": _edit_distance})
 def levenshtein_distance(
-    expected: Expected, actual: Actual, case_sensitive: CaseSensitive = True, *, distance: Callable[[str, str], int]
+    expected: Expected, actual: Actual, case_sensitive: CaseSensitive = True, *, distance: Callable[..., int]
 ) -> int:
     """The fewest insertions, deletions and substitutions of code points that turn one text into the other."""
-    return distance(expected, actual) if case_sensitive else distance(expected.lower(), actual.lower())
+    if not case_sensitive:
+        expected, actual = expected.lower(), actual.lower()
+    if expected == actual:
+        return 0
+    edits = distance(expected, actual, score_cutoff=_NEAR)
+    return edits if edits <= _NEAR else distance(expected, actual)
 
 
 @builtin(OutputConfig("continuous", "NONE", lower=0.0))

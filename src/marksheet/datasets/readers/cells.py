@@ -25,7 +25,8 @@ _decode_numbers = msgspec.json.Decoder(list[int | float]).decode
 
 
 def _lengths(array: pa.Array) -> Indexes:
-    return np.diff(np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, array.offset * 8))
+    offsets: Indexes = np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, array.offset * 8)
+    return offsets[1:] - offsets[:-1]
 
 
 def _kinds(cells: list[str]) -> set[Kind]:

@@ -68,7 +68,7 @@ def parse(chunk: Chunk) -> Parsed:
     ragged: list[Any] = []
 
     def on_ragged(row: Any) -> str:
-        if row.text.replace(delimiter, "").strip():
+        if any(cell.strip() not in ("", '""') for cell in row.text.split(delimiter)):
             ragged.append(row)
             return "error"
         blank.add(row.text.encode())

@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -43,6 +42,7 @@ class _Filled:
 class Source(_Filled):
     """The content of a stream that may be compressed. A compressed one is known by its first bytes."""
 
+    # Arrow asks this of a stream.
     closed = False
 
     def __init__(self, stream: BinaryIO, options: ReadOptions) -> None:
@@ -65,7 +65,7 @@ class Source(_Filled):
     def spooled(self) -> Iterator[IO[bytes]]:
         """The content as a file that can seek, for formats whose index is at the end."""
         with tempfile.TemporaryFile() as file:
-            shutil.copyfileobj(self, file, limits.MB)  # type: ignore[misc]
+            file.writelines(iter(lambda: self.read(limits.MB), b""))
             file.seek(0)
             yield file
 
@@ -114,7 +114,7 @@ class Text(_Filled):
                 yield piece, line
                 line += line_breaks(piece)
             elif size > limits.ROW_BYTES:
-                raise oversized(self._options, line)
+                raise oversized(self._options, line + line_breaks(data[: len(data) - len(data.lstrip())]))
             size = min(max(limits.BLOCK_BYTES, 2 * len(data)), limits.ROW_BYTES + 1)
         if data:
             yield data, line

@@ -46,9 +46,9 @@ def _sheet(book: CalamineWorkbook, options: ReadOptions) -> tuple[CalamineSheet 
         if options.sheet not in names:
             problem = f"there is no sheet {shown(options.sheet)}. {choices(options.sheet, names)}"
             raise InvalidInput(f"{options.filename}: {problem}")
-        return book.get_sheet_by_name(options.sheet), ()
+        return book.get_sheet_by_name(options.sheet, load_merged_cells=True), ()
     for name in (sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible):
-        if (found := book.get_sheet_by_name(name)).start is not None:
+        if (found := book.get_sheet_by_name(name, load_merged_cells=True)).start is not None:
             others = ", ".join(shown(other) for other in names if other != name)
             return found, (f"sheet {shown(name)} was read, and not {others}. See --sheet.",) if others else ()
     return None, ()
@@ -56,7 +56,8 @@ def _sheet(book: CalamineWorkbook, options: ReadOptions) -> tuple[CalamineSheet 
 
 def _filled(sheet: CalamineSheet, first: int) -> Iterator[tuple[Row, list[Any]]]:
     # Calamine starts at the sheet's first row, but at the first column that is in use.
-    for number, values in enumerate(sheet.iter_rows(preserve_errors=True), 1):
+    rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
+    for number, values in enumerate(rows, 1):
         texts = [value if type(value) is str else _text(value) for value in values]
         if number >= first and any(map(str.strip, texts)):
             yield Row(number, number, texts), values
@@ -77,6 +78,8 @@ def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
     if not sample:
         return
     top, names, header_notes = header.read([row for row, _ in sample], options)
+    if any(end[0] >= top.first for _, end in sheet.merged_cell_ranges):
+        notes += ("merged cells have their value in the first cell only, and the others are empty.",)
     for rows in _batches(entry for entry in chain(sample, rest) if entry[0].first > top.first):
         yield Chunk("xlsx", options, msgspec.msgpack.encode(rows), rows.numbers[0], names, notes + header_notes)
 

@@ -43,7 +43,7 @@ def test_any_quoting_is_read_or_refused_as_by_the_strict_standard_reader(read, r
         if expected is None:
             assert refused("a.csv", text, header_row=1).startswith("a.csv, line ")
         else:
-            assert read("a.csv", text, header_row=1).objects == expected
+            assert read("a.csv", text, header_row=1).rows.objects(as_typed=True) == expected
 
 
 @pytest.mark.parametrize(
@@ -66,6 +66,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, name, text):
 
 def test_what_is_skipped_or_renamed_is_said(read):
     assert "the title above it ('Our answers') was skipped" in read("a.csv", "Our answers\nq,n\na,1\n").notes[0]
+    assert "'Total' was read as a datapoint" in read("a.csv", "q,n\na,1\nTotal,1\n").notes[0]
     file = read("a.csv", ",q\n0,a\n")
     assert (file.objects, len(file.notes)) == ([{"column_1": 0, "q": "a"}], 1)
 

@@ -91,11 +91,11 @@ def test_another_format_is_refused(refused, name):
 
 @pytest.mark.parametrize("writer", [pa.ipc.new_stream, pa.ipc.new_file])
 def test_arrow_is_validated(read, refused, writer):
-    table, file = pa.table({"x": ["abc", "defg"]}), io.BytesIO()
+    table, file = pa.table({"x": ["abc", "defg"], "y": pa.array(["v", None], pa.string_view())}), io.BytesIO()
     with writer(file, table.schema) as opened:
         opened.write_table(table)
     data = file.getvalue()
-    assert read("a.arrow", data).objects == [{"x": "abc"}, {"x": "defg"}]
+    assert read("a.arrow", data).objects == [{"x": "abc", "y": "v"}, {"x": "defg", "y": None}]
     offsets, wild = (np.array([0, middle, 7], np.int32).tobytes() for middle in (3, 10**9))
     for damaged in (data.replace(offsets, wild), data.replace(b"abc", b"\xffbc"), data[: data.index(b"defg")]):
         assert "this is not readable Arrow data" in refused("a.arrow", damaged)
@@ -110,7 +110,7 @@ def test_a_sheet_reads_as_its_table(read):
         [],
         [None, 2.5, "43", datetime(2024, 2, 1, 9, 30), True],
     ]
-    file = read("a.xlsx", workbook(Answers=rows, Notes=[["x"]]))
+    file = read("a.xlsx", workbook(Cover=[["Made"], ["today"]], Answers=rows, Notes=[["x"]]))
     assert repr(file.objects) == repr(
         [
             {"n": 1, "code": "42", "when": "2024-02-01", "other": "#N/A"},

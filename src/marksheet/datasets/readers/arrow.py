@@ -62,6 +62,7 @@ def _gathered(batches: Iterable[pa.RecordBatch], options: ReadOptions) -> Iterat
         batch.validate(full=True)
         if batch.num_rows and batch.num_columns:
             check_names(batch.schema.names, options.filename)
+            batch = _without_views(batch)
             waiting.append(batch)
             rows, size = rows + batch.num_rows, size + batch.nbytes
         if rows >= limits.BLOCK_ROWS or size >= limits.BLOCK_BYTES * 3 // 4:
@@ -71,9 +72,18 @@ def _gathered(batches: Iterable[pa.RecordBatch], options: ReadOptions) -> Iterat
         yield pa.Table.from_batches(waiting)
 
 
+def _without_views(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Any slice of a string view, as Polars writes text, would carry the text of all the rows."""
+    for number, field in enumerate(batch.schema):
+        if pa.types.is_string_view(field.type):
+            text = pa.large_string()
+            batch = batch.set_column(number, field.with_type(text), batch.column(number).cast(text))
+    return batch
+
+
 def _slices(table: pa.Table) -> Iterator[pa.Table]:
-    # Every slice of a dictionary column counts the whole dictionary, so cutting it further would gain nothing.
-    size = table.nbytes - table.slice(0, 1).nbytes * any(map(pa.types.is_dictionary, table.schema.types))
+    # What even one row carries, such as a whole dictionary, does not shrink with cutting.
+    size = table.nbytes - min(table.slice(0, 1).nbytes, table.slice(table.num_rows - 1).nbytes)
     count = max(round(size / limits.BLOCK_BYTES), -(-table.num_rows // limits.BLOCK_ROWS))
     if count == 1 or table.num_rows == 1:
         yield table

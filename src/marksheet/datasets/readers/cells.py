@@ -21,6 +21,7 @@ _BOOLEANS = {"true", "false", "True", "False", "TRUE", "FALSE"}
 _DECLARED_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,4000}")
 _DECIMAL = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_TOTAL = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 _decode_numbers = msgspec.json.Decoder(list[int | float]).decode
 
 
@@ -98,6 +99,9 @@ def parse(
             raise refusal(chunk.options, line_of(index), f"{problem} Name it, or give --header-row.")
     notes = set() if filled.all() else {"rows with only empty cells were skipped."}
     table, kept, made = pa.Table.from_arrays(columns, [""] * len(columns)), np.flatnonzero(filled), []
+    last = next(filter(None, (array[int(index)].as_py().strip() for index in kept[-1:] for array in columns)), "")
+    if _TOTAL.fullmatch(last):
+        notes.add(f"the row that starts with {shown(last)} was read as a datapoint. Remove it if it is a summary.")
     for part in block_ranges(len(kept)):
         rows, fields = arrays.take(table, kept[part]), {}
         for name, number in named.items():

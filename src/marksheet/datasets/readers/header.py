@@ -60,7 +60,7 @@ def read(rows: Sequence[Row], options: ReadOptions) -> tuple[Row, tuple[str, ...
         notes.append(f"row {row.first} is the header, and the title above it ({title}) was skipped. See --header-row.")
     names = [cell.strip() for cell in row.cells]
     if names != list(row.cells):
-        notes.append("spaces around the header's names were removed.")
+        notes.append("spaces around the header's names were removed, but cells keep theirs.")
     if not names[0] and INDEX_NAME not in names and any(0 in below.filled for below in rows[index:]):
         names[0] = INDEX_NAME
         notes.append(f"the first column has no name, so it is called {INDEX_NAME!r}.")

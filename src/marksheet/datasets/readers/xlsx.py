@@ -47,11 +47,19 @@ def _sheet(book: CalamineWorkbook, options: ReadOptions) -> tuple[CalamineSheet 
             problem = f"there is no sheet {shown(options.sheet)}. {choices(options.sheet, names)}"
             raise InvalidInput(f"{options.filename}: {problem}")
         return book.get_sheet_by_name(options.sheet, load_merged_cells=True), ()
+    chosen = None
     for name in (sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible):
-        if (found := book.get_sheet_by_name(name, load_merged_cells=True)).start is not None:
-            others = ", ".join(shown(other) for other in names if other != name)
-            return found, (f"sheet {shown(name)} was read, and not {others}. See --sheet.",) if others else ()
-    return None, ()
+        found = book.get_sheet_by_name(name, load_merged_cells=True)
+        # A cover sheet is usually one column of text.
+        if found.width > 1 and found.height > 1:
+            chosen = found
+            break
+        if found.height > (chosen.height if chosen else 0):
+            chosen = found
+    if chosen is None or len(names) == 1:
+        return chosen, ()
+    others = ", ".join(shown(name) for name in names if name != chosen.name)
+    return chosen, (f"sheet {shown(chosen.name)} was read, and not {others}. See --sheet.",)
 
 
 def _filled(sheet: CalamineSheet, first: int) -> Iterator[tuple[Row, list[Any]]]:

@@ -48,6 +48,13 @@ class Builtin(Struct, frozen=True, tag="builtin", forbid_unknown_fields=True):
     name: str
 
 
+class Module(Struct, frozen=True, forbid_unknown_fields=True):
+    """One of the user's own modules. It is a package if its file is an `__init__.py`."""
+
+    filename: str
+    source: str
+
+
 class Code(Struct, frozen=True, tag="code", forbid_unknown_fields=True):
     """A Python function, with the source of the user's own modules that it imports.
 
@@ -57,7 +64,7 @@ class Code(Struct, frozen=True, tag="code", forbid_unknown_fields=True):
     source: str
     function: str = "evaluate"
     filename: str = "evaluator.py"
-    modules: dict[str, str] = {}
+    modules: dict[str, Module] = {}
     timeout: float = limits.CALL_SECONDS
     memory_mb: int = limits.MEMORY_MB
     scope: Scope = "auto"

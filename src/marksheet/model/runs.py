@@ -38,7 +38,7 @@ class ErrorGroup(Struct):
 
 
 class Totals(Struct):
-    """Running totals of one execution. `values` counts scores, rounded to three significant digits."""
+    """Running totals of one execution. `values` counts scores, which are rounded once there are many different ones."""
 
     scored: int = 0
     abstained: int = 0

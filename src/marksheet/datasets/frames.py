@@ -1,0 +1,54 @@
+"""Datapoints as DataFrames. A column's type comes from the whole dataset version, so every batch has the same."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from marksheet.datasets.rows import Rows
+from marksheet.model.datasets import UID, Field
+
+
+def _arrow_type(field: Field) -> pa.DataType | None:
+    filled = field.kinds - {"gap"}
+    if filled <= {"text"}:
+        return pa.large_string()
+    if filled == {"bool"}:
+        return pa.bool_()
+    if filled <= {"int", "long"}:
+        return pa.int64()
+    return pa.float64() if filled <= {"int", "float"} else None
+
+
+def objects(values: Sequence[Any]) -> "pd.Series[Any]":
+    return pd.Series(np.fromiter(values, object, len(values)), dtype=object, copy=False)
+
+
+def column(rows: Rows, name: str, field: Field) -> "pd.Series[Any]":
+    if (type_ := _arrow_type(field)) is None:
+        return objects([value for part in rows.parts for value in part.values(name, None, False)])
+    chunks = []
+    for part in rows.parts:
+        array = part.array(name)
+        chunks.append(
+            array if array is not None and array.type == type_ else pa.array(part.values(name, None, False), type_)
+        )
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()} if "gap" in field.kinds else {}
+    series: pd.Series[Any] = pa.chunked_array(chunks, type_).to_pandas(types_mapper=nullable.get)
+    return series
+
+
+def to_frame(rows: Rows, fields: Mapping[str, Field]) -> pd.DataFrame:
+    """The given fields, numbered from 0."""
+    return pd.DataFrame({name: column(rows, name, field) for name, field in fields.items()}, pd.RangeIndex(len(rows)))
+
+
+def id_index(ids: pa.Array | pa.ChunkedArray) -> pd.Index:
+    index: pd.Index = pd.Index(ids.to_pandas(), name=UID)
+    return index
+
+
+def multi_index(ids: pd.Index) -> pd.MultiIndex:
+    return pd.MultiIndex([ids], [np.arange(len(ids))], names=[UID], verify_integrity=False)  # type: ignore[list-item]

@@ -1,0 +1,216 @@
+"""Drives one run: finds the rows without results, hands them out, and records what comes back."""
+
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from marksheet.datasets import arrays, selection
+from marksheet.datasets.arrays import Indexes
+from marksheet.datasets.rows import Rows, StoredBlock
+from marksheet.engine import forkserver
+from marksheet.engine.executor import Executor, LocalExecutor
+from marksheet.engine.lanes import Lane
+from marksheet.engine.messages import Mode
+from marksheet.engine.recorder import Recorder
+from marksheet.engine.tasks import Done, Task, first_error
+from marksheet.evaluators.scorer import Plan
+from marksheet.model.errors import InvalidInput
+from marksheet.model.runs import Execution
+from marksheet.store import blocks, datasets, runs
+from marksheet.store.database import Database
+from marksheet.store.leases import Lease
+from marksheet.store.reading import result_tables, stored_blocks
+
+_SAMPLE_BLOCKS, _SAMPLE_ROWS, _SLOW_SAMPLE_ROWS = 4, 24, 3
+
+
+@dataclass
+class _Batch:
+    """Loaded blocks, with the index and the position of each selected row."""
+
+    blocks: list[StoredBlock]
+    rows: Indexes
+    positions: Indexes
+
+
+@dataclass
+class _Work:
+    """The rows of a batch that each lane has yet to score, as indexes into the batch's arrays."""
+
+    batch: _Batch
+    waiting: dict[Lane, Indexes]
+
+
+class _Halt(Exception):
+    pass
+
+
+def drive(db: Database, lease: Lease, stop: threading.Event) -> None:
+    """Work on a run until it ends, its lease is lost or `stop` is set."""
+    _Coordinator(db, lease, stop).drive()
+
+
+class _Coordinator:
+    def __init__(self, db: Database, lease: Lease, stop: threading.Event) -> None:
+        self.db, self.stop = db, stop
+        with db.read() as tx:
+            self.run, self.frozen = runs.get(tx, lease.run_id), runs.frozen(tx, lease.run_id)
+            self.fields = datasets.version(tx, self.run.version_id).fields
+            self.spans = blocks.spans(tx, self.run.version_id, self.run.selection)
+            self.executor: Executor = LocalExecutor(runs.folder(tx, lease.run_id))
+        self.executions = [each for each in self.run.executions if each.status in ("running", "unknown")]
+        totals = {each.id: self.frozen[each.id].totals for each in self.executions}
+        self.recorder = Recorder(db, lease, self.run.rows, totals)
+        self.flying: dict[Future[list[Done]], tuple[Task, _Work]] = {}
+        self.queue: deque[_Work] = deque()
+
+    def drive(self) -> None:
+        with closing(self.recorder), closing(self.executor):
+            try:
+                lanes = [lane for execution in self.executions if (lane := self._lane(execution))]
+                if any(lane.frame for lane in lanes):
+                    forkserver.warm(pandas=True)
+                self._probe([lane for lane in lanes if lane.scope == "auto"])
+                self._stream([lane for lane in lanes if lane.scope == "rows"])
+                for lane in lanes:
+                    if lane.scope == "whole" and self._is_live(lane):
+                        self._whole(lane)
+            except _Halt:
+                pass
+
+    def _lane(self, execution: Execution) -> Lane | None:
+        plan = Plan(self.frozen[execution.id].definition, execution.mapping, execution.output, self.fields)
+        try:
+            return Lane(execution.id, plan, self._finished(execution))
+        except InvalidInput as error:
+            self.recorder.fail(execution.id, str(error))
+            return None
+
+    def _finished(self, execution: Execution) -> NDArray[np.bool_] | None:
+        if not execution.summary.done:
+            return None
+        finished = np.zeros(self.run.rows, np.bool_)
+        for table in result_tables(self.db, execution.id):
+            finished[arrays.to_numpy(table.column("position"))] = True
+        return finished
+
+    def _is_live(self, lane: Lane) -> bool:
+        return not lane.stopped and lane.id in self.recorder.running
+
+    def _load(self, spans: Sequence[blocks.Span], lanes: Sequence[Lane]) -> _Batch:
+        needs = [lane.fields for lane in lanes]
+        names = None if None in needs else {name for need in needs for name in need or ()}
+        loaded, rows, offset = list(stored_blocks(self.db, spans, self.fields, names)), [], 0
+        for span, block in zip(spans, loaded):
+            chosen = (
+                np.arange(span.rows)
+                if span.size == span.rows
+                else selection.indexes(Rows.of([block]), self.run.selection)
+            )
+            rows.append(chosen[: span.size] + offset)
+            offset += span.rows
+        return _Batch(loaded, np.concatenate(rows), np.concatenate([_positions(span) for span in spans]))
+
+    def _sample(self, lanes: Sequence[Lane], size: int) -> _Batch:
+        """Rows from all over the selection."""
+        batch = self._load([self.spans[index] for index in _spread(len(self.spans), _SAMPLE_BLOCKS)], lanes)
+        chosen = _spread(len(batch.rows), size)
+        return _Batch(batch.blocks, batch.rows[chosen], batch.positions[chosen])
+
+    def _submit(self, lane: Lane, batch: _Batch, mode: Mode) -> Future[list[Done]]:
+        return self.executor.submit(Task(batch.blocks, [lane.job(batch.rows, batch.positions, mode)]))
+
+    def _wait(self, futures: Sequence[Future[list[Done]]]) -> set[Future[list[Done]]]:
+        while not self.stop.is_set() and self.recorder.running:
+            if ready := wait(futures, 0.1, FIRST_COMPLETED).done:
+                return ready
+        raise _Halt
+
+    def _outcome(self, lane: Lane, future: Future[list[Done]]) -> Done:
+        done = self._wait([future]).pop().result()[0]
+        if done.broken:
+            self._fail(lane, done.broken)
+        return done
+
+    def _fail(self, lane: Lane, reason: str) -> None:
+        lane.stopped = True
+        self.recorder.fail(lane.id, reason)
+
+    def _probe(self, lanes: list[Lane]) -> None:
+        if lanes:
+            sample = self._sample(lanes, _SAMPLE_ROWS)
+            for lane, future in [(lane, self._submit(lane, sample, "probe")) for lane in lanes]:
+                lane.scope = "whole" if self._outcome(lane, future).whole else "rows"
+
+    def _whole(self, lane: Lane) -> None:
+        batch = self._load(self.spans, [lane])
+        done = self._outcome(lane, self._submit(lane, batch, "together"))
+        new = [arrays.take(t, np.flatnonzero(lane.missing(arrays.to_numpy(t.column("position"))))) for t in done.tables]
+        self.recorder.add(
+            lane.id, [] if done.broken else new, lane.trace(lane.job(batch.rows, batch.positions), done.log)
+        )
+
+    def _works(self, lanes: list[Lane]) -> Iterator[_Work]:
+        for span in self.spans:
+            missing = {lane: np.flatnonzero(lane.missing(_positions(span))) for lane in lanes if self._is_live(lane)}
+            if waiting := {lane: rows for lane, rows in missing.items() if len(rows)}:
+                yield _Work(self._load([span], list(waiting)), waiting)
+
+    def _stream(self, lanes: list[Lane]) -> None:
+        works = self._works(lanes)
+        while any(map(self._is_live, lanes)):
+            # Tasks beyond the slots keep the processes fed while this thread reads the next block.
+            while len(self.flying) < self.executor.slots + 2 and (
+                work := self.queue.popleft() if self.queue else next(works, None)
+            ):
+                self._dispatch(work)
+            if not self.flying:
+                return
+            for future in self._wait(list(self.flying)):
+                self._collect(*self.flying.pop(future), future.result())
+
+    def _dispatch(self, work: _Work) -> None:
+        batch, live = work.batch, {lane: rows for lane, rows in work.waiting.items() if self._is_live(lane)}
+        if rest := {lane: rows[lane.size :] for lane, rows in live.items() if len(rows) > lane.size}:
+            self.queue.appendleft(_Work(batch, rest))
+        if taken := {lane: rows[: lane.size] for lane, rows in live.items()}:
+            task = Task(
+                batch.blocks, [lane.job(batch.rows[rows], batch.positions[rows]) for lane, rows in taken.items()]
+            )
+            self.flying[self.executor.submit(task)] = task, _Work(batch, taken)
+
+    def _collect(self, task: Task, work: _Work, outcomes: list[Done]) -> None:
+        for (lane, rows), job, done in zip(work.waiting.items(), task.jobs, outcomes):
+            self.recorder.add(lane.id, done.tables, lane.trace(job, done.log))
+            if done.broken:
+                self._fail(lane, done.broken)
+            if lane.stopped:
+                continue
+            lane.learn(done)
+            if sum(map(len, done.tables)) < len(rows):
+                self.queue.appendleft(_Work(work.batch, {lane: rows[~np.isin(job.positions, done.positions)]}))
+            if lane.in_doubt and self.run.rows - int(job.positions[-1]) > (_SLOW_SAMPLE_ROWS if lane.is_slow else 1000):
+                self._spot_check(lane, first_error(done.tables))
+
+    def _spot_check(self, lane: Lane, error: str) -> None:
+        """Bad rows may merely come first, so an evaluator is stopped only if it also fails all over the selection."""
+        sample = self._sample([lane], _SLOW_SAMPLE_ROWS + 1 if lane.is_slow else 4 * _SAMPLE_ROWS)
+        singles = [_Batch(sample.blocks, sample.rows[[n]], sample.positions[[n]]) for n in range(1, len(sample.rows))]
+        for future in [self._submit(lane, single, "rows") for single in singles]:
+            lane.learn(self._outcome(lane, future))
+        if lane.in_doubt:
+            self._fail(lane, f"It failed on every row that was tried, so it was stopped. {error}")
+
+
+def _positions(span: blocks.Span) -> Indexes:
+    return np.arange(span.start, span.start + span.size)
+
+
+def _spread(count: int, most: int) -> Indexes:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)

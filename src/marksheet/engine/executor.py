@@ -1,0 +1,33 @@
+"""Where tasks run."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Protocol
+
+from marksheet.engine.children import Children, cores
+from marksheet.engine.tasks import Done, Task, run_task
+
+
+class Executor(Protocol):
+    """Runs the tasks of one run. `slots` is how many it can run at once."""
+
+    @property
+    def slots(self) -> int: ...
+
+    def submit(self, task: Task) -> Future[list[Done]]: ...
+
+    def close(self) -> None:
+        """End the work that is under way."""
+
+
+class LocalExecutor:
+    def __init__(self, folder: str | None) -> None:
+        self.slots = cores()
+        self._children = Children(folder)
+        self._threads = ThreadPoolExecutor(self.slots, "marksheet-task")
+
+    def submit(self, task: Task) -> Future[list[Done]]:
+        return self._threads.submit(run_task, task, self._children)
+
+    def close(self) -> None:
+        self._children.close()
+        self._threads.shutdown(cancel_futures=True)

@@ -1,0 +1,131 @@
+"""Commits a run's results as they come, each piece with its totals and under the run's lease."""
+
+import secrets
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+
+import pyarrow as pa
+
+from marksheet.model.errors import StoreError
+from marksheet.model.runs import Totals
+from marksheet.stats import totals as running_totals
+from marksheet.store import leases, results, runs
+from marksheet.store.database import Database
+from marksheet.store.results import Piece
+
+_COMMIT_SECONDS = 0.25
+_HEARTBEAT_SECONDS = 1.0
+_RECONNECT_SECONDS = 60.0
+_BACKLOG_BYTES = 32 << 20
+
+
+class Recorder:
+    """Its thread is also the run's heartbeat. `running` holds the executions that should go on."""
+
+    def __init__(self, db: Database, lease: leases.Lease, rows: int, totals: Mapping[int, Totals]) -> None:
+        self._db, self._lease, self._rows, self._totals = db, lease, rows, totals
+        self.running = frozenset(totals)
+        self.failure: BaseException | None = None
+        self._changed = threading.Condition()
+        self._results: defaultdict[int, list[pa.Table]] = defaultdict(list)
+        self._traces: defaultdict[int, list[pa.Table]] = defaultdict(list)
+        self._failed: dict[int, str] = {}
+        self._backlog, self._closing = 0, False
+        self._thread = threading.Thread(target=self._loop, name="marksheet-recorder", daemon=True)
+        self._thread.start()
+
+    def add(self, execution_id: int, tables: list[pa.Table], trace: pa.Table | None = None) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._backlog < _BACKLOG_BYTES or not self.running)
+            for pending, new in ((self._results, tables), (self._traces, [trace] if trace else [])):
+                for table in filter(len, new):
+                    pending[execution_id].append(table)
+                    self._backlog += table.get_total_buffer_size()
+
+    def fail(self, execution_id: int, reason: str) -> None:
+        with self._changed:
+            self._failed.setdefault(execution_id, reason)
+
+    def close(self) -> None:
+        """Commit what is left."""
+        with self._changed:
+            self._closing = True
+            self._changed.notify_all()
+        self._thread.join()
+        if self.failure:
+            raise self.failure
+
+    def _loop(self) -> None:
+        beaten, closing = time.monotonic(), False
+        try:
+            while self.running and not closing:
+                with self._changed:
+                    closing = self._changed.wait_for(lambda: self._closing, _COMMIT_SECONDS)
+                    batch = self._results, self._traces, self._failed
+                    self._results, self._traces, self._failed, self._backlog = (
+                        defaultdict(list),
+                        defaultdict(list),
+                        {},
+                        0,
+                    )
+                    self._changed.notify_all()
+                if closing or any(batch) or time.monotonic() - beaten > _HEARTBEAT_SECONDS:
+                    self._commit(*batch)
+                    beaten = time.monotonic()
+        except BaseException as error:
+            self.failure = error
+        finally:
+            with self._changed:
+                self.running = frozenset()
+                self._changed.notify_all()
+
+    def _commit(
+        self, new: Mapping[int, list[pa.Table]], traces: Mapping[int, list[pa.Table]], failed: Mapping[int, str]
+    ) -> None:
+        pieces = {}
+        for id_, tables in new.items():
+            table = pa.concat_tables(tables).combine_chunks()
+            running_totals.add(self._totals[id_], table)
+            pieces[id_] = Piece.of(table)
+        logs = {id_: (secrets.token_hex(12), Piece.of(pa.concat_tables(tables))) for id_, tables in traces.items()}
+
+        def write() -> frozenset[int]:
+            with self._db.append() as tx:
+                if not leases.renew(tx, self._lease):
+                    return frozenset()
+                running = runs.running(tx, self._lease.run_id)
+                for id_, project_id in list(running.items()):
+                    if id_ in pieces:
+                        results.add(tx, id_, pieces[id_])
+                    if id_ in logs and project_id is not None:
+                        results.add_trace(tx, id_, project_id, *logs[id_])
+                    if (ending := self._ending(self._totals[id_], failed.get(id_))) or id_ in pieces:
+                        runs.update_execution(tx, id_, totals=self._totals[id_], **ending)
+                    if ending:
+                        del running[id_]
+                if not running:
+                    runs.settle(tx, self._lease.run_id)
+                return frozenset(running)
+
+        self.running = self._patiently(write)
+
+    def _ending(self, totals: Totals, failure: str | None) -> dict[str, str | None]:
+        if totals.errors == self._rows:
+            commonest = max(totals.error_groups.values(), key=lambda group: group.count)
+            failure = f"Every row failed. {commonest.message}"
+        elif totals.scored + totals.abstained + totals.errors == self._rows:
+            return {"status": "completed", "reason": None}
+        return {"status": "failed", "reason": failure} if failure else {}
+
+    def _patiently(self, write: Callable[[], frozenset[int]]) -> frozenset[int]:
+        """A database server may be restarting. A commit can safely be repeated."""
+        deadline = time.monotonic() + _RECONNECT_SECONDS
+        while True:
+            try:
+                return write()
+            except StoreError:
+                if self._db.is_sqlite or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.5)

@@ -1,0 +1,62 @@
+"""Reads a function's file, and the user's own modules that it imports, so that a version outlives them."""
+
+import ast
+import tokenize
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from marksheet.evaluators.code.signature import parse
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import Code, Module
+
+
+def from_file(path: Path, function: str = "evaluate") -> Code:
+    source, path = _read(path), path.absolute()
+    return Code(source, function, str(path), local_modules(source, str(path), [path.parent, Path.cwd()]))
+
+
+def _read(path: Path) -> str:
+    try:
+        with tokenize.open(path) as file:
+            return file.read()
+    except OSError as error:
+        raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
+    except (SyntaxError, UnicodeDecodeError):
+        raise InvalidInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def local_modules(source: str, filename: str, roots: Sequence[Path]) -> dict[str, Module]:
+    """The modules under `roots` that the source imports, directly or through one another."""
+    found: dict[str, Module] = {}
+    waiting = [(Module(filename, source), "")]
+    while waiting:
+        importer, package = waiting.pop()
+        for name in _imported(parse(importer.source, importer.filename), package):
+            if name not in found and (path := _locate(name, roots)):
+                parts = name.split(".")
+                for depth in range(1, len(parts)):
+                    # A folder without an __init__.py is a package too.
+                    folder = (path.parent if path.name == "__init__.py" else path).parents[len(parts) - depth - 1]
+                    found.setdefault(".".join(parts[:depth]), Module(str(folder / "__init__.py"), ""))
+                found[name] = Module(str(path), _read(path))
+                waiting.append((found[name], name if path.name == "__init__.py" else name.rpartition(".")[0]))
+    return dict(sorted(found.items()))
+
+
+def _imported(tree: ast.Module, package: str) -> Iterator[str]:
+    """Every name that may be a module, each after the packages that hold it."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            base = []
+            if isinstance(node, ast.ImportFrom):
+                base = package.split(".")[: len(package.split(".")) - node.level + 1] if node.level else []
+                base += node.module.split(".") if node.module else []
+            for alias in node.names:
+                parts = [*base, *alias.name.split(".")]
+                yield from (".".join(parts[:depth]) for depth in range(1, len(parts) + 1) if all(parts))
+
+
+def _locate(name: str, roots: Sequence[Path]) -> Path | None:
+    places = (root.joinpath(*name.split(".")) for root in roots)
+    files = (file for place in places for file in (place / "__init__.py", place.with_suffix(".py")))
+    return next((file for file in files if file.is_file()), None)

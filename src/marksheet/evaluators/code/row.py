@@ -1,0 +1,67 @@
+"""The row form: a function of one datapoint's inputs."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from marksheet.datasets.arrays import Indexes
+from marksheet.datasets.rows import Rows
+from marksheet.evaluators.code.loading import describe
+from marksheet.evaluators.inputs import Input
+from marksheet.evaluators.mapping import Resolved
+from marksheet.evaluators.results import Results
+from marksheet.evaluators.scorer import Call, pick
+from marksheet.model.errors import RowError
+
+_CONCURRENCY = 16
+
+
+class RowScorer:
+    pass_fail = False
+
+    def __init__(self, function: Callable[..., Any], inputs: Sequence[Input], timeout: float) -> None:
+        parameters = inspect.signature(function).parameters
+        self.inputs: Sequence[Input] = [
+            each
+            if each.required or each.name not in parameters
+            else msgspec.structs.replace(each, default=parameters[each.name].default)
+            for each in inputs
+        ]
+        self.function, self.timeout = function, timeout
+        self.is_async = inspect.iscoroutinefunction(inspect.unwrap(function, stop=inspect.iscoroutinefunction))
+        self.stride: int | None = _CONCURRENCY if self.is_async else 1
+        if self.is_async:
+            import asyncio
+
+            # One loop for the process's life, since clients made at import bind to the first that they meet.
+            self._runner = asyncio.Runner()
+
+    def bind(self, rows: Rows, resolved: Resolved) -> Call:
+        function, constants, names = self.function, resolved.constants, list(resolved.columns)
+
+        def call(indexes: Indexes, results: Results) -> None:
+            values = zip(*pick(resolved.columns, indexes)) if names else [()] * len(indexes)
+            calls = [function(**dict(zip(names, row)), **constants) for row in values]
+            if self.is_async:
+                calls = self._runner.run(self._gather(calls))
+            results.put(indexes, calls)
+
+        return call
+
+    async def _gather(self, coroutines: list[Any]) -> list[Any]:
+        import asyncio
+
+        async def guarded(coroutine: Any) -> Any:
+            try:
+                async with asyncio.timeout(self.timeout) as limit:
+                    return await coroutine
+            except BaseException as error:
+                return RowError(too_slow(self.timeout) if limit.expired() else describe(error))
+
+        return await asyncio.gather(*map(guarded, coroutines))
+
+
+def too_slow(seconds: float) -> str:
+    return f"The call took longer than its time limit of {seconds:g} s. If it needs that long, raise `timeout`."

@@ -1,0 +1,108 @@
+"""The one runner of built-in and code evaluators: it maps inputs, isolates bad rows and watches the time."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from marksheet.datasets.arrays import Indexes
+from marksheet.datasets.rows import Rows
+from marksheet.evaluators import builtin, mapping
+from marksheet.evaluators.builtin.scorer import BuiltinScorer
+from marksheet.evaluators.code.loading import describe, load
+from marksheet.evaluators.code.row import RowScorer
+from marksheet.evaluators.code.signature import Signature, signature
+from marksheet.evaluators.inputs import Input
+from marksheet.evaluators.results import Results
+from marksheet.evaluators.scorer import Plan, Scorer
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import Builtin, Definition
+
+# Told the range of rows before each call, so that a hang or a crash can be placed.
+Mark = Callable[[int, int], None]
+
+
+class Outcome(NamedTuple):
+    """`passed` and `failed` count only rows that reached the function."""
+
+    results: Results
+    passed: int
+    failed: int
+
+
+def signature_of(definition: Definition) -> Signature:
+    """What an evaluator takes, without running anything."""
+    if isinstance(definition, Builtin):
+        return Signature(False, _installed(definition).inputs, False)
+    return signature(definition)
+
+
+def mapped_inputs(shape: Signature) -> Sequence[Input]:
+    return () if shape.frame else shape.inputs
+
+
+def needed_fields(plan: Plan) -> set[str] | None:
+    shape = signature_of(plan.definition)
+    return None if shape.frame else mapping.needed_fields(plan.mapping, shape.inputs, plan.fields)
+
+
+def _installed(definition: Builtin) -> builtin.BuiltinDefinition:
+    if (found := builtin.find(definition.name)) is None:
+        raise InvalidInput(f"The built-in {definition.name!r} is no longer installed. Install it again, or detach it.")
+    found.check_available()
+    return found
+
+
+class Runner:
+    """Making one runs the user's module, so only a child process may."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, definition = plan, plan.definition
+        self.scorer: Scorer
+        if isinstance(definition, Builtin):
+            self.scorer = BuiltinScorer(_installed(definition))
+        elif (shape := signature(definition)).frame:
+            from marksheet.evaluators.code.frame import FrameScorer
+
+            self.scorer = FrameScorer(load(definition), shape.inputs, plan)
+        else:
+            self.scorer = RowScorer(load(definition), shape.inputs, definition.timeout)
+
+    def _resolve(self, rows: Rows) -> tuple[mapping.Resolved, Indexes]:
+        resolved = mapping.resolve(rows, self.plan.mapping, self.scorer.inputs, self.plan.fields)
+        return resolved, np.delete(np.arange(len(rows)), list(resolved.errors))
+
+    def score(self, rows: Rows, budget: float, mark: Mark, together: bool = False) -> Outcome:
+        """Score rows until `budget` seconds have passed. `together` makes one call, whose failure is every row's."""
+        deadline, results = time.monotonic() + budget, Results(len(rows))
+        resolved, usable = self._resolve(rows)
+        call, stride = self.scorer.bind(rows, resolved), self.scorer.stride or len(rows)
+        waiting = [usable[start : start + stride] for start in range(0, len(usable), stride)][::-1]
+        progressed = False
+        while waiting and not (progressed and time.monotonic() > deadline):
+            indexes = waiting.pop()
+            mark(int(indexes[0]), int(indexes[-1]) + 1)
+            try:
+                call(indexes, results)
+            except BaseException as error:
+                if len(indexes) > 1 and not together:
+                    waiting += np.array_split(indexes, 2 if len(indexes) > 8 else len(indexes))[::-1]
+                    continue
+                results.fail(indexes, describe(error))
+            progressed = True
+        results.conform(self.plan.output, self.scorer.pass_fail)
+        failed = results.failures
+        passed = int(results.done.sum()) - failed
+        for index, message in resolved.errors.items():
+            results.fail(index, message)
+        return Outcome(results, passed, failed)
+
+    def depends_on_others(self, rows: Rows, mark: Mark) -> bool:
+        from marksheet.evaluators.code.frame import FrameScorer
+        from marksheet.evaluators.code.probe import depends_on_others
+
+        assert isinstance(self.scorer, FrameScorer)
+        resolved, usable = self._resolve(rows)
+        sample = self.scorer.frame(rows, resolved).iloc[usable]
+        return len(usable) > 0 and depends_on_others(self.scorer, sample, lambda: mark(0, len(rows)))

@@ -1,0 +1,22 @@
+"""What every use case works with."""
+
+from dataclasses import dataclass
+
+from marksheet.engine.worker import Worker
+from marksheet.store.database import Database
+
+Ref = str | int
+
+
+@dataclass(frozen=True)
+class Context:
+    db: Database
+    worker: Worker
+    user_id: int | None = None
+
+
+class Facet:
+    """A group of use cases."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._db = context, context.db

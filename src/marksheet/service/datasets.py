@@ -1,0 +1,114 @@
+"""Use cases of datasets."""
+
+import builtins
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from marksheet.datasets import selection as selections
+from marksheet.datasets.rows import StoredBlock
+from marksheet.engine import ingest
+from marksheet.model.datasets import Dataset, DatasetVersion, ImportOptions, Selection, Upload
+from marksheet.model.errors import Conflict, InvalidInput, NotFound, StoreError, choices
+from marksheet.model.names import check_name
+from marksheet.service.context import Facet, Ref
+from marksheet.service.links import detach
+from marksheet.store import blocks, datasets, links, runs
+from marksheet.store.database import Database, Tx
+from marksheet.store.reading import stored_blocks
+
+
+def find_or_create(tx: Tx, ref: Ref) -> Dataset:
+    if isinstance(ref, int):
+        return datasets.get(tx, ref)
+    return datasets.find(tx, check_name("A dataset's name", ref)) or datasets.create(tx, ref)
+
+
+def current_version(dataset: Dataset) -> DatasetVersion:
+    if dataset.version is None:
+        raise InvalidInput(f"The dataset {dataset.name!r} has no rows. Import a file into it first.")
+    return dataset.version
+
+
+@contextmanager
+def discarding(db: Database, upload_id: int | None) -> Iterator[None]:
+    """A refused request takes its upload with it."""
+    try:
+        yield
+    except BaseException:
+        if upload_id is not None:
+            with suppress(StoreError), db.write() as tx:
+                blocks.release(tx, [upload_id])
+        raise
+
+
+class Datasets(Facet):
+    def upload(self, data: BinaryIO, options: ImportOptions) -> Upload:
+        """Read and check a file. It becomes part of a dataset through `publish`, or through a run."""
+        if options.split is not None:
+            check_name("A split's name", options.split)
+        return ingest.ingest(self._db, data, options)
+
+    def discard(self, upload_id: int) -> None:
+        """Drop an upload that is not wanted after all."""
+        with self._db.write() as tx:
+            blocks.release(tx, [upload_id])
+
+    def publish(self, upload_id: int, dataset: Ref, append: bool = False) -> Dataset:
+        """Make an upload a dataset's current version, alone or after the rows that it has."""
+        with discarding(self._db, upload_id):
+            while True:
+                with self._db.read() as tx:
+                    source, before = blocks.datasource(tx, upload_id), datasets.find(tx, dataset)
+                if parent := before.version if before and append else None:
+                    ingest.check_append(self._db, parent, source)
+                with self._db.write() as tx:
+                    target = find_or_create(tx, dataset)
+                    # The ids were checked outside the lock, so they are checked again if the dataset has moved on.
+                    if not append or target.version == parent:
+                        datasets.publish(tx, target.id, source, parent)
+                        return datasets.get(tx, target.id)
+
+    def get(self, dataset: Ref) -> Dataset:
+        """A dataset, by name or id."""
+        with self._db.read() as tx:
+            return datasets.get(tx, dataset)
+
+    def list(self) -> builtins.list[Dataset]:
+        """Every dataset, by name."""
+        with self._db.read() as tx:
+            return datasets.every(tx)
+
+    def versions(self, dataset: Ref) -> builtins.list[DatasetVersion]:
+        """A dataset's versions, oldest first."""
+        with self._db.read() as tx:
+            return datasets.versions(tx, datasets.get(tx, dataset).id)
+
+    def blocks(
+        self, dataset: Ref, version: int | None = None, selection: Selection = Selection()
+    ) -> Iterator[StoredBlock]:
+        """The blocks that hold a selection of one version, by default the current one."""
+        with self._db.read() as tx:
+            found = datasets.get(tx, dataset)
+            if version is None:
+                chosen = current_version(found)
+            else:
+                known = {str(each.number): each for each in datasets.versions(tx, found.id)}
+                if str(version) not in known:
+                    raise NotFound(f"The dataset {found.name!r} has no version {version}. {choices('', known)}")
+                chosen = known[str(version)]
+            selections.size(selection, chosen.splits)
+            spans = blocks.spans(tx, chosen.id, selection)
+        return stored_blocks(self._db, spans, chosen.fields, None)
+
+    def delete(self, dataset: Ref, force: bool = False) -> None:
+        """Delete a dataset with its links. One that has runs needs `force`, and they go too."""
+        with self._db.write() as tx:
+            found = datasets.get(tx, dataset)
+            if not force and (count := runs.count(tx, found.id)):
+                raise Conflict(
+                    f"The dataset {found.name!r} has {count} run{'s' * (count > 1)}, whose results would be lost. "
+                    "To delete them too, use force."
+                )
+            detach(tx, [link.id for link in links.of_dataset(tx, found.id)])
+            datasets.delete(tx, found.id)

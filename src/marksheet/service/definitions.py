@@ -1,0 +1,79 @@
+"""Checks evaluators and their output configs, and stores their versions."""
+
+import math
+from itertools import count
+from typing import Any
+
+from marksheet.evaluators.inputs import schema_of
+from marksheet.evaluators.runner import mapped_inputs, signature_of
+from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
+from marksheet.model.evaluators import PASS_FAIL, Builtin, Code, Evaluator, LinkSpec, OutputConfig, Shared
+from marksheet.model.names import check_name
+from marksheet.service.context import Context
+from marksheet.store import evaluators
+from marksheet.store.database import Tx
+
+
+def obtain(tx: Tx, context: Context, spec: LinkSpec) -> Evaluator:
+    """The evaluator that a spec names, or a new one with its first version."""
+    definition = spec.definition
+    if isinstance(definition, Shared):
+        return evaluators.get(tx, definition.evaluator_id)
+    if isinstance(definition, Builtin):
+        known = {each.name: each for each in evaluators.builtins(tx)}
+        if definition.name not in known:
+            raise NotFound(f"There is no built-in {shown(definition.name)}. {choices(definition.name, known)}")
+        return known[definition.name]
+    evaluator_id = evaluators.create(tx, name=spec.name, kind="CODE", input_schema={}, **defaults(spec))
+    add_version(tx, context, evaluators.get(tx, evaluator_id), definition, spec.version_name)
+    return evaluators.get(tx, evaluator_id)
+
+
+def defaults(spec: LinkSpec) -> dict[str, Any]:
+    """What a link that shares this evaluator gets, unless it sets its own."""
+    return {"description": spec.description, "output_config": spec.output or OutputConfig()}
+
+
+def add_version(tx: Tx, context: Context, evaluator: Evaluator, definition: Code, name: str | None) -> None:
+    if evaluator.kind != "CODE":
+        raise InvalidInput(f"{evaluator.name!r} is a {evaluator.kind} evaluator, and cannot take this version.")
+    schema = _checked_schema(definition)
+    taken = evaluators.version_names(tx, evaluator.id)
+    if name is None:
+        name = next(free for number in count(len(taken) + 1) if (free := f"v{number}") not in taken)
+    elif check_name("version_name", name) in taken:
+        raise Conflict(f"version_name {name!r} is taken. {evaluator.name!r} has the versions {', '.join(taken)}.")
+    evaluators.add_version(tx, evaluator.id, name, definition, context.user_id)
+    evaluators.update(tx, evaluator.id, input_schema=schema)
+
+
+def _checked_schema(code: Code) -> dict[str, Any]:
+    if not 0 < code.timeout < math.inf:
+        raise InvalidInput(f"The timeout must be a number of seconds above 0, not {code.timeout}.")
+    if not 256 <= code.memory_mb < 2**31:
+        raise InvalidInput(f"The memory limit must be 256 MB or more, not {code.memory_mb}.")
+    if code.scope not in ("auto", "rows", "whole"):
+        raise InvalidInput(f"The scope cannot be {shown(code.scope)}. Choose from: auto, rows, whole.")
+    shape = signature_of(code)
+    if code.scope == "whole" and not shape.frame:
+        raise InvalidInput(f"{code.function}() takes one row, so its scope cannot be whole. Give it a DataFrame.")
+    return schema_of(mapped_inputs(shape))
+
+
+def check_output(output: OutputConfig | None, evaluator: Evaluator) -> None:
+    if output is None:
+        return
+    labels = [choice.label for choice in output.values]
+    numbers = [output.lower, output.upper, output.threshold, *(choice.score for choice in output.values)]
+    if not all(number is None or abs(number) <= 1e300 for number in numbers):
+        raise InvalidInput("An output config's scores and bounds must be finite numbers.")
+    if (output.kind == "categorical") != bool(labels):
+        raise InvalidInput("A categorical output config needs labels, and no other kind takes them.")
+    for label in labels:
+        check_name("A label", label)
+    if len({label.lower() for label in labels}) < len(labels):
+        raise InvalidInput(f"The labels {shown(labels)} must differ from one another, in more than case.")
+    if output.lower is not None and output.upper is not None and output.lower >= output.upper:
+        raise InvalidInput(f"The lower bound {output.lower:g} must be below the upper bound {output.upper:g}.")
+    if evaluator.kind == "BUILTIN" and evaluator.output.values == PASS_FAIL.values and len(labels) == 1:
+        raise InvalidInput(f"{evaluator.name} passes or fails, so it needs two labels.")

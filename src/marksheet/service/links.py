@@ -1,0 +1,136 @@
+"""Use cases of evaluators and of their links to datasets."""
+
+import builtins
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec import UNSET
+
+from marksheet.evaluators import mapping as mappings
+from marksheet.evaluators.runner import signature_of
+from marksheet.model.datasets import Dataset
+from marksheet.model.errors import Conflict
+from marksheet.model.evaluators import (
+    Builtin,
+    Evaluator,
+    EvaluatorVersion,
+    InputMapping,
+    Link,
+    LinkChange,
+    LinkSpec,
+    Shared,
+)
+from marksheet.model.names import check_identifier
+from marksheet.service import definitions
+from marksheet.service.context import Context, Facet, Ref
+from marksheet.store import datasets, evaluators, links, runs
+from marksheet.store.database import Tx
+
+
+def _checked_mapping(
+    tx: Tx, dataset: Dataset, evaluator: Evaluator, mapping: InputMapping, words: Mapping[str, str] = {}
+) -> InputMapping:
+    shape = signature_of(evaluators.definition(tx, evaluator)[1])
+    fields = dataset.version.fields if dataset.version else {}
+    return mappings.checked(mapping, shape.inputs, fields, words, shape.open_ended)
+
+
+def _check_free(tx: Tx, dataset: Dataset, name: str) -> str:
+    if links.named(tx, dataset.id, check_identifier(name)):
+        raise Conflict(f"The dataset {dataset.name!r} already has an evaluator named {name!r}. Choose another name.")
+    return name
+
+
+def _settings(tx: Tx, dataset: Dataset, evaluator: Evaluator, spec: LinkSpec) -> dict[str, Any]:
+    definitions.check_output(spec.output, evaluator)
+    mapping = _checked_mapping(tx, dataset, evaluator, spec.mapping, spec.words)
+    return {"input_mapping": mapping, "output_config": spec.output, "description": spec.description}
+
+
+def attach(tx: Tx, context: Context, dataset: Dataset, spec: LinkSpec) -> Link:
+    name, evaluator = _check_free(tx, dataset, spec.name), definitions.obtain(tx, context, spec)
+    values = {"dataset_id": dataset.id, "evaluator_id": evaluator.id, "user_id": context.user_id}
+    return links.get(tx, links.create(tx, name, **values, **_settings(tx, dataset, evaluator, spec)))
+
+
+def declare(tx: Tx, context: Context, dataset: Dataset, spec: LinkSpec) -> Link:
+    """Make a dataset's link of this name match the spec. Changed source is a new version of the same evaluator."""
+    if (link := links.named(tx, dataset.id, check_identifier(spec.name))) is None:
+        return attach(tx, context, dataset, spec)
+    evaluator, (_, latest) = link.evaluator, evaluators.definition(tx, link.evaluator)
+    if isinstance(spec.definition, Builtin | Shared) or type(spec.definition) is not type(latest):
+        evaluator = definitions.obtain(tx, context, spec)
+    elif spec.definition != latest:
+        if len(links.of_evaluators(tx, [evaluator.id])) > 1:
+            # Other datasets keep the evaluator that they share as it is.
+            evaluator = definitions.obtain(tx, context, spec)
+        else:
+            definitions.add_version(tx, context, evaluator, spec.definition, spec.version_name)
+    if (
+        evaluator.kind != "BUILTIN"
+        and len(links.of_evaluators(tx, [evaluator.id])) == 1
+        and evaluator.id == link.evaluator.id
+    ):
+        evaluators.update(tx, evaluator.id, **definitions.defaults(spec))
+    links.update(tx, link.id, evaluator_id=evaluator.id, **_settings(tx, dataset, evaluator, spec))
+    links.drop_unlinked(tx, [link.evaluator.id])
+    return links.get(tx, link.id)
+
+
+def detach(tx: Tx, link_ids: Sequence[int]) -> list[int]:
+    runs.cancel_links(tx, link_ids)
+    return links.delete(tx, link_ids)
+
+
+class Evaluators(Facet):
+    def builtins(self) -> list[Evaluator]:
+        """The installed built-ins."""
+        with self._db.read() as tx:
+            return evaluators.builtins(tx)
+
+    def versions(self, evaluator_id: int) -> list[EvaluatorVersion]:
+        """An evaluator's versions, oldest first."""
+        with self._db.read() as tx:
+            return evaluators.versions(tx, [evaluators.get(tx, evaluator_id).id])
+
+
+class Links(Facet):
+    def list(self, dataset: Ref | None = None) -> builtins.list[Link]:
+        """The links of one dataset, or of all."""
+        with self._db.read() as tx:
+            return links.of_dataset(tx, None if dataset is None else datasets.get(tx, dataset).id)
+
+    def get(self, link_id: int) -> Link:
+        """A link, by id."""
+        with self._db.read() as tx:
+            return links.get(tx, link_id)
+
+    def attach(self, dataset: Ref, spec: LinkSpec) -> Link:
+        """Attach a built-in, a stored evaluator or a new one to a dataset."""
+        with self._db.write() as tx:
+            return attach(tx, self._context, datasets.get(tx, dataset), spec)
+
+    def update(self, link_id: int, change: LinkChange) -> Link:
+        """Change a link, or give its evaluator a new version. Past executions keep what they used."""
+        with self._db.write() as tx:
+            link = links.get(tx, link_id)
+            dataset, values = datasets.get(tx, link.dataset_id), dict[str, Any]()
+            if change.definition is not None:
+                definitions.add_version(tx, self._context, link.evaluator, change.definition, change.version_name)
+            if change.name is not UNSET and change.name != link.name:
+                values["name"] = _check_free(tx, dataset, change.name)
+            if change.mapping is not UNSET or change.definition is not None:
+                mapping = link.mapping if change.mapping is UNSET else change.mapping or InputMapping()
+                values["input_mapping"] = _checked_mapping(tx, dataset, link.evaluator, mapping)
+            if change.output is not UNSET:
+                definitions.check_output(change.output, link.evaluator)
+                values["output_config"] = change.output
+            if change.description is not UNSET:
+                values["description"] = change.description
+            links.update(tx, link_id, **values)
+            return links.get(tx, link_id)
+
+    def detach(self, link_ids: builtins.list[int]) -> builtins.list[int]:
+        """Delete links, and return the ids that existed. Their finished executions stay readable."""
+        with self._db.write() as tx:
+            return detach(tx, link_ids)

@@ -1,0 +1,99 @@
+"""Turns a request into a stored run, refusing whatever could not work."""
+
+import hashlib
+import os
+from collections import Counter
+
+import msgspec
+
+from marksheet.datasets import selection as selections
+from marksheet.evaluators import mapping
+from marksheet.evaluators.runner import mapped_inputs, signature_of
+from marksheet.model.datasets import Dataset
+from marksheet.model.errors import InvalidInput, NotFound, choices
+from marksheet.model.evaluators import Code, Definition, Link
+from marksheet.model.names import check_name
+from marksheet.model.runs import RunRequest
+from marksheet.service.context import Context
+from marksheet.service.datasets import current_version, find_or_create
+from marksheet.service.links import declare
+from marksheet.store import blocks, datasets, evaluators, links, runs
+from marksheet.store.database import Tx
+from marksheet.store.reading import needs_wide
+
+
+def create_run(tx: Tx, context: Context, request: RunRequest) -> int:
+    if request.name is not None and check_name("A run's name", request.name).isdigit():
+        raise InvalidInput(f"A run cannot be named {request.name!r}, which reads as a run's number. Add a letter.")
+    if request.upload_id is not None:
+        datasets.publish(tx, find_or_create(tx, request.dataset).id, blocks.datasource(tx, request.upload_id), None)
+    dataset = datasets.get(tx, request.dataset)
+    version = current_version(dataset)
+    run_id = runs.create(
+        tx,
+        dataset_id=dataset.id,
+        version_id=version.id,
+        name=request.name,
+        selection=request.selection,
+        rows=selections.size(request.selection, version.splits),
+        folder=os.getcwd(),
+        user_id=context.user_id,
+    )
+    spans = blocks.spans(tx, version.id, request.selection)
+    for link in _links(tx, context, dataset, request):
+        version_name, definition = _definition(tx, link, request.version_name)
+        try:
+            shape = signature_of(definition)
+            mapping.checked(link.mapping, shape.inputs, version.fields, open_ended=shape.open_ended)
+            names = mapping.needed_fields(link.mapping, mapped_inputs(shape), version.fields)
+            loaded = (blocks.load(tx, span, needs_wide(span, version.fields, names)) for span in spans)
+            rows = selections.selected(loaded, request.selection)
+            mapping.check_supplied(link.mapping, mapped_inputs(shape), version.fields, rows)
+        except InvalidInput as error:
+            raise InvalidInput(f"{link.name}: {error}") from None
+        runs.add_execution(
+            tx,
+            run_id=run_id,
+            link_id=link.id,
+            project_id=link.project_id,
+            name=link.name,
+            kind=link.evaluator.kind,
+            evaluator_name=link.evaluator.name,
+            version_name=version_name,
+            fingerprint=_fingerprint(definition),
+            definition=definition,
+            mapping=link.mapping,
+            output=link.output,
+        )
+    return run_id
+
+
+def _links(tx: Tx, context: Context, dataset: Dataset, request: RunRequest) -> list[Link]:
+    for name, count in Counter(spec.name for spec in request.evaluators).items():
+        if count > 1:
+            raise InvalidInput(f"Two evaluators are named {name!r}. Give each a name of its own.")
+    chosen = [links.get(tx, link_id) for link_id in request.link_ids]
+    if stranger := next((link for link in chosen if link.dataset_id != dataset.id), None):
+        raise InvalidInput(f"The evaluator {stranger.name!r} is attached to another dataset than {dataset.name!r}.")
+    for spec in request.evaluators:
+        try:
+            chosen.append(declare(tx, context, dataset, spec))
+        except InvalidInput as error:
+            raise type(error)(f"{spec.name}: {error}") from None
+    if not (chosen := chosen or links.of_dataset(tx, dataset.id)):
+        raise InvalidInput(f"The dataset {dataset.name!r} has no evaluators. Name one, as in -e exact_match.")
+    return list({link.id: link for link in chosen}.values())
+
+
+def _definition(tx: Tx, link: Link, version_name: str | None) -> tuple[str | None, Definition]:
+    if version_name is not None and version_name not in (names := evaluators.version_names(tx, link.evaluator.id)):
+        raise NotFound(f"version_name {version_name!r} is no version of {link.name!r}. {choices(version_name, names)}")
+    return evaluators.definition(tx, link.evaluator, version_name)
+
+
+def _fingerprint(definition: Definition) -> str:
+    """Equal for definitions that score alike, wherever their files were and whatever their limits."""
+    meaning: object = definition
+    if isinstance(definition, Code):
+        meaning = definition.source, definition.function, [module.source for module in definition.modules.values()]
+    return hashlib.sha256(msgspec.json.encode(meaning)).hexdigest()[:16]

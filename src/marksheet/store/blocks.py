@@ -1,0 +1,117 @@
+"""Blocks, and the datasources that list them."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from marksheet.datasets.blocks import Block
+from marksheet.datasets.rows import StoredBlock
+from marksheet.datasets.selection import includes
+from marksheet.model.datasets import Field, Origin, Selection
+from marksheet.model.errors import NotFound
+from marksheet.store.columns import now
+from marksheet.store.database import Tx, add, insert_new
+from marksheet.store.tables import blocks, dataset_versions, datasource_blocks, datasources
+
+_UPLOAD_LIFE = timedelta(days=1)
+
+
+class Datasource(NamedTuple):
+    id: int
+    filename: str
+    digest: str
+    rows: int
+    fields: dict[str, Field]
+    splits: dict[str, int]
+    origin: Origin
+
+
+class Span(NamedTuple):
+    """What one block gives to a selection: `size` of its `rows`, at the positions from `start`."""
+
+    block_id: int
+    origin: Origin
+    first: int
+    rows: int
+    start: int
+    size: int
+
+
+def begin_upload(tx: Tx, filename: str) -> int:
+    return add(tx, datasources, filename=filename)
+
+
+def add_block(tx: Tx, datasource_id: int, position: int, block: Block, splits: dict[str, int]) -> None:
+    find = sa.select(blocks.c.id).where(blocks.c.digest == block.digest)
+    if (block_id := tx.scalar(find)) is None:
+        tx.execute(insert_new(tx, blocks), {"digest": block.digest, "narrow": block.narrow, "wide": block.wide})
+        block_id = tx.scalar(find)
+    entry = {"datasource_id": datasource_id, "position": position, "block_id": block_id, "splits": splits}
+    tx.execute(datasource_blocks.insert(), entry)
+
+
+def finish_upload(tx: Tx, source: Datasource) -> None:
+    tx.execute(datasources.update().where(datasources.c.id == source.id), source._asdict())
+
+
+def datasource(tx: Tx, datasource_id: int) -> Datasource:
+    query = sa.select(*datasources.c[Datasource._fields]).where(datasources.c.id == datasource_id)
+    row = tx.execute(query.where(datasources.c.digest.is_not(None))).first()
+    if row is None:
+        raise NotFound(f"There is no upload {datasource_id}. Upload the file again.")
+    return Datasource(*row)
+
+
+def release(tx: Tx, datasource_ids: Sequence[int]) -> None:
+    """Delete those datasources that no version uses, uploads that were abandoned, and the blocks left over."""
+    unused = ~sa.exists().where(dataset_versions.c.datasource_id == datasources.c.id)
+    wanted = datasources.c.id.in_(datasource_ids) | (datasources.c.created_at < now() - _UPLOAD_LIFE)
+    if tx.execute(datasources.delete().where(wanted, unused)).rowcount:
+        tx.execute(blocks.delete().where(~sa.exists().where(datasource_blocks.c.block_id == blocks.c.id)))
+
+
+def spans(tx: Tx, version_id: int, selection: Selection) -> list[Span]:
+    """The blocks of a version that hold selected rows, in order."""
+    v = dataset_versions
+    line = sa.select(v.c.parent_id, v.c.datasource_id, v.c.number).where(v.c.id == version_id).cte(recursive=True)
+    line = line.union_all(
+        sa.select(v.c.parent_id, v.c.datasource_id, v.c.number).join(line, v.c.id == line.c.parent_id)
+    )
+    return _spans(
+        tx, _entries().join(line, line.c.datasource_id == datasources.c.id).order_by(line.c.number), selection
+    )
+
+
+def upload_spans(tx: Tx, datasource_id: int) -> list[Span]:
+    return _spans(tx, _entries().where(datasources.c.id == datasource_id), Selection())
+
+
+def _entries() -> Any:
+    columns = datasource_blocks.c.block_id, datasources.c.origin, datasource_blocks.c.splits
+    return sa.select(*columns).join_from(datasource_blocks, datasources)
+
+
+def _spans(tx: Tx, entries: Any, selection: Selection) -> list[Span]:
+    found, first, start = [], 0, 0
+    for block_id, origin, splits in tx.execute(entries.order_by(datasource_blocks.c.position)):
+        rows = sum(splits.values())
+        size = sum(count for split, count in splits.items() if includes(selection, split))
+        if selection.rows is not None:
+            size = min(size, selection.rows - start)
+        if size:
+            found.append(Span(block_id, origin, first, rows, start, size))
+        first, start = first + rows, start + size
+    return found
+
+
+_NARROW = sa.select(blocks.c.narrow, sa.null()).where(blocks.c.id == sa.bindparam("id"))
+_BOTH = sa.select(blocks.c.narrow, blocks.c.wide).where(blocks.c.id == sa.bindparam("id"))
+
+
+def load(tx: Tx, span: Span, wide: bool) -> StoredBlock:
+    row = tx.execute(_BOTH if wide else _NARROW, {"id": span.block_id}).first()
+    if row is None:
+        raise NotFound("The dataset was deleted while it was being read.")
+    return StoredBlock(row[0], row[1], span.origin, span.first)

@@ -1,0 +1,133 @@
+"""Connections and transactions on SQLite and PostgreSQL."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import exc
+
+from marksheet.model.errors import InvalidInput, StoreError
+
+Tx = sa.Connection
+
+DEFAULT_PATH = Path(".marksheet", "marksheet.db")
+_BUSY_SECONDS = 120
+_LOCK = 0x6D61726B73686565
+
+
+class Database:
+    """A store's database.
+
+    `write()` excludes every other writer on both databases, so definitions cannot race. `append()` is for blocks,
+    results and leases, which PostgreSQL lets many workers write at once.
+    """
+
+    def __init__(self, url: str | None) -> None:
+        if url and url.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
+            self.url, self._engine = url, _postgresql(url)
+            self.name = self._engine.url.set(drivername="postgresql", query={}).render_as_string()
+        else:
+            self.url = self.name = str(_sqlite_file(url))
+            self._engine = _sqlite(self.url)
+        self.is_sqlite = self._engine.dialect.name == "sqlite"
+
+    def read(self) -> AbstractContextManager[Tx]:
+        return self._transaction("BEGIN", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+    def write(self) -> AbstractContextManager[Tx]:
+        return self._transaction("BEGIN IMMEDIATE", f"SELECT pg_advisory_xact_lock({_LOCK})")
+
+    def append(self) -> AbstractContextManager[Tx]:
+        return self._transaction("BEGIN IMMEDIATE", f"SELECT pg_advisory_xact_lock_shared({_LOCK})")
+
+    @contextmanager
+    def _transaction(self, sqlite: str, postgresql: str) -> Iterator[Tx]:
+        try:
+            with self._engine.begin() as tx:
+                tx.exec_driver_sql(sqlite if self.is_sqlite else postgresql)
+                yield tx
+        except (exc.IntegrityError, exc.ProgrammingError):
+            raise
+        except exc.DBAPIError as error:
+            cause = str(error.orig).strip().splitlines()[0]
+            raise StoreError(f"The store at {self.name} cannot be used: {cause}") from error
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def insert_new(tx: Tx, table: sa.Table) -> Any:
+    """An insert that passes over a row whose key exists."""
+    if tx.dialect.name == "sqlite":
+        return table.insert().prefix_with("OR IGNORE")
+    from sqlalchemy.dialects.postgresql import insert
+
+    return insert(table).on_conflict_do_nothing()
+
+
+def add(tx: Tx, table: sa.Table, **values: Any) -> int:
+    """Insert a record, and return its id."""
+    key = tx.execute(table.insert(), values).inserted_primary_key
+    assert key is not None
+    return int(key[0])
+
+
+def clock(tx: Tx) -> Any:
+    """The time in seconds, as SQL. A PostgreSQL server's clock is the one that all of its workers share."""
+    if tx.dialect.name == "sqlite":
+        return sa.literal(time.time())
+    return sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Double)
+
+
+def _sqlite_file(url: str | None) -> Path:
+    if url and "://" in url and not url.startswith("sqlite:///"):
+        raise InvalidInput(
+            f"A store cannot be at {url.split('://')[0]}://…. Give a file's path or a postgresql:// URL."
+        )
+    path = Path(url.removeprefix("sqlite:///") if url else DEFAULT_PATH).expanduser().absolute()
+    try:
+        if not path.exists():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if path.parent.name == DEFAULT_PATH.parent.name:
+                (path.parent / ".gitignore").write_text("*\n")
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    except OSError as error:
+        raise StoreError(f"The store at {path} cannot be created: {error.strerror}.") from error
+    return path
+
+
+def _sqlite(path: str) -> sa.Engine:
+    def connect() -> sqlite3.Connection:
+        connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+                    connection.executescript("PRAGMA page_size=16384; PRAGMA auto_vacuum=2; PRAGMA journal_mode=WAL")
+                connection.executescript("PRAGMA foreign_keys=ON; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=FAST")
+                return connection
+            except sqlite3.Error as error:
+                # SQLite does not wait for the lock that turning on WAL needs.
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    connection.close()
+                    raise
+                time.sleep(0.01)
+
+    return sa.create_engine("sqlite://", creator=connect, poolclass=sa.QueuePool, max_overflow=-1)
+
+
+def _postgresql(url: str) -> sa.Engine:
+    # A worker that is paused inside a transaction must not hold up the others for long.
+    defaults = {"connect_timeout": "10", "options": "-c idle_in_transaction_session_timeout=30000"}
+    try:
+        parsed = sa.make_url(url).set(drivername="postgresql+psycopg")
+        return sa.create_engine(parsed.set(query={**defaults, **parsed.query}), pool_pre_ping=True, max_overflow=25)
+    except ImportError as error:
+        raise InvalidInput("PostgreSQL needs the extra `postgres`: pip install 'marksheet[postgres]'.") from error
+    except (exc.ArgumentError, ValueError) as error:
+        raise InvalidInput("The store's URL is malformed. Write postgresql://user:password@host:port/name.") from error

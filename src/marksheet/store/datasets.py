@@ -1,0 +1,93 @@
+"""Datasets and their versions."""
+
+import hashlib
+from collections import Counter
+from typing import Any
+
+import sqlalchemy as sa
+
+from marksheet.datasets.blocks import merge_fields
+from marksheet.model.datasets import Dataset, DatasetVersion
+from marksheet.model.errors import NotFound, choices, shown
+from marksheet.store import blocks
+from marksheet.store.database import Tx, add
+from marksheet.store.tables import dataset_versions, datasets, runs
+
+_VERSION = dataset_versions.c[DatasetVersion.__struct_fields__]
+_CURRENT = (dataset_versions.c.dataset_id == datasets.c.id) & (dataset_versions.c.number == datasets.c.current_version)
+
+
+def _select(tx: Tx, *where: Any) -> list[Dataset]:
+    query = sa.select(*datasets.c["id", "name", "description", "created_at"], *_VERSION).select_from(datasets)
+    rows = tx.execute(query.outerjoin(dataset_versions, _CURRENT).where(*where).order_by(datasets.c.name))
+    return [Dataset(row[0], row[1], row[2], row[3], DatasetVersion(*row[4:]) if row[4] else None) for row in rows]
+
+
+def every(tx: Tx) -> list[Dataset]:
+    return _select(tx)
+
+
+def find(tx: Tx, ref: str | int) -> Dataset | None:
+    found = _select(tx, datasets.c.name == ref if isinstance(ref, str) else datasets.c.id == ref)
+    return found[0] if found else None
+
+
+def get(tx: Tx, ref: str | int) -> Dataset:
+    if (dataset := find(tx, ref)) is None:
+        names = tx.scalars(sa.select(datasets.c.name).order_by(datasets.c.name))
+        raise NotFound(f"There is no dataset {shown(ref)}. {choices(str(ref), names)}")
+    return dataset
+
+
+def create(tx: Tx, name: str, description: str | None = None) -> Dataset:
+    return get(tx, add(tx, datasets, name=name, description=description))
+
+
+def update(tx: Tx, dataset_id: int, **values: Any) -> None:
+    tx.execute(datasets.update().where(datasets.c.id == dataset_id), values)
+
+
+def versions(tx: Tx, dataset_id: int) -> list[DatasetVersion]:
+    query = sa.select(*_VERSION).where(dataset_versions.c.dataset_id == dataset_id)
+    return [DatasetVersion(*row) for row in tx.execute(query.order_by(dataset_versions.c.number))]
+
+
+def version(tx: Tx, version_id: int) -> DatasetVersion:
+    return DatasetVersion(*tx.execute(sa.select(*_VERSION).where(dataset_versions.c.id == version_id)).one())
+
+
+def publish(tx: Tx, dataset_id: int, source: blocks.Datasource, parent: DatasetVersion | None) -> DatasetVersion:
+    """Make the parent's rows and then the source's the current version. The same content is the same version."""
+    v = dataset_versions
+    before = tx.scalar(sa.select(v.c.digest).where(v.c.id == parent.id)) if parent else ""
+    digest = hashlib.sha256(f"{before}{source.digest}".encode()).hexdigest()
+    version_id = tx.scalar(sa.select(v.c.id).where(v.c.dataset_id == dataset_id, v.c.digest == digest))
+    if version_id is None:
+        parts: list[DatasetVersion | blocks.Datasource] = [parent, source] if parent else [source]
+        version_id = add(
+            tx,
+            v,
+            dataset_id=dataset_id,
+            number=(tx.scalar(sa.select(sa.func.max(v.c.number)).where(v.c.dataset_id == dataset_id)) or 0) + 1,
+            parent_id=parent and parent.id,
+            datasource_id=source.id,
+            digest=digest,
+            rows=sum(part.rows for part in parts),
+            fields=merge_fields(part.fields for part in parts),
+            splits=dict(sum((Counter(part.splits) for part in parts), Counter[str]())),
+            numbered=source.origin.id_field is None or bool(parent and parent.numbered),
+        )
+    else:
+        blocks.release(tx, [source.id])
+    published = version(tx, version_id)
+    update(tx, dataset_id, current_version=published.number)
+    return published
+
+
+def delete(tx: Tx, dataset_id: int) -> None:
+    """Delete a dataset that has no links, with its runs and every block that nothing else uses."""
+    mine = dataset_versions.c.dataset_id == dataset_id
+    sources = tx.scalars(sa.select(dataset_versions.c.datasource_id).where(mine)).all()
+    tx.execute(runs.delete().where(runs.c.dataset_id == dataset_id))
+    tx.execute(datasets.delete().where(datasets.c.id == dataset_id))
+    blocks.release(tx, sources)

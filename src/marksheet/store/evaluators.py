@@ -1,0 +1,68 @@
+"""Evaluators and their versions."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from marksheet.model.errors import NotFound
+from marksheet.model.evaluators import Builtin, Code, Definition, Evaluator, EvaluatorVersion
+from marksheet.store.database import Tx, add
+from marksheet.store.tables import builtin_evaluators, evaluator_versions, evaluators
+
+COLUMNS = (
+    *evaluators.c["id", "name", "kind", "description", "input_schema", "output_config"],
+    sa.func.coalesce(builtin_evaluators.c.retired, sa.false()),
+    *evaluators.c["created_at", "updated_at"],
+)
+SOURCE = evaluators.outerjoin(builtin_evaluators)
+
+
+def _select(tx: Tx, *where: Any) -> list[Evaluator]:
+    query = sa.select(*COLUMNS).select_from(SOURCE).where(*where).order_by(evaluators.c.id)
+    return [Evaluator(*row) for row in tx.execute(query)]
+
+
+def get(tx: Tx, evaluator_id: int) -> Evaluator:
+    if not (found := _select(tx, evaluators.c.id == evaluator_id)):
+        raise NotFound(f"There is no evaluator {evaluator_id}.")
+    return found[0]
+
+
+def builtins(tx: Tx) -> list[Evaluator]:
+    return _select(tx, ~builtin_evaluators.c.retired)
+
+
+def create(tx: Tx, **values: Any) -> int:
+    return add(tx, evaluators, **values)
+
+
+def update(tx: Tx, evaluator_id: int, **values: Any) -> None:
+    tx.execute(evaluators.update().where(evaluators.c.id == evaluator_id), values)
+
+
+def add_version(tx: Tx, evaluator_id: int, name: str, definition: Code, user_id: int | None) -> None:
+    add(tx, evaluator_versions, evaluator_id=evaluator_id, name=name, definition=definition, user_id=user_id)
+
+
+def version_names(tx: Tx, evaluator_id: int) -> list[str]:
+    v = evaluator_versions
+    return list(tx.scalars(sa.select(v.c.name).where(v.c.evaluator_id == evaluator_id).order_by(v.c.id)))
+
+
+def versions(tx: Tx, evaluator_ids: list[int]) -> list[EvaluatorVersion]:
+    v = evaluator_versions
+    query = sa.select(*v.c[EvaluatorVersion.__struct_fields__]).where(v.c.evaluator_id.in_(evaluator_ids))
+    return [EvaluatorVersion(*row) for row in tx.execute(query.order_by(v.c.id))]
+
+
+def definition(tx: Tx, evaluator: Evaluator, version_name: str | None = None) -> tuple[str | None, Definition]:
+    """A version's name and definition: the one named, which must exist, or the latest."""
+    if evaluator.kind == "BUILTIN":
+        key = sa.select(builtin_evaluators.c.key).where(builtin_evaluators.c.id == evaluator.id)
+        return None, Builtin(tx.execute(key).scalar_one())
+    v = evaluator_versions
+    query = sa.select(v.c.name, v.c.definition).where(v.c.evaluator_id == evaluator.id)
+    if version_name is not None:
+        query = query.where(v.c.name == version_name)
+    name, found = tx.execute(query.order_by(v.c.id.desc()).limit(1)).one()
+    return name, found

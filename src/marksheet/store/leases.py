@@ -1,0 +1,70 @@
+"""Who is working on a run. Each change of state is one statement, guarded by the lease's token."""
+
+import os
+import secrets
+import socket
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from marksheet.store.database import Tx, clock
+from marksheet.store.tables import runs
+
+LEASE_SECONDS = 15.0
+
+
+class Lease(NamedTuple):
+    run_id: int
+    token: str
+
+
+@cache
+def _machine() -> str:
+    """Names the place in which process ids mean the same thing."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()}/{namespace.stat().st_ino if namespace.exists() else 0}"
+
+
+def _has_died(holder: str) -> bool:
+    """A worker on this machine is known to be lost at once, without waiting for its lease to end."""
+    machine, _, pid = holder.rpartition("/")
+    if machine != _machine() or int(pid) == os.getpid():
+        return False
+    import psutil
+
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def is_lost(holder: str | None, seconds_left: float) -> bool:
+    return seconds_left <= 0 or (holder is not None and _has_died(holder))
+
+
+def seconds_left(tx: Tx) -> Any:
+    return runs.c.lease_expires - clock(tx)
+
+
+def grant(tx: Tx, run_id: int, pid: int | None = None) -> Lease:
+    """Give a run to a process of this machine. Whoever held it before can write no more."""
+    lease = Lease(run_id, secrets.token_hex(16))
+    values = {"lease_token": lease.token, "lease_holder": f"{_machine()}/{pid or os.getpid()}"}
+    tx.execute(runs.update().where(runs.c.id == run_id).values(lease_expires=clock(tx) + LEASE_SECONDS, **values))
+    return lease
+
+
+def held(lease: Lease) -> Any:
+    return sa.and_(runs.c.id == lease.run_id, runs.c.lease_token == lease.token, runs.c.status == "running")
+
+
+def renew(tx: Tx, lease: Lease) -> bool:
+    """Extend a lease, if it is still held. The run's row stays locked until the transaction ends."""
+    return bool(tx.execute(runs.update().where(held(lease)).values(lease_expires=clock(tx) + LEASE_SECONDS)).rowcount)
+
+
+def hand_back(tx: Tx, lease: Lease, reason: str | None = None) -> None:
+    values = {"lease_token": None, "lease_holder": None, "lease_expires": 0.0, "reason": reason}
+    tx.execute(runs.update().where(held(lease)), values)

@@ -1,0 +1,48 @@
+"""Streams of blocks and results. Each step is a transaction of its own, so a slow reader holds nothing open."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from marksheet.datasets import arrays
+from marksheet.datasets.rows import StoredBlock
+from marksheet.model.datasets import Field
+from marksheet.store import blocks, results
+from marksheet.store.database import Database
+
+
+def needs_wide(span: blocks.Span, fields: Mapping[str, Field], names: Collection[str] | None) -> bool:
+    """Whether reading these fields (None for all), the ids and the splits takes a block's wide part."""
+    return names is None or any(f.wide for name, f in fields.items() if name in (*names, span.origin.id_field, "split"))
+
+
+def stored_blocks(
+    db: Database, spans: Iterable[blocks.Span], fields: Mapping[str, Field], names: Collection[str] | None
+) -> Iterator[StoredBlock]:
+    for span in spans:
+        with db.read() as tx:
+            block = blocks.load(tx, span, needs_wide(span, fields, names))
+        yield block
+
+
+def in_order(table: pa.Table) -> pa.Table:
+    return arrays.take(table, np.argsort(arrays.to_numpy(table.column("position")), kind="stable"))
+
+
+def result_tables(db: Database, execution_id: int) -> Iterator[pa.Table]:
+    """An execution's results so far, in the order of its selection."""
+    with db.read() as tx:
+        ranges = results.ranges(tx, execution_id)
+    waiting: list[pa.Table] = []
+    for number, (first, _) in enumerate(ranges, 1):
+        with db.read() as tx:
+            waiting += results.pieces(tx, execution_id, [first])
+        if not waiting:
+            continue
+        # Pieces may interleave, so rows past the start of the next one wait for it.
+        table = in_order(pa.concat_tables(waiting))
+        positions = arrays.to_numpy(table.column("position"))
+        ready = int(np.searchsorted(positions, ranges[number][0])) if number < len(ranges) else len(table)
+        waiting = [table.slice(ready)] if ready < len(table) else []
+        yield table.slice(0, ready)

@@ -1,0 +1,46 @@
+"""Pieces of results, and of traces."""
+
+from typing import NamedTuple
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from marksheet.datasets import arrays
+from marksheet.store.database import Tx, insert_new
+from marksheet.store.tables import results, traces
+
+
+class Piece(NamedTuple):
+    first: int
+    last: int
+    data: bytes
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "Piece":
+        positions = arrays.to_numpy(table.column("position"))
+        return cls(int(positions.min()), int(positions.max()), arrays.dump(table))
+
+
+def add(tx: Tx, execution_id: int, piece: Piece) -> None:
+    """Adding a piece again changes nothing, so a commit whose outcome is unknown can be repeated."""
+    tx.execute(insert_new(tx, results), {"execution_id": execution_id, **piece._asdict()})
+
+
+def add_trace(tx: Tx, execution_id: int, project_id: int, key: str, piece: Piece) -> None:
+    values = {"execution_id": execution_id, "project_id": project_id, "key": key, **piece._asdict()}
+    tx.execute(insert_new(tx, traces), values)
+
+
+def ranges(tx: Tx, execution_id: int) -> list[tuple[int, int]]:
+    query = sa.select(results.c.first, results.c.last).where(results.c.execution_id == execution_id)
+    return [(first, last) for first, last in tx.execute(query.order_by(results.c.first))]
+
+
+def pieces(tx: Tx, execution_id: int, firsts: list[int]) -> list[pa.Table]:
+    query = sa.select(results.c.data).where(results.c.execution_id == execution_id, results.c.first.in_(firsts))
+    return [arrays.load(data) for data in tx.scalars(query.order_by(results.c.first))]
+
+
+def trace_pieces(tx: Tx, execution_id: int) -> list[pa.Table]:
+    query = sa.select(traces.c.data).where(traces.c.execution_id == execution_id).order_by(traces.c.id)
+    return [arrays.load(data) for data in tx.scalars(query)]

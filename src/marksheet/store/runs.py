@@ -1,0 +1,134 @@
+"""Runs and their executions."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from marksheet.model.errors import NotFound, shown
+from marksheet.model.evaluators import Definition
+from marksheet.model.runs import Execution, Run, Totals
+from marksheet.stats.totals import summarize
+from marksheet.store import leases
+from marksheet.store.columns import now
+from marksheet.store.database import Tx, add
+from marksheet.store.tables import dataset_versions, datasets, executions, runs
+
+_LOST = "No worker is running it. Finish it with `marksheet resume {}`."
+_PLAIN = [name for name in Execution.__struct_fields__ if name != "summary"]
+
+
+class Frozen(NamedTuple):
+    """What an execution needs beyond what it shows."""
+
+    definition: Definition
+    totals: Totals
+
+
+def _select(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
+    extra = datasets.c.name.label("dataset"), dataset_versions.c.number, leases.seconds_left(tx).label("seconds_left")
+    query = sa.select(runs, *extra).select_from(
+        runs.join(datasets).join(dataset_versions, runs.c.version_id == dataset_versions.c.id)
+    )
+    rows = tx.execute(query.where(*where).order_by(runs.c.id.desc()).limit(limit)).all()
+    lost = {row.id for row in rows if row.status == "running" and leases.is_lost(row.lease_holder, row.seconds_left)}
+    parts = defaultdict(list)
+    mine = executions.c.run_id.in_([row.id for row in rows])
+    for part in tx.execute(sa.select(*executions.c[*_PLAIN, "totals"]).where(mine).order_by(executions.c.id)):
+        values = dict(zip(_PLAIN, part))
+        if part.run_id in lost and part.status == "running":
+            values |= {"status": "unknown", "reason": _LOST.format(part.run_id)}
+        parts[part.run_id].append(Execution(**values, summary=summarize(part.totals, part.output)))
+    return [
+        Run(
+            id=row.id,
+            name=row.name or f"Run {row.id}",
+            status="unknown" if row.id in lost else row.status,
+            reason=" ".join(filter(None, [row.reason, _LOST.format(row.id)])) if row.id in lost else row.reason,
+            dataset_id=row.dataset_id,
+            dataset=row.dataset,
+            version_id=row.version_id,
+            version=row.number,
+            selection=row.selection,
+            rows=row.rows,
+            user_id=row.user_id,
+            created_at=row.created_at,
+            finished_at=row.finished_at,
+            executions=parts[row.id],
+        )
+        for row in rows
+    ]
+
+
+def get(tx: Tx, ref: str | int) -> Run:
+    """A run by its number, or the newest one of a name."""
+    if isinstance(ref, str) and ref.isascii() and ref.isdigit() and len(ref) < 18:
+        ref = int(ref)
+    found = _select(tx, runs.c.name == ref if isinstance(ref, str) else runs.c.id == ref, limit=1)
+    if not found:
+        raise NotFound(f"There is no run {shown(ref)}. `marksheet runs` lists them.")
+    return found[0]
+
+
+def newest(tx: Tx, limit: int | None, dataset_id: int | None = None) -> list[Run]:
+    return _select(tx, *([] if dataset_id is None else [runs.c.dataset_id == dataset_id]), limit=limit)
+
+
+def execution(tx: Tx, execution_id: int) -> tuple[Run, Execution]:
+    if (run_id := tx.scalar(sa.select(executions.c.run_id).where(executions.c.id == execution_id))) is None:
+        raise NotFound(f"There is no execution {execution_id}.")
+    run = get(tx, run_id)
+    return run, next(each for each in run.executions if each.id == execution_id)
+
+
+def count(tx: Tx, dataset_id: int) -> int:
+    return tx.execute(sa.select(sa.func.count()).where(runs.c.dataset_id == dataset_id)).scalar_one()
+
+
+def create(tx: Tx, **values: Any) -> int:
+    return add(tx, runs, status="running", lease_expires=0.0, **values)
+
+
+def add_execution(tx: Tx, **values: Any) -> int:
+    return add(tx, executions, status="running", totals=Totals(), **values)
+
+
+def folder(tx: Tx, run_id: int) -> str | None:
+    found: str | None = tx.scalar(sa.select(runs.c.folder).where(runs.c.id == run_id))
+    return found
+
+
+def frozen(tx: Tx, run_id: int) -> dict[int, Frozen]:
+    query = sa.select(*executions.c["id", "definition", "totals"]).where(executions.c.run_id == run_id)
+    return {id_: Frozen(definition, totals) for id_, definition, totals in tx.execute(query)}
+
+
+def running(tx: Tx, run_id: int) -> dict[int, int | None]:
+    """A run's unfinished executions, with their projects."""
+    query = sa.select(executions.c.id, executions.c.project_id).where(executions.c.run_id == run_id)
+    return {row.id: row.project_id for row in tx.execute(query.where(executions.c.status == "running"))}
+
+
+def update_execution(tx: Tx, execution_id: int, **values: Any) -> None:
+    tx.execute(executions.update().where(executions.c.id == execution_id), values)
+
+
+def settle(tx: Tx, run_id: int) -> None:
+    """End a run if none of its executions is unfinished. It takes the status of the one that fared worst."""
+    query = sa.select(*executions.c["name", "status", "reason"]).where(executions.c.run_id == run_id)
+    order = ["running", "failed", "cancelled", "completed"]
+    name, status, reason = min(tx.execute(query.order_by(executions.c.id)), key=lambda row: order.index(row.status))
+    if status != "running":
+        values = {"status": status, "reason": reason and f"{name}: {reason}", "finished_at": now(), "lease_token": None}
+        tx.execute(runs.update().where(runs.c.id == run_id), values)
+
+
+def _cancel(tx: Tx, which: Any, reason: str) -> None:
+    stop = executions.update().where(which, executions.c.status == "running").returning(executions.c.run_id)
+    for run_id in set(tx.scalars(stop.values(status="cancelled", reason=reason)).all()):
+        settle(tx, run_id)
+
+
+def cancel_links(tx: Tx, link_ids: Sequence[int]) -> None:
+    _cancel(tx, executions.c.link_id.in_(link_ids), "Its evaluator was detached.")

@@ -1,0 +1,200 @@
+"""The one set of tables, for both databases. A change here needs a migration."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+from marksheet.model.datasets import Field, Origin, Selection
+from marksheet.model.evaluators import Definition, InputMapping, OutputConfig
+from marksheet.model.runs import Totals
+from marksheet.store.columns import Id, Json, Moment, now
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+
+def _record(name: str, *parts: Any) -> Table:
+    """A table of things with an id, which is never reused, and a time of creation."""
+    id_, created = Column("id", Id, primary_key=True), Column("created_at", Moment, nullable=False, default=now)
+    return Table(name, metadata, id_, created, *parts, sqlite_autoincrement=True)
+
+
+def _required(name: str, type_: Any, **options: Any) -> Column[Any]:
+    return Column(name, type_, nullable=False, **options)
+
+
+def _refers(name: str, table: str, on_delete: str | None = None, **options: Any) -> Column[Any]:
+    options = {"nullable": on_delete == "SET NULL", "index": not options.get("primary_key"), **options}
+    return Column(name, Id, ForeignKey(f"{table}.id", ondelete=on_delete), **options)
+
+
+def _updated() -> Column[Any]:
+    return _required("updated_at", Moment, default=now, onupdate=now)
+
+
+blocks = _record(
+    "blocks",
+    _required("digest", Text, unique=True),
+    # SQLite reads a row from the left, so the wide part comes last.
+    _required("narrow", LargeBinary),
+    _required("wide", LargeBinary),
+)
+
+# One imported file. Until a version refers to it, it is an upload.
+datasources = _record(
+    "datasources",
+    _required("filename", Json(str)),
+    Column("digest", Text),
+    Column("rows", BigInteger),
+    Column("fields", Json(dict[str, Field])),
+    Column("splits", Json(dict[str, int])),
+    Column("origin", Json(Origin)),
+)
+
+datasource_blocks = Table(
+    "datasource_blocks",
+    metadata,
+    _refers("datasource_id", "datasources", "CASCADE", primary_key=True),
+    Column("position", Integer, primary_key=True),
+    _refers("block_id", "blocks"),
+    _required("splits", Json(dict[str, int])),
+)
+
+datasets = _record(
+    "datasets",
+    _required("name", Text, unique=True),
+    Column("description", Json(str)),
+    Column("current_version", Integer),
+)
+
+# A version holds the rows of its parent, if it has one, and then those of its datasource.
+dataset_versions = _record(
+    "dataset_versions",
+    _refers("dataset_id", "datasets", "CASCADE", index=False),
+    _required("number", Integer),
+    _refers("parent_id", "dataset_versions", nullable=True),
+    _refers("datasource_id", "datasources"),
+    _required("digest", Text),
+    _required("rows", BigInteger),
+    _required("fields", Json(dict[str, Field])),
+    _required("splits", Json(dict[str, int])),
+    _required("numbered", Boolean),
+    UniqueConstraint("dataset_id", "number"),
+)
+
+evaluators = _record(
+    "evaluators",
+    _required("name", Text),
+    _required("kind", Text),
+    Column("description", Json(str)),
+    _required("input_schema", Json()),
+    _required("output_config", Json(OutputConfig)),
+    _updated(),
+)
+
+builtin_evaluators = Table(
+    "builtin_evaluators",
+    metadata,
+    _refers("id", "evaluators", "CASCADE", primary_key=True),
+    _required("key", Text, unique=True),
+    _required("retired", Boolean),
+)
+
+evaluator_versions = _record(
+    "evaluator_versions",
+    _refers("evaluator_id", "evaluators", "CASCADE", index=False),
+    _required("name", Text),
+    _required("definition", Json(Definition)),
+    Column("user_id", Id),
+    UniqueConstraint("evaluator_id", "name"),
+)
+
+projects = _record("projects", _required("name", Text, unique=True))
+
+dataset_evaluators = _record(
+    "dataset_evaluators",
+    _refers("dataset_id", "datasets", index=False),
+    _refers("evaluator_id", "evaluators"),
+    _refers("project_id", "projects"),
+    _required("name", Text),
+    Column("description", Json(str)),
+    _required("input_mapping", Json(InputMapping)),
+    Column("output_config", Json(OutputConfig)),
+    Column("user_id", Id),
+    _updated(),
+    UniqueConstraint("dataset_id", "name"),
+)
+
+# A run's executions read the same blocks, so one lease covers them all.
+runs = _record(
+    "runs",
+    _refers("dataset_id", "datasets", "CASCADE"),
+    _refers("version_id", "dataset_versions"),
+    Column("name", Text, index=True),
+    _required("selection", Json(Selection)),
+    _required("rows", BigInteger),
+    _required("status", Text, index=True),
+    Column("reason", Json(str)),
+    Column("folder", Json(str)),
+    Column("lease_token", Text),
+    Column("lease_holder", Text),
+    Column("lease_expires", Double),
+    Column("user_id", Id),
+    Column("finished_at", Moment),
+)
+
+executions = _record(
+    "executions",
+    _refers("run_id", "runs", "CASCADE"),
+    _refers("link_id", "dataset_evaluators", "SET NULL"),
+    _refers("project_id", "projects", "SET NULL"),
+    _required("name", Text),
+    _required("kind", Text),
+    _required("evaluator_name", Text),
+    Column("version_name", Text),
+    _required("fingerprint", Text),
+    _required("mapping", Json(InputMapping)),
+    _required("output", Json(OutputConfig)),
+    _required("status", Text),
+    Column("reason", Json(str)),
+    _required("totals", Json(Totals)),
+    _required("definition", Json(Definition)),
+)
+
+# A piece holds the results of some positions of the selection, from `first` to `last`. No two hold the same one.
+results = Table(
+    "results",
+    metadata,
+    _refers("execution_id", "executions", "CASCADE", primary_key=True),
+    Column("first", BigInteger, primary_key=True),
+    _required("last", BigInteger),
+    _required("data", LargeBinary),
+)
+
+traces = _record(
+    "traces",
+    _refers("project_id", "projects", "CASCADE"),
+    _refers("execution_id", "executions", "CASCADE"),
+    _required("key", Text, unique=True),
+    _required("first", BigInteger),
+    _required("last", BigInteger),
+    _required("data", LargeBinary),
+)

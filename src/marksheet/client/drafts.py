@@ -9,6 +9,7 @@ from msgspec import Meta, Struct, structs
 
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Builtin, Choice, Code, InputMapping, LinkSpec, OutputConfig, Scope
+from marksheet.model.names import identifier
 
 if TYPE_CHECKING:
     from marksheet.service import Service
@@ -74,7 +75,7 @@ def _default_name(draft: Draft) -> str:
     if code := draft.code:
         file, function = code
         name = file.stem if function == "evaluate" else function
-    return re.sub(r"[^a-z0-9_-]+", "_", name.lower()).strip("_-") or "evaluator"
+    return identifier(name)
 
 
 def _definition(draft: Draft) -> Builtin | Code:

@@ -1,0 +1,79 @@
+"""Progress bars, on standard error and only on a terminal."""
+
+import sys
+import time
+from typing import TYPE_CHECKING, Self
+
+from marksheet.cli.output import tell
+from marksheet.client.scoring import Progress
+from marksheet.model.limits import MB
+from marksheet.model.runs import Run
+
+if TYPE_CHECKING:
+    import rich.progress
+
+# Short work ends before a bar could be read, and is spared importing one.
+QUIET_SECONDS = 0.3
+
+
+class Bars(Progress):
+    """Shows one stage at a time. `run` is the last state heard of."""
+
+    def __init__(self) -> None:
+        self.run: Run | None = None
+        self._stage = ""
+        self._began: float | None = None
+        self._display: rich.progress.Progress | None = None
+        self._terminal = sys.stderr.isatty()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.clear()
+
+    def read(self, done: int, total: int | None) -> None:
+        self._show("Importing", done, total, f"{done / MB:,.0f} MB")
+
+    def noted(self, note: str) -> None:
+        self.clear()
+        tell(f"Note: {note}")
+
+    def scored(self, run: Run) -> None:
+        self.run = run
+        done = sum(execution.summary.done for execution in run.executions)
+        total = run.rows * len(run.executions)
+        self._show("Scoring", done, total, f"{done:,} of {total:,}")
+
+    def clear(self) -> None:
+        if self._display:
+            self._display.stop()
+            self._display = None
+
+    def _show(self, stage: str, done: int, total: int | None, amount: str) -> None:
+        self._began = self._began or time.monotonic()
+        if not self._terminal or time.monotonic() - self._began < QUIET_SECONDS:
+            return
+        if self._display is None or stage != self._stage:
+            self.clear()
+            self._stage, self._display = stage, _display()
+            self._display.add_task(stage, total=total, completed=done, amount=amount)
+            self._display.start()
+        self._display.update(self._display.task_ids[0], completed=done, amount=amount)
+
+
+def _display() -> "rich.progress.Progress":
+    from rich import progress
+    from rich.console import Console
+
+    return progress.Progress(
+        "{task.description}",
+        progress.BarColumn(bar_width=30),
+        progress.TaskProgressColumn(),
+        "{task.fields[amount]}",
+        progress.TimeRemainingColumn(compact=True),
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=5,
+        redirect_stdout=False,
+    )

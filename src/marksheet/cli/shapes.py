@@ -1,0 +1,95 @@
+"""What `--json` prints. Scripts depend on these keys, so they are spelled out rather than taken from the model."""
+
+from typing import Any
+
+from marksheet.model.datasets import Dataset, DatasetVersion
+from marksheet.model.evaluators import Evaluator, EvaluatorVersion, Link
+from marksheet.model.runs import Execution, Run
+
+Shape = dict[str, Any]
+
+
+def run(run: Run, logs: dict[int, str] | None = None) -> Shape:
+    return {
+        "run": run.id,
+        "name": run.name,
+        "status": run.status,
+        "reason": run.reason,
+        "dataset": run.dataset,
+        "version": run.version,
+        "rows": run.rows,
+        "created_at": run.created_at,
+        "finished_at": run.finished_at,
+        "evaluators": [_execution(one) | ({"logs": logs[one.id]} if logs else {}) for one in run.executions],
+    }
+
+
+def _execution(execution: Execution) -> Shape:
+    summary = execution.summary
+    return {
+        "name": execution.name,
+        "kind": execution.kind,
+        "version": execution.version_name,
+        "status": execution.status,
+        "reason": execution.reason,
+        "scored": summary.scored,
+        "abstained": summary.abstained,
+        "errors": summary.errors,
+        "mean": summary.mean,
+        "ci": summary.ci,
+        "note": summary.note,
+        "direction": execution.output.direction.lower(),
+        "distribution": [{"label": bar.label, "count": bar.count} for bar in summary.distribution],
+        "common_errors": [
+            {"message": group.message, "count": group.count, "example_id": group.example_id}
+            for group in summary.common_errors
+        ],
+    }
+
+
+def dataset(dataset: Dataset) -> Shape:
+    empty: Shape = {"version": None, "rows": 0, "fields": {}, "splits": {}}
+    current = dataset_version(dataset.version) if dataset.version else empty
+    return {"name": dataset.name, "description": dataset.description, **current, "created_at": dataset.created_at}
+
+
+def dataset_version(version: DatasetVersion) -> Shape:
+    return {
+        "version": version.number,
+        "rows": version.rows,
+        "fields": field_types(version),
+        "splits": version.splits,
+        "created_at": version.created_at,
+    }
+
+
+def field_types(version: DatasetVersion) -> dict[str, list[str]]:
+    """What each field holds, in a user's words."""
+    words = {"int": "integer", "long": "integer", "huge": "integer", "bool": "boolean", "gap": "missing"}
+    return {name: sorted({words.get(kind, kind) for kind in field.kinds}) for name, field in version.fields.items()}
+
+
+def evaluator(evaluator: Evaluator) -> Shape:
+    return {
+        "name": evaluator.name,
+        "kind": evaluator.kind,
+        "description": evaluator.description,
+        "input_schema": evaluator.input_schema,
+        "output": evaluator.output,
+    }
+
+
+def link(link: Link) -> Shape:
+    return {
+        **evaluator(link.evaluator),
+        "name": link.name,
+        "evaluator": link.evaluator.name,
+        "description": link.description,
+        "output": link.output,
+        "paths": link.mapping.path_mapping,
+        "literals": link.mapping.literal_mapping,
+    }
+
+
+def evaluator_version(version: EvaluatorVersion) -> Shape:
+    return {"name": version.name, "created_at": version.created_at, "code": version.definition}

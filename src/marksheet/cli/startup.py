@@ -1,0 +1,27 @@
+"""Reaching the store quickly."""
+
+import gc
+import os
+from typing import TYPE_CHECKING
+
+from marksheet import client
+
+if TYPE_CHECKING:
+    from marksheet.service import Service
+
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
+
+
+def opened(url: str | None) -> "Service":
+    """Connect, without the costs that importing the service has by default."""
+    if _BLAS_THREADS not in os.environ:
+        # NumPy starts a spinning thread for each core on import. This process does no linear algebra. Its
+        # environment is handed to evaluators, so it is left as the user set it.
+        os.environ[_BLAS_THREADS] = "1"
+        import numpy  # noqa: F401
+
+        del os.environ[_BLAS_THREADS]
+    service = client.connect(url)
+    gc.freeze()
+    gc.enable()
+    return service

@@ -1,0 +1,1 @@
+"""What people read. Only these modules and the progress bars import Rich."""

@@ -1,0 +1,80 @@
+"""Built-ins and attached evaluators, listed and one at a time."""
+
+import json
+from typing import Any
+
+from rich.console import RenderableType
+
+from marksheet.cli.views.screen import block, draw, indented, line, table, when
+from marksheet.model.evaluators import Evaluator, EvaluatorVersion, Link, OutputConfig
+
+
+def builtins(evaluators: list[Evaluator]) -> None:
+    rows = [(line(one.name, "bold"), (one.description or "").partition("\n\n")[0]) for one in evaluators]
+    draw(table(["Built-in", "What it scores"], rows))
+
+
+def links(attached: list[Link]) -> None:
+    draw(link_table(attached) if attached else "None attached. Add one with: marksheet evaluator attach DATASET -e ...")
+
+
+def link_table(attached: list[Link]) -> RenderableType:
+    return table(["Evaluator", "Uses", "Mapping"], [(link.name, _uses(link), _mapping(link)) for link in attached])
+
+
+def details(evaluator: Evaluator, link: Link | None, versions: list[EvaluatorVersion]) -> None:
+    subject = link or evaluator
+    parts: list[RenderableType] = [line(subject.name, "bold")]
+    if subject.description:
+        parts.append(line(subject.description, limit=2_000))
+    facts = [("Uses", _uses(link)), ("Mapping", _mapping(link) or "fields by name")] if link else []
+    facts.append(("Result", _result(subject.output)))
+    parts += ["", table(["", ""], [(line(name, "dim"), fact) for name, fact in facts])]
+    if inputs := evaluator.input_schema.get("properties"):
+        required = evaluator.input_schema.get("required", ())
+        rows = [
+            (
+                name,
+                _type(schema),
+                "required" if name in required else _json(schema.get("default")),
+                schema.get("description", ""),
+            )
+            for name, schema in inputs.items()
+        ]
+        parts += ["", table(["Input", "Type", "Default", "Meaning"], rows)]
+    if versions:
+        newest = max(versions, key=lambda version: version.id)
+        parts += ["", table(["Version", "Created"], [(one.name, when(one.created_at)) for one in versions])]
+        parts += ["", line(f"{newest.definition.filename}, version {newest.name}", "dim")]
+        parts.append(indented(block(newest.definition.source)))
+    draw(*parts)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _uses(link: Link) -> str:
+    return link.evaluator.name if link.evaluator.kind == "BUILTIN" else link.evaluator.kind.lower()
+
+
+def _mapping(link: Link) -> str:
+    paths = [f"{name}=@{path}" for name, path in link.mapping.path_mapping.items()]
+    return " ".join(paths + [f"{name}={_json(value)}" for name, value in link.mapping.literal_mapping.items()])
+
+
+def _type(schema: dict[str, Any]) -> str:
+    if "anyOf" in schema:
+        return " or ".join(map(_type, schema["anyOf"]))
+    kinds = schema.get("enum") or schema.get("type", "any")
+    return kinds if isinstance(kinds, str) else " or ".join(map(str, kinds))
+
+
+def _result(output: OutputConfig) -> str:
+    if output.values:
+        text = ", ".join(one.label + ("" if one.score is None else f" ({one.score:g})") for one in output.values)
+    else:
+        text = "a number" if output.kind == "continuous" else "a number or a label"
+        text += "" if output.lower is None else f" from {output.lower:g}"
+        text += "" if output.upper is None else f" up to {output.upper:g}"
+    return text + {"MAXIMIZE": "; higher is better", "MINIMIZE": "; lower is better", "NONE": ""}[output.direction]

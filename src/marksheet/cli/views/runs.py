@@ -1,0 +1,124 @@
+"""A run's report, and the list of runs."""
+
+import math
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from marksheet.cli.output import counted
+from marksheet.cli.views.screen import block, draw, has_unicode, indented, line, table, when
+from marksheet.model.runs import Bar, Execution, Run, Status, Summary
+
+BAR_WIDTH = 30
+ERRORS_SHOWN = 3
+
+
+def listing(runs: list[Run]) -> None:
+    if not runs:
+        draw("No runs yet. Start one with: marksheet run FILE -e EVALUATOR")
+        return
+    rows = [
+        (
+            str(run.id),
+            run.name,
+            _status(run.status),
+            f"{run.dataset} v{run.version}",
+            f"{run.rows:,}",
+            when(run.created_at),
+        )
+        for run in runs
+    ]
+    draw(table([">Run", "Name", "Status", "Dataset", ">Rows", "Started"], rows))
+
+
+def report(run: Run, logs: dict[int, str]) -> None:
+    facts = f"{counted(run.rows, 'row')} of {run.dataset}, version {run.version}"
+    if run.selection.splits:
+        facts += f", split {', '.join(run.selection.splits)}"
+    names = dict.fromkeys([f"Run {run.id}", run.name])
+    title = Text("  ").join([*(line(name, "bold") for name in names), _status(run.status)])
+    parts: list[RenderableType] = [title, line(facts, "dim")]
+    for execution in run.executions:
+        parts += ["", _headline(execution), *map(indented, _details(execution, run.rows))]
+        if printed := logs.get(execution.id):
+            parts += [indented(Text("Printed:", "dim")), indented(indented(block(printed)))]
+    draw(*parts)
+
+
+def _status(status: Status) -> Text:
+    return Text(status, {"completed": "green", "failed": "red"}.get(status, "yellow"))
+
+
+def _figure(value: float, summary: Summary) -> str:
+    if summary.pass_rate:
+        percent = f"{value:.1%}"
+        # Rounding must not hide that a row failed, or that one passed.
+        return {"100.0%": ">99.9%", "0.0%": "<0.1%"}.get(percent, percent) if 0 < value < 1 else percent
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.4g}"
+    return f"{value:,.{max(0, 3 - math.floor(math.log10(abs(value))))}f}"
+
+
+def _span(bounds: tuple[float, float], summary: Summary) -> str:
+    return " to ".join(_figure(bound, summary) for bound in bounds)
+
+
+def _headline(execution: Execution) -> Text:
+    summary = execution.summary
+    parts = [line(execution.name, "bold cyan")]
+    if summary.mean is not None:
+        parts.append(Text(("" if summary.pass_rate else "mean ") + _figure(summary.mean, summary), "bold"))
+        if summary.ci:
+            parts.append(Text(f"(95% interval {_span(summary.ci, summary)})"))
+        if execution.output.direction == "MINIMIZE":
+            parts.append(Text("lower is better", "dim"))
+    if execution.status != "completed":
+        parts.append(_status(execution.status))
+    return Text("  ").join(parts)
+
+
+def _details(execution: Execution, rows: int) -> Iterator[RenderableType]:
+    summary = execution.summary
+    counts = [
+        Text(f"{summary.scored:,} scored"),
+        Text(f"{summary.abstained:,} abstained", "yellow" if summary.abstained else "dim"),
+        Text(counted(summary.errors, "error"), "red" if summary.errors else "dim"),
+    ]
+    if summary.done < rows:
+        counts.append(Text(f"{rows - summary.done:,} not reached", "yellow"))
+    yield Text(", ").join(counts)
+    if summary.distribution:
+        yield _picture(summary.distribution)
+    if summary.note and summary.scored:
+        yield line(summary.note, "dim")
+    if summary.possible and summary.errors and summary.scored:
+        yield Text(f"Had the rows in error all failed or all passed: {_span(summary.possible, summary)}", "dim")
+    groups = summary.common_errors[:ERRORS_SHOWN]
+    if execution.reason and not groups:
+        yield block(execution.reason, "red")
+    if groups:
+        described = [
+            (
+                Text(counted(group.count, "error"), "red"),
+                line(f"as in row {group.example_id}: ", "dim", 50) + " " + line(group.message),
+            )
+            for group in groups
+        ]
+        yield table([">", ""], described)
+        if others := summary.errors - sum(group.count for group in groups):
+            yield Text(f"and {counted(others, 'other error')}", "dim")
+
+
+def _picture(bars: list[Bar]) -> RenderableType:
+    tallest = max(bar.count for bar in bars) or 1
+    rows = [(line(bar.label, limit=30), Text(_bar(bar.count / tallest), "cyan"), f"{bar.count:,}") for bar in bars]
+    return table([">", "", ">"], rows)
+
+
+def _bar(share: float) -> str:
+    # Rounded up, so that a rare value is still seen.
+    whole, eighths = divmod(math.ceil(share * BAR_WIDTH * 8), 8)
+    if not has_unicode():
+        return "#" * (whole + bool(eighths))
+    return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()

@@ -1,0 +1,55 @@
+"""The examples in README.md and docs/*.md are tests.
+
+Each page starts in an empty folder that holds a copy of examples/, and its fenced blocks are taken in order:
+
+- A block whose fence says title="name" is written to that file, whatever its language, and is not run.
+- Any other `sh` or `python` block runs, and must succeed, unless its fence says `notest`.
+- Each block is a process of its own, so blocks share files and the store, but not variables.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import textwrap
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCE = re.compile(r"^(?P<indent> *)```(?P<language>\w*)(?P<flags>[^\n]*)\n(?P<body>.*?)^(?P=indent)```$", re.M | re.S)
+RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+@each_page
+def test_examples_run(page):
+    shutil.copytree(ROOT / "examples", "examples")
+    environment = {**os.environ, "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
+    text = page.read_text(encoding="utf-8")
+    for block in FENCE.finditer(text):
+        body = textwrap.dedent(block["body"])
+        if title := re.search(r'title="([^"]+)"', block["flags"]):
+            Path(title[1]).parent.mkdir(parents=True, exist_ok=True)
+            Path(title[1]).write_text(body, encoding="utf-8")
+        elif block["language"] in RUNNERS and "notest" not in block["flags"].split():
+            command = [*RUNNERS[block["language"]], body]
+            done = subprocess.run(command, input="", capture_output=True, text=True, env=environment, timeout=300)
+            line = text.count("\n", 0, block.start()) + 1
+            assert done.returncode == 0, f"{page.name}, line {line}:\n{body}\n{done.stdout}\n{done.stderr}"
+
+
+@each_page
+def test_links_lead_to_files(page):
+    prose = re.sub(r"`[^`\n]*`", "", FENCE.sub("", page.read_text(encoding="utf-8")))
+    targets = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []

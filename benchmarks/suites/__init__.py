@@ -1,0 +1,5 @@
+"""A suite is a module whose `run(bench)` measures something and returns Markdown."""
+
+from benchmarks.suites import formats, scoring
+
+SUITES = {"scoring": scoring.run, "formats": formats.run}

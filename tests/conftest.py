@@ -82,3 +82,18 @@ def service(url):
 
     with Service.open(url) as opened:
         yield opened
+
+
+@pytest.fixture
+def local(tmp_path):
+    """A service on SQLite, for behaviour that the database has no part in."""
+    from marksheet.service import Service
+
+    with Service.open(str(tmp_path / "local.db")) as opened:
+        yield opened
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Makes a few hundred rows span many blocks."""
+    monkeypatch.setattr("marksheet.model.limits.BLOCK_BYTES", 600)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -49,3 +50,12 @@ def cli(*arguments, status=0, stdin=None, env=None):
 
 def cli_json(*arguments, **options):
     return json.loads(cli(*arguments, "--json", **options).stdout)
+
+
+def eventually(probe, seconds=90):
+    """The first true value that `probe` gives."""
+    deadline = time.monotonic() + seconds
+    while not (value := probe()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value

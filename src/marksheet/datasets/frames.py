@@ -10,6 +10,8 @@ import pyarrow as pa
 from marksheet.datasets.rows import Rows
 from marksheet.model.datasets import UID, Field
 
+_TEXT = pd.StringDtype("pyarrow", np.nan)
+
 
 def _arrow_type(field: Field) -> pa.DataType | None:
     filled = field.kinds - {"gap"}
@@ -36,7 +38,8 @@ def column(rows: Rows, name: str, field: Field) -> "pd.Series[Any]":
             array if array is not None and array.type == type_ else pa.array(part.values(name, None, False), type_)
         )
     nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()} if "gap" in field.kinds else {}
-    series: pd.Series[Any] = pa.chunked_array(chunks, type_).to_pandas(types_mapper=nullable.get)
+    dtypes = {pa.large_string(): _TEXT, **nullable}
+    series: pd.Series[Any] = pa.chunked_array(chunks, type_).to_pandas(types_mapper=dtypes.get)
     return series
 
 

@@ -19,6 +19,8 @@ from marksheet.evaluators.scorer import Plan, Scorer
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Builtin, Definition
 
+RETIRED = "The built-in {!r} is no longer installed. Install it again, or detach it."
+
 # Told the range of rows before each call, so that a hang or a crash can be placed.
 Mark = Callable[[int, int], None]
 
@@ -49,7 +51,7 @@ def needed_fields(plan: Plan) -> set[str] | None:
 
 def _installed(definition: Builtin) -> builtin.BuiltinDefinition:
     if (found := builtin.find(definition.name)) is None:
-        raise InvalidInput(f"The built-in {definition.name!r} is no longer installed. Install it again, or detach it.")
+        raise InvalidInput(RETIRED.format(definition.name))
     found.check_available()
     return found
 

@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any
 
 from marksheet.evaluators.inputs import schema_of
-from marksheet.evaluators.runner import mapped_inputs, signature_of
+from marksheet.evaluators.runner import RETIRED, mapped_inputs, signature_of
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
 from marksheet.model.evaluators import PASS_FAIL, Builtin, Code, Evaluator, LinkSpec, OutputConfig, Shared
 from marksheet.model.names import check_name
@@ -18,7 +18,9 @@ def obtain(tx: Tx, context: Context, spec: LinkSpec) -> Evaluator:
     """The evaluator that a spec names, or a new one with its first version."""
     definition = spec.definition
     if isinstance(definition, Shared):
-        return evaluators.get(tx, definition.evaluator_id)
+        if (shared := evaluators.get(tx, definition.evaluator_id)).retired:
+            raise InvalidInput(RETIRED.format(shared.name))
+        return shared
     if isinstance(definition, Builtin):
         known = {each.name: each for each in evaluators.builtins(tx)}
         if definition.name not in known:

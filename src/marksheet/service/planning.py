@@ -8,7 +8,7 @@ import msgspec
 
 from marksheet.datasets import selection as selections
 from marksheet.evaluators import mapping
-from marksheet.evaluators.runner import mapped_inputs, signature_of
+from marksheet.evaluators.runner import RETIRED, mapped_inputs, signature_of
 from marksheet.model.datasets import Dataset
 from marksheet.model.errors import InvalidInput, NotFound, choices
 from marksheet.model.evaluators import Code, Definition, Link
@@ -43,6 +43,8 @@ def create_run(tx: Tx, context: Context, request: RunRequest) -> int:
     for link in _links(tx, context, dataset, request):
         version_name, definition = _definition(tx, link, request.version_name)
         try:
+            if link.evaluator.retired:
+                raise InvalidInput(RETIRED.format(link.evaluator.name))
             shape = signature_of(definition)
             mapping.checked(link.mapping, shape.inputs, version.fields, open_ended=shape.open_ended)
             names = mapping.needed_fields(link.mapping, mapped_inputs(shape), version.fields)

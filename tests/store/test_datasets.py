@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scoring import builtin, code, column, counts, publish, score, stored_rows, upload
+from support import write_jsonl
 
 from marksheet.datasets.writers import write_datapoints
 from marksheet.model.datasets import ImportOptions, ReadOptions, Selection
@@ -39,7 +40,10 @@ def test_the_same_content_is_the_same_version(service):
     numbers = [publish(service, rows).version.number for rows in (first, first, second, first)]
     assert numbers == [1, 1, 2, 1]
     assert stored_rows(service, version=2).objects() == second
-    assert counts(service) == dict(datasets=1, dataset_versions=2, datasources=2, datasource_blocks=2, blocks=2)
+    assert counts(service) == {
+        "datasets": 1,
+        **dict.fromkeys(["dataset_versions", "datasources", "datasource_blocks", "blocks"], 2),
+    }
 
 
 @pytest.mark.parametrize(
@@ -117,3 +121,15 @@ def test_deleting_a_dataset_leaves_nothing_but_what_others_use(service):
     service.datasets.delete("data", force=True)
     assert counts(service) == before
     assert stored_rows(service, "other").objects() == rows
+
+
+@pytest.mark.parametrize("long_row", [0, 2000])
+def test_a_file_on_disk_gives_the_same_version_and_lines_as_a_stream(local, small_blocks, long_row):
+    rows = [{"n": n, "text": "x" * (long_row if n == 150 else n % 50)} for n in range(300)]
+    path, options = write_jsonl("rows.jsonl", rows), ImportOptions(ReadOptions("rows.jsonl"))
+    streamed = publish(local, rows)
+    with path.open("rb") as file:
+        assert local.datasets.publish(local.datasets.upload(file, options).id, "data") == streamed
+    path.write_bytes(path.read_bytes().replace(b'"n": 280', b"oops"))
+    with path.open("rb") as file, pytest.raises(InvalidInput, match="line 281:"):
+        local.datasets.upload(file, options)

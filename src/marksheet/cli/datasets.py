@@ -1,10 +1,10 @@
 """`marksheet dataset`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
+import click
 from msgspec import structs
-from typer import Argument, Option, Typer
 
 from marksheet.cli import options, shapes
 from marksheet.cli.output import counted, tell, write_json
@@ -13,30 +13,23 @@ from marksheet.cli.startup import opened
 from marksheet.client import scoring
 from marksheet.engine import forkserver
 
-app = Typer(no_args_is_help=True, help="Import, export and look at datasets.")
+group = click.Group("dataset", help="Import, export and look at datasets.")
 
 
-@app.command("import")
+@group.command("import")
+@click.argument("file")
+@click.option("--name", metavar="NAME", help="The dataset. Default: by the file's name.")
+@click.option("--append", is_flag=True, help="Add to the current rows instead of replacing them.")
+@click.option("--split", metavar="NAME", help="Put every row in this split.")
+@options.file
+@options.as_json
+@options.url
 def import_(
-    file: Annotated[str, Argument(metavar="FILE", help="A file, or - for standard input.")],
-    name: Annotated[
-        str | None, Option("--name", metavar="NAME", help="The dataset. Default: by the file's name.")
-    ] = None,
-    append: Annotated[bool, Option("--append", help="Add to the current rows instead of replacing them.")] = False,
-    split: Annotated[str | None, Option("--split", metavar="NAME", help="Put every row in this split.")] = None,
-    id_field: options.IdField = None,
-    file_format: options.FileFormat = None,
-    encoding: options.Encoding = None,
-    delimiter: options.Delimiter = None,
-    sheet: options.Sheet = None,
-    header_row: options.HeaderRow = None,
-    types: options.Types = None,
-    as_json: options.Json = False,
-    url: options.Url = None,
+    file: str, name: str | None, append: bool, split: str | None, as_json: bool, url: str | None, **reading: Any
 ) -> None:
-    """Store a file as a dataset's current version."""
+    """Store a file, or - for standard input, as a dataset's current version."""
     forkserver.warm(pandas=False)
-    source = options.import_options(file, id_field, file_format, encoding, delimiter, sheet, header_row, types)
+    source = options.import_options(file, **reading)
     with opened(url) as service, Bars() as bars:
         staged = scoring.upload(service, structs.replace(source, split=split), bars)
         dataset = service.datasets.publish(staged.id, name or scoring.dataset_name(file), append=append)
@@ -47,18 +40,16 @@ def import_(
         tell(f"Dataset {dataset.name} is at version {shape['version']}, with {counted(shape['rows'], 'row')}.")
 
 
-@app.command()
+@group.command()
+@options.dataset_name
+@click.argument("file", type=Path)
+@click.option("--version", metavar="N", type=click.IntRange(1), help="The version. Default: the current one.")
+@options.rows
+@options.url
 def export(
-    name: options.DatasetName,
-    file: Annotated[Path, Argument(metavar="FILE", help="Where to write. The extension gives the format.")],
-    version: Annotated[
-        int | None, Option("--version", metavar="N", min=1, help="The version. Default: the current one.")
-    ] = None,
-    splits: options.Splits = None,
-    rows: options.RowLimit = None,
-    url: options.Url = None,
+    name: str, file: Path, version: int | None, splits: tuple[str, ...], rows: int | None, url: str | None
 ) -> None:
-    """Write a dataset's rows to a file."""
+    """Write a dataset's rows to a file, in the format of its extension."""
     with opened(url) as service:
         from marksheet.datasets.selection import selected
         from marksheet.datasets.writers import check_target, write_datapoints
@@ -73,8 +64,10 @@ def export(
     tell(f"Wrote version {chosen.number} of {name} to {file}.")
 
 
-@app.command("list")
-def list_(as_json: options.Json = False, url: options.Url = None) -> None:
+@group.command("list")
+@options.as_json
+@options.url
+def list_(as_json: bool, url: str | None) -> None:
     """List datasets."""
     with opened(url) as service:
         found = service.datasets.list()
@@ -86,8 +79,11 @@ def list_(as_json: options.Json = False, url: options.Url = None) -> None:
         view.listing(found)
 
 
-@app.command()
-def show(name: options.DatasetName, as_json: options.Json = False, url: options.Url = None) -> None:
+@group.command()
+@options.dataset_name
+@options.as_json
+@options.url
+def show(name: str, as_json: bool, url: str | None) -> None:
     """Show a dataset's fields, splits, versions and evaluators."""
     with opened(url) as service:
         dataset, versions, links = service.datasets.get(name), service.datasets.versions(name), service.links.list(name)
@@ -100,12 +96,11 @@ def show(name: options.DatasetName, as_json: options.Json = False, url: options.
         view.details(dataset, versions, links)
 
 
-@app.command()
-def delete(
-    name: options.DatasetName,
-    force: Annotated[bool, Option("--force", help="Delete its runs and their results too.")] = False,
-    url: options.Url = None,
-) -> None:
+@group.command()
+@options.dataset_name
+@click.option("--force", is_flag=True, help="Delete its runs and their results too.")
+@options.url
+def delete(name: str, force: bool, url: str | None) -> None:
     """Delete a dataset and all its versions."""
     with opened(url) as service:
         service.datasets.delete(name, force=force)

@@ -1,9 +1,10 @@
 """`marksheet evaluator`."""
 
 from collections.abc import Sequence
-from typing import Annotated, TypeVar
+from pathlib import Path
+from typing import TypeVar
 
-from typer import Argument, Option, Typer
+import click
 
 from marksheet.cli import options, shapes
 from marksheet.cli.output import tell, write_json
@@ -13,15 +14,16 @@ from marksheet.model.errors import InvalidInput, NotFound, choices, shown
 from marksheet.model.evaluators import Evaluator, Link
 
 Named = TypeVar("Named", Evaluator, Link)
-OfDataset = Annotated[
-    str | None, Option("--dataset", metavar="NAME", help="Look at this dataset's evaluators, not at the built-ins.")
-]
+of_dataset = click.option("--dataset", metavar="NAME", help="Look at this dataset's evaluators, not at the built-ins.")
 
-app = Typer(no_args_is_help=True, help="Look at built-ins, and attach evaluators to datasets.")
+group = click.Group("evaluator", help="Look at built-ins, and attach evaluators to datasets.")
 
 
-@app.command("list")
-def list_(dataset: OfDataset = None, as_json: options.Json = False, url: options.Url = None) -> None:
+@group.command("list")
+@of_dataset
+@options.as_json
+@options.url
+def list_(dataset: str | None, as_json: bool, url: str | None) -> None:
     """List the built-ins, or a dataset's evaluators."""
     with opened(url) as service:
         builtins = [] if dataset else service.evaluators.builtins()
@@ -37,13 +39,12 @@ def list_(dataset: OfDataset = None, as_json: options.Json = False, url: options
         view.builtins(builtins)
 
 
-@app.command()
-def show(
-    name: Annotated[str, Argument(metavar="NAME", help="A built-in, or with --dataset an attached evaluator.")],
-    dataset: OfDataset = None,
-    as_json: options.Json = False,
-    url: options.Url = None,
-) -> None:
+@group.command()
+@click.argument("name")
+@of_dataset
+@options.as_json
+@options.url
+def show(name: str, dataset: str | None, as_json: bool, url: str | None) -> None:
     """Show an evaluator's inputs, results and code."""
     with opened(url) as service:
         if dataset:
@@ -61,14 +62,12 @@ def show(
         view.details(evaluator, link, versions)
 
 
-@app.command()
-def attach(
-    dataset: options.DatasetName,
-    expressions: options.Expressions = None,
-    config: options.Config = None,
-    as_json: options.Json = False,
-    url: options.Url = None,
-) -> None:
+@group.command()
+@click.argument("dataset")
+@options.evaluators
+@options.as_json
+@options.url
+def attach(dataset: str, expressions: tuple[str, ...], config: Path | None, as_json: bool, url: str | None) -> None:
     """Attach evaluators to a dataset, without running them."""
     drafts = options.drafts(expressions, config)
     if not drafts:
@@ -88,12 +87,11 @@ def attach(
         tell(f"Attached {', '.join(link.name for link in links)} to {dataset}.")
 
 
-@app.command()
-def detach(
-    dataset: options.DatasetName,
-    names: Annotated[list[str], Argument(metavar="NAME...", help="The attached evaluators' names.")],
-    url: options.Url = None,
-) -> None:
+@group.command()
+@click.argument("dataset")
+@click.argument("names", nargs=-1, required=True)
+@options.url
+def detach(dataset: str, names: tuple[str, ...], url: str | None) -> None:
     """Detach evaluators from a dataset. Past runs stay readable."""
     with opened(url) as service:
         links = service.links.list(dataset)

@@ -1,9 +1,8 @@
 """`marksheet runs`, `show` and `export`."""
 
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+import click
 
 from marksheet.cli import options, shapes
 from marksheet.cli.output import tell, write_json
@@ -11,12 +10,12 @@ from marksheet.cli.startup import opened
 from marksheet.model.runs import Run
 
 
-def runs(
-    dataset: Annotated[str | None, Option("--dataset", metavar="NAME", help="Only this dataset's runs.")] = None,
-    limit: Annotated[int, Option("--limit", metavar="N", min=1, max=10**9, help="At most N runs.")] = 50,
-    as_json: options.Json = False,
-    url: options.Url = None,
-) -> None:
+@click.command()
+@click.option("--dataset", metavar="NAME", help="Only this dataset's runs.")
+@click.option("--limit", metavar="N", type=click.IntRange(1, 10**9), default=50, help="At most N runs.")
+@options.as_json
+@options.url
+def runs(dataset: str | None, limit: int, as_json: bool, url: str | None) -> None:
     """List runs, newest first."""
     with opened(url) as service:
         found = service.runs.list(limit=limit, dataset=dataset)
@@ -30,25 +29,25 @@ def runs(
         tell(f"These are the newest {limit}. Raise --limit to look further back.")
 
 
-def show(
-    ref: options.RunRef,
-    logs: Annotated[bool, Option("--logs", help="Add what code evaluators printed.")] = False,
-    as_json: options.Json = False,
-    url: options.Url = None,
-) -> None:
-    """Show one run's report."""
+@click.command()
+@options.run
+@click.option("--logs", is_flag=True, help="Add what code evaluators printed.")
+@options.as_json
+@options.url
+def show(ref: str, logs: bool, as_json: bool, url: str | None) -> None:
+    """Show the report of a run, given by its number or name."""
     with opened(url) as service:
         run = service.runs.get(ref)
         printed = {execution.id: service.runs.logs(execution.id) for execution in run.executions} if logs else None
     present(run, as_json, printed)
 
 
-def export(
-    ref: options.RunRef,
-    file: Annotated[Path, Argument(metavar="FILE", help="Where to write: .jsonl, .csv or .parquet.")],
-    url: options.Url = None,
-) -> None:
-    """Write a run's results to a file."""
+@click.command()
+@options.run
+@click.argument("file", type=Path)
+@options.url
+def export(ref: str, file: Path, url: str | None) -> None:
+    """Write a run's results to a .jsonl, .csv or .parquet file."""
     with opened(url) as service:
         from marksheet.datasets.writers import check_target, write_results
 

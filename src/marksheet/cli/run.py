@@ -2,10 +2,9 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-import typer
-from typer import Argument, Option
+import click
 
 from marksheet.cli import options
 from marksheet.cli.history import present
@@ -23,30 +22,30 @@ if TYPE_CHECKING:
     from marksheet.service import Service
 
 
+@click.command()
+@click.argument("data")
+@options.evaluators
+@click.option("--name", metavar="NAME", help="A name for the run.")
+@click.option("--dataset", metavar="NAME", help="Where to store the file. Default: by its name.")
+@click.option("--out", "-o", metavar="FILE", type=Path, help="Also write the results: .jsonl, .csv or .parquet.")
+@options.rows
+@options.file
+@options.as_json
+@options.url
 def run(
-    data: Annotated[str, Argument(metavar="DATA", help="A file, - for standard input, or a stored dataset's name.")],
-    expressions: options.Expressions = None,
-    config: options.Config = None,
-    name: Annotated[str | None, Option("--name", metavar="NAME", help="A name for the run.")] = None,
-    dataset: Annotated[
-        str | None, Option("--dataset", metavar="NAME", help="Where to store the file. Default: by its name.")
-    ] = None,
-    out: Annotated[
-        Path | None, Option("--out", "-o", metavar="FILE", help="Also write the results: .jsonl, .csv or .parquet.")
-    ] = None,
-    splits: options.Splits = None,
-    rows: options.RowLimit = None,
-    id_field: options.IdField = None,
-    file_format: options.FileFormat = None,
-    encoding: options.Encoding = None,
-    delimiter: options.Delimiter = None,
-    sheet: options.Sheet = None,
-    header_row: options.HeaderRow = None,
-    types: options.Types = None,
-    as_json: options.Json = False,
-    url: options.Url = None,
+    data: str,
+    expressions: tuple[str, ...],
+    config: Path | None,
+    name: str | None,
+    dataset: str | None,
+    out: Path | None,
+    splits: tuple[str, ...],
+    rows: int | None,
+    as_json: bool,
+    url: str | None,
+    **reading: Any,
 ) -> None:
-    """Score a file or a stored dataset.
+    """Score a file, - for standard input, or a stored dataset.
 
     With no evaluator named, the dataset's attached evaluators run.
 
@@ -55,7 +54,7 @@ def run(
     """
     drafts = options.drafts(expressions, config)
     forkserver.warm(pandas=any(draft.code for draft in drafts))
-    file = options.import_options(data, id_field, file_format, encoding, delimiter, sheet, header_row, types)
+    file = options.import_options(data, **reading)
     is_file = scoring.is_file(data)
     bars = Bars()
     try:
@@ -86,10 +85,10 @@ def run(
         present(stopped, as_json)
         kept = counted(sum(execution.summary.done for execution in stopped.executions), "result")
         tell(f"Interrupted, with {kept} kept.\nSave them with: marksheet export {stopped.id} results.jsonl")
-        raise typer.Exit(INCOMPLETE) from None
+        raise SystemExit(INCOMPLETE) from None
     if finished.status != "completed":
         tell(f"Error: run {finished.id} did not complete. {finished.reason or ''}".rstrip())
-        raise typer.Exit(INCOMPLETE)
+        raise SystemExit(INCOMPLETE)
 
 
 def _check_stored(service: "Service", file: ImportOptions, dataset: str | None) -> None:

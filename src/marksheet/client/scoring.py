@@ -38,7 +38,7 @@ class _CountedFile(io.FileIO):
 
     def readinto(self, buffer: Any) -> int | None:
         count = super().readinto(buffer)
-        self.done += count or 0
+        self.done = self.tell() if self.total else self.done + (count or 0)
         self.progress.read(self.done, self.total)
         return count
 

@@ -101,7 +101,7 @@ def from_rows(rows: Sequence[Mapping[str, Any]]) -> Block:
 def from_columns(columns: Mapping[str, Column], rows: int, shapes: pa.Array | None = None) -> Block:
     """A block from columns of equal length. Without `shapes`, every row has every field."""
     check_width(len(columns))
-    is_wide = {name: column.array.nbytes > _NARROW_BYTES * rows for name, column in columns.items()}
+    is_wide = {name: column.array.get_total_buffer_size() > _NARROW_BYTES * rows for name, column in columns.items()}
     shape = Column(pa.nulls(rows, pa.large_string()) if shapes is None else shapes, "plain", frozenset())
     named = list(enumerate(columns.items()))
     narrow = _pack([("shape", shape), *((str(n), c) for n, (name, c) in named if not is_wide[name])], list(columns))

@@ -12,10 +12,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from marksheet.datasets import arrays, readers
+from marksheet.datasets import readers
 from marksheet.datasets.rows import Rows
 from marksheet.engine import messages
 from marksheet.engine.messages import Parse, Refused, Score, Scored, Setup
+from marksheet.evaluators import results
 from marksheet.evaluators.code.loading import describe
 from marksheet.evaluators.runner import Runner
 from marksheet.evaluators.scorer import Plan
@@ -60,9 +61,9 @@ class _Child:
         self.mark(0, len(rows))
         if request.mode == "probe":
             return Scored(whole=runner.depends_on_others(rows, self.mark))
-        results, passed, failed = runner.score(rows, request.budget, self.mark, request.mode == "together")
-        table = results.table(np.frombuffer(request.positions, np.int64), rows.id_array)
-        return Scored(arrays.dump(table, compress=False), passed, failed, time.monotonic() - started)
+        scored, passed, failed = runner.score(rows, request.budget, self.mark, request.mode == "together")
+        table = scored.table(np.frombuffer(request.positions, np.int64), rows.id_array)
+        return Scored(results.dump(table, compress=False), passed, failed, time.monotonic() - started)
 
     def answer(self, request: Parse | Score) -> Any:
         if isinstance(request, Score):
@@ -70,7 +71,7 @@ class _Child:
         # Parsing makes many containers and no cycles.
         gc.disable()
         try:
-            return [readers.parse(msgspec.msgpack.decode(request.chunk, type=readers.Chunk))]
+            return [readers.parse(request.chunk)]
         except InvalidInput as error:
             return Refused(str(error))
         finally:

@@ -6,6 +6,7 @@ from typing import IO, Any, Literal
 import msgspec
 from msgspec import Struct
 
+from marksheet.datasets.readers import Chunk
 from marksheet.datasets.rows import StoredBlock
 
 # What the child keeps in its marker file: how many calls it has begun, and the range of rows of the last.
@@ -27,7 +28,7 @@ class Setup(Struct, frozen=True, tag=True):
 
 
 class Parse(Struct, frozen=True, tag=True):
-    chunk: msgspec.Raw
+    chunk: Chunk
 
 
 class Score(Struct, frozen=True, tag=True):

@@ -7,8 +7,6 @@ from contextlib import closing
 from itertools import chain, islice
 from typing import BinaryIO
 
-import msgspec
-
 from marksheet.datasets import readers
 from marksheet.engine.children import Children, Died, Limits, cores
 from marksheet.engine.messages import Parse, Refused
@@ -26,6 +24,8 @@ def parsed(data: BinaryIO, options: ReadOptions) -> Generator[readers.Parsed]:
     if len(head := list(islice(chunks, 2))) < 2:
         yield from map(readers.parse, head)
         return
+    # Once glibc has freed a large buffer it keeps smaller ones, instead of mapping and faulting in each chunk anew.
+    bytes(30 * limits.MB)
     width = min(cores(), _MOST_PROCESSES)
     with ThreadPoolExecutor(width, "marksheet-parse") as threads, closing(Children()) as children:
         waiting: deque[Future[readers.Parsed]] = deque()
@@ -40,9 +40,7 @@ def parsed(data: BinaryIO, options: ReadOptions) -> Generator[readers.Parsed]:
 def _parse(chunk: readers.Chunk, children: Children, filename: str) -> readers.Parsed:
     with children.borrow("parse") as child:
         try:
-            reply = child.ask(
-                Parse(msgspec.Raw(msgspec.msgpack.encode(chunk))), list[readers.Parsed] | Refused, _LIMITS
-            )
+            reply = child.ask(Parse(chunk), list[readers.Parsed] | Refused, _LIMITS)
         except Died as death:
             raise InvalidInput(f"{filename} could not be read. {death.reason} {child.take_log()[-500:]}") from None
     if isinstance(reply, Refused):

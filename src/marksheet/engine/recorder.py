@@ -86,7 +86,7 @@ class Recorder:
     ) -> None:
         pieces = {}
         for id_, tables in new.items():
-            table = pa.concat_tables(tables).combine_chunks()
+            table = pa.concat_tables(tables)
             running_totals.add(self._totals[id_], table)
             pieces[id_] = Piece.of(table)
         logs = {id_: (secrets.token_hex(12), Piece.of(pa.concat_tables(tables))) for id_, tables in traces.items()}

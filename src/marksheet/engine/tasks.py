@@ -13,7 +13,7 @@ from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.engine import messages
 from marksheet.engine.children import Children, Died, Limits
 from marksheet.engine.messages import Mode, Refused, Score, Scored
-from marksheet.evaluators.results import SCHEMA, Results
+from marksheet.evaluators.results import SCHEMA, Results, load
 
 BUDGET = 0.5
 # Each round of narrowing down a hang costs a whole time limit, so the rounds are few and wide.
@@ -192,7 +192,7 @@ class _Supervisor:
 def _checked(data: bytes, asked: Indexes) -> pa.Table:
     """A child runs the user's code, so what it sends is checked before anything relies on it."""
     try:
-        table = arrays.load(data)
+        table = load(data)
         table.validate(full=True)
         if (
             table.schema == SCHEMA

@@ -14,14 +14,13 @@ class Worker:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._stop = threading.Event()
-        self._threads: dict[int, threading.Thread] = {}
+        self._ended: dict[leases.Lease, threading.Event] = {}
         self._failures: dict[int, StoreError] = {}
 
     def take(self, lease: leases.Lease) -> None:
         self._failures.pop(lease.run_id, None)
-        thread = threading.Thread(target=self._work, args=[lease], name=f"marksheet-run-{lease.run_id}", daemon=True)
-        thread.start()
-        self._threads = {id_: each for id_, each in self._threads.items() if each.is_alive()} | {lease.run_id: thread}
+        self._ended[lease] = threading.Event()
+        threading.Thread(target=self._work, args=[lease], name=f"marksheet-run-{lease.run_id}", daemon=True).start()
 
     def _work(self, lease: leases.Lease) -> None:
         reason = "It was interrupted."
@@ -39,19 +38,20 @@ class Worker:
             # A store that cannot be written cannot say so either. The lease will run out.
             resume = f"What was committed is kept. Finish it with `marksheet resume {lease.run_id}`."
             self._failures[lease.run_id] = StoreError(f"{reason} {resume}")
+        finally:
+            self._ended.pop(lease).set()
 
     def wait(self, run_id: int, seconds: float) -> bool:
         """Wait for a run to end, if this process is working on it."""
-        if (thread := self._threads.get(run_id)) and (working := thread.is_alive()):
-            thread.join(seconds)
-        else:
-            working = False
+        working = [ended for lease, ended in self._ended.copy().items() if lease.run_id == run_id]
+        if working:
+            working[-1].wait(seconds)
         with suppress(KeyError):
             raise self._failures.pop(run_id)
-        return working
+        return bool(working)
 
     def close(self) -> None:
         """Stop, keep the results so far, and hand the unfinished runs back."""
         self._stop.set()
-        for thread in self._threads.values():
-            thread.join()
+        for ended in self._ended.copy().values():
+            ended.wait()

@@ -73,7 +73,7 @@ def _column(values: list[str | None], limit: int) -> pa.Array:
         return pa.nulls(len(values), pa.large_string())
     try:
         array = arrays.texts(values)
-        if array.nbytes <= limit or max(map(len, filter(None, values)), default=0) <= limit:
+        if array.get_total_buffer_size() <= limit or max(map(len, filter(None, values)), default=0) <= limit:
             return array
     except UnicodeEncodeError:
         pass
@@ -90,6 +90,19 @@ def verdicts(output: OutputConfig) -> tuple[Choice, Choice]:
     if by_label.keys() == {"true", "false"}:
         return by_label["true"], by_label["false"]
     return output.values[0], output.values[1]
+
+
+def dump(table: pa.Table, compress: bool = True) -> bytes:
+    """Results without the columns that are empty throughout, which most are."""
+    return arrays.dump(
+        table.select([name for name in table.column_names if table[name].null_count < len(table)]), compress
+    )
+
+
+def load(data: bytes) -> pa.Table:
+    table = arrays.load(data)
+    columns = [table[f.name] if f.name in table.column_names else pa.nulls(len(table), f.type) for f in SCHEMA]
+    return pa.Table.from_arrays(columns, SCHEMA.names)
 
 
 class Results:

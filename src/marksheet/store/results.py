@@ -6,6 +6,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from marksheet.datasets import arrays
+from marksheet.evaluators.results import dump, load
 from marksheet.store.database import Tx, insert_new
 from marksheet.store.tables import results, traces
 
@@ -18,7 +19,7 @@ class Piece(NamedTuple):
     @classmethod
     def of(cls, table: pa.Table) -> "Piece":
         positions = arrays.to_numpy(table.column("position"))
-        return cls(int(positions.min()), int(positions.max()), arrays.dump(table))
+        return cls(int(positions.min()), int(positions.max()), dump(table))
 
 
 def add(tx: Tx, execution_id: int, piece: Piece) -> None:
@@ -38,7 +39,7 @@ def ranges(tx: Tx, execution_id: int) -> list[tuple[int, int]]:
 
 def pieces(tx: Tx, execution_id: int, firsts: list[int]) -> list[pa.Table]:
     query = sa.select(results.c.data).where(results.c.execution_id == execution_id, results.c.first.in_(firsts))
-    return [arrays.load(data) for data in tx.scalars(query.order_by(results.c.first))]
+    return [load(data) for data in tx.scalars(query.order_by(results.c.first))]
 
 
 def trace_pieces(tx: Tx, execution_id: int) -> list[pa.Table]:

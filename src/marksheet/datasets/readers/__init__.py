@@ -10,8 +10,9 @@ from typing import BinaryIO, Protocol, cast
 
 from msgspec.structs import replace
 
+from marksheet.datasets.readers import jsonl, ranges
 from marksheet.datasets.readers.chunk import Chunk, Parsed
-from marksheet.datasets.readers.source import Source
+from marksheet.datasets.readers.source import Source, Text
 from marksheet.model.datasets import Format, ReadOptions
 from marksheet.model.errors import InvalidInput, choices
 
@@ -61,10 +62,18 @@ def chunks(stream: BinaryIO, options: ReadOptions) -> Iterator[Chunk]:
     ):
         if given and format_ not in formats:
             raise InvalidInput(f"{options.filename}: {option} is for {', '.join(formats)} files only. Leave it out.")
-    yield from _reader(format_).chunks(Source(stream, options), options)
+    if format_ != "jsonl":
+        yield from _reader(format_).chunks(Source(stream, options), options)
+    elif line := (yield from ranges.chunks(stream, options)):
+        yield from jsonl.lines(Text(Source(stream, options), options), options, line)
 
 
 def parse(chunk: Chunk) -> Parsed:
     """The blocks of one chunk. Chunks may be parsed in any order."""
+    if chunk.place:
+        try:
+            return parse(ranges.loaded(chunk, chunk.place, numbered=False))
+        except InvalidInput:
+            chunk = ranges.loaded(chunk, chunk.place, numbered=True)
     parsed = _reader(chunk.format).parse(chunk)
     return Parsed(parsed.blocks, [f"{chunk.options.filename}: {note}" for note in (*chunk.notes, *parsed.notes)])

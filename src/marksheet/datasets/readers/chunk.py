@@ -10,6 +10,13 @@ from marksheet.model.datasets import Format, ReadOptions
 from marksheet.model.errors import InvalidInput
 
 
+class FileRange(Struct, frozen=True):
+    path: str
+    inode: int
+    start: int
+    stop: int
+
+
 class Chunk(Struct, frozen=True):
     """Whole rows of a file, the first of them at line or row `start`. `names` is a header, with "" for no name."""
 
@@ -19,6 +26,7 @@ class Chunk(Struct, frozen=True):
     start: int
     names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    place: FileRange | None = None
 
 
 class Parsed(Struct, frozen=True):

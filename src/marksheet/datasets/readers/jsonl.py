@@ -8,19 +8,15 @@ import msgspec
 
 from marksheet.datasets.readers import json_values
 from marksheet.datasets.readers.chunk import Chunk, Parsed
-from marksheet.datasets.readers.source import Source, Text, line_breaks, line_end
+from marksheet.datasets.readers.source import Text, line_breaks, line_end
 from marksheet.model.datasets import ReadOptions
 
 _decode_lines = msgspec.json.Decoder(dict[str, Any]).decode_lines
 _SHAPE = "JSONL has one whole {...} on each line; an array of objects belongs in a .json file."
 
 
-def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
-    return lines(Text(source, options), options)
-
-
-def lines(text: Text, options: ReadOptions) -> Iterator[Chunk]:
-    return (Chunk("jsonl", options, data, line) for data, line in text.pieces(line_end))
+def lines(text: Text, options: ReadOptions, first: int = 1) -> Iterator[Chunk]:
+    return (Chunk("jsonl", options, data, line) for data, line in text.pieces(line_end, first))
 
 
 def parse(chunk: Chunk) -> Parsed:

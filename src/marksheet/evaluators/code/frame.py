@@ -11,6 +11,7 @@ from marksheet.datasets import frames
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators import paths
+from marksheet.evaluators.code.loading import describe
 from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.mapping import Resolved
 from marksheet.evaluators.results import Results
@@ -26,6 +27,7 @@ class FrameScorer:
 
     def __init__(self, function: Callable[..., Any], options: Sequence[Input], plan: Plan) -> None:
         self.function, self.plan = function, plan
+        self.parameter = next(iter(inspect.signature(function).parameters), "df")
         self.inputs: Sequence[Input] = ()
         literals = plan.mapping.literal_mapping
         self.options = {option.name: literals[option.name] for option in options if option.name in literals}
@@ -43,6 +45,11 @@ class FrameScorer:
         frame.index = frames.id_index(rows.id_array)
         return frame
 
+    def _remedy(self, frame: pd.DataFrame) -> str:
+        if self.parameter not in frame:
+            return _SAME_INDEX
+        return f"A lone parameter gets a DataFrame. To get one row's value, annotate it: `{self.parameter}: str`."
+
     def bind(self, rows: Rows, resolved: Resolved) -> Call:
         frame = self.frame(rows, resolved)
 
@@ -53,7 +60,12 @@ class FrameScorer:
 
     def score(self, frame: pd.DataFrame, indexes: Indexes, results: Results) -> None:
         ids, index = frame.index, frames.multi_index(frame.index)
-        returned = self.function(frame.set_axis(index), **self.options)
+        try:
+            returned = self.function(frame.set_axis(index), **self.options)
+        except (AttributeError, TypeError, ValueError) as error:
+            if self.parameter not in frame:
+                raise
+            raise RowError(f"{self._remedy(frame)} It raised {describe(error)}") from None
         if inspect.iscoroutine(returned):
             import asyncio
 
@@ -61,7 +73,7 @@ class FrameScorer:
         if isinstance(returned, pd.Series):
             returned = returned.to_frame("score")
         if not isinstance(returned, pd.DataFrame):
-            raise RowError(f"The function returned a {type(returned).__name__}, not a DataFrame. {_SAME_INDEX}")
+            raise RowError(f"The function returned a {type(returned).__name__}, not a DataFrame. {self._remedy(frame)}")
         if "score" not in returned and "label" not in returned:
             raise RowError(f"The result has no column `score`. Its columns are {shown(list(returned.columns))}.")
         if returned.index.is_(index):

@@ -115,7 +115,7 @@ class Text(_Filled):
                 line += line_breaks(piece)
             elif size > limits.ROW_BYTES:
                 raise oversized(self._options, line + line_breaks(data[: len(data) - len(data.lstrip())]))
-            size = min(max(limits.BLOCK_BYTES, 2 * len(data)), limits.ROW_BYTES + 1)
+            size = limits.BLOCK_BYTES if len(data) < limits.BLOCK_BYTES else min(2 * len(data), limits.ROW_BYTES + 1)
         if data:
             yield data, line
 

@@ -10,6 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 from support import read_jsonl
 
+from marksheet.datasets.blocks import from_rows
+from marksheet.datasets.rows import Rows
 from marksheet.datasets.writers import check_target, write_datapoints, write_results
 from marksheet.model.errors import InvalidInput
 
@@ -67,7 +69,7 @@ def test_a_csv_gives_back_the_cells(export):
     assert read_csv(export("d.csv"))[0] == {"n": "1", "x": '{"a": [1.0]}', "t": "a\nb", "b": "true"}
     path = export("d.tsv", "a,b,c\n0042,TRUE,=1\n1.50,,\n", "a.csv")
     assert read_csv(path, delimiter="\t")[:2] == [
-        {"a": "0042", "b": "TRUE", "c": "=1"},
+        {"a": "0042", "b": "TRUE", "c": "'=1"},
         {"a": "1.50", "b": "", "c": ""},
     ]
 
@@ -99,3 +101,9 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, name):
 def test_a_bad_target_is_refused_before_any_work(name, message):
     with pytest.raises(InvalidInput, match=message):
         check_target(Path(name), datapoints=False)
+
+
+def test_a_csv_of_datapoints_has_no_formula_in_its_header_or_cells():
+    rows = Rows.of_objects([{"=h": "@SUM(A1)", "n": -1e-07}])
+    write_datapoints([rows], from_rows(rows.objects()).fields, Path("d.csv"))
+    assert read_csv("d.csv") == [{"'=h": "'@SUM(A1)", "n": "-1e-07"}]

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from marksheet.cli import datasets, evaluators, history, run
+from marksheet.cli import datasets, evaluators, history, recovery, run
 from marksheet.cli.output import INCOMPLETE, REFUSED, tell
 from marksheet.model.errors import InvalidInput, MarksheetError
 
@@ -28,7 +28,17 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[run.run, history.runs, history.show, history.export, datasets.group, evaluators.group],
+    commands=[
+        run.run,
+        history.runs,
+        history.show,
+        history.export,
+        recovery.resume,
+        recovery.cancel,
+        recovery.worker,
+        datasets.group,
+        evaluators.group,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.option("--url", metavar="URL", help="The store. It may also follow the command.")

@@ -77,6 +77,18 @@ def column_of(values: Sequence[Any]) -> Column:
     return Column(arrays.utf8(list(map(_encode, values)), present), "json", frozenset(kinds))
 
 
+def arrow_type(field: Field) -> pa.DataType | None:
+    """The one type that holds all of a field's values, if there is one."""
+    filled = field.kinds - {"gap"}
+    if filled <= {"text"}:
+        return pa.large_string()
+    if filled == {"bool"}:
+        return pa.bool_()
+    if filled <= {"int", "long"}:
+        return pa.int64()
+    return pa.float64() if filled <= {"int", "float"} else None
+
+
 def check_width(fields: int) -> None:
     if fields > limits.FIELDS:
         raise InvalidInput(

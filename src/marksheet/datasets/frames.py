@@ -7,21 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from marksheet.datasets.blocks import arrow_type
 from marksheet.datasets.rows import Rows
 from marksheet.model.datasets import UID, Field
 
 _TEXT = pd.StringDtype("pyarrow", np.nan)
-
-
-def _arrow_type(field: Field) -> pa.DataType | None:
-    filled = field.kinds - {"gap"}
-    if filled <= {"text"}:
-        return pa.large_string()
-    if filled == {"bool"}:
-        return pa.bool_()
-    if filled <= {"int", "long"}:
-        return pa.int64()
-    return pa.float64() if filled <= {"int", "float"} else None
 
 
 def objects(values: Sequence[Any]) -> "pd.Series[Any]":
@@ -29,7 +19,7 @@ def objects(values: Sequence[Any]) -> "pd.Series[Any]":
 
 
 def column(rows: Rows, name: str, field: Field) -> "pd.Series[Any]":
-    if (type_ := _arrow_type(field)) is None:
+    if (type_ := arrow_type(field)) is None:
         return objects([value for part in rows.parts for value in part.values(name, None, False)])
     chunks = []
     for part in rows.parts:

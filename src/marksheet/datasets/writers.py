@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from marksheet.datasets import arrays
+from marksheet.datasets.blocks import arrow_type
 from marksheet.datasets.readers import format_of
 from marksheet.datasets.rows import Part, Rows
 from marksheet.datasets.text import as_text
@@ -94,6 +95,8 @@ def _write_tables(tables: Iterable[pa.Table], schema: pa.Schema, format_: Format
     else:
         from pyarrow import csv
 
+        schema = pa.schema(zip(_defused(arrays.texts(schema.names)).to_pylist(), schema.types))
+        tables = (pa.Table.from_arrays(list(map(_defused, table.columns)), schema=schema) for table in tables)
         writer = csv.CSVWriter(
             file, schema, write_options=csv.WriteOptions(delimiter="\t" if format_ == "tsv" else ",")
         )
@@ -113,15 +116,13 @@ def _defused(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if column.type == pa.float64() or not compute.any(compute.match_substring_regex(column, formula)).as_py():
         return column
     marked = compute.replace_substring_regex(column, formula, r"'\1", max_replacements=1)
-    return compute.if_else(compute.match_substring_regex(column, r"^[+-]\d+(\.\d+)?$"), column, marked)
+    return compute.if_else(compute.match_substring_regex(column, r"^[+-]\d+(\.\d+)?([eE][+-]?\d+)?$"), column, marked)
 
 
 def write_results(tables: Iterable[pa.Table], path: Path) -> int:
     """Write tables of id, evaluator, score, label, rationale and error. Returns the number of records."""
     format_ = _format(path, datapoints=False)
     with _opened(path) as file:
-        if format_ in ("csv", "tsv"):
-            tables = (pa.Table.from_arrays(list(map(_defused, table.columns)), table.column_names) for table in tables)
         if format_ != "jsonl":
             return _write_tables(tables, _RESULTS, format_, file)
         count = 0
@@ -131,19 +132,6 @@ def write_results(tables: Iterable[pa.Table], path: Path) -> int:
             file.write(_encoder.encode_lines(map(_Result, *columns)))
             count += size
         return count
-
-
-def _parquet_type(field: Field) -> pa.DataType:
-    kinds = field.kinds - {"gap"}
-    for allowed, type_ in (
-        ({"text"}, pa.large_string()),
-        ({"bool"}, pa.bool_()),
-        ({"int", "long"}, pa.int64()),
-        ({"int", "float"}, pa.float64()),
-    ):
-        if kinds <= allowed:
-            return type_
-    return pa.json_(pa.large_string())
 
 
 def _array(part: Part, name: str, type_: pa.DataType) -> pa.Array:
@@ -177,7 +165,8 @@ def write_datapoints(batches: Iterable[Rows], fields: dict[str, Field], path: Pa
         if format_ in ("jsonl", "json"):
             return _write_objects(batches, format_ == "json", file)
         types = {
-            name: _parquet_type(field) if format_ == "parquet" else pa.large_string() for name, field in fields.items()
+            name: arrow_type(field) or pa.json_(pa.large_string()) if format_ == "parquet" else pa.large_string()
+            for name, field in fields.items()
         }
         schema = pa.schema(types.items())
         tables = (

@@ -1,4 +1,4 @@
-"""Runs that this process is working on, each in a thread."""
+"""Runs that this process is working on, each in a thread with processes of its own."""
 
 import logging
 import threading
@@ -6,14 +6,21 @@ from contextlib import suppress
 
 from marksheet.engine.coordinator import drive
 from marksheet.model.errors import MarksheetError, StoreError
-from marksheet.store import leases
+from marksheet.store import leases, runs
 from marksheet.store.database import Database
+
+# Runs share the cores through the operating system, so a small one is not starved behind a huge one.
+RUNS_AT_ONCE = 8
+_POLL_SECONDS = 0.5
+
+log = logging.getLogger(__name__)
 
 
 class Worker:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._stop = threading.Event()
+        self._places = threading.Semaphore(RUNS_AT_ONCE)
         self._ended: dict[leases.Lease, threading.Event] = {}
         self._failures: dict[int, StoreError] = {}
 
@@ -22,23 +29,52 @@ class Worker:
         self._ended[lease] = threading.Event()
         threading.Thread(target=self._work, args=[lease], name=f"marksheet-run-{lease.run_id}", daemon=True).start()
 
+    def claim_forever(self) -> None:
+        """Take up every run whose worker is lost, until this one is closed."""
+        while not self._stop.is_set():
+            try:
+                lease = leases.claim(self._db) if len(self._ended) < RUNS_AT_ONCE else None
+            except StoreError as error:
+                log.warning("%s", error)
+                lease = None
+            if lease:
+                self.take(lease)
+            self._stop.wait(_POLL_SECONDS)
+
+    def _await_place(self, lease: leases.Lease) -> bool:
+        while not self._places.acquire(timeout=leases.LEASE_SECONDS / 5):
+            with self._db.append() as tx:
+                if self._stop.is_set() or not leases.renew(tx, lease):
+                    return False
+        return True
+
     def _work(self, lease: leases.Lease) -> None:
-        reason = "It was interrupted."
+        reason, passing = "It was interrupted.", True
         try:
-            drive(self._db, lease, self._stop)
+            if self._await_place(lease):
+                try:
+                    log.info("Took up run %s", lease.run_id)
+                    drive(self._db, lease, self._stop)
+                finally:
+                    self._places.release()
         except (MarksheetError, OSError) as error:
-            reason = str(error)
+            reason, passing = str(error), isinstance(error, StoreError)
         except Exception as error:
-            logging.getLogger(__name__).exception("Run %s stopped on an unexpected error", lease.run_id)
-            reason = f"Marksheet met an unexpected error: {error!r}."
+            log.exception("Run %s stopped on an unexpected error", lease.run_id)
+            reason, passing = f"Marksheet met an unexpected error: {error!r}.", False
         try:
             with self._db.append() as tx:
-                leases.hand_back(tx, lease, reason)
+                if passing:
+                    leases.hand_back(tx, lease, reason)
+                elif leases.renew(tx, lease):
+                    # Another worker would only meet the same fault.
+                    runs.stop(tx, lease.run_id, None, "failed", reason)
         except StoreError:
             # A store that cannot be written cannot say so either. The lease will run out.
             resume = f"What was committed is kept. Finish it with `marksheet resume {lease.run_id}`."
             self._failures[lease.run_id] = StoreError(f"{reason} {resume}")
         finally:
+            log.info("Left run %s", lease.run_id)
             self._ended.pop(lease).set()
 
     def wait(self, run_id: int, seconds: float) -> bool:
@@ -50,8 +86,11 @@ class Worker:
             raise self._failures.pop(run_id)
         return bool(working)
 
+    def drain(self) -> None:
+        for ended in self._ended.copy().values():
+            ended.wait()
+
     def close(self) -> None:
         """Stop, keep the results so far, and hand the unfinished runs back."""
         self._stop.set()
-        for ended in self._ended.copy().values():
-            ended.wait()
+        self.drain()

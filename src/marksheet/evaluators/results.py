@@ -15,6 +15,7 @@ from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.text import well_formed
 from marksheet.model import limits
+from marksheet.model.benchmarks import ABSTAIN_LABEL
 from marksheet.model.errors import RowError, shown
 from marksheet.model.evaluators import PASS_FAIL, Choice, OutputConfig
 
@@ -28,7 +29,6 @@ SCHEMA = pa.schema(
         ("error", pa.large_string()),
     ]
 )
-ABSTAIN_LABEL = "UNKNOWN"
 _KEYS = {"score", "label", "rationale", "explanation"}
 
 
@@ -85,11 +85,11 @@ def clipped(text: str, limit: int) -> str:
 
 
 def verdicts(output: OutputConfig) -> tuple[Choice, Choice]:
-    """What pass and fail become: the labels true and false where the config has them, else its first two."""
+    """What pass and fail become: the labels true and false where the config has them, else its first and last."""
     by_label = {choice.label.lower(): choice for choice in output.values or PASS_FAIL.values}
     if by_label.keys() == {"true", "false"}:
         return by_label["true"], by_label["false"]
-    return output.values[0], output.values[1]
+    return output.values[0], output.values[-1]
 
 
 def dump(table: pa.Table, compress: bool = True) -> bytes:

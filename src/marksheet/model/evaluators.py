@@ -136,6 +136,7 @@ class Link(Struct, frozen=True):
     output: OutputConfig
     description: str | None
     project_id: int
+    criteria_id: int | None
     user_id: int | None
     created_at: datetime
     updated_at: datetime

@@ -1,7 +1,7 @@
 """Runs, their executions, and what their results add up to."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -16,7 +16,8 @@ class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):
     """What to score, and with what.
 
     `upload_id` first becomes the current version of `dataset`. `evaluators` are attached, replacing links of the
-    same name. With neither those nor `link_ids`, all of the dataset's links run.
+    same name. With neither those nor `link_ids`, all of the dataset's links run. A `background` run
+    goes on after the calling process exits.
     """
 
     dataset: str | int
@@ -26,6 +27,31 @@ class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):
     version_name: str | None = None
     selection: Selection = Selection()
     name: str | None = None
+    background: bool = False
+
+
+class Preview(Struct, frozen=True, forbid_unknown_fields=True):
+    """An evaluator to try without storing anything: a spec, or a link with, if given, another mapping.
+
+    It is tried on `objects`, or else on a selection of a dataset, which for a link is its own.
+    """
+
+    evaluator: LinkSpec | int
+    mapping: InputMapping | None = None
+    version_name: str | None = None
+    objects: tuple[dict[str, Any], ...] | None = None
+    dataset: str | int | None = None
+    selection: Selection = Selection(rows=5)
+
+
+class Result(Struct, frozen=True):
+    """One datapoint's result: an error, an abstention (no score and no label), or scored."""
+
+    id: str
+    score: float | None
+    label: str | None
+    rationale: str | None
+    error: str | None
 
 
 class ErrorGroup(Struct):
@@ -113,6 +139,7 @@ class Run(Struct, frozen=True):
     version: int
     selection: Selection
     rows: int
+    benchmark_id: int | None
     user_id: int | None
     created_at: datetime
     finished_at: datetime | None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from marksheet.engine.worker import Worker
+from marksheet.engine.dispatcher import Dispatcher
 from marksheet.store.database import Database
 
 Ref = str | int
@@ -11,7 +11,7 @@ Ref = str | int
 @dataclass(frozen=True)
 class Context:
     db: Database
-    worker: Worker
+    dispatcher: Dispatcher
     user_id: int | None = None
 
 

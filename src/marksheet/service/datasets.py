@@ -24,6 +24,12 @@ def find_or_create(tx: Tx, ref: Ref) -> Dataset:
     return datasets.find(tx, check_name("A dataset's name", ref)) or datasets.create(tx, ref)
 
 
+def _free_name(tx: Tx, name: str) -> str:
+    if datasets.find(tx, check_name("A dataset's name", name)):
+        raise Conflict(f"There is already a dataset named {name!r}. Choose another name.")
+    return name
+
+
 def current_version(dataset: Dataset) -> DatasetVersion:
     if dataset.version is None:
         raise InvalidInput(f"The dataset {dataset.name!r} has no rows. Import a file into it first.")
@@ -43,6 +49,21 @@ def discarding(db: Database, upload_id: int | None) -> Iterator[None]:
 
 
 class Datasets(Facet):
+    def create(self, name: str, description: str | None = None) -> Dataset:
+        """Make a dataset, with no rows yet."""
+        with self._db.write() as tx:
+            return datasets.create(tx, _free_name(tx, name), description)
+
+    def update(self, dataset: Ref, name: str | None = None, description: str | None = None) -> Dataset:
+        """Rename or describe a dataset. None keeps a value."""
+        with self._db.write() as tx:
+            found = datasets.get(tx, dataset)
+            name = found.name if name is None or name == found.name else _free_name(tx, name)
+            datasets.update(
+                tx, found.id, name=name, description=found.description if description is None else description
+            )
+            return datasets.get(tx, found.id)
+
     def upload(self, data: BinaryIO, options: ImportOptions) -> Upload:
         """Read and check a file. It becomes part of a dataset through `publish`, or through a run."""
         if options.split is not None:

@@ -7,7 +7,7 @@ from typing import Any
 from marksheet.evaluators.inputs import schema_of
 from marksheet.evaluators.runner import RETIRED, mapped_inputs, signature_of
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
-from marksheet.model.evaluators import PASS_FAIL, Builtin, Code, Evaluator, LinkSpec, OutputConfig, Shared
+from marksheet.model.evaluators import PASS_FAIL, Builtin, Code, Definition, Evaluator, LinkSpec, OutputConfig, Shared
 from marksheet.model.names import check_name
 from marksheet.service.context import Context
 from marksheet.store import evaluators
@@ -39,7 +39,7 @@ def defaults(spec: LinkSpec) -> dict[str, Any]:
 def add_version(tx: Tx, context: Context, evaluator: Evaluator, definition: Code, name: str | None) -> None:
     if evaluator.kind != "CODE":
         raise InvalidInput(f"{evaluator.name!r} is a {evaluator.kind} evaluator, and cannot take this version.")
-    schema = _checked_schema(definition)
+    schema = checked_schema(definition)
     taken = evaluators.version_names(tx, evaluator.id)
     if name is None:
         name = next(free for number in count(len(taken) + 1) if (free := f"v{number}") not in taken)
@@ -49,7 +49,16 @@ def add_version(tx: Tx, context: Context, evaluator: Evaluator, definition: Code
     evaluators.update(tx, evaluator.id, input_schema=schema)
 
 
-def _checked_schema(code: Code) -> dict[str, Any]:
+def version(tx: Tx, evaluator: Evaluator, name: str | None) -> tuple[str | None, Definition]:
+    """The version of this name, or the latest."""
+    if evaluator.retired:
+        raise InvalidInput(RETIRED.format(evaluator.name))
+    if name is not None and name not in (names := evaluators.version_names(tx, evaluator.id)):
+        raise NotFound(f"version_name {shown(name)} is no version of {evaluator.name!r}. {choices(name, names)}")
+    return evaluators.definition(tx, evaluator, name)
+
+
+def checked_schema(code: Code) -> dict[str, Any]:
     if not 0 < code.timeout < math.inf:
         raise InvalidInput(f"The timeout must be a number of seconds above 0, not {code.timeout}.")
     if not 256 <= code.memory_mb < 2**31:
@@ -62,7 +71,7 @@ def _checked_schema(code: Code) -> dict[str, Any]:
     return schema_of(mapped_inputs(shape))
 
 
-def check_output(output: OutputConfig | None, evaluator: Evaluator) -> None:
+def check_output(output: OutputConfig | None, evaluator: Evaluator | None = None) -> None:
     if output is None:
         return
     labels = [choice.label for choice in output.values]
@@ -77,5 +86,5 @@ def check_output(output: OutputConfig | None, evaluator: Evaluator) -> None:
         raise InvalidInput(f"The labels {shown(labels)} must differ from one another, in more than case.")
     if output.lower is not None and output.upper is not None and output.lower >= output.upper:
         raise InvalidInput(f"The lower bound {output.lower:g} must be below the upper bound {output.upper:g}.")
-    if evaluator.kind == "BUILTIN" and evaluator.output.values == PASS_FAIL.values and len(labels) == 1:
+    if evaluator and evaluator.kind == "BUILTIN" and evaluator.output.values == PASS_FAIL.values and len(labels) == 1:
         raise InvalidInput(f"{evaluator.name} passes or fails, so it needs two labels.")

@@ -23,7 +23,7 @@ from marksheet.model.evaluators import (
 from marksheet.model.names import check_identifier
 from marksheet.service import definitions
 from marksheet.service.context import Context, Facet, Ref
-from marksheet.store import datasets, evaluators, links, runs
+from marksheet.store import datasets, evaluators, labels, links, runs
 from marksheet.store.database import Tx
 
 
@@ -47,16 +47,29 @@ def _settings(tx: Tx, dataset: Dataset, evaluator: Evaluator, spec: LinkSpec) ->
     return {"input_mapping": mapping, "output_config": spec.output, "description": spec.description}
 
 
-def attach(tx: Tx, context: Context, dataset: Dataset, spec: LinkSpec) -> Link:
+def attach(tx: Tx, context: Context, dataset: Dataset, spec: LinkSpec, criteria_id: int | None = None) -> Link:
     name, evaluator = _check_free(tx, dataset, spec.name), definitions.obtain(tx, context, spec)
-    values = {"dataset_id": dataset.id, "evaluator_id": evaluator.id, "user_id": context.user_id}
+    values = {
+        "dataset_id": dataset.id,
+        "evaluator_id": evaluator.id,
+        "user_id": context.user_id,
+        "criteria_id": criteria_id,
+    }
     return links.get(tx, links.create(tx, name, **values, **_settings(tx, dataset, evaluator, spec)))
+
+
+def _check_unbound(link: Link) -> None:
+    if link.criteria_id is not None:
+        raise Conflict(
+            f"{link.name!r} scores a benchmark's criteria, which gives it its name and labels. Use another name."
+        )
 
 
 def declare(tx: Tx, context: Context, dataset: Dataset, spec: LinkSpec) -> Link:
     """Make a dataset's link of this name match the spec. Changed source is a new version of the same evaluator."""
     if (link := links.named(tx, dataset.id, check_identifier(spec.name))) is None:
         return attach(tx, context, dataset, spec)
+    _check_unbound(link)
     evaluator, (_, latest) = link.evaluator, evaluators.definition(tx, link.evaluator)
     if isinstance(spec.definition, Builtin | Shared) or type(spec.definition) is not type(latest):
         evaluator = definitions.obtain(tx, context, spec)
@@ -118,11 +131,14 @@ class Links(Facet):
             if change.definition is not None:
                 definitions.add_version(tx, self._context, link.evaluator, change.definition, change.version_name)
             if change.name is not UNSET and change.name != link.name:
+                _check_unbound(link)
                 values["name"] = _check_free(tx, dataset, change.name)
+                labels.rename(tx, dataset.id, link.name, change.name)
             if change.mapping is not UNSET or change.definition is not None:
                 mapping = link.mapping if change.mapping is UNSET else change.mapping or InputMapping()
                 values["input_mapping"] = _checked_mapping(tx, dataset, link.evaluator, mapping)
-            if change.output is not UNSET:
+            if change.output is not UNSET and change.output != link.output:
+                _check_unbound(link)
                 definitions.check_output(change.output, link.evaluator)
                 values["output_config"] = change.output
             if change.description is not UNSET:

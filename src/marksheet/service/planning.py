@@ -8,21 +8,22 @@ import msgspec
 
 from marksheet.datasets import selection as selections
 from marksheet.evaluators import mapping
-from marksheet.evaluators.runner import RETIRED, mapped_inputs, signature_of
+from marksheet.evaluators.runner import mapped_inputs, signature_of
 from marksheet.model.datasets import Dataset
-from marksheet.model.errors import InvalidInput, NotFound, choices
+from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code, Definition, Link
 from marksheet.model.names import check_name
 from marksheet.model.runs import RunRequest
+from marksheet.service import definitions
 from marksheet.service.context import Context
 from marksheet.service.datasets import current_version, find_or_create
 from marksheet.service.links import declare
-from marksheet.store import blocks, datasets, evaluators, links, runs
+from marksheet.store import blocks, datasets, links, runs
 from marksheet.store.database import Tx
 from marksheet.store.reading import needs_wide
 
 
-def create_run(tx: Tx, context: Context, request: RunRequest) -> int:
+def create_run(tx: Tx, context: Context, request: RunRequest, benchmark_id: int | None = None) -> int:
     if request.name is not None and check_name("A run's name", request.name).isdigit():
         raise InvalidInput(f"A run cannot be named {request.name!r}, which reads as a run's number. Add a letter.")
     if request.upload_id is not None:
@@ -33,6 +34,7 @@ def create_run(tx: Tx, context: Context, request: RunRequest) -> int:
         tx,
         dataset_id=dataset.id,
         version_id=version.id,
+        benchmark_id=benchmark_id,
         name=request.name,
         selection=request.selection,
         rows=selections.size(request.selection, version.splits),
@@ -41,10 +43,8 @@ def create_run(tx: Tx, context: Context, request: RunRequest) -> int:
     )
     spans = blocks.spans(tx, version.id, request.selection)
     for link in _links(tx, context, dataset, request):
-        version_name, definition = _definition(tx, link, request.version_name)
+        version_name, definition = definitions.version(tx, link.evaluator, request.version_name)
         try:
-            if link.evaluator.retired:
-                raise InvalidInput(RETIRED.format(link.evaluator.name))
             shape = signature_of(definition)
             mapping.checked(link.mapping, shape.inputs, version.fields, open_ended=shape.open_ended)
             names = mapping.needed_fields(link.mapping, mapped_inputs(shape), version.fields)
@@ -85,12 +85,6 @@ def _links(tx: Tx, context: Context, dataset: Dataset, request: RunRequest) -> l
     if not (chosen := chosen or links.of_dataset(tx, dataset.id)):
         raise InvalidInput(f"The dataset {dataset.name!r} has no evaluators. Name one, as in -e exact_match.")
     return list({link.id: link for link in chosen}.values())
-
-
-def _definition(tx: Tx, link: Link, version_name: str | None) -> tuple[str | None, Definition]:
-    if version_name is not None and version_name not in (names := evaluators.version_names(tx, link.evaluator.id)):
-        raise NotFound(f"version_name {version_name!r} is no version of {link.name!r}. {choices(version_name, names)}")
-    return evaluators.definition(tx, link.evaluator, version_name)
 
 
 def _fingerprint(definition: Definition) -> str:

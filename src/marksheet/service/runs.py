@@ -7,11 +7,13 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from marksheet.datasets import arrays
-from marksheet.model.runs import Run, RunRequest
+from marksheet.model.errors import NotFound
+from marksheet.model.runs import Execution, Preview, Result, Run, RunRequest
 from marksheet.service.context import Facet, Ref
 from marksheet.service.datasets import discarding
 from marksheet.service.planning import create_run
-from marksheet.store import datasets, leases, results, runs
+from marksheet.service.previews import preview
+from marksheet.store import datasets, links, results, runs
 from marksheet.store.reading import result_tables
 
 _POLL_SECONDS = 0.05
@@ -21,10 +23,40 @@ class Runs(Facet):
     def start(self, request: RunRequest) -> Run:
         """Start a run, and return at once. A refused request stores nothing."""
         with discarding(self._db, request.upload_id), self._db.write() as tx:
-            lease = leases.grant(tx, create_run(tx, self._context, request))
-            run = runs.get(tx, lease.run_id)
-        self._context.worker.take(lease)
+            run_id = create_run(tx, self._context, request)
+            begin = self._context.dispatcher.assign(tx, run_id, request.background)
+            run = runs.get(tx, run_id)
+        begin()
         return run
+
+    def resume(self, run: Ref, retry_errors: bool = False, background: bool = False) -> Run:
+        """Score a run's missing rows and, if asked, its errored ones. A run that needs nothing is left alone."""
+        with self._db.write() as tx:
+            found = runs.get(tx, run)
+            retried = [each.id for each in found.executions if retry_errors and each.summary.errors]
+            stopped = [e.id for e in found.executions if e.status != "running" and e.summary.done < found.rows]
+            if not retried and not stopped and found.status != "unknown":
+                return found
+            for execution_id in retried:
+                runs.update_execution(tx, execution_id, totals=results.drop_errors(tx, execution_id))
+            runs.reopen(tx, found.id, [*retried, *stopped])
+            begin = self._context.dispatcher.assign(tx, found.id, background)
+            found = runs.get(tx, found.id)
+        begin()
+        return found
+
+    def cancel(self, run: Ref, execution_id: int | None = None) -> Run:
+        """Stop a run, or one of its executions, and keep the results so far."""
+        with self._db.write() as tx:
+            found = runs.get(tx, run)
+            if execution_id not in (None, *(each.id for each in found.executions)):
+                raise NotFound(f"Run {found.id} has no execution {execution_id}.")
+            runs.stop(tx, found.id, execution_id, "cancelled", "It was cancelled.")
+            return runs.get(tx, found.id)
+
+    def preview(self, request: Preview) -> builtins.list[Result]:
+        """Try an evaluator on a few rows, and store nothing."""
+        return preview(self._context, request)
 
     def get(self, run: Ref, wait: float = 0.0) -> Run:
         """A run by number or name, as soon as it has ended or `wait` seconds have passed."""
@@ -34,13 +66,29 @@ class Runs(Facet):
                 found = runs.get(tx, run)
             if found.status != "running" or (left := deadline - time.monotonic()) <= 0:
                 return found
-            if not self._context.worker.wait(found.id, left):
+            if not self._context.dispatcher.worker.wait(found.id, left):
                 time.sleep(min(left, _POLL_SECONDS))
 
     def list(self, limit: int = 50, dataset: Ref | None = None) -> builtins.list[Run]:
         """The latest runs, newest first."""
         with self._db.read() as tx:
             return runs.newest(tx, limit, None if dataset is None else datasets.get(tx, dataset).id)
+
+    def of_execution(self, execution_id: int) -> Run:
+        """The run that an execution belongs to."""
+        with self._db.read() as tx:
+            return runs.execution(tx, execution_id)[0]
+
+    def executions(self, link_id: int) -> builtins.list[Execution]:
+        """A link's executions, oldest first."""
+        with self._db.read() as tx:
+            found = runs.of_link(tx, links.get(tx, link_id).id)
+        return [each for run in found for each in run.executions if each.link_id == link_id]
+
+    def execution_results(self, execution_id: int) -> Iterator[pa.Table]:
+        """An execution's results so far: position, id, score, label, rationale, error."""
+        self.of_execution(execution_id)
+        return result_tables(self._db, execution_id)
 
     def results(self, run: Ref) -> Iterator[pa.Table]:
         """One record for each datapoint and evaluator: id, evaluator, score, label, rationale, error."""

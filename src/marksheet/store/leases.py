@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from marksheet.store.database import Tx, clock
+from marksheet.store.database import Database, Tx, clock
 from marksheet.store.tables import runs
 
 LEASE_SECONDS = 15.0
@@ -54,6 +54,22 @@ def grant(tx: Tx, run_id: int, pid: int | None = None) -> Lease:
     values = {"lease_token": lease.token, "lease_holder": f"{_machine()}/{pid or os.getpid()}"}
     tx.execute(runs.update().where(runs.c.id == run_id).values(lease_expires=clock(tx) + LEASE_SECONDS, **values))
     return lease
+
+
+def _lost(tx: Tx) -> list[int]:
+    query = sa.select(runs.c.id, runs.c.lease_holder, seconds_left(tx)).where(runs.c.status == "running")
+    return [id_ for id_, holder, left in tx.execute(query.order_by(runs.c.id)) if is_lost(holder, left)]
+
+
+def claim(db: Database) -> Lease | None:
+    """Take the oldest run that has no worker. Workers that claim at once pass over each other's choice."""
+    with db.read() as tx:
+        if not (candidates := _lost(tx)):
+            return None
+    with db.append() as tx:
+        free = sa.select(runs.c.id).where(runs.c.id.in_(candidates)).order_by(runs.c.id).limit(1)
+        run_id = tx.scalar(free.with_for_update(skip_locked=True))
+        return grant(tx, run_id) if run_id in _lost(tx) else None
 
 
 def held(lease: Lease) -> Any:

@@ -26,7 +26,17 @@ def _select(tx: Tx, *where: Any) -> list[Link]:
                 output=own["output_config"] or evaluator.output,
                 description=evaluator.description if own["description"] is None else own["description"],
                 **{
-                    k: own[k] for k in ("id", "dataset_id", "name", "project_id", "user_id", "created_at", "updated_at")
+                    k: own[k]
+                    for k in (
+                        "id",
+                        "dataset_id",
+                        "name",
+                        "project_id",
+                        "criteria_id",
+                        "user_id",
+                        "created_at",
+                        "updated_at",
+                    )
                 },
             )
         )

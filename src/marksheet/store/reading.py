@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from marksheet.datasets import arrays
-from marksheet.datasets.rows import StoredBlock
-from marksheet.model.datasets import Field
+from marksheet.datasets.rows import Rows, StoredBlock
+from marksheet.model.datasets import DatasetVersion, Field, Selection
 from marksheet.store import blocks, results
 from marksheet.store.database import Database
 
@@ -46,3 +46,18 @@ def result_tables(db: Database, execution_id: int) -> Iterator[pa.Table]:
         ready = int(np.searchsorted(positions, ranges[number][0])) if number < len(ranges) else len(table)
         waiting = [table.slice(ready)] if ready < len(table) else []
         yield table.slice(0, ready)
+
+
+def rows_by_id(
+    db: Database, version: DatasetVersion, ids: Collection[str], names: Collection[str] | None
+) -> Iterator[Rows]:
+    """Those of a set of datapoints that a version has, with at least the fields named (None for all)."""
+    with db.read() as tx:
+        spans, left = blocks.spans(tx, version.id, Selection()), len(ids)
+    for span in spans:
+        if not left:
+            return
+        rows = Rows.of(list(stored_blocks(db, [span], version.fields, ())))
+        if len(found := np.flatnonzero([id_ in ids for id_ in rows.ids])):
+            left -= len(found)
+            yield (rows if names == () else Rows.of(list(stored_blocks(db, [span], version.fields, names)))).take(found)

@@ -2,11 +2,14 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 
 from marksheet.datasets import arrays
 from marksheet.evaluators.results import dump, load
+from marksheet.model.runs import Totals
+from marksheet.stats import totals as running_totals
 from marksheet.store.database import Tx, insert_new
 from marksheet.store.tables import results, traces
 
@@ -45,3 +48,17 @@ def pieces(tx: Tx, execution_id: int, firsts: list[int]) -> list[pa.Table]:
 def trace_pieces(tx: Tx, execution_id: int) -> list[pa.Table]:
     query = sa.select(traces.c.data).where(traces.c.execution_id == execution_id).order_by(traces.c.id)
     return [arrays.load(data) for data in tx.scalars(query)]
+
+
+def drop_errors(tx: Tx, execution_id: int) -> Totals:
+    """Make an execution's errored rows missing again, and return the totals of the rest."""
+    totals = Totals()
+    for first, _ in ranges(tx, execution_id):
+        (table,) = pieces(tx, execution_id, [first])
+        kept = arrays.take(table, np.flatnonzero(~arrays.valid(table["error"])))
+        running_totals.add(totals, kept)
+        if len(kept) < len(table):
+            tx.execute(results.delete().where(results.c.execution_id == execution_id, results.c.first == first))
+            if len(kept):
+                add(tx, execution_id, Piece.of(kept))
+    return totals

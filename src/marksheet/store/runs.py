@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from marksheet.model.errors import NotFound, shown
 from marksheet.model.evaluators import Definition
-from marksheet.model.runs import Execution, Run, Totals
+from marksheet.model.runs import Execution, Run, Status, Totals
 from marksheet.stats.totals import summarize
 from marksheet.store import leases
 from marksheet.store.columns import now
@@ -52,6 +52,7 @@ def _select(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
             version=row.number,
             selection=row.selection,
             rows=row.rows,
+            benchmark_id=row.benchmark_id,
             user_id=row.user_id,
             created_at=row.created_at,
             finished_at=row.finished_at,
@@ -82,8 +83,17 @@ def execution(tx: Tx, execution_id: int) -> tuple[Run, Execution]:
     return run, next(each for each in run.executions if each.id == execution_id)
 
 
-def count(tx: Tx, dataset_id: int) -> int:
-    return tx.execute(sa.select(sa.func.count()).where(runs.c.dataset_id == dataset_id)).scalar_one()
+def of_benchmark(tx: Tx, benchmark_id: int) -> list[Run]:
+    return _select(tx, runs.c.benchmark_id == benchmark_id)[::-1]
+
+
+def of_link(tx: Tx, link_id: int) -> list[Run]:
+    return _select(tx, runs.c.id.in_(sa.select(executions.c.run_id).where(executions.c.link_id == link_id)))[::-1]
+
+
+def count(tx: Tx, dataset_id: int, benchmark_id: int | None = None) -> int:
+    mine = runs.c.dataset_id == dataset_id if benchmark_id is None else runs.c.benchmark_id == benchmark_id
+    return tx.execute(sa.select(sa.func.count()).where(mine)).scalar_one()
 
 
 def create(tx: Tx, **values: Any) -> int:
@@ -124,11 +134,23 @@ def settle(tx: Tx, run_id: int) -> None:
         tx.execute(runs.update().where(runs.c.id == run_id), values)
 
 
-def _cancel(tx: Tx, which: Any, reason: str) -> None:
-    stop = executions.update().where(which, executions.c.status == "running").returning(executions.c.run_id)
-    for run_id in set(tx.scalars(stop.values(status="cancelled", reason=reason)).all()):
+def _stop(tx: Tx, which: Any, status: Status, reason: str) -> None:
+    update = executions.update().where(which, executions.c.status == "running").returning(executions.c.run_id)
+    for run_id in set(tx.scalars(update.values(status=status, reason=reason)).all()):
         settle(tx, run_id)
 
 
+def stop(tx: Tx, run_id: int, execution_id: int | None, status: Status, reason: str) -> None:
+    """End a run's unfinished executions, or one of them."""
+    _stop(
+        tx, executions.c.run_id == run_id if execution_id is None else executions.c.id == execution_id, status, reason
+    )
+
+
 def cancel_links(tx: Tx, link_ids: Sequence[int]) -> None:
-    _cancel(tx, executions.c.link_id.in_(link_ids), "Its evaluator was detached.")
+    _stop(tx, executions.c.link_id.in_(link_ids), "cancelled", "Its evaluator was detached.")
+
+
+def reopen(tx: Tx, run_id: int, execution_ids: Sequence[int]) -> None:
+    tx.execute(executions.update().where(executions.c.id.in_(execution_ids)), {"status": "running", "reason": None})
+    tx.execute(runs.update().where(runs.c.id == run_id), {"status": "running", "reason": None, "finished_at": None})

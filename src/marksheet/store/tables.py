@@ -127,6 +127,54 @@ evaluator_versions = _record(
     UniqueConstraint("evaluator_id", "name"),
 )
 
+benchmarks = _record(
+    "benchmarks",
+    _refers("dataset_id", "datasets", "CASCADE", index=False),
+    _required("name", Text),
+    Column("description", Json(str)),
+    _required("archived", Boolean),
+    UniqueConstraint("dataset_id", "name"),
+)
+
+criteria = _record(
+    "criteria",
+    _refers("benchmark_id", "benchmarks", "CASCADE", index=False),
+    _required("name", Text),
+    _required("key", Text),
+    Column("description", Json(str)),
+    _required("label_map", Json(dict[str, int])),
+    _required("requires_rationale", Boolean),
+    _required("archived", Boolean),
+    UniqueConstraint("benchmark_id", "name"),
+)
+
+slices = _record(
+    "slices",
+    _refers("dataset_id", "datasets", "CASCADE", index=False),
+    _required("name", Text),
+    _required("description", Json(str)),
+    UniqueConstraint("dataset_id", "name"),
+)
+
+slice_members = Table(
+    "slice_members",
+    metadata,
+    _refers("slice_id", "slices", "CASCADE", primary_key=True),
+    Column("datapoint_id", Json(str), primary_key=True),
+)
+
+labels = Table(
+    "labels",
+    metadata,
+    _refers("dataset_id", "datasets", "CASCADE", primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("datapoint_id", Json(str), primary_key=True),
+    Column("digest", Text, primary_key=True),
+    _required("version_id", Id),
+    _required("value", Json()),
+    Column("user_id", Id),
+)
+
 projects = _record("projects", _required("name", Text, unique=True))
 
 dataset_evaluators = _record(
@@ -134,6 +182,7 @@ dataset_evaluators = _record(
     _refers("dataset_id", "datasets", index=False),
     _refers("evaluator_id", "evaluators"),
     _refers("project_id", "projects"),
+    _refers("criteria_id", "criteria", nullable=True, index=False, unique=True),
     _required("name", Text),
     Column("description", Json(str)),
     _required("input_mapping", Json(InputMapping)),
@@ -148,6 +197,7 @@ runs = _record(
     "runs",
     _refers("dataset_id", "datasets", "CASCADE"),
     _refers("version_id", "dataset_versions"),
+    _refers("benchmark_id", "benchmarks", "SET NULL"),
     Column("name", Text, index=True),
     _required("selection", Json(Selection)),
     _required("rows", BigInteger),

@@ -68,6 +68,19 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "benchmarks",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("dataset_id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=True),
+        sa.Column("archived", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_benchmarks_dataset_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_benchmarks"),
+        sa.UniqueConstraint("dataset_id", "name", name="uq_benchmarks_dataset_id_name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "builtin_evaluators",
         sa.Column("id", ID, nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
@@ -76,28 +89,6 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_builtin_evaluators"),
         sa.UniqueConstraint("key", name="uq_builtin_evaluators_key"),
     )
-    op.create_table(
-        "dataset_evaluators",
-        sa.Column("id", ID, nullable=False),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
-        sa.Column("dataset_id", ID, nullable=False),
-        sa.Column("evaluator_id", ID, nullable=False),
-        sa.Column("project_id", ID, nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("description", sa.Text(), nullable=True),
-        sa.Column("input_mapping", sa.Text(), nullable=False),
-        sa.Column("output_config", sa.Text(), nullable=True),
-        sa.Column("user_id", ID, nullable=True),
-        sa.Column("updated_at", sa.DateTime(), nullable=False),
-        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_dataset_evaluators_dataset_id"),
-        sa.ForeignKeyConstraint(["evaluator_id"], ["evaluators.id"], name="fk_dataset_evaluators_evaluator_id"),
-        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_dataset_evaluators_project_id"),
-        sa.PrimaryKeyConstraint("id", name="pk_dataset_evaluators"),
-        sa.UniqueConstraint("dataset_id", "name", name="uq_dataset_evaluators_dataset_id_name"),
-        sqlite_autoincrement=True,
-    )
-    op.create_index("ix_dataset_evaluators_evaluator_id", "dataset_evaluators", ["evaluator_id"], unique=False)
-    op.create_index("ix_dataset_evaluators_project_id", "dataset_evaluators", ["project_id"], unique=False)
     op.create_table(
         "dataset_versions",
         sa.Column("id", ID, nullable=False),
@@ -151,11 +142,54 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "labels",
+        sa.Column("dataset_id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("datapoint_id", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("version_id", ID, nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("user_id", ID, nullable=True),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_labels_dataset_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("dataset_id", "name", "datapoint_id", "digest", name="pk_labels"),
+    )
+    op.create_table(
+        "slices",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("dataset_id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_slices_dataset_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_slices"),
+        sa.UniqueConstraint("dataset_id", "name", name="uq_slices_dataset_id_name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "criteria",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("benchmark_id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=True),
+        sa.Column("label_map", sa.Text(), nullable=False),
+        sa.Column("requires_rationale", sa.Boolean(), nullable=False),
+        sa.Column("archived", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["benchmark_id"], ["benchmarks.id"], name="fk_criteria_benchmark_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_criteria"),
+        sa.UniqueConstraint("benchmark_id", "name", name="uq_criteria_benchmark_id_name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "runs",
         sa.Column("id", ID, nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("dataset_id", ID, nullable=False),
         sa.Column("version_id", ID, nullable=False),
+        sa.Column("benchmark_id", ID, nullable=True),
         sa.Column("name", sa.Text(), nullable=True),
         sa.Column("selection", sa.Text(), nullable=False),
         sa.Column("rows", sa.BigInteger(), nullable=False),
@@ -167,15 +201,49 @@ def upgrade() -> None:
         sa.Column("lease_expires", sa.Double(), nullable=True),
         sa.Column("user_id", ID, nullable=True),
         sa.Column("finished_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(["benchmark_id"], ["benchmarks.id"], name="fk_runs_benchmark_id", ondelete="SET NULL"),
         sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_runs_dataset_id", ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["version_id"], ["dataset_versions.id"], name="fk_runs_version_id"),
         sa.PrimaryKeyConstraint("id", name="pk_runs"),
         sqlite_autoincrement=True,
     )
+    op.create_index("ix_runs_benchmark_id", "runs", ["benchmark_id"], unique=False)
     op.create_index("ix_runs_dataset_id", "runs", ["dataset_id"], unique=False)
     op.create_index("ix_runs_name", "runs", ["name"], unique=False)
     op.create_index("ix_runs_status", "runs", ["status"], unique=False)
     op.create_index("ix_runs_version_id", "runs", ["version_id"], unique=False)
+    op.create_table(
+        "slice_members",
+        sa.Column("slice_id", ID, nullable=False),
+        sa.Column("datapoint_id", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["slice_id"], ["slices.id"], name="fk_slice_members_slice_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("slice_id", "datapoint_id", name="pk_slice_members"),
+    )
+    op.create_table(
+        "dataset_evaluators",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("dataset_id", ID, nullable=False),
+        sa.Column("evaluator_id", ID, nullable=False),
+        sa.Column("project_id", ID, nullable=False),
+        sa.Column("criteria_id", ID, nullable=True),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=True),
+        sa.Column("input_mapping", sa.Text(), nullable=False),
+        sa.Column("output_config", sa.Text(), nullable=True),
+        sa.Column("user_id", ID, nullable=True),
+        sa.Column("updated_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(["criteria_id"], ["criteria.id"], name="fk_dataset_evaluators_criteria_id"),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_dataset_evaluators_dataset_id"),
+        sa.ForeignKeyConstraint(["evaluator_id"], ["evaluators.id"], name="fk_dataset_evaluators_evaluator_id"),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_dataset_evaluators_project_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_dataset_evaluators"),
+        sa.UniqueConstraint("criteria_id", name="uq_dataset_evaluators_criteria_id"),
+        sa.UniqueConstraint("dataset_id", "name", name="uq_dataset_evaluators_dataset_id_name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_dataset_evaluators_evaluator_id", "dataset_evaluators", ["evaluator_id"], unique=False)
+    op.create_index("ix_dataset_evaluators_project_id", "dataset_evaluators", ["project_id"], unique=False)
     op.create_table(
         "executions",
         sa.Column("id", ID, nullable=False),

@@ -1,0 +1,28 @@
+"""Chooses the process that works on a run: this one, or its background worker."""
+
+from collections.abc import Callable
+from functools import partial
+
+from marksheet.engine.background import BackgroundWorker
+from marksheet.engine.worker import Worker
+from marksheet.store import leases
+from marksheet.store.database import Database, Tx
+
+
+class Dispatcher:
+    def __init__(self, db: Database) -> None:
+        self._db, self.worker = db, Worker(db)
+        self._background: BackgroundWorker | None = None
+
+    def assign(self, tx: Tx, run_id: int, background: bool) -> Callable[[], None]:
+        """Lease a run, inside the store's write lock. Call the result once the transaction has committed."""
+        if not background:
+            return partial(self.worker.take, leases.grant(tx, run_id))
+        if self._background is None or not self._background.reserve():
+            self._background = BackgroundWorker(self._db.url)
+        return partial(self._background.hand_over, *leases.grant(tx, run_id, self._background.pid))
+
+    def close(self) -> None:
+        if self._background:
+            self._background.dismiss()
+        self.worker.close()

@@ -1,0 +1,28 @@
+"""Scores a few rows by the same batch function as a run, and records nothing."""
+
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
+
+from marksheet.datasets.arrays import Indexes
+from marksheet.datasets.rows import Rows, StoredBlock
+from marksheet.engine.children import Children
+from marksheet.engine.lanes import Lane
+from marksheet.engine.tasks import Task, run_task
+from marksheet.evaluators.scorer import Plan
+from marksheet.model.runs import Result
+from marksheet.store.reading import in_order
+
+
+def try_out(plan: Plan, blocks: list[StoredBlock], rows: Indexes) -> list[Result]:
+    lane, waiting, tables = Lane(0, plan, None), np.arange(len(rows)), []
+    with closing(Children()) as children:
+        while len(waiting):
+            job = lane.job(rows[waiting], waiting, "together" if lane.frame else "rows")
+            (done,) = run_task(Task(blocks, [job]), children)
+            if done.broken:
+                return [Result(id_, None, None, None, done.broken) for id_ in Rows.of(blocks).take(rows).ids]
+            tables += done.tables
+            waiting = np.setdiff1d(waiting, done.positions)
+    return [Result(**row) for row in in_order(pa.concat_tables(tables)).drop_columns("position").to_pylist()]

@@ -1,0 +1,81 @@
+"""Benchmarks, their criteria, and the slices and labels of a dataset."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from marksheet.model.evaluators import Choice, LinkSpec, OutputConfig
+
+ABSTAIN = -1
+ABSTAIN_LABEL = "UNKNOWN"
+
+Label = str | bool | int | float
+
+
+class Benchmark(Struct, frozen=True):
+    """A named set of criteria over one dataset."""
+
+    id: int
+    dataset_id: int
+    name: str
+    description: str | None
+    archived: bool
+    created_at: datetime
+
+
+class Criteria(Struct, frozen=True):
+    """A label schema, and the one link that scores it. `key` names that link, and the criteria's ground truth."""
+
+    id: int
+    benchmark_id: int
+    name: str
+    key: str
+    description: str | None
+    label_map: dict[str, int]
+    requires_rationale: bool
+    archived: bool
+    created_at: datetime
+    dataset_id: int
+    link_id: int | None
+
+    @property
+    def output(self) -> OutputConfig:
+        """The best label comes first, which is the one that a built-in's pass takes."""
+        ranked = sorted(self.label_map.items(), key=lambda pair: -pair[1])
+        values = tuple(Choice(label, float(score)) for label, score in ranked)
+        return OutputConfig("categorical", values=values, abstain=ABSTAIN, requires_rationale=self.requires_rationale)
+
+
+class Revision(Struct, frozen=True, forbid_unknown_fields=True):
+    """Changes to a benchmark or a criteria. None keeps a value."""
+
+    name: str | None = None
+    description: str | None = None
+    archived: bool | None = None
+
+
+class CriteriaSpec(Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    label_map: dict[str, int]
+    description: str | None = None
+    requires_rationale: bool = False
+    evaluator: LinkSpec | None = None
+
+
+class BenchmarkConfig(Struct, frozen=True, forbid_unknown_fields=True):
+    """All that it takes to make a benchmark again, on any dataset of any store."""
+
+    name: str
+    description: str | None = None
+    criteria: tuple[CriteriaSpec, ...] = ()
+    format: int = 1
+
+
+class Slice(Struct, frozen=True):
+    """A named subset of a dataset."""
+
+    id: int
+    dataset_id: int
+    name: str
+    description: str
+    created_at: datetime

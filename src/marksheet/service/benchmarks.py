@@ -1,0 +1,227 @@
+"""Use cases of benchmarks and their criteria."""
+
+import builtins
+from collections.abc import Iterable
+from itertools import count
+from typing import Any
+
+from msgspec import structs
+
+from marksheet.datasets.selection import canonical
+from marksheet.model.benchmarks import (
+    ABSTAIN,
+    ABSTAIN_LABEL,
+    Benchmark,
+    BenchmarkConfig,
+    Criteria,
+    CriteriaSpec,
+    Revision,
+)
+from marksheet.model.datasets import Selection
+from marksheet.model.errors import Conflict, InvalidInput, choices, shown
+from marksheet.model.evaluators import Link, LinkSpec
+from marksheet.model.names import check_name, identifier
+from marksheet.model.runs import Run, RunRequest
+from marksheet.service import definitions
+from marksheet.service.context import Context, Facet, Ref
+from marksheet.service.datasets import current_version
+from marksheet.service.links import attach
+from marksheet.service.planning import create_run
+from marksheet.store import benchmarks, datasets, evaluators, links, runs
+from marksheet.store.database import Tx
+
+
+def _free_name(what: str, name: str, others: Iterable[Benchmark | Criteria]) -> str:
+    if check_name(f"A {what}'s name", name) in {other.name for other in others}:
+        raise Conflict(f"There is already a {what} named {name!r}. Choose another name.")
+    return name
+
+
+def _changes(
+    what: str, revision: Revision, own: Benchmark | Criteria, all_: Iterable[Benchmark | Criteria]
+) -> dict[str, Any]:
+    if revision.name not in (None, own.name):
+        _free_name(what, revision.name or "", all_)
+    return {"name": own.name} | {key: value for key, value in structs.asdict(revision).items() if value is not None}
+
+
+def _create(tx: Tx, name: str, dataset: Ref, description: str | None) -> Benchmark:
+    dataset_id = datasets.get(tx, dataset).id
+    name = _free_name("benchmark", name, benchmarks.every(tx, dataset_id))
+    return benchmarks.create(tx, name=name, dataset_id=dataset_id, description=description)
+
+
+def _checked_labels(label_map: dict[str, int]) -> dict[str, int]:
+    labels = {name: value for name, value in label_map.items() if (name, value) != (ABSTAIN_LABEL, ABSTAIN)}
+    if not labels or not all(type(value) is int and abs(value) <= 2**53 for value in labels.values()):
+        raise InvalidInput(
+            f"label_map must map names to integers, as in {{'no': 0, 'yes': 1}}, not {shown(label_map)}."
+        )
+    if ABSTAIN in labels.values() or ABSTAIN_LABEL in labels:
+        raise InvalidInput(f"label_map cannot use {ABSTAIN} or {ABSTAIN_LABEL!r} otherwise: they mean abstaining.")
+    if len(set(labels.values())) < len(labels):
+        raise InvalidInput(f"label_map must give each label an integer of its own, not {shown(label_map)}.")
+    return labels
+
+
+def _create_criteria(tx: Tx, context: Context, benchmark: Benchmark, spec: CriteriaSpec) -> Criteria:
+    name = _free_name("criteria", spec.name, benchmarks.criteria_of(tx, benchmark.id))
+    taken = {
+        *benchmarks.criteria_by_key(tx, benchmark.dataset_id),
+        *(link.name for link in links.of_dataset(tx, benchmark.dataset_id)),
+    }
+    keys = (identifier(name) + (f"_{number}" if number > 1 else "") for number in count(1))
+    criteria = benchmarks.create_criteria(
+        tx,
+        benchmark_id=benchmark.id,
+        name=name,
+        key=next(key for key in keys if key not in taken),
+        description=spec.description,
+        label_map=_checked_labels(spec.label_map),
+        requires_rationale=spec.requires_rationale,
+    )
+    definitions.check_output(criteria.output)
+    if spec.evaluator:
+        _attach(tx, context, criteria, spec.evaluator)
+    return benchmarks.criteria(tx, criteria.id)
+
+
+def _attach(tx: Tx, context: Context, criteria: Criteria, spec: LinkSpec) -> Link:
+    if criteria.link_id is not None:
+        raise Conflict(
+            f"The criteria {criteria.name!r} already has the evaluator {criteria.link_id}. "
+            "Give that one a new version with its update()."
+        )
+    description = criteria.description if spec.description is None else spec.description
+    spec = structs.replace(spec, name=criteria.key, output=criteria.output, description=description)
+    return attach(tx, context, datasets.get(tx, criteria.dataset_id), spec, criteria.id)
+
+
+def _spec(tx: Tx, criteria: Criteria) -> CriteriaSpec:
+    evaluator = None
+    if criteria.link_id is not None:
+        link = links.get(tx, criteria.link_id)
+        version_name, definition = evaluators.definition(tx, link.evaluator)
+        evaluator = LinkSpec(link.name, definition, link.mapping, None, link.description, version_name)
+    return CriteriaSpec(criteria.name, criteria.label_map, criteria.description, criteria.requires_rationale, evaluator)
+
+
+def _default_splits(splits: dict[str, int]) -> list[str]:
+    usual = [split for split in splits if canonical(split) in ("train", "valid")]
+    if not usual and len(splits) > 1:
+        raise InvalidInput(f"The dataset has no train or valid split, so name the splits to run. {choices('', splits)}")
+    return usual or list(splits)
+
+
+class Benchmarks(Facet):
+    def create(self, name: str, dataset: Ref, description: str | None = None) -> Benchmark:
+        """Make a benchmark, with no criteria yet."""
+        with self._db.write() as tx:
+            return _create(tx, name, dataset, description)
+
+    def get(self, benchmark_id: int) -> Benchmark:
+        """A benchmark, by id."""
+        with self._db.read() as tx:
+            return benchmarks.get(tx, benchmark_id)
+
+    def list(self, include_archived: bool = False) -> builtins.list[Benchmark]:
+        """The benchmarks, oldest first."""
+        with self._db.read() as tx:
+            return [each for each in benchmarks.every(tx) if include_archived or not each.archived]
+
+    def update(self, benchmark_id: int, revision: Revision) -> Benchmark:
+        """Rename, describe or archive a benchmark."""
+        with self._db.write() as tx:
+            own = benchmarks.get(tx, benchmark_id)
+            benchmarks.update(tx, own.id, **_changes("benchmark", revision, own, benchmarks.every(tx, own.dataset_id)))
+            return benchmarks.get(tx, own.id)
+
+    def execute(
+        self,
+        benchmark_id: int,
+        splits: builtins.list[str] | None = None,
+        criteria_ids: builtins.list[int] | None = None,
+        name: str | None = None,
+    ) -> Run:
+        """Start a background run of the criteria named, or of all that have an evaluator and are not archived."""
+        with self._db.write() as tx:
+            benchmark = benchmarks.get(tx, benchmark_id)
+            every = benchmarks.criteria_of(tx, benchmark.id)
+            ready = {each.id: each.link_id for each in every if each.link_id is not None}
+            if criteria_ids is None:
+                criteria_ids = [each.id for each in every if each.id in ready and not each.archived]
+            if not criteria_ids:
+                raise InvalidInput(
+                    f"The benchmark {benchmark.name!r} has nothing to run. Give a criteria an evaluator."
+                )
+            if wrong := [id_ for id_ in criteria_ids if id_ not in ready]:
+                raise InvalidInput(
+                    f"criteria_uids: {wrong[0]} is not a criteria of this benchmark that has an evaluator. "
+                    f"{choices('', map(str, ready))}"
+                )
+            if splits is None:
+                splits = _default_splits(current_version(datasets.get(tx, benchmark.dataset_id)).splits)
+            request = RunRequest(
+                benchmark.dataset_id,
+                link_ids=tuple(ready[id_] for id_ in criteria_ids),
+                selection=Selection(tuple(splits)),
+                name=f"Run {runs.count(tx, benchmark.dataset_id, benchmark.id) + 1}" if name is None else name,
+            )
+            run_id = create_run(tx, self._context, request, benchmark.id)
+            begin = self._context.dispatcher.assign(tx, run_id, background=True)
+            run = runs.get(tx, run_id)
+        begin()
+        return run
+
+    def runs(self, benchmark_id: int) -> builtins.list[Run]:
+        """A benchmark's runs, oldest first."""
+        with self._db.read() as tx:
+            return runs.of_benchmark(tx, benchmarks.get(tx, benchmark_id).id)
+
+    def config(self, benchmark_id: int) -> BenchmarkConfig:
+        """A benchmark's criteria that are not archived, with the latest version of each evaluator."""
+        with self._db.read() as tx:
+            benchmark = benchmarks.get(tx, benchmark_id)
+            specs = tuple(_spec(tx, each) for each in benchmarks.criteria_of(tx, benchmark.id) if not each.archived)
+            return BenchmarkConfig(benchmark.name, benchmark.description, specs)
+
+    def restore(self, config: BenchmarkConfig, dataset: Ref) -> Benchmark:
+        """Make a benchmark from a config."""
+        if config.format != 1:
+            raise InvalidInput(f"The config has format {config.format}, from a newer Marksheet. Upgrade this one.")
+        with self._db.write() as tx:
+            benchmark = _create(tx, config.name, dataset, config.description)
+            for spec in config.criteria:
+                _create_criteria(tx, self._context, benchmark, spec)
+            return benchmark
+
+
+class CriteriaFacet(Facet):
+    def create(self, benchmark_id: int, spec: CriteriaSpec) -> Criteria:
+        """Add a criteria to a benchmark."""
+        with self._db.write() as tx:
+            return _create_criteria(tx, self._context, benchmarks.get(tx, benchmark_id), spec)
+
+    def get(self, criteria_id: int) -> Criteria:
+        """A criteria, by id."""
+        with self._db.read() as tx:
+            return benchmarks.criteria(tx, criteria_id)
+
+    def list(self, benchmark_id: int, include_archived: bool = False) -> builtins.list[Criteria]:
+        """A benchmark's criteria, oldest first."""
+        with self._db.read() as tx:
+            every = benchmarks.criteria_of(tx, benchmarks.get(tx, benchmark_id).id)
+            return [each for each in every if include_archived or not each.archived]
+
+    def update(self, criteria_id: int, revision: Revision) -> Criteria:
+        """Rename, describe or archive a criteria."""
+        with self._db.write() as tx:
+            own = benchmarks.criteria(tx, criteria_id)
+            siblings = benchmarks.criteria_of(tx, own.benchmark_id)
+            benchmarks.update_criteria(tx, own.id, **_changes("criteria", revision, own, siblings))
+            return benchmarks.criteria(tx, own.id)
+
+    def attach(self, criteria_id: int, spec: LinkSpec) -> Link:
+        """Give a criteria its one evaluator. The link takes its name and output config from the criteria."""
+        with self._db.write() as tx:
+            return _attach(tx, self._context, benchmarks.criteria(tx, criteria_id), spec)

@@ -1,0 +1,50 @@
+"""Use cases of ground truth."""
+
+import math
+
+from marksheet.model.benchmarks import ABSTAIN, ABSTAIN_LABEL, Criteria, Label
+from marksheet.model.errors import InvalidInput, choices, shown
+from marksheet.model.names import check_identifier
+from marksheet.service.context import Facet, Ref
+from marksheet.service.datasets import current_version
+from marksheet.service.slices import check_known
+from marksheet.store import benchmarks, datasets
+from marksheet.store import labels as stored
+
+
+def _checked(id_: str, label: Label, criteria: Criteria | None) -> Label:
+    if criteria is None:
+        if not isinstance(label, str | int | float) or (isinstance(label, float) and not math.isfinite(label)):
+            raise InvalidInput(f"The label of {shown(id_)} is {shown(label)}. Give a text, a number or a boolean.")
+        return label
+    valid = {**criteria.label_map, ABSTAIN_LABEL: ABSTAIN}
+    for name, value in valid.items():
+        if label in (name, value):
+            return name
+    raise InvalidInput(
+        f"The label of {shown(id_)} is {shown(label)}, which the criteria {criteria.name!r} lacks. "
+        f"{choices(str(label), [f'{name} ({value})' for name, value in valid.items()])}"
+    )
+
+
+class Labels(Facet):
+    def add(self, dataset: Ref, name: str, labels: dict[str, Label]) -> int:
+        """Store ground truth for the evaluator or criteria of this name, by datapoint id. Returns how many."""
+        with self._db.read() as tx:
+            found = datasets.get(tx, dataset)
+            criteria = benchmarks.criteria_by_key(tx, found.id).get(check_identifier(name))
+        version = current_version(found)
+        checked = {id_: _checked(id_, label, criteria) for id_, label in labels.items()}
+        digests = stored.digests(self._db, version, checked)
+        check_known(checked, digests, found.name)
+        if checked:
+            with self._db.write() as tx:
+                datasets.get(tx, found.id)
+                stored.put(tx, version, name, checked, digests, self._context.user_id)
+        return len(checked)
+
+    def get(self, dataset: Ref, name: str) -> dict[str, Label]:
+        """Ground truth by datapoint id. A label does not carry over to a datapoint that has changed."""
+        with self._db.read() as tx:
+            version = datasets.get(tx, dataset).version
+        return stored.valid_for(self._db, version, name) if version else {}

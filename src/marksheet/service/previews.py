@@ -1,0 +1,77 @@
+"""Trying an evaluator on a few rows, with nothing stored."""
+
+import msgspec
+import numpy as np
+
+from marksheet.datasets import blocks as block_format
+from marksheet.datasets import selection as selections
+from marksheet.datasets.readers import json_values
+from marksheet.datasets.rows import Rows, StoredBlock
+from marksheet.engine.preview import try_out
+from marksheet.evaluators import mapping as mappings
+from marksheet.evaluators.runner import signature_of
+from marksheet.evaluators.scorer import Plan
+from marksheet.model import limits
+from marksheet.model.datasets import Field, Origin
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import Builtin, Shared
+from marksheet.model.runs import Preview, Result
+from marksheet.service import definitions
+from marksheet.service.context import Context
+from marksheet.service.datasets import current_version
+from marksheet.store import blocks, datasets, links
+from marksheet.store.database import Tx
+
+
+def preview(context: Context, request: Preview) -> list[Result]:
+    with context.db.read() as tx:
+        plan, dataset = _plan(tx, context, request)
+        stored, fields = _given(request) if request.objects is not None else _stored(tx, request, dataset)
+    words = {} if isinstance(request.evaluator, int) else request.evaluator.words
+    shape = signature_of(plan.definition)
+    mapping = mappings.checked(request.mapping or plan.mapping, shape.inputs, fields, words, shape.open_ended)
+    rows = Rows.of(stored)
+    chosen = (
+        selections.indexes(rows, request.selection)[: request.selection.rows]
+        if request.objects is None
+        else np.arange(len(rows))
+    )
+    return try_out(msgspec.structs.replace(plan, mapping=mapping, fields=fields), stored, chosen)
+
+
+def _plan(tx: Tx, context: Context, request: Preview) -> tuple[Plan, str | int | None]:
+    if isinstance(spec := request.evaluator, int):
+        link = links.get(tx, spec)
+        _, definition = definitions.version(tx, link.evaluator, request.version_name)
+        return Plan(definition, link.mapping, link.output, {}), request.dataset or link.dataset_id
+    if isinstance(spec.definition, Builtin | Shared):
+        evaluator = definitions.obtain(tx, context, spec)
+        definitions.check_output(spec.output, evaluator)
+        _, definition = definitions.version(tx, evaluator, request.version_name)
+        return Plan(definition, spec.mapping, spec.output or evaluator.output, {}), request.dataset
+    definitions.checked_schema(spec.definition)
+    definitions.check_output(spec.output)
+    return Plan(spec.definition, spec.mapping, definitions.defaults(spec)["output_config"], {}), request.dataset
+
+
+def _check_size(rows: int) -> None:
+    if not 1 <= rows <= limits.PREVIEW_ROWS:
+        raise InvalidInput(f"A preview takes 1 to {limits.PREVIEW_ROWS} rows, not {rows:,}. For more, start a run.")
+
+
+def _given(request: Preview) -> tuple[list[StoredBlock], dict[str, Field]]:
+    _check_size(len(request.objects or ()))
+    try:
+        objects = json_values.value_of(msgspec.json.encode(request.objects).decode(), set(), 0)
+    except (TypeError, ValueError, RecursionError, json_values.BadValue) as error:
+        raise InvalidInput(f"The rows to preview must be JSON objects: {error}") from None
+    block = block_format.from_rows(objects)
+    return [StoredBlock(block.narrow, block.wide, Origin(), 0)], block.fields
+
+
+def _stored(tx: Tx, request: Preview, dataset: str | int | None) -> tuple[list[StoredBlock], dict[str, Field]]:
+    if dataset is None:
+        raise InvalidInput("A preview needs rows. Give it some objects, or a dataset.")
+    version = current_version(datasets.get(tx, dataset))
+    _check_size(selections.size(request.selection, version.splits))
+    return [blocks.load(tx, span, True) for span in blocks.spans(tx, version.id, request.selection)], version.fields

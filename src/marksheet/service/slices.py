@@ -1,0 +1,70 @@
+"""Use cases of slices."""
+
+import builtins
+from collections.abc import Collection, Container
+
+from marksheet.model.benchmarks import Slice
+from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
+from marksheet.model.names import check_name
+from marksheet.service.context import Facet, Ref
+from marksheet.service.datasets import current_version
+from marksheet.store import datasets, slices
+from marksheet.store.database import Tx
+from marksheet.store.reading import rows_by_id
+
+
+def check_known(ids: Collection[str], known: Container[str], dataset: str) -> None:
+    if unknown := [id_ for id_ in ids if id_ not in known]:
+        others = f", nor {len(unknown) - 1} more of the ids given" if len(unknown) > 1 else ""
+        raise InvalidInput(f"The dataset {dataset!r} has no datapoint {shown(unknown[0])}{others}. Check the ids.")
+
+
+def _find(tx: Tx, dataset: Ref, ref: Ref) -> Slice:
+    every = slices.of_dataset(tx, datasets.get(tx, dataset).id)
+    if (found := next((each for each in every if ref in (each.id, each.name)), None)) is None:
+        raise NotFound(f"The dataset has no slice {shown(ref)}. {choices(str(ref), [each.name for each in every])}")
+    return found
+
+
+class Slices(Facet):
+    def create(self, dataset: Ref, name: str, description: str = "") -> Slice:
+        """Make a slice, with no members yet."""
+        with self._db.write() as tx:
+            dataset_id = datasets.get(tx, dataset).id
+            if check_name("A slice's name", name) in {each.name for each in slices.of_dataset(tx, dataset_id)}:
+                raise Conflict(f"The dataset already has a slice named {name!r}. Choose another name.")
+            return slices.create(tx, dataset_id=dataset_id, name=name, description=description)
+
+    def get(self, dataset: Ref, slice: Ref) -> Slice:
+        """A slice, by name or id."""
+        with self._db.read() as tx:
+            return _find(tx, dataset, slice)
+
+    def list(self, dataset: Ref) -> builtins.list[Slice]:
+        """A dataset's slices, oldest first."""
+        with self._db.read() as tx:
+            return slices.of_dataset(tx, datasets.get(tx, dataset).id)
+
+    def add(self, slice_id: int, ids: builtins.list[str]) -> None:
+        """Add datapoints of the dataset's current version to a slice."""
+        with self._db.read() as tx:
+            dataset = datasets.get(tx, slices.get(tx, slice_id).dataset_id)
+        known = {id_ for rows in rows_by_id(self._db, current_version(dataset), set(ids), ()) for id_ in rows.ids}
+        check_known(ids, known, dataset.name)
+        with self._db.write() as tx:
+            slices.add_members(tx, slices.get(tx, slice_id).id, known)
+
+    def remove(self, slice_id: int, ids: builtins.list[str]) -> None:
+        """Take datapoints out of a slice."""
+        with self._db.write() as tx:
+            slices.remove_members(tx, slices.get(tx, slice_id).id, ids)
+
+    def ids(self, slice_id: int) -> builtins.list[str]:
+        """The ids of a slice's members."""
+        with self._db.read() as tx:
+            return slices.members(tx, slices.get(tx, slice_id).id)
+
+    def delete(self, dataset: Ref, slice: Ref) -> None:
+        """Delete a slice. Its datapoints stay."""
+        with self._db.write() as tx:
+            slices.delete(tx, _find(tx, dataset, slice).id)

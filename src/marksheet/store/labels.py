@@ -1,0 +1,57 @@
+"""Ground truth. A label is kept with a digest of the datapoint that it was given for."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+
+import msgspec
+import sqlalchemy as sa
+
+from marksheet.model.benchmarks import Label
+from marksheet.model.datasets import DatasetVersion
+from marksheet.store.database import Database, Tx
+from marksheet.store.reading import rows_by_id
+from marksheet.store.tables import labels
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+def digests(db: Database, version: DatasetVersion, ids: Collection[str]) -> dict[str, str]:
+    """The digest of each of these datapoints that the version has."""
+    return {
+        id_: hashlib.sha256(_canonical(datapoint)).hexdigest()[:32]
+        for rows in rows_by_id(db, version, ids, None)
+        for id_, datapoint in zip(rows.ids, rows.objects())
+    }
+
+
+def put(
+    tx: Tx,
+    version: DatasetVersion,
+    name: str,
+    given: Mapping[str, Label],
+    digest_of: Mapping[str, str],
+    user_id: int | None,
+) -> None:
+    shared = {"dataset_id": version.dataset_id, "name": name}
+    keys = [{**shared, "datapoint_id": id_, "digest": digest_of[id_]} for id_ in given]
+    tx.execute(labels.delete().where(*(labels.c[column] == sa.bindparam(column) for column in keys[0])), keys)
+    extra = {"version_id": version.id, "user_id": user_id}
+    tx.execute(labels.insert(), [{**key, **extra, "value": value} for key, value in zip(keys, given.values())])
+
+
+def valid_for(db: Database, version: DatasetVersion, name: str) -> dict[str, Label]:
+    """The labels that were given for the very datapoints that this version has."""
+    query = sa.select(*labels.c["datapoint_id", "digest", "version_id", "value"])
+    with db.read() as tx:
+        rows = tx.execute(query.where(labels.c.dataset_id == version.dataset_id, labels.c.name == name)).all()
+    current = digests(db, version, {row.datapoint_id for row in rows if row.version_id != version.id})
+    return {
+        id_: value for id_, digest, version_id, value in rows if version_id == version.id or current.get(id_) == digest
+    }
+
+
+def rename(tx: Tx, dataset_id: int, old: str, new: str) -> None:
+    """Move labels to a new name, unless that has labels of its own."""
+    mine = labels.c.dataset_id == dataset_id
+    if not tx.scalar(sa.select(sa.exists().where(mine, labels.c.name == new))):
+        tx.execute(labels.update().where(mine, labels.c.name == old).values(name=new))

@@ -1,0 +1,115 @@
+"""Relates a live function or class to its statement: which decorators made it, and what has changed since."""
+
+import ast
+import inspect
+import sys
+from abc import ABCMeta
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import is_dataclass
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from marksheet.evaluators.code import imports, origins
+from marksheet.evaluators.code.literals import Uncapturable
+from marksheet.evaluators.code.origins import Def, Origin
+from marksheet.evaluators.code.scopes import Scope
+
+
+class Definition(NamedTuple):
+    """`subject` is what the bare statement makes. `decorated` says that the value is what its decorators return."""
+
+    subject: Any
+    origin: Origin
+    scope: Scope
+    decorated: bool
+
+
+def find(value: Any, home: dict[str, Any]) -> Definition | None:
+    """The statement of the user's that made a value. `home` is the evaluator's own namespace."""
+
+    def is_own(namespace: dict[str, Any]) -> bool:
+        filename = namespace.get("__file__")
+        return namespace is home or namespace.get("__name__") == "__main__" or not imports.is_installed(filename or "")
+
+    if isinstance(value, type):
+        module = sys.modules.get(value.__module__)
+        namespace = home if value.__module__ == home.get("__name__") or module is None else vars(module)
+        if not is_own(namespace):
+            return None
+        origin = origins.of_class(value, namespace)
+        return Definition(value, origin, Scope(namespace, origin, origins.methods(value)), True)
+    for inner in layers(value)[1:]:
+        if isinstance(inner, FunctionType) and is_own(inner.__globals__):
+            with suppress(Uncapturable):
+                if _decorates(value, found := _of_function(inner)):
+                    return found._replace(decorated=True)
+    # A decorator that returned the function itself has already had its effect, and is left out.
+    return _of_function(value) if isinstance(value, FunctionType) and is_own(value.__globals__) else None
+
+
+def _of_function(function: FunctionType) -> Definition:
+    origin = origins.of_function(function)
+    return Definition(function, origin, Scope(function.__globals__, origin, [function]), False)
+
+
+def layers(value: Any) -> list[Any]:
+    """A callable, then those that it wraps. A wrapper made without `functools.wraps` holds them in its closure."""
+    found = [value]
+    for layer in found:
+        inner = [inspect.getattr_static(layer, "__wrapped__", None)]
+        if inner[0] is None and isinstance(layer, FunctionType):
+            for cell in layer.__closure__ or ():
+                with suppress(ValueError):
+                    inner.append(cell.cell_contents)
+        found += [part for part in inner if callable(part) and not any(part is seen for seen in found)]
+    return found
+
+
+def _decorates(value: Any, inner: Definition) -> bool:
+    node = inner.origin.node
+    if not getattr(node, "decorator_list", None):
+        return False
+    current = inner.scope.value(node.name)
+    if any(layer is inner.subject for layer in layers(current)):
+        return current is value
+    # The name is gone or was defined again, so only the wrapper's own word remains.
+    return inspect.unwrap(value) is inner.subject
+
+
+def evaluated(subject: Any, node: Any) -> Iterator[tuple[ast.expr, Any]]:
+    """The expressions that ran once with the statement, each with the value that it stands for now."""
+    if isinstance(subject, FunctionType) and isinstance(node, Def | ast.Lambda):
+        yield from zip(reversed(node.args.defaults), reversed(subject.__defaults__ or ()))
+        keywords = subject.__kwdefaults__ or {}
+        for parameter, default in zip(node.args.kwonlyargs, node.args.kw_defaults):
+            if default and parameter.arg in keywords:
+                yield default, keywords[parameter.arg]
+    elif isinstance(subject, type):
+        state = _state(subject)
+        for name, expression in dict(origins.attributes(node)).items():
+            # A dataclass replaces `field(...)` with its default.
+            if expression and name in state and not (is_dataclass(subject) and isinstance(expression, ast.Call)):
+                yield expression, state[name]
+        methods = {part.name: part for part in node.body if isinstance(part, Def)}
+        for method in origins.methods(subject):
+            if method.__qualname__ == f"{subject.__qualname__}.{method.__name__}" and method.__name__ in methods:
+                yield from evaluated(method, methods[method.__name__])
+
+
+def added(value: Any, definition: Definition) -> dict[str, Any]:
+    """The attributes that were set on a function or class after its statement."""
+    if isinstance(value, type):
+        body = [part for statement in definition.origin.node.body for part in ast.walk(statement)]
+        written = {part.id for part in body if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
+        return {name: held for name, held in _state(value).items() if name not in written}
+    own = vars(value) if value is definition.subject else {}
+    return {name: held for name, held in own.items() if not name.startswith("__")}
+
+
+def _state(cls: type) -> dict[str, Any]:
+    """A class's plain data. What an enum or a model keeps there is its metaclass's business."""
+    if type(cls) not in (type, ABCMeta) or issubclass(cls, tuple):
+        return {}
+    members = {name: held for name, held in vars(cls).items() if not name.startswith(("__", "_abc_", "_is_"))}
+    return {name: held for name, held in members.items() if not callable(held) and not hasattr(held, "__get__")}

@@ -1,0 +1,228 @@
+"""Turns a live function into source that holds all it uses, so that a version outlives its script or notebook."""
+
+import ast
+import builtins
+import inspect
+import io
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import FunctionType, ModuleType
+from typing import Any
+
+from marksheet.evaluators.code import definitions, environment, imports
+from marksheet.evaluators.code.capture import local_modules
+from marksheet.evaluators.code.definitions import Definition
+from marksheet.evaluators.code.excerpts import Excerpt, Use
+from marksheet.evaluators.code.literals import Literals, Uncapturable
+from marksheet.evaluators.code.loading import _FREE_IMPORTS
+from marksheet.evaluators.code.pieces import Piece, assemble
+from marksheet.evaluators.code.scopes import MISSING, Scope
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import Code
+
+_MODULE_NAMES = {"__name__", "__file__", "__doc__", "__package__", "__spec__", "__builtins__"}
+_CREATE = "Create it inside the function, or in a helper decorated with functools.cache."
+
+
+def _refused(name: str, reason: object, remedy: str = _CREATE) -> InvalidInput:
+    return InvalidInput(f"`{name}` cannot be stored with the evaluator, because {reason}. {remedy}")
+
+
+def from_function(function: Callable[..., Any]) -> Code:
+    """The function's text, with the imports, helpers and present values that it uses."""
+    inner = inspect.unwrap(function)
+    label = getattr(function, "__name__", type(function).__name__)
+    main = None
+    if isinstance(inner, FunctionType) and not inspect.ismethod(function):
+        try:
+            found = definitions.find(function, inner.__globals__)
+            main = found if found and found.decorated else definitions.find(inner, inner.__globals__)
+        except Uncapturable as reason:
+            raise _refused(label, reason, "Define it with `def` in a file or a notebook cell, and run that.") from None
+    if main is None or isinstance(main.origin.node, ast.Lambda):
+        kind = "a lambda" if main else f"of type {type(function).__name__}"
+        raise _refused(label, f"it is {kind}, not a function made by `def`", "Write a `def` that calls it.")
+    name = main.origin.node.name
+    capture = _Capture(main.scope.namespace)
+    last = capture.bind(name, function if main.decorated else inner, main.scope, definition=main)
+    if function is not inner and not main.decorated:
+        # The inputs are read from the `def`, so a wrapper that was applied by a call takes its name afterwards.
+        wrapper = capture.bind(f"{name}_wrapper", function, main.scope)
+        capture.pieces[last := ""] = Piece(f"{name} = {wrapper}", needs={name: True, wrapper: True})
+    source = assemble(capture.pieces, last)
+    modules = local_modules(source, capture.filename, imports.own_roots(source))
+    texts = {key: piece.text for key, piece in capture.pieces.items()} | {k: m.source for k, m in modules.items()}
+    for holder, text in texts.items():
+        if variable := environment.secret_in(text):
+            remedy = f'Read it with os.environ["{variable}"] instead.'
+            raise _refused(holder, f"it holds the value of the environment variable {variable}", remedy)
+    return Code(source, name, capture.filename, modules)
+
+
+class _Capture:
+    """Gathers one piece for each name. All share one namespace, so a name with a second meaning is numbered."""
+
+    def __init__(self, home: dict[str, Any]) -> None:
+        self.home = home
+        self.filename = "evaluator.py"
+        self.pieces: dict[str, Piece] = {}
+        self.values: dict[str, Any] = {}
+
+    @contextmanager
+    def _attempt(self, piece: Piece) -> Iterator[None]:
+        """Leaves nothing behind of what fails."""
+        before = dict(self.pieces), dict(self.values), dict(piece.needs)
+        try:
+            yield
+        except (Uncapturable, InvalidInput):
+            self.pieces, self.values, piece.needs = before
+            raise
+
+    def bind(
+        self, wanted: str, value: Any, scope: Scope, resets: bool = False, definition: Definition | None = None
+    ) -> str:
+        """Capture a value, and return its name in the stored source."""
+        numbered = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
+        name = next(name for name in numbered if self.values.get(name, value) is value)
+        if name not in self.values:
+            twin = self._name_of(value)
+            self.values[name] = value
+            self.pieces[name] = piece = Piece()
+            try:
+                if definition:
+                    self._define(name, value, definition, piece)
+                else:
+                    self._fill(name, wanted, twin, scope if scope.is_local(wanted) else scope.module, piece, resets)
+            except Uncapturable as reason:
+                raise _refused(wanted, reason) from None
+        return name
+
+    def _name_of(self, value: Any) -> str | None:
+        # Equal constants may be one object by chance.
+        if value is MISSING or isinstance(value, int | float | str | bytes | tuple | None):
+            return None
+        return next((name for name, held in self.values.items() if held is value), None)
+
+    def _fill(self, name: str, wanted: str, twin: str | None, scope: Scope, piece: Piece, resets: bool) -> None:
+        value = self.values[name]
+        if value is vars(builtins).get(name, piece):
+            return
+        home = self.home.get("__name__", "")
+        if source := imports.as_written(wanted, value, scope) or imports.by_identity(value, home):
+            piece.imports.add(imports.statement(*source, name))
+            piece.text = "\n".join(self._settings(name, wanted, imports.overridden(wanted, value, scope), scope, piece))
+            return
+        if value is MISSING:
+            raise _refused(wanted, "it is not defined", "Define or import it first.")
+        if twin:
+            piece.text, piece.needs = f"{name} = {twin}", {twin: True}
+            return
+        try:
+            with self._attempt(piece):
+                self._write(name, wanted, scope, piece)
+        except (Uncapturable, InvalidInput) as failure:
+            # Opening a file again may empty it, and an iterator made again has lost its place.
+            if isinstance(value, io.IOBase | Iterator):
+                raise Uncapturable(f"it is an open file or an iterator ({type(value).__name__})") from None
+            try:
+                unit, expression = scope.assignment(wanted, resets)
+            except Uncapturable as reason:
+                raise (
+                    failure if isinstance(failure, InvalidInput) else Uncapturable(f"{failure}, and {reason}")
+                ) from None
+            self._copy(name, Excerpt(unit.lines, expression), scope, piece)
+
+    def _write(self, name: str, wanted: str, scope: Scope, piece: Piece) -> None:
+        value = self.values[name]
+        if definition := definitions.find(value, self.home):
+            self._define(name, value, definition, piece)
+            return
+        literals = self._literals(scope, piece)
+        text = literals.cached(value) or literals.write(value)
+        if environment.derives_from_environment([event.node for event in scope.events(wanted)], text, scope):
+            raise Uncapturable("it comes from an environment variable, whose value is never stored")
+        piece.text = f"{name} = {text}"
+
+    def _literals(self, scope: Scope, piece: Piece) -> Literals:
+        def refer(value: Any) -> str:
+            name = self._name_of(value) or self.bind(self._suggest(value, scope), value, scope)
+            piece.need(name, True)
+            return name
+
+        return Literals(refer)
+
+    def _suggest(self, value: Any, scope: Scope) -> str:
+        """A name for a value that is inside another, which takes no name that the user's code may mean otherwise."""
+        own = str(getattr(value, "__name__", "")).rpartition(".")[2].replace("<lambda>", "function")
+        if scope.value(own) is value:
+            return own
+        if held := scope.name_of(value):
+            return held
+        if not own.isidentifier():
+            raise Uncapturable(f"it holds a value of type {type(value).__name__}, which cannot be written as source")
+        return own if scope.value(own) is MISSING else f"{own}_"
+
+    def _define(self, name: str, value: Any, definition: Definition, piece: Piece) -> None:
+        subject, origin, scope, decorated = definition
+        excerpt = Excerpt(origin.unit.lines, origin.node, decorated)
+        literals = self._literals(scope, piece)
+        for expression, now in definitions.evaluated(subject, excerpt.node):
+            named = isinstance(expression, ast.Name)
+            if isinstance(expression, ast.Name) and scope.value(expression.id) is now:
+                continue
+            # With no literal to take its place, the expression stays and runs again.
+            with suppress(Uncapturable, InvalidInput), self._attempt(piece):
+                text = literals.item(now) if named else literals.write(now)
+                changed = named or text != ast.unparse(expression)
+                if changed and not environment.derives_from_environment([expression], text, scope):
+                    excerpt.replace(expression, text)
+        piece.postpones_annotations = origin.unit.postpones
+        self._copy(name, excerpt, scope, piece)
+        later = definitions.added(value, definition)
+        lines = self._settings(name, getattr(origin.node, "name", name), later, scope, piece)
+        if isinstance(value, FunctionType) and value.__code__.co_qualname.startswith("singledispatch."):
+            cases = [case for case in vars(value)["registry"].items() if case[0] is not object]
+            lines += [f"{name}.register({literals.item(kind)}, {literals.item(case)})" for kind, case in cases]
+        piece.text = "\n\n\n".join(filter(None, [piece.text, "\n".join(lines)]))
+
+    def _settings(self, name: str, wanted: str, attributes: dict[str, Any], scope: Scope, piece: Piece) -> list[str]:
+        """Statements that give a function, class or module the attributes that were set on it from outside."""
+        lines = [f"{name}.{key} = {self._literals(scope, piece).item(held)}" for key, held in attributes.items()]
+        changes = [event.node for event in scope.events(wanted) if not event.binds]
+        if lines and environment.derives_from_environment(changes, "".join(lines), scope):
+            raise Uncapturable("an attribute of it was set from an environment variable, whose value is never stored")
+        return lines
+
+    def _copy(self, name: str, excerpt: Excerpt, scope: Scope, piece: Piece) -> None:
+        """Take an excerpt's text, and capture each name in it."""
+        names: dict[str, str] = {}
+        uses = excerpt.uses(scope.free)
+        stored = {use.name for use in uses if use.stores}
+
+        def take(use: Use) -> None:
+            value = scope.value(use.name)
+            if use.name == "__file__":
+                self.filename = scope.namespace.get("__file__", self.filename)
+            supplied = use.name in _FREE_IMPORTS or use.name in stored
+            if use.name in _MODULE_NAMES or (value is MISSING and supplied):
+                return
+            bound = self.bind(use.name, value, scope, use.name in stored)
+            if bound != use.name:
+                excerpt.rename(use, bound)
+            names[use.name] = bound
+            piece.need(bound, use.eager)
+
+        for use in uses:
+            take(use)
+        for use in excerpt.annotations():
+            # A function runs without the names in its annotations, if they are never evaluated.
+            try:
+                with self._attempt(piece):
+                    take(use._replace(eager=use.eager and not piece.postpones_annotations))
+            except (Uncapturable, InvalidInput):
+                piece.postpones_annotations |= use.eager
+        for first, *path in excerpt.paths():
+            if first in names and isinstance(module := scope.value(first), ModuleType):
+                piece.imports.update(imports.submodules(module, path))
+        piece.text = excerpt.text(name, scope.free, names, scope.package)

@@ -1,0 +1,54 @@
+"""Puts captured statements in an order that runs."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Piece:
+    """The statements that make one name. `needs` maps each name they use to whether it must exist beforehand."""
+
+    text: str = ""
+    imports: set[str] = field(default_factory=set)
+    needs: dict[str, bool] = field(default_factory=dict)
+    postpones_annotations: bool = False
+
+    def need(self, name: str, eager: bool) -> None:
+        self.needs[name] = eager or self.needs.get(name, False)
+
+
+def assemble(pieces: Mapping[str, Piece], last: str) -> str:
+    # An assignment may call a helper, so everything that a piece can reach goes first where it can.
+    # Only a cycle prevents that, and then the second pass puts first what cannot wait.
+    order = _after_needs([last], lambda name: pieces[name].needs)
+    order = _after_needs(order, lambda name: [need for need, eager in pieces[name].needs.items() if eager])
+    used = [pieces[name] for name in order]
+    imports = {line for piece in used for line in piece.imports}
+    imports -= {line.rpartition(".")[0] for line in imports if line.startswith("import ") and " as " not in line}
+    future = "from __future__ import annotations" if any(piece.postpones_annotations for piece in used) else ""
+    source = "\n\n".join(filter(None, [future, "\n".join(sorted(imports, key=lambda line: (line[0] == "f", line)))]))
+    previous = ""
+    for text in (piece.text for piece in used if piece.text):
+        gap = "\n\n\n" if _is_block(text) or _is_block(previous) else "\n" if previous else "\n\n"
+        source, previous = source + gap + text if source else text, text
+    return source + "\n"
+
+
+def _is_block(text: str) -> bool:
+    return text.startswith(("def ", "async ", "class ", "@"))
+
+
+def _after_needs(names: Iterable[str], needs: Callable[[str], Iterable[str]]) -> list[str]:
+    order: list[str] = []
+    seen: set[str] = set()
+
+    def visit(name: str) -> None:
+        if name not in seen:
+            seen.add(name)
+            for need in needs(name):
+                visit(need)
+            order.append(name)
+
+    for name in names:
+        visit(name)
+    return order

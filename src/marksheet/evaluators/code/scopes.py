@@ -1,0 +1,208 @@
+"""What a name means where a definition was written: its value now, and the statements that gave it that value."""
+
+import ast
+import builtins
+import functools
+import inspect
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from types import FrameType, FunctionType
+from typing import Any, NamedTuple
+
+from marksheet.evaluators.code import origins
+from marksheet.evaluators.code.excerpts import first_line, span
+from marksheet.evaluators.code.literals import Uncapturable
+from marksheet.evaluators.code.origins import Def, Origin, Unit
+
+MISSING: Any = object()
+
+_CHANGING = re.compile(r"(partial_fit|fit|train|add|append|extend|insert|update|set|load|pop|remove|register)(_|$)")
+_HARMLESS = {"print", "display", "repr", "len", "type", "help"}
+
+
+class Event(NamedTuple):
+    """A statement that binds a name, or that may change the object behind it."""
+
+    name: str
+    unit: Unit
+    node: Any
+    binds: bool
+    in_loop: bool
+
+
+class Scope:
+    def __init__(
+        self, namespace: dict[str, Any], origin: Origin | None, functions: Iterable[FunctionType] = ()
+    ) -> None:
+        self.namespace = namespace
+        self.package: str | None = namespace.get("__package__")
+        self._origin = origin
+        self._outer = [node for node in reversed(origin.parents if origin else ()) if isinstance(node, Def)]
+        self.enclosed: dict[str, Any] = {}
+        # Decorators and base classes are in no closure, so only a call that is still running has them.
+        for node in reversed(self._outer):
+            frames = (f for f in self._frames() if (f.f_code.co_name, f.f_code.co_firstlineno) == _place(node))
+            self.enclosed.update(next((frame.f_locals for frame in frames), {}))
+        self.free: set[str] = set()
+        for function in functions:
+            for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+                self.free.add(name)
+                self.enclosed[name] = MISSING
+                with suppress(ValueError):
+                    self.enclosed[name] = cell.cell_contents
+
+    def _frames(self) -> Iterator[FrameType]:
+        frame = inspect.currentframe()
+        while frame := frame and frame.f_back:
+            if frame.f_globals is self.namespace:
+                yield frame
+
+    @functools.cached_property
+    def _units(self) -> list[Unit]:
+        return origins.units(self.namespace) or ([self._origin.unit] if self._origin else [])
+
+    @functools.cached_property
+    def module(self) -> "Scope":
+        return Scope(self.namespace, self._origin._replace(parents=())) if self._origin and self._outer else self
+
+    def _local_events(self, name: str) -> list[Event]:
+        for node in self._outer:
+            assert self._origin
+            if any(event.binds for event in _index(self._origin.unit, node).get(name, [])):
+                return _index(self._origin.unit, node)[name]
+        return []
+
+    def is_local(self, name: str) -> bool:
+        return name in self.enclosed or bool(self._local_events(name))
+
+    def value(self, name: str) -> Any:
+        if self.is_local(name):
+            return self.enclosed.get(name, MISSING)
+        return self.namespace.get(name, vars(builtins).get(name, MISSING))
+
+    def name_of(self, value: object) -> str | None:
+        """A variable that holds the value. A notebook's `_` and `_3` hold whatever it has shown."""
+        variables = [*self.enclosed.items(), *self.namespace.items()]
+        return next((name for name, held in variables if held is value and not re.fullmatch(r"_+\d*", name)), None)
+
+    def events(self, name: str) -> list[Event]:
+        if self.is_local(name):
+            return self._local_events(name)
+        found: list[Event] = []
+        for unit in self._units:
+            events = _index(unit, unit.tree).get(name, [])
+            # A cell that binds a name again replaces the cells before it, unless it builds on their value.
+            fresh = any(event.binds and name not in names_read(event.node) for event in events)
+            found = [*([] if fresh else found), *events]
+        return found
+
+    def assignment(self, name: str, resets: bool = False) -> tuple[Unit, ast.expr]:
+        """The expression that made a variable's value, if running it again makes the same.
+
+        `resets` says that the captured code fills the variable itself, as a lazy getter does.
+        """
+        events = self.events(name)
+        bound = [event for event in events if event.binds]
+        if len(bound) > 1:
+            raise Uncapturable("it is assigned more than once")
+        node = bound[0].node if bound else None
+        if not isinstance(node, ast.Assign | ast.AnnAssign) or node.value is None or bound[0].in_loop:
+            raise Uncapturable("no simple assignment made it")
+        if not all(isinstance(t, ast.Name) for t in (node.targets if isinstance(node, ast.Assign) else [node.target])):
+            raise Uncapturable("no simple assignment made it")
+        changes = [event for event in events if not event.binds] + ([] if resets else self._changes_in_calls(name))
+        if changes:
+            raise Uncapturable(f"line {changes[0].node.lineno} may change it after its assignment")
+        for used in names_read(node.value):
+            if any(event.binds and self._follows(event, bound[0]) for event in self.events(used)):
+                raise Uncapturable(f"it was made from `{used}`, which was assigned again afterwards")
+        return bound[0].unit, node.value
+
+    def _follows(self, event: Event, other: Event) -> bool:
+        if not isinstance(event.node, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.For):
+            return False
+        if self.is_local(event.name) != self.is_local(other.name):
+            return False
+        if event.unit is other.unit:
+            return span(event.node) > span(other.node)
+        newest_first = self._units[::-1]
+        return newest_first.index(event.unit) < newest_first.index(other.unit)
+
+    def _changes_in_calls(self, name: str) -> list[Event]:
+        """Changes to a global by any function that declares it, or by one that is running, such as `main`."""
+        if self.is_local(name):
+            return []
+        running = {(frame.f_code.co_name, frame.f_code.co_firstlineno) for frame in self._frames()}
+        found = []
+        for unit in self._units:
+            for node in (origin.node for origin in unit.definitions if isinstance(origin.node, Def)):
+                events = _index(unit, node).get(name, [])
+                if any(isinstance(event.node, ast.Global) for event in events):
+                    found += [event for event in events if not isinstance(event.node, ast.Global)]
+                elif _place(node) in running and not any(event.binds for event in events):
+                    found += events
+        return found
+
+
+def names_read(node: ast.AST) -> list[str]:
+    names = [part for part in ast.walk(node) if isinstance(part, ast.Name)]
+    own = {name.id for part in ast.walk(node) if isinstance(part, ast.comprehension) for name in _targets(part.target)}
+    updated = node.target if isinstance(node, ast.AugAssign) else None
+    return [name.id for name in names if (isinstance(name.ctx, ast.Load) or name is updated) and name.id not in own]
+
+
+def _targets(node: ast.AST) -> list[ast.Name]:
+    return [part for part in ast.walk(node) if isinstance(part, ast.Name)]
+
+
+def _place(node: Def) -> tuple[str, int]:
+    return node.name, first_line(node)
+
+
+@functools.lru_cache(maxsize=8_192)
+def _index(unit: Unit, owner: ast.Module | Def) -> dict[str, list[Event]]:
+    found: dict[str, list[Event]] = {}
+
+    def visit(node: ast.AST, statement: ast.AST, in_loop: bool) -> None:
+        statement = node if isinstance(node, ast.stmt | ast.arg) else statement
+        for name, binds in _effects(node):
+            found.setdefault(name, []).append(Event(name, unit, statement, binds, in_loop))
+        if not isinstance(node, Def | ast.ClassDef | ast.Lambda):
+            for child in ast.iter_child_nodes(node):
+                if not (isinstance(node, ast.comprehension) and child is node.target):
+                    visit(child, statement, in_loop or isinstance(node, ast.For | ast.AsyncFor | ast.While))
+
+    for part in [*([owner.args] if isinstance(owner, Def) else []), *owner.body]:
+        visit(part, part, False)
+    for name, events in found.items():
+        if any(isinstance(event.node, ast.Global | ast.Nonlocal) for event in events):
+            found[name] = [event._replace(binds=False) for event in events]
+    return found
+
+
+def _effects(node: ast.AST) -> Iterator[tuple[str, bool]]:
+    changed: list[ast.expr] = []
+    match node:
+        case ast.Name(name, ast.Store()) | ast.arg(name):
+            yield name, True
+        case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
+            yield name, True
+        case ast.alias(name, alias):
+            yield alias or name.partition(".")[0], True
+        case ast.Global(names) | ast.Nonlocal(names):
+            yield from ((name, False) for name in names)
+        case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
+            changed = [node]
+        case ast.Expr(ast.Call(function, arguments) | ast.Await(ast.Call(function, arguments))):
+            # A call whose result is dropped was made for its effect.
+            if not (isinstance(function, ast.Name) and function.id in _HARMLESS):
+                changed = [argument for argument in arguments if isinstance(argument, ast.Name)]
+                changed += [function] if isinstance(function, ast.Attribute) else []
+        case ast.Call(ast.Attribute(receiver, method)) if _CHANGING.match(method):
+            changed = [receiver]
+    for part in changed:
+        while isinstance(part, ast.Attribute | ast.Subscript):
+            part = part.value
+        if isinstance(part, ast.Name):
+            yield part.id, False

@@ -1,5 +1,5 @@
 """A suite is a module whose `run(bench)` measures something and returns Markdown."""
 
-from benchmarks.suites import formats, scoring
+from benchmarks.suites import formats, scoring, sdk
 
-SUITES = {"scoring": scoring.run, "formats": formats.run}
+SUITES = {"scoring": scoring.run, "formats": formats.run, "sdk": sdk.run}

@@ -1,1 +1,47 @@
 """Score the outputs of LLM applications, keep every result, and learn whether a change helped."""
+
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "Benchmark",
+    "BenchmarkExecution",
+    "CodeEvaluator",
+    "Criteria",
+    "Dataset",
+    "Evaluator",
+    "JobCancelledException",
+    "JobFailedException",
+    "MarksheetError",
+    "Run",
+    "Slice",
+    "connect",
+    "run",
+]
+
+if TYPE_CHECKING:
+    from marksheet.sdk import (
+        Benchmark,
+        BenchmarkExecution,
+        CodeEvaluator,
+        Criteria,
+        Dataset,
+        Evaluator,
+        JobCancelledException,
+        JobFailedException,
+        MarksheetError,
+        Run,
+        Slice,
+        connect,
+        run,
+    )
+else:
+    # The command and the fork server import this package too, and must not pay for pandas.
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
+        return getattr(import_module("marksheet.sdk"), name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

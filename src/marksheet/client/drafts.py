@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from msgspec import Meta, Struct, structs
 
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.evaluators import Builtin, Choice, Code, InputMapping, LinkSpec, OutputConfig, Scope
+from marksheet.model.evaluators import Builtin, Choice, Code, InputMapping, LinkSpec, OutputConfig, Scope, Shared
 from marksheet.model.names import identifier
 
 if TYPE_CHECKING:
@@ -35,18 +35,24 @@ class Entry(Struct, frozen=True):
 
 
 class Draft(Struct, frozen=True):
-    """An entry with its origin: `place` is for messages, and `folder` is what its file is relative to."""
+    """An entry with its origin: `place` is for messages, and `folder` is what its file is relative to.
+
+    With a `definition`, which the SDK makes of a function or a stored evaluator, the entry's `use` is only a name.
+    `output` is what the entry's settings then change.
+    """
 
     entry: Entry
     place: str
     folder: Path = Path()
     words: dict[str, str] = {}
+    definition: Code | Shared | None = None
+    output: OutputConfig | None = None
 
     @property
     def code(self) -> tuple[Path, str] | None:
-        """The file and function, unless this is a built-in."""
+        """The file and function, if this names a file."""
         found = _CODE.fullmatch(self.entry.use)
-        if found is None:
+        if found is None or self.definition is not None:
             return None
         return self.folder / Path(found["file"]).expanduser(), found["function"] or "evaluate"
 
@@ -78,19 +84,23 @@ def _default_name(draft: Draft) -> str:
     return identifier(name)
 
 
-def _definition(draft: Draft) -> Builtin | Code:
+def _definition(draft: Draft) -> Builtin | Code | Shared:
     entry = draft.entry
     settings = {"timeout": entry.timeout, "memory_mb": entry.memory, "scope": entry.scope}
     given = {key: value for key, value in settings.items() if value is not None}
+    definition = draft.definition or Builtin(entry.use)
     if code := draft.code:
         from marksheet.evaluators.code.capture import from_file
 
-        return structs.replace(from_file(*code), **given)
+        definition = from_file(*code)
+    if isinstance(definition, Code):
+        return structs.replace(definition, **given)
     if given:
         raise InvalidInput(
-            f"{draft.place}: timeout, memory and scope are settings of a .py file, and {shown(entry.use)} is not one."
+            f"{draft.place}: timeout, memory and scope are settings of a .py file or a function, "
+            f"and {shown(entry.use)} is neither."
         )
-    return Builtin(entry.use)
+    return definition
 
 
 def _output(service: "Service", draft: Draft) -> OutputConfig | None:
@@ -108,7 +118,9 @@ def _output(service: "Service", draft: Draft) -> OutputConfig | None:
     if entry.direction:
         changes["direction"] = entry.direction.upper()
     if not changes:
-        return None
+        return draft.output
+    if draft.definition is not None:
+        return structs.replace(draft.output or OutputConfig(), **changes)
     # A link's output config replaces its evaluator's whole, so what the user left unsaid is carried over.
     own = (builtin.output for builtin in service.evaluators.builtins() if builtin.name == entry.use)
     return structs.replace(next(own, OutputConfig()), **changes)

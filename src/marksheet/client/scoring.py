@@ -3,12 +3,12 @@
 import io
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from msgspec import structs
 
-from marksheet.model.datasets import ImportOptions, Upload
-from marksheet.model.errors import InvalidInput
+from marksheet.model.datasets import Dataset, ImportOptions, Upload
+from marksheet.model.errors import InvalidInput, NotFound, choices, shown
 from marksheet.model.runs import Run, RunRequest
 
 if TYPE_CHECKING:
@@ -48,6 +48,16 @@ def is_file(data: str) -> bool:
     return data == STDIN or (os.path.exists(data) and not os.path.isdir(data))
 
 
+def stored_dataset(service: "Service", data: str) -> Dataset:
+    """The dataset that `data` names, given that it is not a file."""
+    try:
+        return service.datasets.get(data)
+    except NotFound:
+        names = [stored.name for stored in service.datasets.list()]
+        remedy = f" {choices(data, names)}" if names and not Path(data).suffix else ""
+        raise NotFound(f"{shown(data, 300)} is neither a file nor a stored dataset.{remedy}") from None
+
+
 def dataset_name(filename: str) -> str:
     """The dataset that a file goes to unless another is named."""
     if filename == STDIN:
@@ -64,7 +74,11 @@ def upload(service: "Service", options: ImportOptions, progress: Progress) -> Up
     except OSError as error:
         raise InvalidInput(f"{filename}: {error.strerror}.") from None
     with io.BufferedReader(file) as stream:
-        staged = service.datasets.upload(stream, options)
+        return upload_stream(service, stream, options, progress)
+
+
+def upload_stream(service: "Service", stream: BinaryIO, options: ImportOptions, progress: Progress) -> Upload:
+    staged = service.datasets.upload(stream, options)
     for note in staged.notes:
         progress.noted(note)
     return staged
@@ -74,7 +88,11 @@ def score(service: "Service", request: RunRequest, file: ImportOptions | None, p
     """Score the requested dataset, first making `file` its current version, and wait until the run ends."""
     if file is not None:
         request = structs.replace(request, upload_id=upload(service, file, progress).id)
-    run = service.runs.start(request)
+    return follow(service, service.runs.start(request), progress)
+
+
+def follow(service: "Service", run: Run, progress: Progress) -> Run:
+    """Wait until a run ends, or loses its worker."""
     progress.scored(run)
     while run.status == "running":
         run = service.runs.get(run.id, wait=POLL_SECONDS)

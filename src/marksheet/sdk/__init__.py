@@ -1,0 +1,29 @@
+"""The Python SDK. Its names are imported from `marksheet` itself."""
+
+from marksheet.model.errors import MarksheetError
+from marksheet.sdk.benchmarks import Benchmark, BenchmarkExecution
+from marksheet.sdk.code import CodeEvaluator
+from marksheet.sdk.connection import connect
+from marksheet.sdk.criteria import Criteria
+from marksheet.sdk.datasets import Dataset
+from marksheet.sdk.evaluators import Evaluator
+from marksheet.sdk.runs import Run
+from marksheet.sdk.scoring import run
+from marksheet.sdk.slices import Slice
+from marksheet.sdk.waiting import JobCancelledException, JobFailedException
+
+__all__ = [
+    "Benchmark",
+    "BenchmarkExecution",
+    "CodeEvaluator",
+    "Criteria",
+    "Dataset",
+    "Evaluator",
+    "JobCancelledException",
+    "JobFailedException",
+    "MarksheetError",
+    "Run",
+    "Slice",
+    "connect",
+    "run",
+]

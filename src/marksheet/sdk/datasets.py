@@ -1,0 +1,172 @@
+"""Datasets, their rows and their ground truth."""
+
+import builtins
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Self
+
+import pandas as pd
+
+from marksheet.datasets import frames
+from marksheet.datasets.rows import Rows
+from marksheet.datasets.selection import selected
+from marksheet.model import datasets as model
+from marksheet.model.benchmarks import Criteria
+from marksheet.model.errors import InvalidInput, choices, shown
+from marksheet.model.runs import Preview
+from marksheet.sdk import ground_truth, results, specs, uploads
+from marksheet.sdk.arguments import at_least_one, checked
+from marksheet.sdk.connection import current
+from marksheet.sdk.evaluators import Evaluator, selection
+from marksheet.sdk.stored import Stored
+
+ID_PREFIX = "doc::"
+
+
+class Dataset(Stored):
+    """A named collection of datapoints. Each change to its rows makes a version, and past runs keep their own."""
+
+    @classmethod
+    @checked
+    def create(cls, dataset_name: str, description: str | None = None) -> Self:
+        """An empty dataset. Give it rows with `create_datasource`."""
+        connection = current()
+        return cls._at(connection, connection.service.datasets.create(dataset_name, description).id)
+
+    @classmethod
+    @checked
+    def get(cls, dataset: int | str) -> Self:
+        """The dataset with this uid or name."""
+        connection = current()
+        return cls._at(connection, connection.service.datasets.get(dataset).id)
+
+    @classmethod
+    def list(cls) -> builtins.list[Self]:
+        """Every dataset, in order of name."""
+        connection = current()
+        return [cls._at(connection, dataset.id) for dataset in connection.service.datasets.list()]
+
+    @classmethod
+    @checked
+    def delete(cls, dataset: int | str, force: bool = False) -> None:
+        """Delete the dataset with this uid or name. One that has runs needs `force`, and they go too."""
+        current().service.datasets.delete(dataset, force)
+
+    @property
+    def _record(self) -> model.Dataset:
+        return self._service.datasets.get(self._uid)
+
+    @property
+    def dataset_uid(self) -> int:
+        """The same as `uid`."""
+        return self._uid
+
+    @property
+    def name(self) -> str:
+        """Its name, which is unique in the store."""
+        return self._record.name
+
+    @property
+    def description(self) -> str | None:
+        """What it is for."""
+        return self._record.description
+
+    @property
+    def created_at(self) -> datetime:
+        """When it was created."""
+        return self._record.created_at
+
+    @property
+    def splits(self) -> dict[str, int]:
+        """How many rows each split has."""
+        return version.splits if (version := self._record.version) else {}
+
+    @checked
+    def update(self, name: str | None = None, description: str | None = None) -> None:
+        """Change what is given."""
+        self._service.datasets.update(self._uid, name=name, description=description)
+
+    @checked
+    def create_datasource(
+        self,
+        data: uploads.Data,
+        uid_col: str | None = None,
+        name: str | None = None,
+        split: str = model.DEFAULT_SPLIT,
+        sync: bool = True,
+    ) -> int:
+        """Add a DataFrame, a file or a list of dicts to a split, and return the datasource's uid.
+
+        Ids are `doc::<value of uid_col>`, or else numbered on from `doc::0`, and must be unique in the dataset.
+        `name` and `sync` have no effect: the rows are stored when the call returns.
+        """
+        options = {"id_field": uid_col, "find_id": False, "id_prefix": ID_PREFIX, "split": split}
+        upload = uploads.upload(self._service, data, **options)
+        self._service.datasets.publish(upload.id, self._uid, append=True)
+        return upload.id
+
+    @checked
+    def get_dataframe(
+        self, split: str | None = None, max_rows: int | None = 10, target_columns: Iterable[str] | None = None
+    ) -> pd.DataFrame:
+        """The first rows of a split or of the whole dataset, indexed by `__DATAPOINT_UID`. None gives every row."""
+        chosen = selection(split, at_least_one("max_rows", max_rows))
+        if (version := self._record.version) is None:
+            return pd.DataFrame(index=pd.Index([], dtype="str", name=model.UID))
+        fields = version.fields
+        if target_columns is not None:
+            for column in target_columns:
+                if column not in fields:
+                    raise InvalidInput(f"target_columns: there is no column {shown(column)}. {choices(column, fields)}")
+            fields = {column: fields[column] for column in target_columns}
+        blocks = self._service.datasets.blocks(self._uid, version.number, chosen)
+        rows = Rows([part for batch in selected(blocks, chosen) for part in batch.parts])
+        return frames.to_frame(rows, fields).set_axis(frames.id_index(rows.id_array))
+
+    @checked
+    def add_ground_truth(self, label_schema_uid: int, data: pd.DataFrame, user_format: bool = True) -> None:
+        """Store true labels for the criteria with this `metric_label_schema_uid`, replacing those of the same rows.
+
+        `data` has a column `label`, and ids as its index or in a column `__DATAPOINT_UID`. Labels are names, or with
+        `user_format=False` their integers.
+        """
+        criteria = self._criteria(label_schema_uid)
+        self._service.labels.add(self._uid, criteria.key, ground_truth.from_frame(data, criteria, user_format))
+
+    @checked
+    def get_ground_truth(self, label_schema_uid: int, user_format: bool = True) -> pd.DataFrame:
+        """A criteria's true labels, indexed by `__DATAPOINT_UID`: names, or with `user_format=False` integers."""
+        criteria = self._criteria(label_schema_uid)
+        return ground_truth.to_frame(self._service.labels.get(self._uid, criteria.key), criteria, user_format)
+
+    def _criteria(self, label_schema_uid: int) -> Criteria:
+        criteria = self._service.criteria.get(label_schema_uid)
+        if criteria.dataset_id != self._uid:
+            raise InvalidInput(f"label_schema_uid {label_schema_uid} belongs to another dataset than {self.name!r}.")
+        return criteria
+
+    @checked
+    def attach(self, evaluator: specs.Described) -> Evaluator:
+        """Attach one evaluator, in any form that `marksheet.run` takes. An `Evaluator` is shared, not copied."""
+        spec = specs.only_spec(self._connection, evaluator)
+        return Evaluator._of(self._connection, self._service.links.attach(self._uid, spec))
+
+    def list_evaluators(self) -> builtins.list[Evaluator]:
+        """The evaluators that are attached to it, with those of its criteria."""
+        return [Evaluator._of(self._connection, link) for link in self._service.links.list(self._uid)]
+
+    @checked
+    def preview(self, evaluator: specs.Described, split: str | None = None, num_rows: int = 5) -> pd.DataFrame:
+        """Try one evaluator, in any form that `marksheet.run` takes, on the first rows, and store nothing."""
+        spec = specs.only_spec(self._connection, evaluator)
+        preview = Preview(spec, dataset=self._uid, selection=selection(split, num_rows))
+        return results.preview_frame(self._service.runs.preview(preview))
+
+    def _facts(self) -> dict[str, Any]:
+        record = self._record
+        rows = {"splits": record.version.splits, "columns": [*record.version.fields]} if record.version else {"rows": 0}
+        return {"name": record.name, "description": record.description, **rows}
+
+
+def resolved(dataset: Dataset | int | str) -> Dataset:
+    return dataset if isinstance(dataset, Dataset) else Dataset.get(dataset)

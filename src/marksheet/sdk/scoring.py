@@ -1,0 +1,80 @@
+"""`marksheet.run`, the short way."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from marksheet.client import scoring
+from marksheet.client.drafts import link_specs
+from marksheet.engine import forkserver
+from marksheet.model.errors import InvalidInput
+from marksheet.model.runs import RunRequest
+from marksheet.sdk import specs, uploads
+from marksheet.sdk.arguments import checked
+from marksheet.sdk.connection import current
+from marksheet.sdk.datasets import Dataset
+from marksheet.sdk.evaluators import Evaluator, selection
+from marksheet.sdk.runs import Run
+
+UNNAMED = "dataframe"
+
+
+@checked
+def run(
+    data: Dataset | uploads.Data,
+    evaluators: specs.Described | Iterable[specs.Described] | None = None,
+    *,
+    name: str | None = None,
+    dataset: str | None = None,
+    id_field: str | None = None,
+    split: str | None = None,
+    num_rows: int | None = None,
+    sync: bool = True,
+) -> Run:
+    """Score `data` and store the results, as the command `marksheet run` does.
+
+    `data` is a DataFrame, a list of dicts or a file's path, which becomes the current version of `dataset`, or it
+    is a stored dataset or its name. Ids come from `id_field`, else a unique field `id`, else the row numbers.
+
+    `evaluators` is one or a list of: a function; a string as `-e` takes it; a TOML config's path; a dict with a
+    config's keys; an `Evaluator`. Without it, those attached to the dataset run.
+
+    The call waits, and raises `JobFailedException` or `JobCancelledException` unless the run completes. With
+    `sync=False` it returns once the data is stored, and the work goes on after this process exits.
+
+    >>> marksheet.run("answers.jsonl", ["exact_match actual=@response expected=@reference", my_check]).summary()
+    """
+    if evaluators == []:
+        raise InvalidInput("evaluators is empty. Name one, as in 'exact_match', or pass None for those attached.")
+    described: list[Any] = [] if evaluators is None else evaluators if isinstance(evaluators, list) else [evaluators]
+    rows = selection(split, num_rows)
+    if sync:
+        forkserver.warm(pandas=any(not isinstance(one, str) or ".py" in one for one in described))
+    connection = data._connection if isinstance(data, Dataset) else current()
+    service = connection.service
+
+    if isinstance(data, str) and not scoring.is_file(uploads.filename(data)):
+        data = Dataset._at(connection, scoring.stored_dataset(service, data).id)
+    target: int | str
+    if isinstance(data, Dataset):
+        if dataset is not None or id_field is not None:
+            raise InvalidInput("dataset and id_field are for new rows, and data is a stored dataset.")
+        target = data.uid
+    elif dataset is not None:
+        target = dataset
+    else:
+        target = scoring.dataset_name(os.fspath(data)) if isinstance(data, str | os.PathLike) else UNNAMED
+
+    # An evaluator of this very dataset runs as it is. One of another dataset is shared with it.
+    attached = [one for one in described if isinstance(one, Evaluator) and _belongs(one, target)]
+    link_ids = tuple(one._uid_in(connection) for one in attached)
+    declared = link_specs(service, specs.drafts(connection, [one for one in described if one not in attached]))
+    upload_id = None if isinstance(data, Dataset) else uploads.upload(service, data, id_field=id_field).id
+    request = RunRequest(target, upload_id, declared, link_ids, selection=rows, name=name, background=not sync)
+    started = Run._at(connection, service.runs.start(request).id)
+    return started.wait() if sync else started
+
+
+def _belongs(evaluator: Evaluator, dataset: int | str) -> bool:
+    own = evaluator._service.datasets.get(evaluator._link.dataset_id)
+    return dataset in (own.id, own.name)

@@ -1,0 +1,92 @@
+"""Named subsets of a dataset."""
+
+import builtins
+from collections.abc import Iterable
+from typing import Any, Self
+
+from marksheet.model import benchmarks as model
+from marksheet.sdk.arguments import checked
+from marksheet.sdk.datasets import Dataset, resolved
+from marksheet.sdk.stored import Stored
+
+
+class Slice(Stored):
+    """A named set of a dataset's datapoint ids. Wherever a dataset is asked for, its name or uid will do."""
+
+    _dataset_uid: int
+
+    @classmethod
+    def _of(cls, dataset: Dataset, record: model.Slice) -> Self:
+        made = cls._at(dataset._connection, record.id)
+        made._dataset_uid = dataset.uid
+        return made
+
+    @classmethod
+    @checked
+    def create(cls, dataset: Dataset | int | str, name: str, description: str = "") -> Self:
+        """An empty slice."""
+        owner = resolved(dataset)
+        return cls._of(owner, owner._service.slices.create(owner.uid, name, description))
+
+    @classmethod
+    @checked
+    def get(cls, dataset: Dataset | int | str, slice: int | str) -> Self:
+        """The dataset's slice with this uid or name."""
+        owner = resolved(dataset)
+        return cls._of(owner, owner._service.slices.get(owner.uid, slice))
+
+    @classmethod
+    @checked
+    def list(cls, dataset: Dataset | int | str) -> builtins.list[Self]:
+        """The dataset's slices."""
+        owner = resolved(dataset)
+        return [cls._of(owner, record) for record in owner._service.slices.list(owner.uid)]
+
+    @classmethod
+    @checked
+    def delete(cls, dataset: Dataset | int | str, slice_uid: int | str) -> None:
+        """Delete a slice. Its datapoints stay in the dataset."""
+        owner = resolved(dataset)
+        owner._service.slices.delete(owner.uid, slice_uid)
+
+    @property
+    def _record(self) -> model.Slice:
+        return self._service.slices.get(self._dataset_uid, self._uid)
+
+    @property
+    def slice_uid(self) -> int:
+        """The same as `uid`."""
+        return self._uid
+
+    @property
+    def dataset_uid(self) -> int:
+        """The uid of its dataset."""
+        return self._dataset_uid
+
+    @property
+    def name(self) -> str:
+        """Its name, which is unique in the dataset."""
+        return self._record.name
+
+    @property
+    def description(self) -> str:
+        """What its datapoints have in common."""
+        return self._record.description
+
+    @checked
+    def add_x_uids(self, x_uids: Iterable[str]) -> None:
+        """Add datapoints by their ids, such as the index of `Dataset.get_dataframe`."""
+        self._service.slices.add(self._uid, builtins.list(x_uids))
+
+    @checked
+    def remove_x_uids(self, x_uids: Iterable[str]) -> None:
+        """Take datapoints out of the slice."""
+        self._service.slices.remove(self._uid, builtins.list(x_uids))
+
+    def get_x_uids(self) -> builtins.list[str]:
+        """The ids of its datapoints."""
+        return self._service.slices.ids(self._uid)
+
+    def _facts(self) -> dict[str, Any]:
+        record = self._record
+        return {"name": record.name, "description": record.description or None, "dataset_uid": record.dataset_id}

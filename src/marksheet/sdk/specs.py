@@ -1,0 +1,62 @@
+"""The ways to name an evaluator in Python, and the link specs that they become."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from marksheet.client import settings
+from marksheet.client.config import read_config
+from marksheet.client.drafts import Draft, Entry, link_specs
+from marksheet.client.expressions import parse_expression
+from marksheet.evaluators.code.functions import from_function
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import LinkSpec, Shared
+from marksheet.sdk.arguments import FilePath
+from marksheet.sdk.connection import Connection
+from marksheet.sdk.evaluators import Evaluator
+from marksheet.sdk.uploads import filename, plain_value
+
+Described = FilePath | Evaluator | Mapping[str, Any] | Callable[..., Any]
+
+
+def drafts(connection: Connection, described: Iterable[Described]) -> list[Draft]:
+    found = []
+    for number, one in enumerate(described, 1):
+        if isinstance(one, str | os.PathLike) and _is_config(filename(one)):
+            found += read_config(Path(filename(one)))
+        elif isinstance(one, str):
+            found.append(parse_expression(one))
+        else:
+            found.append(_draft(connection, one if isinstance(one, Mapping) else {"use": one}, f"Evaluator {number}"))
+    return found
+
+
+def only_spec(connection: Connection, described: Described) -> LinkSpec:
+    specs = link_specs(connection.service, drafts(connection, [described]))
+    if len(specs) > 1:
+        raise InvalidInput(f"evaluator must be one evaluator, and {described} lists {len(specs)}.")
+    return specs[0]
+
+
+def _is_config(text: str) -> bool:
+    return text.lower().endswith(".toml") and ("=" not in text or os.path.isfile(text))
+
+
+def _draft(connection: Connection, table: Mapping[str, Any], place: str) -> Draft:
+    use = table.get("use")
+    values = plain_value(place, {key: value for key, value in table.items() if key != "use"})
+    origin: dict[str, Any] = {}
+    if isinstance(use, Evaluator):
+        link = connection.service.links.get(use._uid_in(connection))
+        own = {"paths": link.mapping.path_mapping, "literals": link.mapping.literal_mapping}
+        values = {"name": link.name, "description": link.description, **own, **values}
+        use, origin = link.name, {"definition": Shared(link.evaluator.id), "output": link.output}
+    elif isinstance(use, os.PathLike):
+        use = os.fspath(use)
+    elif callable(use):
+        code = from_function(use)
+        use, origin = getattr(use, "__name__", code.function), {"definition": code}
+    if use is not None:
+        values["use"] = use
+    return Draft(settings.checked(Entry, values, place), place, **origin)

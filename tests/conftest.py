@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from servers import serving
 from support import missing
 
 settings.register_profile(
@@ -97,3 +98,10 @@ def local(tmp_path):
 def small_blocks(monkeypatch):
     """Makes a few hundred rows span many blocks."""
     monkeypatch.setattr("marksheet.model.limits.BLOCK_BYTES", 600)
+
+
+@pytest.fixture
+def server(url, tmp_path):
+    """A server on an empty store, on each database in turn."""
+    with serving(url, tmp_path) as running:
+        yield running

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from marksheet.cli import datasets, evaluators, history, recovery, run
+from marksheet.cli import datasets, evaluators, history, recovery, run, server
 from marksheet.cli.output import INCOMPLETE, REFUSED, tell
 from marksheet.model.errors import InvalidInput, MarksheetError
 
@@ -36,6 +36,9 @@ class Commands(click.Group):
         recovery.resume,
         recovery.cancel,
         recovery.worker,
+        server.serve,
+        server.user,
+        server.key,
         datasets.group,
         evaluators.group,
     ],

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import click
 
@@ -11,7 +11,7 @@ from marksheet.cli.output import tell, write_json
 from marksheet.cli.startup import opened
 from marksheet.client.drafts import link_specs
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
-from marksheet.model.evaluators import Evaluator, Link
+from marksheet.model.evaluators import Evaluator, Grants, Link
 
 Named = TypeVar("Named", Evaluator, Link)
 of_dataset = click.option("--dataset", metavar="NAME", help="Look at this dataset's evaluators, not at the built-ins.")
@@ -90,13 +90,33 @@ def attach(dataset: str, expressions: tuple[str, ...], config: Path | None, as_j
 @group.command()
 @click.argument("dataset")
 @click.argument("names", nargs=-1, required=True)
+@click.option("--delete-prompts", is_flag=True, help="Also delete the prompts that nothing else uses.")
 @options.url
-def detach(dataset: str, names: tuple[str, ...], url: str | None) -> None:
+def detach(dataset: str, names: tuple[str, ...], delete_prompts: bool, url: str | None) -> None:
     """Detach evaluators from a dataset. Past runs stay readable."""
     with opened(url) as service:
         links = service.links.list(dataset)
-        service.links.detach([_named(name, links, f"an evaluator of dataset {dataset!r}").id for name in names])
+        service.links.detach(
+            [_named(name, links, f"an evaluator of dataset {dataset!r}").id for name in names], delete_prompts
+        )
     tell(f"Detached {', '.join(names)} from {dataset}.")
+
+
+@group.command()
+@click.argument("dataset")
+@click.argument("name")
+@click.option("--version", metavar="NAME", help="The version. Default: the latest.")
+@click.option("--network", is_flag=True, help="Let it use the network.")
+@click.option("--read", metavar="PATH", multiple=True, help="Let it read a file or folder. Repeatable.")
+@click.option("--write", metavar="PATH", multiple=True, help="Let it write a file or folder. Repeatable.")
+@click.option("--variable", "variables", metavar="NAME", multiple=True, help="Give it a variable. Repeatable.")
+@options.url
+def grant(dataset: str, name: str, version: str | None, url: str | None, **grants: Any) -> None:
+    """Set what a version of a code evaluator may use on a server. This replaces its earlier grants."""
+    with opened(url) as service:
+        link = _named(name, service.links.list(dataset), f"an evaluator of dataset {dataset!r}")
+        granted = service.evaluators.grant(link.evaluator.id, Grants(**grants), version)
+    tell(f"Set the grants of {name}, version {granted.name}.")
 
 
 def _named(name: str, among: Sequence[Named], what: str) -> Named:

@@ -25,7 +25,7 @@ url = click.option(
     "--url",
     metavar="URL",
     callback=lambda context, _, own: own or context.find_root().params.get("url"),
-    help="A SQLite file or postgresql:// URL. Default: $MARKSHEET_URL, else .marksheet/marksheet.db.",
+    help="A SQLite file, a postgresql:// URL or a server's URL. Default: $MARKSHEET_URL, else .marksheet/marksheet.db.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON alone to standard output.")
 run = click.argument("ref", metavar="RUN")

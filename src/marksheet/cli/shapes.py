@@ -92,4 +92,9 @@ def link(link: Link) -> Shape:
 
 
 def evaluator_version(version: EvaluatorVersion) -> Shape:
-    return {"name": version.name, "created_at": version.created_at, "code": version.definition}
+    return {
+        "name": version.name,
+        "created_at": version.created_at,
+        "code": version.definition,
+        "grants": version.grants,
+    }

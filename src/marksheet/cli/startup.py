@@ -2,6 +2,7 @@
 
 import gc
 import os
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from marksheet import client
@@ -12,8 +13,8 @@ if TYPE_CHECKING:
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
-def opened(url: str | None) -> "Service":
-    """Connect, without the costs that importing the service has by default."""
+def opened(url: str | None, also: str | None = None) -> "Service":
+    """Connect, without the costs that importing the service has by default. `also` is a module to import with it."""
     if _BLAS_THREADS not in os.environ:
         # NumPy starts a spinning thread for each core on import. This process does no linear algebra. Its
         # environment is handed to evaluators, so it is left as the user set it.
@@ -22,6 +23,8 @@ def opened(url: str | None) -> "Service":
 
         del os.environ[_BLAS_THREADS]
     service = client.connect(url)
+    if also:
+        import_module(also)
     gc.freeze()
     gc.enable()
     return service

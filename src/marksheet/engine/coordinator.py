@@ -85,7 +85,8 @@ class _Coordinator:
                 pass
 
     def _lane(self, execution: Execution) -> Lane | None:
-        plan = Plan(self.frozen[execution.id].definition, execution.mapping, execution.output, self.fields)
+        frozen = self.frozen[execution.id]
+        plan = Plan(frozen.definition, execution.mapping, execution.output, self.fields, frozen.grants)
         try:
             return Lane(execution.id, plan, self._finished(execution))
         except InvalidInput as error:

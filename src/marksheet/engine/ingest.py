@@ -22,12 +22,12 @@ from marksheet.store.reading import stored_blocks
 _NUMBERS = {"int", "long", "huge", "float"}
 
 
-def ingest(db: Database, data: BinaryIO, options: ImportOptions) -> Upload:
+def ingest(db: Database, data: BinaryIO, options: ImportOptions, untrusted: bool) -> Upload:
     """Read a file into an upload. If it is refused, nothing of it stays."""
     with db.append() as tx:
         upload = _Upload(db, blocks.begin_upload(tx, options.read.filename), options)
     try:
-        with closing(parsed(data, options.read)) as pieces:
+        with closing(parsed(data, options.read, untrusted)) as pieces:
             for piece in pieces:
                 upload.notes.update(dict.fromkeys(piece.notes))
                 for block in piece.blocks:

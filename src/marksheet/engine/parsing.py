@@ -19,7 +19,7 @@ _LIMITS = Limits(300.0, limits.MEMORY_MB)
 _MOST_PROCESSES = 12
 
 
-def parsed(data: BinaryIO, options: ReadOptions) -> Generator[readers.Parsed]:
+def parsed(data: BinaryIO, options: ReadOptions, untrusted: bool) -> Generator[readers.Parsed]:
     chunks = readers.chunks(data, options)
     if len(head := list(islice(chunks, 2))) < 2:
         yield from map(readers.parse, head)

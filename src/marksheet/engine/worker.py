@@ -29,11 +29,11 @@ class Worker:
         self._ended[lease] = threading.Event()
         threading.Thread(target=self._work, args=[lease], name=f"marksheet-run-{lease.run_id}", daemon=True).start()
 
-    def claim_forever(self) -> None:
+    def claim_forever(self, served_only: bool) -> None:
         """Take up every run whose worker is lost, until this one is closed."""
         while not self._stop.is_set():
             try:
-                lease = leases.claim(self._db) if len(self._ended) < RUNS_AT_ONCE else None
+                lease = leases.claim(self._db, served_only) if len(self._ended) < RUNS_AT_ONCE else None
             except StoreError as error:
                 log.warning("%s", error)
                 lease = None

@@ -1,7 +1,7 @@
 """The one runner of built-in and code evaluators: it maps inputs, isolates bad rows and watches the time."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +14,11 @@ from marksheet.evaluators.code.loading import describe, load
 from marksheet.evaluators.code.row import RowScorer
 from marksheet.evaluators.code.signature import Signature, signature
 from marksheet.evaluators.inputs import Input
+from marksheet.evaluators.judge.prompt import inputs_of
 from marksheet.evaluators.results import Results
 from marksheet.evaluators.scorer import Plan, Scorer
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Builtin, Definition
+from marksheet.model.evaluators import Builtin, Definition, InputMapping, Judge
 
 RETIRED = "The built-in {!r} is no longer installed. Install it again, or detach it."
 
@@ -33,11 +34,24 @@ class Outcome(NamedTuple):
     failed: int
 
 
-def signature_of(definition: Definition) -> Signature:
-    """What an evaluator takes, without running anything."""
+def signature_of(definition: Definition, known: Collection[str] = ()) -> Signature:
+    """What an evaluator takes, without running anything. `known` are the fields and the mapped names."""
     if isinstance(definition, Builtin):
         return Signature(False, _installed(definition).inputs, False)
+    if isinstance(definition, Judge):
+        return Signature(False, inputs_of(definition, known), False)
     return signature(definition)
+
+
+def known_names(input_mapping: InputMapping, fields: Collection[str]) -> set[str]:
+    return {*fields, *input_mapping.path_mapping, *input_mapping.literal_mapping}
+
+
+def checked_mapping(
+    definition: Definition, given: InputMapping, fields: Collection[str], words: Mapping[str, str] = {}
+) -> InputMapping:
+    shape = signature_of(definition, known_names(given, fields))
+    return mapping.checked(given, shape.inputs, fields, words, shape.open_ended)
 
 
 def mapped_inputs(shape: Signature) -> Sequence[Input]:
@@ -45,7 +59,7 @@ def mapped_inputs(shape: Signature) -> Sequence[Input]:
 
 
 def needed_fields(plan: Plan) -> set[str] | None:
-    shape = signature_of(plan.definition)
+    shape = signature_of(plan.definition, known_names(plan.mapping, plan.fields))
     return None if shape.frame else mapping.needed_fields(plan.mapping, shape.inputs, plan.fields)
 
 
@@ -62,6 +76,8 @@ class Runner:
     def __init__(self, plan: Plan) -> None:
         self.plan, definition = plan, plan.definition
         self.scorer: Scorer
+        if isinstance(definition, Judge):
+            raise InvalidInput("LLM evaluators can be stored, but not yet run.")
         if isinstance(definition, Builtin):
             self.scorer = BuiltinScorer(_installed(definition))
         elif (shape := signature(definition)).frame:

@@ -11,19 +11,20 @@ from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.mapping import Resolved
 from marksheet.evaluators.results import Results
 from marksheet.model.datasets import Field
-from marksheet.model.evaluators import Definition, InputMapping, OutputConfig
+from marksheet.model.evaluators import Definition, Grants, InputMapping, OutputConfig
 
 # Scores the rows at some indexes of a batch. If it raises, it has scored none, and the runner finds the rows at fault.
 Call = Callable[[Indexes, Results], None]
 
 
 class Plan(msgspec.Struct, frozen=True):
-    """All that it takes to score rows, away from the store."""
+    """All that it takes to score rows, away from the store. Code with `grants` is confined to them."""
 
     definition: Definition
     mapping: InputMapping
     output: OutputConfig
     fields: dict[str, Field]
+    grants: Grants | None = None
 
 
 class Scorer(Protocol):

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec import Struct
+
 
 class MarksheetError(Exception):
     """An expected failure, whose message is written for the user."""
@@ -27,6 +29,24 @@ class Conflict(InvalidInput):
     code = "CONFLICT"
 
 
+class TooLarge(InvalidInput):
+    """A request is past a limit of size."""
+
+    code = "TOO_LARGE"
+
+
+class Unauthenticated(InvalidInput):
+    """A server was given no valid credential."""
+
+    code = "UNAUTHENTICATED"
+
+
+class Forbidden(InvalidInput):
+    """The caller's role does not allow it."""
+
+    code = "FORBIDDEN"
+
+
 class StoreError(MarksheetError):
     """The store cannot be reached or written."""
 
@@ -35,6 +55,17 @@ class StoreError(MarksheetError):
 
 class RowError(MarksheetError):
     """One row cannot be scored. The message becomes that row's error, with no traceback."""
+
+
+class Detail(Struct):
+    code: str
+    message: str
+
+
+class Problem(Struct):
+    """An error, as a server sends it."""
+
+    error: Detail
 
 
 def shown(value: object, limit: int = 80) -> str:

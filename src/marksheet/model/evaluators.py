@@ -9,6 +9,7 @@ from marksheet.model import limits
 
 EvaluatorKind = Literal["BUILTIN", "CODE", "LLM"]
 Direction = Literal["MAXIMIZE", "MINIMIZE", "NONE"]
+TemplateFormat = Literal["MUSTACHE", "F_STRING", "NONE"]
 Scope = Literal["auto", "rows", "whole"]
 
 
@@ -70,25 +71,52 @@ class Code(Struct, frozen=True, tag="code", forbid_unknown_fields=True):
     scope: Scope = "auto"
 
 
+class Message(Struct, frozen=True, forbid_unknown_fields=True):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+class Judge(Struct, frozen=True, tag="judge", forbid_unknown_fields=True):
+    """A prompt, and the `connection/model` that answers it with one of the link's labels."""
+
+    messages: tuple[Message, ...]
+    model: str
+    template_format: TemplateFormat = "MUSTACHE"
+    parameters: dict[str, Any] = {}
+
+
+class Grants(Struct, frozen=True, forbid_unknown_fields=True):
+    """What confined code may use beyond the Python environment and its scratch folder."""
+
+    network: bool = False
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+
+
 class Shared(Struct, frozen=True, tag="shared", forbid_unknown_fields=True):
     """An evaluator that is already stored."""
 
     evaluator_id: int
 
 
-Definition = Builtin | Code
+Definition = Builtin | Code | Judge
 
 
 class LinkSpec(Struct, frozen=True, forbid_unknown_fields=True):
-    """An evaluator to attach. `words` are literals as typed on a command line, which its schema will type."""
+    """An evaluator to attach. `words` are literals as typed on a command line, which its schema will type.
+
+    A judge with a `prompt_version_id` uses that prompt: that version if it is the same, else a new one.
+    """
 
     name: str
-    definition: Builtin | Code | Shared
+    definition: Builtin | Code | Judge | Shared
     mapping: InputMapping = InputMapping()
     output: OutputConfig | None = None
     description: str | None = None
     version_name: str | None = None
     words: dict[str, str] = {}
+    prompt_version_id: int | None = None
 
 
 class LinkChange(Struct, frozen=True, forbid_unknown_fields=True):
@@ -98,15 +126,26 @@ class LinkChange(Struct, frozen=True, forbid_unknown_fields=True):
     mapping: InputMapping | UnsetType | None = UNSET
     output: OutputConfig | UnsetType | None = UNSET
     description: str | UnsetType | None = UNSET
-    definition: Code | None = None
+    definition: Code | Judge | None = None
     version_name: str | None = None
+    prompt_version_id: int | None = None
+
+
+class PromptVersion(Struct, frozen=True):
+    id: int
+    prompt_id: int
+    definition: Judge
+    user_id: int | None
+    created_at: datetime
 
 
 class EvaluatorVersion(Struct, frozen=True):
     id: int
     evaluator_id: int
     name: str
-    definition: Code
+    definition: Code | Judge
+    prompt_version_id: int | None
+    grants: Grants
     user_id: int | None
     created_at: datetime
 

@@ -84,7 +84,7 @@ class CodeEvaluator(Evaluator):
         """
         if evaluate_function is None:
             raise InvalidInput("evaluate_function is required: pass the new function, named 'evaluate'.")
-        last = self._version(None).definition
+        last = self._code(None)
         timeout, memory = last.timeout if timeout is None else timeout, last.memory_mb if memory is None else memory
         code = _captured(evaluate_function, timeout=timeout, memory_mb=memory, scope=scope)
         return self._add_version(code, version_name, paths, literals)
@@ -92,4 +92,9 @@ class CodeEvaluator(Evaluator):
     @checked
     def get_source(self, version_name: str | None = None) -> str:
         """The stored source of a version, by default the latest."""
-        return self._version(version_name).definition.source
+        return self._code(version_name).source
+
+    def _code(self, version_name: str | None) -> Code:
+        definition = self._version(version_name).definition
+        assert isinstance(definition, Code)
+        return definition

@@ -1,11 +1,15 @@
-"""Every use case, once. The service owns transactions; interfaces only parse, call it and present."""
+"""Every use case, once. The service owns transactions and permissions; interfaces parse, call it and present."""
 
-from typing import Self
+from dataclasses import replace
+from typing import Self, get_type_hints
 
 from marksheet.engine.dispatcher import Dispatcher
 from marksheet.evaluators.builtin import registry
+from marksheet.model.accounts import KeyKind, NewKey
+from marksheet.service import accounts as account_cases
+from marksheet.service.accounts import Accounts
 from marksheet.service.benchmarks import Benchmarks, CriteriaFacet
-from marksheet.service.context import Context
+from marksheet.service.context import Context, Facet
 from marksheet.service.datasets import Datasets
 from marksheet.service.labels import Labels
 from marksheet.service.links import Evaluators, Links
@@ -17,12 +21,20 @@ from marksheet.store.database import Database
 
 
 class Service:
+    datasets: Datasets
+    slices: Slices
+    labels: Labels
+    evaluators: Evaluators
+    links: Links
+    benchmarks: Benchmarks
+    criteria: CriteriaFacet
+    runs: Runs
+    accounts: Accounts
+
     def __init__(self, context: Context) -> None:
         self._context = context
-        self.datasets, self.runs = Datasets(context), Runs(context)
-        self.evaluators, self.links = Evaluators(context), Links(context)
-        self.benchmarks, self.criteria = Benchmarks(context), CriteriaFacet(context)
-        self.slices, self.labels = Slices(context), Labels(context)
+        for name, facet in FACETS.items():
+            setattr(self, name, facet(context))
 
     @classmethod
     def open(cls, url: str | None = None) -> Self:
@@ -36,9 +48,19 @@ class Service:
             raise
         return cls(Context(db, Dispatcher(db)))
 
-    def work(self) -> None:
+    def bootstrap(self, admin_key: str | None) -> list[NewKey]:
+        return account_cases.bootstrap(self._context.db, admin_key)
+
+    def sign_in(self, token: str) -> str:
+        return account_cases.sign_in(self._context.db, token)
+
+    def acting_for(self, secret: str, kind: KeyKind) -> Self:
+        """The service as the user who holds this credential."""
+        return type(self)(replace(self._context, user=account_cases.authenticate(self._context.db, secret, kind)))
+
+    def work(self, served_only: bool = False) -> None:
         """Take up runs that have no worker, until the service is closed."""
-        self._context.dispatcher.worker.claim_forever()
+        self._context.dispatcher.worker.claim_forever(served_only)
 
     def close(self) -> None:
         """Hand unfinished runs back, with their results so far."""
@@ -50,3 +72,6 @@ class Service:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+FACETS: dict[str, type[Facet]] = get_type_hints(Service)

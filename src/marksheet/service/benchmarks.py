@@ -23,7 +23,7 @@ from marksheet.model.evaluators import Link, LinkSpec
 from marksheet.model.names import check_name, identifier
 from marksheet.model.runs import Run, RunRequest
 from marksheet.service import definitions
-from marksheet.service.context import Context, Facet, Ref
+from marksheet.service.context import Context, Facet, Ref, needs
 from marksheet.service.datasets import current_version
 from marksheet.service.links import attach
 from marksheet.service.planning import create_run
@@ -101,8 +101,10 @@ def _spec(tx: Tx, criteria: Criteria) -> CriteriaSpec:
     evaluator = None
     if criteria.link_id is not None:
         link = links.get(tx, criteria.link_id)
-        version_name, definition = evaluators.definition(tx, link.evaluator)
-        evaluator = LinkSpec(link.name, definition, link.mapping, None, link.description, version_name)
+        version, definition = evaluators.definition(tx, link.evaluator)
+        evaluator = LinkSpec(
+            link.name, definition, link.mapping, None, link.description, version.name if version else None
+        )
     return CriteriaSpec(criteria.name, criteria.label_map, criteria.description, criteria.requires_rationale, evaluator)
 
 
@@ -114,21 +116,25 @@ def _default_splits(splits: dict[str, int]) -> list[str]:
 
 
 class Benchmarks(Facet):
+    @needs("member")
     def create(self, name: str, dataset: Ref, description: str | None = None) -> Benchmark:
         """Make a benchmark, with no criteria yet."""
         with self._db.write() as tx:
             return _create(tx, name, dataset, description)
 
+    @needs("viewer")
     def get(self, benchmark_id: int) -> Benchmark:
         """A benchmark, by id."""
         with self._db.read() as tx:
             return benchmarks.get(tx, benchmark_id)
 
+    @needs("viewer")
     def list(self, include_archived: bool = False) -> builtins.list[Benchmark]:
         """The benchmarks, oldest first."""
         with self._db.read() as tx:
             return [each for each in benchmarks.every(tx) if include_archived or not each.archived]
 
+    @needs("member")
     def update(self, benchmark_id: int, revision: Revision) -> Benchmark:
         """Rename, describe or archive a benchmark."""
         with self._db.write() as tx:
@@ -136,6 +142,7 @@ class Benchmarks(Facet):
             benchmarks.update(tx, own.id, **_changes("benchmark", revision, own, benchmarks.every(tx, own.dataset_id)))
             return benchmarks.get(tx, own.id)
 
+    @needs("member")
     def execute(
         self,
         benchmark_id: int,
@@ -168,16 +175,18 @@ class Benchmarks(Facet):
                 name=f"Run {runs.count(tx, benchmark.dataset_id, benchmark.id) + 1}" if name is None else name,
             )
             run_id = create_run(tx, self._context, request, benchmark.id)
-            begin = self._context.dispatcher.assign(tx, run_id, background=True)
+            begin = self._context.dispatcher.assign(tx, run_id, background=not self._context.served)
             run = runs.get(tx, run_id)
         begin()
         return run
 
+    @needs("viewer")
     def runs(self, benchmark_id: int) -> builtins.list[Run]:
         """A benchmark's runs, oldest first."""
         with self._db.read() as tx:
             return runs.of_benchmark(tx, benchmarks.get(tx, benchmark_id).id)
 
+    @needs("viewer")
     def config(self, benchmark_id: int) -> BenchmarkConfig:
         """A benchmark's criteria that are not archived, with the latest version of each evaluator."""
         with self._db.read() as tx:
@@ -185,6 +194,7 @@ class Benchmarks(Facet):
             specs = tuple(_spec(tx, each) for each in benchmarks.criteria_of(tx, benchmark.id) if not each.archived)
             return BenchmarkConfig(benchmark.name, benchmark.description, specs)
 
+    @needs("member")
     def restore(self, config: BenchmarkConfig, dataset: Ref) -> Benchmark:
         """Make a benchmark from a config."""
         if config.format != 1:
@@ -197,22 +207,26 @@ class Benchmarks(Facet):
 
 
 class CriteriaFacet(Facet):
+    @needs("member")
     def create(self, benchmark_id: int, spec: CriteriaSpec) -> Criteria:
         """Add a criteria to a benchmark."""
         with self._db.write() as tx:
             return _create_criteria(tx, self._context, benchmarks.get(tx, benchmark_id), spec)
 
+    @needs("viewer")
     def get(self, criteria_id: int) -> Criteria:
         """A criteria, by id."""
         with self._db.read() as tx:
             return benchmarks.criteria(tx, criteria_id)
 
+    @needs("viewer")
     def list(self, benchmark_id: int, include_archived: bool = False) -> builtins.list[Criteria]:
         """A benchmark's criteria, oldest first."""
         with self._db.read() as tx:
             every = benchmarks.criteria_of(tx, benchmarks.get(tx, benchmark_id).id)
             return [each for each in every if include_archived or not each.archived]
 
+    @needs("member")
     def update(self, criteria_id: int, revision: Revision) -> Criteria:
         """Rename, describe or archive a criteria."""
         with self._db.write() as tx:
@@ -221,6 +235,7 @@ class CriteriaFacet(Facet):
             benchmarks.update_criteria(tx, own.id, **_changes("criteria", revision, own, siblings))
             return benchmarks.criteria(tx, own.id)
 
+    @needs("member")
     def attach(self, criteria_id: int, spec: LinkSpec) -> Link:
         """Give a criteria its one evaluator. The link takes its name and output config from the criteria."""
         with self._db.write() as tx:

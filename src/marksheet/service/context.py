@@ -1,22 +1,63 @@
-"""What every use case works with."""
+"""What every use case works with, and the one place where permissions are checked."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
+from typing import Any, TypeVar, cast, get_args
 
 from marksheet.engine.dispatcher import Dispatcher
+from marksheet.model.accounts import Role, User
+from marksheet.model.errors import Forbidden
 from marksheet.store.database import Database
 
 Ref = str | int
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
 class Context:
+    """A user is one who came through a server. Without one, the caller holds the database, and may do anything."""
+
     db: Database
     dispatcher: Dispatcher
-    user_id: int | None = None
+    user: User | None = None
+
+    @property
+    def user_id(self) -> int | None:
+        return self.user.id if self.user else None
+
+    @property
+    def served(self) -> bool:
+        return self.user is not None
+
+    def require(self, role: Role) -> None:
+        if self.user and get_args(Role).index(self.user.role) < get_args(Role).index(role):
+            raise Forbidden(
+                f"That takes the role {role}, and {self.user.name!r} is a {self.user.role}. Ask an administrator."
+            )
+
+
+def needs(role: Role) -> Callable[[Method], Method]:
+    """Marks a use case, with the least role that may call it."""
+
+    def guard(method: Method) -> Method:
+        @wraps(method)
+        def guarded(self: "Facet", *arguments: Any, **named: Any) -> Any:
+            self._context.require(role)
+            return method(self, *arguments, **named)
+
+        guarded.role = role  # type: ignore[attr-defined]
+        return cast(Method, guarded)
+
+    return guard
 
 
 class Facet:
-    """A group of use cases."""
+    """A group of use cases. Each public method is also an HTTP route, so each must say whom it is for."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._db = context, context.db
+
+    def __init_subclass__(cls) -> None:
+        if open_ := [name for name, member in vars(cls).items() if name[0] != "_" and not hasattr(member, "role")]:
+            raise TypeError(f"{cls.__name__}.{open_[0]} has no @needs")

@@ -11,7 +11,7 @@ from marksheet.engine import ingest
 from marksheet.model.datasets import Dataset, DatasetVersion, ImportOptions, Selection, Upload
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, StoreError, choices
 from marksheet.model.names import check_name
-from marksheet.service.context import Facet, Ref
+from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.links import detach
 from marksheet.store import blocks, datasets, links, runs
 from marksheet.store.database import Database, Tx
@@ -49,11 +49,13 @@ def discarding(db: Database, upload_id: int | None) -> Iterator[None]:
 
 
 class Datasets(Facet):
+    @needs("member")
     def create(self, name: str, description: str | None = None) -> Dataset:
         """Make a dataset, with no rows yet."""
         with self._db.write() as tx:
             return datasets.create(tx, _free_name(tx, name), description)
 
+    @needs("member")
     def update(self, dataset: Ref, name: str | None = None, description: str | None = None) -> Dataset:
         """Rename or describe a dataset. None keeps a value."""
         with self._db.write() as tx:
@@ -64,23 +66,29 @@ class Datasets(Facet):
             )
             return datasets.get(tx, found.id)
 
+    @needs("member")
     def upload(self, data: BinaryIO, options: ImportOptions) -> Upload:
         """Read and check a file. It becomes part of a dataset through `publish`, or through a run."""
         if options.split is not None:
             check_name("A split's name", options.split)
-        return ingest.ingest(self._db, data, options)
+        return ingest.ingest(self._db, data, options, self._context.served)
 
+    @needs("member")
     def discard(self, upload_id: int) -> None:
         """Drop an upload that is not wanted after all."""
         with self._db.write() as tx:
             blocks.release(tx, [upload_id])
 
+    @needs("member")
     def publish(self, upload_id: int, dataset: Ref, append: bool = False) -> Dataset:
         """Make an upload a dataset's current version, alone or after the rows that it has."""
         with discarding(self._db, upload_id):
             while True:
                 with self._db.read() as tx:
                     source, before = blocks.datasource(tx, upload_id), datasets.find(tx, dataset)
+                    if before and datasets.has_source(tx, before.id, upload_id):
+                        # The reply to an earlier request was lost.
+                        return before
                 if parent := before.version if before and append else None:
                     ingest.check_append(self._db, parent, source)
                 with self._db.write() as tx:
@@ -90,21 +98,25 @@ class Datasets(Facet):
                         datasets.publish(tx, target.id, source, parent)
                         return datasets.get(tx, target.id)
 
+    @needs("viewer")
     def get(self, dataset: Ref) -> Dataset:
         """A dataset, by name or id."""
         with self._db.read() as tx:
             return datasets.get(tx, dataset)
 
+    @needs("viewer")
     def list(self) -> builtins.list[Dataset]:
         """Every dataset, by name."""
         with self._db.read() as tx:
             return datasets.every(tx)
 
+    @needs("viewer")
     def versions(self, dataset: Ref) -> builtins.list[DatasetVersion]:
         """A dataset's versions, oldest first."""
         with self._db.read() as tx:
             return datasets.versions(tx, datasets.get(tx, dataset).id)
 
+    @needs("viewer")
     def blocks(
         self, dataset: Ref, version: int | None = None, selection: Selection = Selection()
     ) -> Iterator[StoredBlock]:
@@ -122,6 +134,7 @@ class Datasets(Facet):
             spans = blocks.spans(tx, chosen.id, selection)
         return stored_blocks(self._db, spans, chosen.fields, None)
 
+    @needs("member")
     def delete(self, dataset: Ref, force: bool = False) -> None:
         """Delete a dataset with its links. One that has runs needs `force`, and they go too."""
         with self._db.write() as tx:

@@ -7,11 +7,25 @@ from typing import Any
 from marksheet.evaluators.inputs import schema_of
 from marksheet.evaluators.runner import RETIRED, mapped_inputs, signature_of
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
-from marksheet.model.evaluators import PASS_FAIL, Builtin, Code, Definition, Evaluator, LinkSpec, OutputConfig, Shared
+from marksheet.model.evaluators import (
+    PASS_FAIL,
+    Builtin,
+    Code,
+    Definition,
+    Evaluator,
+    EvaluatorVersion,
+    Grants,
+    Judge,
+    LinkSpec,
+    OutputConfig,
+    Shared,
+)
 from marksheet.model.names import check_name
 from marksheet.service.context import Context
-from marksheet.store import evaluators
+from marksheet.store import evaluators, prompts
 from marksheet.store.database import Tx
+
+_KINDS = {Code: "CODE", Judge: "LLM"}
 
 
 def obtain(tx: Tx, context: Context, spec: LinkSpec) -> Evaluator:
@@ -26,8 +40,10 @@ def obtain(tx: Tx, context: Context, spec: LinkSpec) -> Evaluator:
         if definition.name not in known:
             raise NotFound(f"There is no built-in {shown(definition.name)}. {choices(definition.name, known)}")
         return known[definition.name]
-    evaluator_id = evaluators.create(tx, name=spec.name, kind="CODE", input_schema={}, **defaults(spec))
-    add_version(tx, context, evaluators.get(tx, evaluator_id), definition, spec.version_name)
+    evaluator_id = evaluators.create(
+        tx, name=spec.name, kind=_KINDS[type(definition)], input_schema={}, **defaults(spec)
+    )
+    add_version(tx, context, evaluators.get(tx, evaluator_id), definition, spec.version_name, spec.prompt_version_id)
     return evaluators.get(tx, evaluator_id)
 
 
@@ -36,8 +52,15 @@ def defaults(spec: LinkSpec) -> dict[str, Any]:
     return {"description": spec.description, "output_config": spec.output or OutputConfig()}
 
 
-def add_version(tx: Tx, context: Context, evaluator: Evaluator, definition: Code, name: str | None) -> None:
-    if evaluator.kind != "CODE":
+def add_version(
+    tx: Tx,
+    context: Context,
+    evaluator: Evaluator,
+    definition: Code | Judge,
+    name: str | None,
+    prompt_version_id: int | None,
+) -> None:
+    if evaluator.kind != _KINDS[type(definition)]:
         raise InvalidInput(f"{evaluator.name!r} is a {evaluator.kind} evaluator, and cannot take this version.")
     schema = checked_schema(definition)
     taken = evaluators.version_names(tx, evaluator.id)
@@ -45,11 +68,16 @@ def add_version(tx: Tx, context: Context, evaluator: Evaluator, definition: Code
         name = next(free for number in count(len(taken) + 1) if (free := f"v{number}") not in taken)
     elif check_name("version_name", name) in taken:
         raise Conflict(f"version_name {name!r} is taken. {evaluator.name!r} has the versions {', '.join(taken)}.")
-    evaluators.add_version(tx, evaluator.id, name, definition, context.user_id)
+    prompt = None
+    if isinstance(definition, Judge):
+        based_on = prompts.in_use(tx, evaluator.id) if prompt_version_id is None else prompt_version_id
+        prompt = prompts.save(tx, evaluator.name, definition, based_on, context.user_id)
+    values = {"name": name, "definition": definition, "prompt_version_id": prompt, "user_id": context.user_id}
+    evaluators.add_version(tx, evaluator_id=evaluator.id, **values)
     evaluators.update(tx, evaluator.id, input_schema=schema)
 
 
-def version(tx: Tx, evaluator: Evaluator, name: str | None) -> tuple[str | None, Definition]:
+def version(tx: Tx, evaluator: Evaluator, name: str | None) -> tuple[EvaluatorVersion | None, Definition]:
     """The version of this name, or the latest."""
     if evaluator.retired:
         raise InvalidInput(RETIRED.format(evaluator.name))
@@ -58,20 +86,42 @@ def version(tx: Tx, evaluator: Evaluator, name: str | None) -> tuple[str | None,
     return evaluators.definition(tx, evaluator, name)
 
 
-def checked_schema(code: Code) -> dict[str, Any]:
+def confinement(context: Context, version: EvaluatorVersion | None) -> Grants | None:
+    """Code is confined if a server runs it, and wherever it runs if it came through one."""
+    if context.served or (version and version.user_id is not None):
+        return version.grants if version else Grants()
+    return None
+
+
+def checked_schema(definition: Code | Judge) -> dict[str, Any]:
+    if isinstance(definition, Judge):
+        _check_judge(definition)
+    else:
+        _check_code(definition)
+    return schema_of(mapped_inputs(signature_of(definition)))
+
+
+def _check_judge(judge: Judge) -> None:
+    if not any(message.role == "user" and message.content.strip() for message in judge.messages):
+        raise InvalidInput("A judge's prompt needs a user message that is not empty.")
+    if not all(check_name("A judge's model", judge.model).partition("/")):
+        raise InvalidInput(f"The model {judge.model!r} must be written connection/model, as in openai/{judge.model}.")
+
+
+def _check_code(code: Code) -> None:
     if not 0 < code.timeout < math.inf:
         raise InvalidInput(f"The timeout must be a number of seconds above 0, not {code.timeout}.")
     if not 256 <= code.memory_mb < 2**31:
         raise InvalidInput(f"The memory limit must be 256 MB or more, not {code.memory_mb}.")
     if code.scope not in ("auto", "rows", "whole"):
         raise InvalidInput(f"The scope cannot be {shown(code.scope)}. Choose from: auto, rows, whole.")
-    shape = signature_of(code)
-    if code.scope == "whole" and not shape.frame:
+    if code.scope == "whole" and not signature_of(code).frame:
         raise InvalidInput(f"{code.function}() takes one row, so its scope cannot be whole. Give it a DataFrame.")
-    return schema_of(mapped_inputs(shape))
 
 
 def check_output(output: OutputConfig | None, evaluator: Evaluator | None = None) -> None:
+    if evaluator and evaluator.kind == "LLM" and len((output or evaluator.output).values) < 2:
+        raise InvalidInput("A judge needs two labels or more to choose from, as in labels = { good = 1, bad = 0 }.")
     if output is None:
         return
     labels = [choice.label for choice in output.values]

@@ -5,7 +5,7 @@ import math
 from marksheet.model.benchmarks import ABSTAIN, ABSTAIN_LABEL, Criteria, Label
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.names import check_identifier
-from marksheet.service.context import Facet, Ref
+from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.datasets import current_version
 from marksheet.service.slices import check_known
 from marksheet.store import benchmarks, datasets
@@ -28,6 +28,7 @@ def _checked(id_: str, label: Label, criteria: Criteria | None) -> Label:
 
 
 class Labels(Facet):
+    @needs("member")
     def add(self, dataset: Ref, name: str, labels: dict[str, Label]) -> int:
         """Store ground truth for the evaluator or criteria of this name, by datapoint id. Returns how many."""
         with self._db.read() as tx:
@@ -43,6 +44,7 @@ class Labels(Facet):
                 stored.put(tx, version, name, checked, digests, self._context.user_id)
         return len(checked)
 
+    @needs("viewer")
     def get(self, dataset: Ref, name: str) -> dict[str, Label]:
         """Ground truth by datapoint id. A label does not carry over to a datapoint that has changed."""
         with self._db.read() as tx:

@@ -1,28 +1,29 @@
 """Use cases of evaluators and of their links to datasets."""
 
 import builtins
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
-from marksheet.evaluators import mapping as mappings
-from marksheet.evaluators.runner import signature_of
+from marksheet.evaluators.runner import checked_mapping
 from marksheet.model.datasets import Dataset
-from marksheet.model.errors import Conflict
+from marksheet.model.errors import Conflict, InvalidInput, shown
 from marksheet.model.evaluators import (
     Builtin,
     Evaluator,
     EvaluatorVersion,
+    Grants,
     InputMapping,
     Link,
     LinkChange,
     LinkSpec,
     Shared,
 )
-from marksheet.model.names import check_identifier
+from marksheet.model.names import check_identifier, check_name
 from marksheet.service import definitions
-from marksheet.service.context import Context, Facet, Ref
+from marksheet.service.context import Context, Facet, Ref, needs
 from marksheet.store import datasets, evaluators, labels, links, runs
 from marksheet.store.database import Tx
 
@@ -30,9 +31,8 @@ from marksheet.store.database import Tx
 def _checked_mapping(
     tx: Tx, dataset: Dataset, evaluator: Evaluator, mapping: InputMapping, words: Mapping[str, str] = {}
 ) -> InputMapping:
-    shape = signature_of(evaluators.definition(tx, evaluator)[1])
     fields = dataset.version.fields if dataset.version else {}
-    return mappings.checked(mapping, shape.inputs, fields, words, shape.open_ended)
+    return checked_mapping(evaluators.definition(tx, evaluator)[1], mapping, fields, words)
 
 
 def _check_free(tx: Tx, dataset: Dataset, name: str) -> str:
@@ -78,7 +78,7 @@ def declare(tx: Tx, context: Context, dataset: Dataset, spec: LinkSpec) -> Link:
             # Other datasets keep the evaluator that they share as it is.
             evaluator = definitions.obtain(tx, context, spec)
         else:
-            definitions.add_version(tx, context, evaluator, spec.definition, spec.version_name)
+            definitions.add_version(tx, context, evaluator, spec.definition, spec.version_name, spec.prompt_version_id)
     if (
         evaluator.kind != "BUILTIN"
         and len(links.of_evaluators(tx, [evaluator.id])) == 1
@@ -90,46 +90,71 @@ def declare(tx: Tx, context: Context, dataset: Dataset, spec: LinkSpec) -> Link:
     return links.get(tx, link.id)
 
 
-def detach(tx: Tx, link_ids: Sequence[int]) -> list[int]:
+def detach(tx: Tx, link_ids: Sequence[int], with_prompts: bool = False) -> list[int]:
     runs.cancel_links(tx, link_ids)
-    return links.delete(tx, link_ids)
+    return links.delete(tx, link_ids, with_prompts)
 
 
 class Evaluators(Facet):
+    @needs("viewer")
     def builtins(self) -> list[Evaluator]:
         """The installed built-ins."""
         with self._db.read() as tx:
             return evaluators.builtins(tx)
 
+    @needs("viewer")
     def versions(self, evaluator_id: int) -> list[EvaluatorVersion]:
         """An evaluator's versions, oldest first."""
         with self._db.read() as tx:
             return evaluators.versions(tx, [evaluators.get(tx, evaluator_id).id])
 
+    @needs("admin")
+    def grant(self, evaluator_id: int, grants: Grants, version_name: str | None = None) -> EvaluatorVersion:
+        """Set what one version of a code evaluator may use when it is confined. A new version starts with nothing."""
+        for path in (*grants.read, *grants.write):
+            if not os.path.isabs(check_name("A granted path", path)):
+                raise InvalidInput(f"The path {path!r} must be absolute, as the workers see it.")
+        for name in grants.variables:
+            if not name.isidentifier():
+                raise InvalidInput(f"{shown(name)} is not the name of a variable. Give the name alone.")
+        with self._db.write() as tx:
+            evaluator = evaluators.get(tx, evaluator_id)
+            version, _ = definitions.version(tx, evaluator, version_name)
+            if version is None or evaluator.kind != "CODE":
+                raise InvalidInput(f"{evaluator.name!r} is not a code evaluator, so it needs no grants.")
+            evaluators.set_grants(tx, version.id, grants)
+            return structs.replace(version, grants=grants)
+
 
 class Links(Facet):
+    @needs("viewer")
     def list(self, dataset: Ref | None = None) -> builtins.list[Link]:
         """The links of one dataset, or of all."""
         with self._db.read() as tx:
             return links.of_dataset(tx, None if dataset is None else datasets.get(tx, dataset).id)
 
+    @needs("viewer")
     def get(self, link_id: int) -> Link:
         """A link, by id."""
         with self._db.read() as tx:
             return links.get(tx, link_id)
 
+    @needs("member")
     def attach(self, dataset: Ref, spec: LinkSpec) -> Link:
         """Attach a built-in, a stored evaluator or a new one to a dataset."""
         with self._db.write() as tx:
             return attach(tx, self._context, datasets.get(tx, dataset), spec)
 
+    @needs("member")
     def update(self, link_id: int, change: LinkChange) -> Link:
         """Change a link, or give its evaluator a new version. Past executions keep what they used."""
         with self._db.write() as tx:
             link = links.get(tx, link_id)
             dataset, values = datasets.get(tx, link.dataset_id), dict[str, Any]()
             if change.definition is not None:
-                definitions.add_version(tx, self._context, link.evaluator, change.definition, change.version_name)
+                definitions.add_version(
+                    tx, self._context, link.evaluator, change.definition, change.version_name, change.prompt_version_id
+                )
             if change.name is not UNSET and change.name != link.name:
                 _check_unbound(link)
                 values["name"] = _check_free(tx, dataset, change.name)
@@ -146,7 +171,8 @@ class Links(Facet):
             links.update(tx, link_id, **values)
             return links.get(tx, link_id)
 
-    def detach(self, link_ids: builtins.list[int]) -> builtins.list[int]:
+    @needs("member")
+    def detach(self, link_ids: builtins.list[int], delete_prompts: bool = False) -> builtins.list[int]:
         """Delete links, and return the ids that existed. Their finished executions stay readable."""
         with self._db.write() as tx:
-            return detach(tx, link_ids)
+            return detach(tx, link_ids, delete_prompts)

@@ -8,7 +8,7 @@ import msgspec
 
 from marksheet.datasets import selection as selections
 from marksheet.evaluators import mapping
-from marksheet.evaluators.runner import mapped_inputs, signature_of
+from marksheet.evaluators.runner import checked_mapping, known_names, mapped_inputs, signature_of
 from marksheet.model.datasets import Dataset
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code, Definition, Link
@@ -38,15 +38,15 @@ def create_run(tx: Tx, context: Context, request: RunRequest, benchmark_id: int 
         name=request.name,
         selection=request.selection,
         rows=selections.size(request.selection, version.splits),
-        folder=os.getcwd(),
+        folder=None if context.served else os.getcwd(),
         user_id=context.user_id,
     )
     spans = blocks.spans(tx, version.id, request.selection)
     for link in _links(tx, context, dataset, request):
-        version_name, definition = definitions.version(tx, link.evaluator, request.version_name)
+        used, definition = definitions.version(tx, link.evaluator, request.version_name)
         try:
-            shape = signature_of(definition)
-            mapping.checked(link.mapping, shape.inputs, version.fields, open_ended=shape.open_ended)
+            checked_mapping(definition, link.mapping, version.fields)
+            shape = signature_of(definition, known_names(link.mapping, version.fields))
             names = mapping.needed_fields(link.mapping, mapped_inputs(shape), version.fields)
             loaded = (blocks.load(tx, span, needs_wide(span, version.fields, names)) for span in spans)
             rows = selections.selected(loaded, request.selection)
@@ -61,7 +61,9 @@ def create_run(tx: Tx, context: Context, request: RunRequest, benchmark_id: int 
             name=link.name,
             kind=link.evaluator.kind,
             evaluator_name=link.evaluator.name,
-            version_name=version_name,
+            version_name=used and used.name,
+            evaluator_version_id=used and used.id,
+            confined=definitions.confinement(context, used) is not None,
             fingerprint=_fingerprint(definition),
             definition=definition,
             mapping=link.mapping,

@@ -8,8 +8,7 @@ from marksheet.datasets import selection as selections
 from marksheet.datasets.readers import json_values
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.engine.preview import try_out
-from marksheet.evaluators import mapping as mappings
-from marksheet.evaluators.runner import signature_of
+from marksheet.evaluators.runner import checked_mapping
 from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
 from marksheet.model.datasets import Field, Origin
@@ -28,8 +27,7 @@ def preview(context: Context, request: Preview) -> list[Result]:
         plan, dataset = _plan(tx, context, request)
         stored, fields = _given(request) if request.objects is not None else _stored(tx, request, dataset)
     words = {} if isinstance(request.evaluator, int) else request.evaluator.words
-    shape = signature_of(plan.definition)
-    mapping = mappings.checked(request.mapping or plan.mapping, shape.inputs, fields, words, shape.open_ended)
+    mapping = checked_mapping(plan.definition, request.mapping or plan.mapping, fields, words)
     rows = Rows.of(stored)
     chosen = (
         selections.indexes(rows, request.selection)[: request.selection.rows]
@@ -42,16 +40,26 @@ def preview(context: Context, request: Preview) -> list[Result]:
 def _plan(tx: Tx, context: Context, request: Preview) -> tuple[Plan, str | int | None]:
     if isinstance(spec := request.evaluator, int):
         link = links.get(tx, spec)
-        _, definition = definitions.version(tx, link.evaluator, request.version_name)
-        return Plan(definition, link.mapping, link.output, {}), request.dataset or link.dataset_id
+        used, definition = definitions.version(tx, link.evaluator, request.version_name)
+        return Plan(
+            definition, link.mapping, link.output, {}, definitions.confinement(context, used)
+        ), request.dataset or link.dataset_id
     if isinstance(spec.definition, Builtin | Shared):
         evaluator = definitions.obtain(tx, context, spec)
         definitions.check_output(spec.output, evaluator)
-        _, definition = definitions.version(tx, evaluator, request.version_name)
-        return Plan(definition, spec.mapping, spec.output or evaluator.output, {}), request.dataset
+        used, definition = definitions.version(tx, evaluator, request.version_name)
+        return Plan(
+            definition, spec.mapping, spec.output or evaluator.output, {}, definitions.confinement(context, used)
+        ), request.dataset
     definitions.checked_schema(spec.definition)
     definitions.check_output(spec.output)
-    return Plan(spec.definition, spec.mapping, definitions.defaults(spec)["output_config"], {}), request.dataset
+    return Plan(
+        spec.definition,
+        spec.mapping,
+        definitions.defaults(spec)["output_config"],
+        {},
+        definitions.confinement(context, None),
+    ), request.dataset
 
 
 def _check_size(rows: int) -> None:

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from marksheet.datasets import arrays
+from marksheet.model import limits
 from marksheet.model.errors import NotFound
 from marksheet.model.runs import Execution, Preview, Result, Run, RunRequest
-from marksheet.service.context import Facet, Ref
+from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.datasets import discarding
 from marksheet.service.planning import create_run
 from marksheet.service.previews import preview
@@ -20,15 +21,17 @@ _POLL_SECONDS = 0.05
 
 
 class Runs(Facet):
+    @needs("member")
     def start(self, request: RunRequest) -> Run:
         """Start a run, and return at once. A refused request stores nothing."""
         with discarding(self._db, request.upload_id), self._db.write() as tx:
             run_id = create_run(tx, self._context, request)
-            begin = self._context.dispatcher.assign(tx, run_id, request.background)
+            begin = self._context.dispatcher.assign(tx, run_id, request.background and not self._context.served)
             run = runs.get(tx, run_id)
         begin()
         return run
 
+    @needs("member")
     def resume(self, run: Ref, retry_errors: bool = False, background: bool = False) -> Run:
         """Score a run's missing rows and, if asked, its errored ones. A run that needs nothing is left alone."""
         with self._db.write() as tx:
@@ -39,12 +42,15 @@ class Runs(Facet):
                 return found
             for execution_id in retried:
                 runs.update_execution(tx, execution_id, totals=results.drop_errors(tx, execution_id))
+            if self._context.served:
+                runs.confine(tx, found.id)
             runs.reopen(tx, found.id, [*retried, *stopped])
-            begin = self._context.dispatcher.assign(tx, found.id, background)
+            begin = self._context.dispatcher.assign(tx, found.id, background and not self._context.served)
             found = runs.get(tx, found.id)
         begin()
         return found
 
+    @needs("member")
     def cancel(self, run: Ref, execution_id: int | None = None) -> Run:
         """Stop a run, or one of its executions, and keep the results so far."""
         with self._db.write() as tx:
@@ -54,13 +60,15 @@ class Runs(Facet):
             runs.stop(tx, found.id, execution_id, "cancelled", "It was cancelled.")
             return runs.get(tx, found.id)
 
+    @needs("member")
     def preview(self, request: Preview) -> builtins.list[Result]:
         """Try an evaluator on a few rows, and store nothing."""
         return preview(self._context, request)
 
+    @needs("viewer")
     def get(self, run: Ref, wait: float = 0.0) -> Run:
         """A run by number or name, as soon as it has ended or `wait` seconds have passed."""
-        deadline = time.monotonic() + wait
+        deadline = time.monotonic() + min(wait, limits.LONGEST_WAIT)
         while True:
             with self._db.read() as tx:
                 found = runs.get(tx, run)
@@ -69,27 +77,32 @@ class Runs(Facet):
             if not self._context.dispatcher.worker.wait(found.id, left):
                 time.sleep(min(left, _POLL_SECONDS))
 
+    @needs("viewer")
     def list(self, limit: int = 50, dataset: Ref | None = None) -> builtins.list[Run]:
         """The latest runs, newest first."""
         with self._db.read() as tx:
-            return runs.newest(tx, limit, None if dataset is None else datasets.get(tx, dataset).id)
+            return runs.newest(tx, max(limit, 0), None if dataset is None else datasets.get(tx, dataset).id)
 
+    @needs("viewer")
     def of_execution(self, execution_id: int) -> Run:
         """The run that an execution belongs to."""
         with self._db.read() as tx:
             return runs.execution(tx, execution_id)[0]
 
+    @needs("viewer")
     def executions(self, link_id: int) -> builtins.list[Execution]:
         """A link's executions, oldest first."""
         with self._db.read() as tx:
             found = runs.of_link(tx, links.get(tx, link_id).id)
         return [each for run in found for each in run.executions if each.link_id == link_id]
 
+    @needs("viewer")
     def execution_results(self, execution_id: int) -> Iterator[pa.Table]:
         """An execution's results so far: position, id, score, label, rationale, error."""
         self.of_execution(execution_id)
         return result_tables(self._db, execution_id)
 
+    @needs("viewer")
     def results(self, run: Ref) -> Iterator[pa.Table]:
         """One record for each datapoint and evaluator: id, evaluator, score, label, rationale, error."""
         executions = self.get(run).executions
@@ -99,6 +112,7 @@ class Runs(Facet):
             for table in result_tables(self._db, execution.id)
         )
 
+    @needs("viewer")
     def logs(self, execution_id: int) -> str:
         """What an execution's code printed."""
         with self._db.read() as tx:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Container
 from marksheet.model.benchmarks import Slice
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
 from marksheet.model.names import check_name
-from marksheet.service.context import Facet, Ref
+from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.datasets import current_version
 from marksheet.store import datasets, slices
 from marksheet.store.database import Tx
@@ -27,6 +27,7 @@ def _find(tx: Tx, dataset: Ref, ref: Ref) -> Slice:
 
 
 class Slices(Facet):
+    @needs("member")
     def create(self, dataset: Ref, name: str, description: str = "") -> Slice:
         """Make a slice, with no members yet."""
         with self._db.write() as tx:
@@ -35,16 +36,19 @@ class Slices(Facet):
                 raise Conflict(f"The dataset already has a slice named {name!r}. Choose another name.")
             return slices.create(tx, dataset_id=dataset_id, name=name, description=description)
 
+    @needs("viewer")
     def get(self, dataset: Ref, slice: Ref) -> Slice:
         """A slice, by name or id."""
         with self._db.read() as tx:
             return _find(tx, dataset, slice)
 
+    @needs("viewer")
     def list(self, dataset: Ref) -> builtins.list[Slice]:
         """A dataset's slices, oldest first."""
         with self._db.read() as tx:
             return slices.of_dataset(tx, datasets.get(tx, dataset).id)
 
+    @needs("member")
     def add(self, slice_id: int, ids: builtins.list[str]) -> None:
         """Add datapoints of the dataset's current version to a slice."""
         with self._db.read() as tx:
@@ -54,16 +58,19 @@ class Slices(Facet):
         with self._db.write() as tx:
             slices.add_members(tx, slices.get(tx, slice_id).id, known)
 
+    @needs("member")
     def remove(self, slice_id: int, ids: builtins.list[str]) -> None:
         """Take datapoints out of a slice."""
         with self._db.write() as tx:
             slices.remove_members(tx, slices.get(tx, slice_id).id, ids)
 
+    @needs("viewer")
     def ids(self, slice_id: int) -> builtins.list[str]:
         """The ids of a slice's members."""
         with self._db.read() as tx:
             return slices.members(tx, slices.get(tx, slice_id).id)
 
+    @needs("member")
     def delete(self, dataset: Ref, slice: Ref) -> None:
         """Delete a slice. Its datapoints stay."""
         with self._db.write() as tx:

@@ -51,6 +51,8 @@ class Database:
             with self._engine.begin() as tx:
                 tx.exec_driver_sql(sqlite if self.is_sqlite else postgresql)
                 yield tx
+        except (exc.DataError, OverflowError, UnicodeEncodeError) as error:
+            raise InvalidInput("A number is out of range, or a name holds a character that no name can.") from error
         except (exc.IntegrityError, exc.ProgrammingError):
             raise
         except exc.DBAPIError as error:

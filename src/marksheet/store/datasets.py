@@ -56,6 +56,11 @@ def version(tx: Tx, version_id: int) -> DatasetVersion:
     return DatasetVersion(*tx.execute(sa.select(*_VERSION).where(dataset_versions.c.id == version_id)).one())
 
 
+def has_source(tx: Tx, dataset_id: int, datasource_id: int) -> bool:
+    mine = dataset_versions.c.dataset_id == dataset_id, dataset_versions.c.datasource_id == datasource_id
+    return bool(tx.scalar(sa.select(sa.exists().where(*mine))))
+
+
 def publish(tx: Tx, dataset_id: int, source: blocks.Datasource, parent: DatasetVersion | None) -> DatasetVersion:
     """Make the parent's rows and then the source's the current version. The same content is the same version."""
     v = dataset_versions

@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from marksheet.model.errors import NotFound
-from marksheet.model.evaluators import Builtin, Code, Definition, Evaluator, EvaluatorVersion
+from marksheet.model.evaluators import Builtin, Definition, Evaluator, EvaluatorVersion, Grants
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import builtin_evaluators, evaluator_versions, evaluators
 
@@ -40,8 +40,12 @@ def update(tx: Tx, evaluator_id: int, **values: Any) -> None:
     tx.execute(evaluators.update().where(evaluators.c.id == evaluator_id), values)
 
 
-def add_version(tx: Tx, evaluator_id: int, name: str, definition: Code, user_id: int | None) -> None:
-    add(tx, evaluator_versions, evaluator_id=evaluator_id, name=name, definition=definition, user_id=user_id)
+def add_version(tx: Tx, **values: Any) -> None:
+    add(tx, evaluator_versions, **values)
+
+
+def set_grants(tx: Tx, version_id: int, grants: Grants) -> None:
+    tx.execute(evaluator_versions.update().where(evaluator_versions.c.id == version_id), {"grants": grants})
 
 
 def version_names(tx: Tx, evaluator_id: int) -> list[str]:
@@ -55,14 +59,16 @@ def versions(tx: Tx, evaluator_ids: list[int]) -> list[EvaluatorVersion]:
     return [EvaluatorVersion(*row) for row in tx.execute(query.order_by(v.c.id))]
 
 
-def definition(tx: Tx, evaluator: Evaluator, version_name: str | None = None) -> tuple[str | None, Definition]:
-    """A version's name and definition: the one named, which must exist, or the latest."""
+def definition(
+    tx: Tx, evaluator: Evaluator, version_name: str | None = None
+) -> tuple[EvaluatorVersion | None, Definition]:
+    """A version and its definition: the one named, which must exist, or the latest. A built-in has no versions."""
     if evaluator.kind == "BUILTIN":
         key = sa.select(builtin_evaluators.c.key).where(builtin_evaluators.c.id == evaluator.id)
         return None, Builtin(tx.execute(key).scalar_one())
     v = evaluator_versions
-    query = sa.select(v.c.name, v.c.definition).where(v.c.evaluator_id == evaluator.id)
+    query = sa.select(*v.c[EvaluatorVersion.__struct_fields__]).where(v.c.evaluator_id == evaluator.id)
     if version_name is not None:
         query = query.where(v.c.name == version_name)
-    name, found = tx.execute(query.order_by(v.c.id.desc()).limit(1)).one()
-    return name, found
+    version = EvaluatorVersion(*tx.execute(query.order_by(v.c.id.desc()).limit(1)).one())
+    return version, version.definition

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from marksheet.store.database import Database, Tx, clock
-from marksheet.store.tables import runs
+from marksheet.store.tables import executions, runs
 
 LEASE_SECONDS = 15.0
 
@@ -56,15 +56,20 @@ def grant(tx: Tx, run_id: int, pid: int | None = None) -> Lease:
     return lease
 
 
-def _lost(tx: Tx) -> list[int]:
+def _lost(tx: Tx, served_only: bool = False) -> list[int]:
     query = sa.select(runs.c.id, runs.c.lease_holder, seconds_left(tx)).where(runs.c.status == "running")
+    if served_only:
+        query = query.where(~sa.exists().where(executions.c.run_id == runs.c.id, ~executions.c.confined))
     return [id_ for id_, holder, left in tx.execute(query.order_by(runs.c.id)) if is_lost(holder, left)]
 
 
-def claim(db: Database) -> Lease | None:
-    """Take the oldest run that has no worker. Workers that claim at once pass over each other's choice."""
+def claim(db: Database, served_only: bool) -> Lease | None:
+    """Take the oldest run that has no worker. Workers that claim at once pass over each other's choice.
+
+    A server takes only runs whose code is confined.
+    """
     with db.read() as tx:
-        if not (candidates := _lost(tx)):
+        if not (candidates := _lost(tx, served_only)):
             return None
     with db.append() as tx:
         free = sa.select(runs.c.id).where(runs.c.id.in_(candidates)).order_by(runs.c.id).limit(1)

@@ -10,7 +10,14 @@ from marksheet.model.errors import NotFound
 from marksheet.model.evaluators import Evaluator, Link
 from marksheet.store import evaluators as evaluator_queries
 from marksheet.store.database import Tx, add
-from marksheet.store.tables import builtin_evaluators, evaluators, projects
+from marksheet.store.tables import (
+    builtin_evaluators,
+    evaluator_versions,
+    evaluators,
+    projects,
+    prompt_versions,
+    prompts,
+)
 from marksheet.store.tables import dataset_evaluators as links
 
 
@@ -81,20 +88,38 @@ def drop_unlinked(tx: Tx, evaluator_ids: Sequence[int]) -> None:
     tx.execute(evaluators.delete().where(evaluators.c.id.in_(evaluator_ids), _orphaned()))
 
 
-def delete(tx: Tx, link_ids: Sequence[int]) -> list[int]:
-    """Delete links and their projects, and each definition that no other link uses, unless it is a built-in."""
+def _prompts_of(evaluator_ids: Any) -> Any:
+    """Whether a prompt is used by these evaluators, and by no other."""
+    users = sa.exists().where(
+        prompt_versions.c.prompt_id == prompts.c.id, evaluator_versions.c.prompt_version_id == prompt_versions.c.id
+    )
+    among = evaluator_versions.c.evaluator_id.in_(evaluator_ids)
+    return users.where(among) & ~users.where(~among)
+
+
+def delete(tx: Tx, link_ids: Sequence[int], with_prompts: bool) -> list[int]:
+    """Delete links and their projects, and each definition that no other link uses, unless it is a built-in.
+
+    With `with_prompts`, those definitions' prompts go too, unless something else uses them.
+    """
     doomed, columns = links.c.id.in_(link_ids), links.c["id", "evaluator_id", "project_id"]
+    # Every part of a CTE sees the links as they were, so those being deleted are left out by id.
+    orphans = evaluators.c.id.in_(sa.select(links.c.evaluator_id).where(doomed)) & _orphaned(link_ids)
     if tx.dialect.name == "postgresql":
         gone = links.delete().where(doomed).returning(*columns).cte("gone")
-        # Every part of a CTE sees the links as they were, so those being deleted are left out by id.
-        definitions = evaluators.delete().where(
-            evaluators.c.id.in_(sa.select(gone.c.evaluator_id)), _orphaned(link_ids)
-        )
-        theirs = projects.delete().where(projects.c.id.in_(sa.select(gone.c.project_id)))
-        query = sa.select(gone.c.id).add_cte(definitions.cte("gone_evaluators"), theirs.cte("gone_projects"))
-        return sorted(tx.scalars(query))
+        definitions = evaluators.delete().where(orphans).returning(evaluators.c.id).cte("gone_evaluators")
+        parts = [
+            definitions,
+            projects.delete().where(projects.c.id.in_(sa.select(gone.c.project_id))).cte("gone_projects"),
+        ]
+        if with_prompts:
+            parts.append(prompts.delete().where(_prompts_of(sa.select(definitions.c.id))).cte("gone_prompts"))
+        return sorted(tx.scalars(sa.select(gone.c.id).add_cte(*parts)))
     rows = tx.execute(sa.select(*columns).where(doomed)).all()
+    orphan_ids = tx.scalars(sa.select(evaluators.c.id).where(orphans)).all()
     tx.execute(links.delete().where(doomed))
-    drop_unlinked(tx, [row.evaluator_id for row in rows])
+    if with_prompts:
+        tx.execute(prompts.delete().where(_prompts_of(orphan_ids)))
+    drop_unlinked(tx, orphan_ids)
     tx.execute(projects.delete().where(projects.c.id.in_([row.project_id for row in rows])))
     return sorted(row.id for row in rows)

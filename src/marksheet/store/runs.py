@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from marksheet.model.errors import NotFound, shown
-from marksheet.model.evaluators import Definition
+from marksheet.model.evaluators import Definition, Grants
 from marksheet.model.runs import Execution, Run, Status, Totals
 from marksheet.stats.totals import summarize
 from marksheet.store import leases
 from marksheet.store.columns import now
 from marksheet.store.database import Tx, add
-from marksheet.store.tables import dataset_versions, datasets, executions, runs
+from marksheet.store.tables import dataset_versions, datasets, evaluator_versions, executions, runs
 
 _LOST = "No worker is running it. Finish it with `marksheet resume {}`."
 _PLAIN = [name for name in Execution.__struct_fields__ if name != "summary"]
@@ -24,6 +24,7 @@ class Frozen(NamedTuple):
 
     definition: Definition
     totals: Totals
+    grants: Grants | None
 
 
 def _select(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
@@ -110,8 +111,12 @@ def folder(tx: Tx, run_id: int) -> str | None:
 
 
 def frozen(tx: Tx, run_id: int) -> dict[int, Frozen]:
-    query = sa.select(*executions.c["id", "definition", "totals"]).where(executions.c.run_id == run_id)
-    return {id_: Frozen(definition, totals) for id_, definition, totals in tx.execute(query)}
+    """Grants are read afresh, so that a change reaches a resumed run. None means that the code is not confined."""
+    query = sa.select(*executions.c["id", "definition", "totals", "confined"], evaluator_versions.c.grants)
+    rows = tx.execute(query.outerjoin_from(executions, evaluator_versions).where(executions.c.run_id == run_id))
+    return {
+        row.id: Frozen(row.definition, row.totals, (row.grants or Grants()) if row.confined else None) for row in rows
+    }
 
 
 def running(tx: Tx, run_id: int) -> dict[int, int | None]:
@@ -149,6 +154,10 @@ def stop(tx: Tx, run_id: int, execution_id: int | None, status: Status, reason: 
 
 def cancel_links(tx: Tx, link_ids: Sequence[int]) -> None:
     _stop(tx, executions.c.link_id.in_(link_ids), "cancelled", "Its evaluator was detached.")
+
+
+def confine(tx: Tx, run_id: int) -> None:
+    tx.execute(executions.update().where(executions.c.run_id == run_id), {"confined": True})
 
 
 def reopen(tx: Tx, run_id: int, execution_ids: Sequence[int]) -> None:

@@ -17,7 +17,7 @@ from sqlalchemy import (
 )
 
 from marksheet.model.datasets import Field, Origin, Selection
-from marksheet.model.evaluators import Definition, InputMapping, OutputConfig
+from marksheet.model.evaluators import Definition, Grants, InputMapping, Judge, OutputConfig
 from marksheet.model.runs import Totals
 from marksheet.store.columns import Id, Json, Moment, now
 
@@ -46,9 +46,25 @@ def _refers(name: str, table: str, on_delete: str | None = None, **options: Any)
     return Column(name, Id, ForeignKey(f"{table}.id", ondelete=on_delete), **options)
 
 
+def _user() -> Column[Any]:
+    """Who made a record through a server. Code that came that way is always confined."""
+    return _refers("user_id", "users", nullable=True, index=False)
+
+
 def _updated() -> Column[Any]:
     return _required("updated_at", Moment, default=now, onupdate=now)
 
+
+users = _record("users", _required("name", Text, unique=True), _required("role", Text), _required("disabled", Boolean))
+
+api_keys = _record(
+    "api_keys",
+    _refers("user_id", "users"),
+    _required("name", Text),
+    _required("kind", Text),
+    _required("digest", Text, unique=True),
+    Column("expires_at", Moment),
+)
 
 blocks = _record(
     "blocks",
@@ -118,12 +134,20 @@ builtin_evaluators = Table(
     _required("retired", Boolean),
 )
 
+prompts = _record("prompts", _required("name", Text))
+
+prompt_versions = _record(
+    "prompt_versions", _refers("prompt_id", "prompts", "CASCADE"), _required("definition", Json(Judge)), _user()
+)
+
 evaluator_versions = _record(
     "evaluator_versions",
     _refers("evaluator_id", "evaluators", "CASCADE", index=False),
     _required("name", Text),
     _required("definition", Json(Definition)),
-    Column("user_id", Id),
+    _refers("prompt_version_id", "prompt_versions", "SET NULL"),
+    _required("grants", Json(Grants), default=Grants()),
+    _user(),
     UniqueConstraint("evaluator_id", "name"),
 )
 
@@ -172,7 +196,7 @@ labels = Table(
     Column("digest", Text, primary_key=True),
     _required("version_id", Id),
     _required("value", Json()),
-    Column("user_id", Id),
+    _user(),
 )
 
 projects = _record("projects", _required("name", Text, unique=True))
@@ -187,7 +211,7 @@ dataset_evaluators = _record(
     Column("description", Json(str)),
     _required("input_mapping", Json(InputMapping)),
     Column("output_config", Json(OutputConfig)),
-    Column("user_id", Id),
+    _user(),
     _updated(),
     UniqueConstraint("dataset_id", "name"),
 )
@@ -207,7 +231,7 @@ runs = _record(
     Column("lease_token", Text),
     Column("lease_holder", Text),
     Column("lease_expires", Double),
-    Column("user_id", Id),
+    _user(),
     Column("finished_at", Moment),
 )
 
@@ -216,6 +240,8 @@ executions = _record(
     _refers("run_id", "runs", "CASCADE"),
     _refers("link_id", "dataset_evaluators", "SET NULL"),
     _refers("project_id", "projects", "SET NULL"),
+    _refers("evaluator_version_id", "evaluator_versions", "SET NULL"),
+    _required("confined", Boolean),
     _required("name", Text),
     _required("kind", Text),
     _required("evaluator_name", Text),

@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import RenderableType
 
 from marksheet.cli.views.screen import block, draw, indented, line, table, when
-from marksheet.model.evaluators import Evaluator, EvaluatorVersion, Link, OutputConfig
+from marksheet.model.evaluators import Code, Evaluator, EvaluatorVersion, Link, OutputConfig
 
 
 def builtins(evaluators: list[Evaluator]) -> None:
@@ -45,8 +45,11 @@ def details(evaluator: Evaluator, link: Link | None, versions: list[EvaluatorVer
     if versions:
         newest = max(versions, key=lambda version: version.id)
         parts += ["", table(["Version", "Created"], [(one.name, when(one.created_at)) for one in versions])]
-        parts += ["", line(f"{newest.definition.filename}, version {newest.name}", "dim")]
-        parts.append(indented(block(newest.definition.source)))
+        if isinstance(definition := newest.definition, Code):
+            title, text = definition.filename, definition.source
+        else:
+            title, text = definition.model, "\n".join(f"{each.role}: {each.content}" for each in definition.messages)
+        parts += ["", line(f"{title}, version {newest.name}", "dim"), indented(block(text))]
     draw(*parts)
 
 

@@ -15,7 +15,7 @@ from marksheet.evaluators.code.capture import local_modules
 from marksheet.evaluators.code.definitions import Definition
 from marksheet.evaluators.code.excerpts import Excerpt, Use
 from marksheet.evaluators.code.literals import Literals, Uncapturable
-from marksheet.evaluators.code.loading import _FREE_IMPORTS
+from marksheet.evaluators.code.loading import FREE_IMPORTS
 from marksheet.evaluators.code.pieces import Piece, assemble
 from marksheet.evaluators.code.scopes import MISSING, Scope
 from marksheet.model.errors import InvalidInput
@@ -204,7 +204,7 @@ class _Capture:
             value = scope.value(use.name)
             if use.name == "__file__":
                 self.filename = scope.namespace.get("__file__", self.filename)
-            supplied = use.name in _FREE_IMPORTS or use.name in stored
+            supplied = use.name in FREE_IMPORTS or use.name in stored
             if use.name in _MODULE_NAMES or (value is MISSING and supplied):
                 return
             bound = self.bind(use.name, value, scope, use.name in stored)

@@ -15,7 +15,7 @@ from marksheet.model.errors import RowError
 from marksheet.model.evaluators import Code, Module
 
 _MAIN = "marksheet_evaluator"
-_FREE_IMPORTS = {"pd": "pandas", "np": "numpy"}
+FREE_IMPORTS = {"pd": "pandas", "np": "numpy"}
 
 user_files: set[str] = set()
 
@@ -39,7 +39,7 @@ class _StoredModules(MetaPathFinder, Loader):
         user_files.add(stored.filename)
         # Tracebacks must show the stored lines, whatever the file holds today.
         linecache.cache[stored.filename] = (0, None, stored.source.splitlines(keepends=True), stored.filename)
-        for alias, library in _FREE_IMPORTS.items():
+        for alias, library in FREE_IMPORTS.items():
             if module.__name__ == _MAIN and f"{alias}." in stored.source:
                 setattr(module, alias, importlib.import_module(library))
         exec(compile(stored.source, stored.filename, "exec", dont_inherit=True), vars(module))

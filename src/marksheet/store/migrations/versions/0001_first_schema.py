@@ -68,6 +68,40 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "prompts",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_prompts"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "users",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("disabled", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_users"),
+        sa.UniqueConstraint("name", name="uq_users_name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "api_keys",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("user_id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_api_keys_user_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_api_keys"),
+        sa.UniqueConstraint("digest", name="uq_api_keys_digest"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_api_keys_user_id", "api_keys", ["user_id"], unique=False)
+    op.create_table(
         "benchmarks",
         sa.Column("id", ID, nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
@@ -127,21 +161,6 @@ def upgrade() -> None:
     )
     op.create_index("ix_datasource_blocks_block_id", "datasource_blocks", ["block_id"], unique=False)
     op.create_table(
-        "evaluator_versions",
-        sa.Column("id", ID, nullable=False),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
-        sa.Column("evaluator_id", ID, nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("definition", sa.Text(), nullable=False),
-        sa.Column("user_id", ID, nullable=True),
-        sa.ForeignKeyConstraint(
-            ["evaluator_id"], ["evaluators.id"], name="fk_evaluator_versions_evaluator_id", ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("id", name="pk_evaluator_versions"),
-        sa.UniqueConstraint("evaluator_id", "name", name="uq_evaluator_versions_evaluator_id_name"),
-        sqlite_autoincrement=True,
-    )
-    op.create_table(
         "labels",
         sa.Column("dataset_id", ID, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -151,8 +170,22 @@ def upgrade() -> None:
         sa.Column("value", sa.Text(), nullable=False),
         sa.Column("user_id", ID, nullable=True),
         sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_labels_dataset_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_labels_user_id"),
         sa.PrimaryKeyConstraint("dataset_id", "name", "datapoint_id", "digest", name="pk_labels"),
     )
+    op.create_table(
+        "prompt_versions",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("prompt_id", ID, nullable=False),
+        sa.Column("definition", sa.Text(), nullable=False),
+        sa.Column("user_id", ID, nullable=True),
+        sa.ForeignKeyConstraint(["prompt_id"], ["prompts.id"], name="fk_prompt_versions_prompt_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_prompt_versions_user_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_prompt_versions"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_prompt_versions_prompt_id", "prompt_versions", ["prompt_id"], unique=False)
     op.create_table(
         "slices",
         sa.Column("id", ID, nullable=False),
@@ -184,6 +217,33 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "evaluator_versions",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("evaluator_id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("definition", sa.Text(), nullable=False),
+        sa.Column("prompt_version_id", ID, nullable=True),
+        sa.Column("grants", sa.Text(), nullable=False),
+        sa.Column("user_id", ID, nullable=True),
+        sa.ForeignKeyConstraint(
+            ["evaluator_id"], ["evaluators.id"], name="fk_evaluator_versions_evaluator_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["prompt_version_id"],
+            ["prompt_versions.id"],
+            name="fk_evaluator_versions_prompt_version_id",
+            ondelete="SET NULL",
+        ),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_evaluator_versions_user_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_evaluator_versions"),
+        sa.UniqueConstraint("evaluator_id", "name", name="uq_evaluator_versions_evaluator_id_name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "ix_evaluator_versions_prompt_version_id", "evaluator_versions", ["prompt_version_id"], unique=False
+    )
+    op.create_table(
         "runs",
         sa.Column("id", ID, nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
@@ -203,6 +263,7 @@ def upgrade() -> None:
         sa.Column("finished_at", sa.DateTime(), nullable=True),
         sa.ForeignKeyConstraint(["benchmark_id"], ["benchmarks.id"], name="fk_runs_benchmark_id", ondelete="SET NULL"),
         sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_runs_dataset_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_runs_user_id"),
         sa.ForeignKeyConstraint(["version_id"], ["dataset_versions.id"], name="fk_runs_version_id"),
         sa.PrimaryKeyConstraint("id", name="pk_runs"),
         sqlite_autoincrement=True,
@@ -237,6 +298,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_dataset_evaluators_dataset_id"),
         sa.ForeignKeyConstraint(["evaluator_id"], ["evaluators.id"], name="fk_dataset_evaluators_evaluator_id"),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_dataset_evaluators_project_id"),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_dataset_evaluators_user_id"),
         sa.PrimaryKeyConstraint("id", name="pk_dataset_evaluators"),
         sa.UniqueConstraint("criteria_id", name="uq_dataset_evaluators_criteria_id"),
         sa.UniqueConstraint("dataset_id", "name", name="uq_dataset_evaluators_dataset_id_name"),
@@ -251,6 +313,8 @@ def upgrade() -> None:
         sa.Column("run_id", ID, nullable=False),
         sa.Column("link_id", ID, nullable=True),
         sa.Column("project_id", ID, nullable=True),
+        sa.Column("evaluator_version_id", ID, nullable=True),
+        sa.Column("confined", sa.Boolean(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("evaluator_name", sa.Text(), nullable=False),
@@ -263,6 +327,12 @@ def upgrade() -> None:
         sa.Column("totals", sa.Text(), nullable=False),
         sa.Column("definition", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(
+            ["evaluator_version_id"],
+            ["evaluator_versions.id"],
+            name="fk_executions_evaluator_version_id",
+            ondelete="SET NULL",
+        ),
+        sa.ForeignKeyConstraint(
             ["link_id"], ["dataset_evaluators.id"], name="fk_executions_link_id", ondelete="SET NULL"
         ),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_executions_project_id", ondelete="SET NULL"),
@@ -270,6 +340,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_executions"),
         sqlite_autoincrement=True,
     )
+    op.create_index("ix_executions_evaluator_version_id", "executions", ["evaluator_version_id"], unique=False)
     op.create_index("ix_executions_link_id", "executions", ["link_id"], unique=False)
     op.create_index("ix_executions_project_id", "executions", ["project_id"], unique=False)
     op.create_index("ix_executions_run_id", "executions", ["run_id"], unique=False)

@@ -1,0 +1,59 @@
+"""Tables and blocks as one Arrow IPC stream, made and read a piece at a time."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from marksheet.datasets import arrays
+from marksheet.datasets.rows import StoredBlock
+from marksheet.model.datasets import Origin
+
+MEDIA_TYPE = "application/vnd.apache.arrow.stream"
+
+
+class Reader(io.RawIOBase):
+    """A file whose content is what `more` gives, until it gives nothing."""
+
+    def __init__(self, more: Callable[[], bytes]) -> None:
+        self._more, self._rest = more, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(self._more())
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+
+def _block_table(block: StoredBlock) -> pa.Table:
+    parts = [arrays.utf8([part]).view(pa.large_binary()) for part in (block.narrow, block.wide or b"")]
+    place = [arrays.utf8([msgspec.json.encode(block.origin)]), arrays.from_numpy(np.array([block.first]))]
+    return pa.Table.from_arrays([*parts, *place], list(StoredBlock.__struct_fields__))
+
+
+def encode(items: Iterable[pa.Table | StoredBlock]) -> Iterator[bytes]:
+    sink, writer = io.BytesIO(), None
+    for item in items:
+        table = _block_table(item) if isinstance(item, StoredBlock) else item
+        writer = writer or pa.ipc.new_stream(sink, table.schema)
+        writer.write_table(table)
+        yield sink.getvalue()
+        sink.seek(0)
+        sink.truncate()
+    (writer or pa.ipc.new_stream(sink, pa.schema([]))).close()
+    yield sink.getvalue()
+
+
+def decode(pieces: Iterator[bytes], item: type) -> Iterator[Any]:
+    for batch in pa.ipc.open_stream(io.BufferedReader(Reader(lambda: next(pieces, b"")))):
+        if item is StoredBlock:
+            for row in batch.to_pylist():
+                yield StoredBlock(**{**row, "origin": msgspec.json.decode(row["origin"], type=Origin)})
+        else:
+            yield pa.Table.from_batches([batch])

@@ -1,0 +1,1 @@
+"""LLM judges: their prompts, and how their replies are read. No network."""

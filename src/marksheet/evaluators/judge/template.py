@@ -1,0 +1,112 @@
+"""Prompt templates. A template is parsed once, so a datapoint's text is never expanded, escaped or cut short."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from marksheet.datasets.text import as_text
+from marksheet.model.errors import InvalidInput, RowError, shown
+from marksheet.model.evaluators import TemplateFormat
+
+_MUSTACHE = re.compile(r"\{\{\{([^{}]*)\}\}\}|\{\{([^{}]*)\}\}")
+_F_STRING = re.compile(r"\{\{|\}\}|\{([^\W\d][\w .\[\]-]*|\d\w*[^\W\d][\w.\[\]-]*)\}")
+_STEP = re.compile(r"[^.\[\]]+")
+_DEEPEST = 20
+
+
+class Variable(NamedTuple):
+    name: str
+
+
+class Section(NamedTuple):
+    name: str
+    inverted: bool
+    body: "list[Node]"
+
+
+Node = str | Variable | Section
+
+
+def parse(text: str, format_: TemplateFormat) -> list[Node]:
+    if format_ == "NONE":
+        return [text]
+    open_ = [Section("", False, [])]
+    end = 0
+    for tag in (_MUSTACHE if format_ == "MUSTACHE" else _F_STRING).finditer(text):
+        body = open_[-1].body
+        body.append(text[end : tag.start()])
+        end = tag.end()
+        if tag.lastindex is None:
+            body.append(tag[0][0])
+            continue
+        content = tag[tag.lastindex].strip()
+        sigil, name = (content[0], content[1:].strip()) if content.startswith(tuple("#^/&!")) else ("", content)
+        if sigil == "!":
+            continue
+        if not (_STEP.search(name) or (name == "." and len(open_) > 1)) or name[0] in ">=" or len(open_) > _DEEPEST:
+            raise InvalidInput(
+                f"The prompt's {shown(tag[0])} is not supported. Write a field's name, as in {{{{answer}}}}."
+            )
+        if sigil == "/":
+            if open_.pop().name != name:
+                raise InvalidInput(f"The prompt's {shown(tag[0])} closes a section that is not open. Remove it.")
+        elif sigil in ("#", "^"):
+            open_.append(Section(name, sigil == "^", []))
+            body.append(open_[-1])
+        else:
+            body.append(Variable(name))
+    if len(open_) > 1:
+        raise InvalidInput(
+            f"The prompt's section {shown(open_[-1].name)} is never closed. Add {{{{/{open_[-1].name}}}}}."
+        )
+    return [*open_[0].body, text[end:]]
+
+
+def names(nodes: Sequence[Node], certain: bool = True) -> Iterator[tuple[str, bool]]:
+    """Each name used, and whether it must come from the row. One in a section may belong to the section's item."""
+    for node in nodes:
+        if not isinstance(node, str) and node.name != ".":
+            yield node.name, certain and isinstance(node, Variable)
+        if isinstance(node, Section):
+            yield from names(node.body, False)
+
+
+def root(name: str) -> str:
+    return str(_STEP.findall(name)[0])
+
+
+def _find(name: str, scopes: Sequence[Any]) -> Any:
+    if name == ".":
+        return scopes[-1]
+    for scope in reversed(scopes):
+        if isinstance(scope, Mapping) and name in scope:
+            return scope[name]
+        if isinstance(scope, Mapping) and root(name) in scope:
+            value: Any = scope
+            for step in _STEP.findall(name):
+                if (
+                    isinstance(value, list)
+                    and re.fullmatch(r"-?[0-9]{1,9}", step)
+                    and -len(value) <= int(step) < len(value)
+                ):
+                    value = value[int(step)]
+                else:
+                    value = value.get(step) if isinstance(value, Mapping) else None
+            return value
+    return None
+
+
+def render(nodes: Sequence[Node], scopes: Sequence[Any]) -> str:
+    parts = []
+    for node in nodes:
+        if isinstance(node, str):
+            parts.append(node)
+        elif isinstance(node, Variable):
+            if (value := _find(node.name, scopes)) is None:
+                raise RowError(f"The prompt's variable {node.name!r} is missing or null in this row.")
+            parts.append(as_text(value))
+        elif node.inverted:
+            parts.append("" if _find(node.name, scopes) else render(node.body, scopes))
+        elif value := _find(node.name, scopes):
+            parts += [render(node.body, [*scopes, item]) for item in (value if isinstance(value, list) else [value])]
+    return "".join(parts)

@@ -1,0 +1,35 @@
+"""Who may do what on a server."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+Role = Literal["viewer", "member", "admin"]
+# An "api" key lasts until it is revoked. A "link" signs one browser in, once, and a "session" keeps it signed in.
+KeyKind = Literal["api", "link", "session"]
+
+
+class User(Struct, frozen=True):
+    id: int
+    name: str
+    role: Role
+    disabled: bool
+    created_at: datetime
+
+
+class Key(Struct, frozen=True):
+    """A credential. Only its hash is stored."""
+
+    id: int
+    user_id: int
+    name: str
+    kind: KeyKind
+    created_at: datetime
+
+
+class NewKey(Struct, frozen=True):
+    """The one time that a key's secret is seen."""
+
+    key: Key
+    secret: str

@@ -1,0 +1,1 @@
+"""The server: HTTP and GraphQL over the service."""

@@ -1,0 +1,91 @@
+"""The routes of a server, and running it."""
+
+import signal
+import socket
+import threading
+from collections.abc import Callable
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from marksheet.model.errors import InvalidInput, MarksheetError
+from marksheet.server import graphql, logs
+from marksheet.server.http import openapi, routes
+from marksheet.server.requests import SESSION_COOKIE, as_json, caller, failure
+from marksheet.service import Service
+
+_GRACE_SECONDS = 10
+
+
+async def _health(request: Request) -> Response:
+    return as_json({"status": "ok"})
+
+
+async def _spec(request: Request) -> Response:
+    await caller(request, browser=True)
+    return as_json(openapi.spec())
+
+
+async def _docs(request: Request) -> Response:
+    await caller(request, browser=True)
+    return HTMLResponse(openapi.page(), headers={"Content-Security-Policy": "default-src 'none'"})
+
+
+def _sign_in(request: Request) -> Response:
+    session = request.app.state.service.sign_in(request.query_params.get("token", ""))
+    response = RedirectResponse("docs", 303)
+    response.set_cookie(SESSION_COOKIE, session, 14 * 86400, httponly=True, secure=request.url.scheme == "https")
+    return response
+
+
+def create_app(service: Service) -> Starlette:
+    app = Starlette(
+        routes=[
+            Route("/healthz", _health),
+            Route("/signin", _sign_in),
+            Route("/docs", _docs),
+            Route("/openapi.json", _spec),
+            Route("/graphql", graphql.endpoint, methods=["POST"]),
+            *routes.routes(),
+        ],
+        middleware=[Middleware(logs.RequestLog)],
+        exception_handlers={MarksheetError: failure},
+    )
+    app.state.service = service
+    return app
+
+
+def serve(service: Service, host: str, port: int, announce: Callable[[str], None]) -> None:
+    """Serve and work until a signal. Requests in progress finish, and unfinished runs are then handed back."""
+    logs.configure()
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port."
+        ) from None
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        config = uvicorn.Config(
+            create_app(service),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            ws="none",
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+        announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        threading.Thread(
+            target=service.work, kwargs={"served_only": True}, name="marksheet-claims", daemon=True
+        ).start()
+        server = uvicorn.Server(config)
+        # Once it has stopped, uvicorn raises the signal again, which must not cut the handing back short.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, server.handle_exit)
+        server.run([listener])

@@ -1,0 +1,1 @@
+"""The HTTP API, derived from the signatures of the service."""

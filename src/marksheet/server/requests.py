@@ -1,0 +1,104 @@
+"""What every route does with a request: finds its caller, reads its body within the limits, and reports failure."""
+
+import logging
+import zlib
+from collections.abc import AsyncIterator
+
+import msgspec
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from marksheet.datasets.readers.json_values import outline
+from marksheet.model import errors, limits
+from marksheet.service import Service
+
+SESSION_COOKIE = "marksheet_session"
+STATUS = {
+    "BAD_REQUEST": 400,
+    "UNAUTHENTICATED": 401,
+    "FORBIDDEN": 403,
+    "NOT_FOUND": 404,
+    "CONFLICT": 409,
+    "TOO_LARGE": 413,
+    "UNAVAILABLE": 503,
+}
+
+log = logging.getLogger(__name__)
+
+
+async def caller(request: Request, browser: bool = False) -> Service:
+    """The service as the request's user. A cookie counts only on pages, so no other site can call the API with it."""
+    root: Service = request.app.state.service
+    scheme, _, key = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        service = await run_in_threadpool(root.acting_for, key.strip(), "api")
+    elif browser and (session := request.cookies.get(SESSION_COOKIE)):
+        service = await run_in_threadpool(root.acting_for, session, "session")
+    else:
+        raise errors.Unauthenticated("Send a key, as `Authorization: Bearer KEY`, or open a sign-in link.")
+    request.scope["marksheet.user"] = service.accounts.me()
+    return service
+
+
+async def pieces(request: Request, limit: int) -> AsyncIterator[bytes]:
+    """A body as it arrives. The limit holds both before and after decompression."""
+    refusal = errors.TooLarge(f"The request is larger than {limit // limits.MB:,} MB. Send it in parts.")
+    encoding, declared = (
+        request.headers.get("content-encoding", "identity").lower(),
+        request.headers.get("content-length", ""),
+    )
+    if encoding not in ("identity", "gzip"):
+        raise errors.InvalidInput(f"The Content-Encoding {errors.shown(encoding)} is not supported. Use gzip, or none.")
+    if declared.isdecimal() and int(declared) > limit:
+        raise refusal
+    inflater, received, given = zlib.decompressobj(31) if encoding == "gzip" else None, 0, 0
+    try:
+        async for waiting in request.stream():
+            received += len(waiting)
+            while waiting:
+                piece, waiting = (
+                    (inflater.decompress(waiting, limits.MB), inflater.unconsumed_tail) if inflater else (waiting, b"")
+                )
+                given += len(piece)
+                if max(received, given) > limit:
+                    raise refusal
+                if piece:
+                    yield piece
+    except (zlib.error, ClientDisconnect):
+        raise errors.InvalidInput("The request's body is damaged or cut short. Send it again.") from None
+    if inflater and (not inflater.eof or inflater.unused_data):
+        raise errors.InvalidInput("The request's body is not one whole gzip stream. Send it again.")
+
+
+def shallow(document: bytes) -> bytes:
+    if document.count(b"[") + document.count(b"{") > limits.NESTING:
+        # In parts, so that a long run of brackets is refused before it is all looked at.
+        for size in (limits.MB, len(document)):
+            if outline(document[:size])[1].max(initial=0) > limits.NESTING:
+                raise errors.InvalidInput(f"The request is nested more than {limits.NESTING} deep. Flatten it.")
+    return document
+
+
+async def json_body(request: Request) -> bytes:
+    return await run_in_threadpool(shallow, b"".join([piece async for piece in pieces(request, limits.REQUEST_BYTES)]))
+
+
+def as_json(value: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type="application/json")
+
+
+def failure(request: Request, error: Exception) -> Response:
+    assert isinstance(error, errors.MarksheetError)
+    message = str(error)
+    if isinstance(error, errors.StoreError):
+        # Its message names the database, which is the operator's business.
+        log.error("%s", error)
+        message = "The server cannot use its store just now. Try again, or ask its operator."
+    detail = errors.Detail(error.code, message.encode(errors="replace").decode())
+    # GraphQL clients look for their own shape.
+    body = {"errors": [{"message": detail.message, "extensions": {"code": detail.code}}]}
+    response = as_json(body if request.url.path == "/graphql" else errors.Problem(detail), STATUS.get(error.code, 503))
+    if isinstance(error, errors.Unauthenticated):
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response

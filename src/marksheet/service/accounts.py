@@ -1,0 +1,106 @@
+"""Use cases of users and keys."""
+
+import secrets
+
+from marksheet.model.accounts import Key, KeyKind, NewKey, Role, User
+from marksheet.model.errors import Conflict, NotFound, Unauthenticated
+from marksheet.model.names import check_name
+from marksheet.service.context import Facet, Ref, needs
+from marksheet.store import accounts
+from marksheet.store.database import Database, Tx
+
+_FROM_ENVIRONMENT = "MARKSHEET_ADMIN_KEY"
+
+
+def _issue(tx: Tx, user: User, name: str, kind: KeyKind) -> NewKey:
+    secret = f"msk_{secrets.token_urlsafe(32)}"
+    return NewKey(accounts.create_key(tx, user.id, name, kind, secret), secret)
+
+
+def _administrators(tx: Tx) -> list[User]:
+    return [user for user in accounts.every_user(tx) if user.role == "admin" and not user.disabled]
+
+
+def bootstrap(db: Database, admin_key: str | None) -> list[NewKey]:
+    """See that a server has an administrator. Returns a new one's sign-in link and API key, to be shown once."""
+    with db.write() as tx:
+        # A key from the environment lasts only while the server is started with it.
+        accounts.delete_keys(tx, [key.id for key in accounts.keys(tx) if key.name == _FROM_ENVIRONMENT])
+        taken = {user.name for user in accounts.every_user(tx)}
+        name = f"admin-{secrets.token_hex(3)}" if "admin" in taken else "admin"
+        admin = next(iter(_administrators(tx)), None) or accounts.create_user(tx, name, "admin")
+        if admin_key:
+            accounts.create_key(tx, admin.id, _FROM_ENVIRONMENT, "api", admin_key)
+        if admin_key or any(accounts.keys(tx, each.id) for each in _administrators(tx)):
+            return []
+        return [_issue(tx, admin, "first start", "link"), _issue(tx, admin, "first start", "api")]
+
+
+def authenticate(db: Database, secret: str, kind: KeyKind) -> User:
+    with db.read() as tx:
+        if found := accounts.holder(tx, secret, [kind]):
+            return found[1]
+    raise Unauthenticated("The key is unknown or revoked. Set MARKSHEET_API_KEY to a key from `marksheet key create`.")
+
+
+def sign_in(db: Database, secret: str) -> str:
+    """Trade a sign-in link's token, which then lapses, for a session's."""
+    # A stranger's guess must not take the write lock.
+    authenticate(db, secret, "link")
+    with db.write() as tx:
+        if not (found := accounts.holder(tx, secret, ["link"])):
+            raise Unauthenticated("That link has been used. Make another with `marksheet key create USER --link`.")
+        accounts.delete_keys(tx, [found[0]])
+        return _issue(tx, found[1], "browser", "session").secret
+
+
+class Accounts(Facet):
+    @needs("viewer")
+    def me(self) -> User | None:
+        """The caller, or nothing for one who holds the database."""
+        return self._context.user
+
+    @needs("viewer")
+    def users(self) -> list[User]:
+        """Every user, oldest first."""
+        with self._db.read() as tx:
+            return accounts.every_user(tx)
+
+    @needs("admin")
+    def add_user(self, name: str, role: Role = "member") -> User:
+        """Add a user, who has no key yet."""
+        with self._db.write() as tx:
+            if check_name("A user's name", name) in {user.name for user in accounts.every_user(tx)}:
+                raise Conflict(f"There is already a user named {name!r}. Choose another name.")
+            return accounts.create_user(tx, name, role)
+
+    @needs("admin")
+    def update_user(self, user: Ref, role: Role | None = None, disabled: bool | None = None) -> User:
+        """Change a user's role, or disable one. Users are never deleted, since links and runs record them."""
+        with self._db.write() as tx:
+            found, had_admin = accounts.user(tx, user), bool(_administrators(tx))
+            values = {"role": role or found.role, "disabled": found.disabled if disabled is None else disabled}
+            accounts.update_user(tx, found.id, **values)
+            if had_admin and not _administrators(tx):
+                raise Conflict(f"{found.name!r} is the last administrator. Make another one first.")
+            return accounts.user(tx, found.id)
+
+    @needs("admin")
+    def keys(self, user: Ref | None = None) -> list[Key]:
+        """The living keys of one user, or of all."""
+        with self._db.read() as tx:
+            return accounts.keys(tx, None if user is None else accounts.user(tx, user).id)
+
+    @needs("admin")
+    def create_key(self, user: Ref, name: str = "key", link: bool = False) -> NewKey:
+        """Make an API key or, with `link`, the token of a sign-in link."""
+        with self._db.write() as tx:
+            return _issue(tx, accounts.user(tx, user), check_name("A key's name", name), "link" if link else "api")
+
+    @needs("admin")
+    def revoke_key(self, key_id: int) -> None:
+        """Revoke a key or a session, at once."""
+        with self._db.write() as tx:
+            if key_id not in {key.id for key in accounts.keys(tx)}:
+                raise NotFound(f"There is no key {key_id}. `marksheet key list` lists them.")
+            accounts.delete_keys(tx, [key_id])

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from marksheet.cli import datasets, evaluators, history, recovery, run, server
+from marksheet.cli import datasets, evaluators, history, judges, recovery, run, server
 from marksheet.cli.output import INCOMPLETE, REFUSED, tell
 from marksheet.model.errors import InvalidInput, MarksheetError
 
@@ -36,6 +36,8 @@ class Commands(click.Group):
         recovery.resume,
         recovery.cancel,
         recovery.worker,
+        judges.traces,
+        judges.connection,
         server.serve,
         server.user,
         server.key,

@@ -37,6 +37,7 @@ def list_(dataset: str | None, as_json: bool, url: str | None) -> None:
         view.links(links)
     else:
         view.builtins(builtins)
+        view.ready_judges()
 
 
 @group.command()

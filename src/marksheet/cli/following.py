@@ -32,7 +32,8 @@ def following(url: str | None, as_json: bool) -> Iterator[tuple["Service", Bars]
         kept = counted(sum(execution.summary.done for execution in stopped.executions), "result")
         tell(f"Interrupted, with {kept} kept. To go on: marksheet resume {stopped.id}")
         raise SystemExit(INCOMPLETE) from None
-    assert bars.run
+    if bars.run is None:
+        return
     present(bars.run, as_json)
     if bars.run.status != "completed":
         tell(f"Error: run {bars.run.id} did not complete. {bars.run.reason or ''}".rstrip())

@@ -45,6 +45,10 @@ rows = together(
     click.option("--split", "splits", metavar="NAME", multiple=True, help="Only this split. Repeatable."),
     click.option("--rows", metavar="N", type=click.IntRange(1), help="Only the first N rows."),
 )
+spending = together(
+    click.option("--max-cost", metavar="USD", type=float, help="Stop before the judges spend more."),
+    click.option("--max-calls", metavar="N", type=click.IntRange(0), help="Stop before the judges make more calls."),
+)
 file = together(
     click.option(
         "--id", "id_field", metavar="FIELD", help="The field of ids. Default: a unique `id`, else the row number."

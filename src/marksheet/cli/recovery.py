@@ -18,14 +18,17 @@ from marksheet.engine import forkserver
 @click.command()
 @options.run
 @click.option("--retry-errors", is_flag=True, help="Also score again the rows that are errors.")
+@options.spending
 @options.as_json
 @options.url
-def resume(ref: str, retry_errors: bool, as_json: bool, url: str | None) -> None:
+def resume(
+    ref: str, retry_errors: bool, max_cost: float | None, max_calls: int | None, as_json: bool, url: str | None
+) -> None:
     """Finish a run that was interrupted, cancelled or stopped. Only the missing rows are scored."""
     forkserver.warm()
     with following(url, as_json) as (service, bars):
-        bars.scored(run := service.runs.resume(ref, retry_errors))
-        scoring.follow(service, run, bars)
+        spending = service.runs.get(ref).spending.raised(max_cost, max_calls)
+        scoring.follow(service, service.runs.resume(ref, retry_errors, spending=spending), bars)
 
 
 @click.command()

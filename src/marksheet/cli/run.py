@@ -5,14 +5,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from msgspec import structs
 
 from marksheet.cli import options
 from marksheet.cli.following import following
+from marksheet.cli.output import write_json
 from marksheet.client import scoring
 from marksheet.client.drafts import link_specs
 from marksheet.engine import forkserver
 from marksheet.model.datasets import ImportOptions, ReadOptions
 from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.judges import Estimate, Spending
 from marksheet.model.runs import RunRequest
 
 if TYPE_CHECKING:
@@ -25,6 +28,9 @@ if TYPE_CHECKING:
 @click.option("--name", metavar="NAME", help="A name for the run.")
 @click.option("--dataset", metavar="NAME", help="Where to store the file. Default: by its name.")
 @click.option("--out", "-o", metavar="FILE", type=Path, help="Also write the results: .jsonl, .csv or .parquet.")
+@click.option("--estimate", is_flag=True, help="Show the judges' prompts, calls and cost. Call and store nothing.")
+@click.option("--no-cache", is_flag=True, help="Ask the judges again, whatever they have answered before.")
+@options.spending
 @options.rows
 @options.file
 @options.as_json
@@ -36,6 +42,10 @@ def run(
     name: str | None,
     dataset: str | None,
     out: Path | None,
+    estimate: bool,
+    no_cache: bool,
+    max_cost: float | None,
+    max_calls: int | None,
     splits: tuple[str, ...],
     rows: int | None,
     as_json: bool,
@@ -63,12 +73,26 @@ def run(
             evaluators=link_specs(service, drafts),
             selection=options.selection(splits, rows),
             name=name,
+            spending=Spending(not no_cache, max_cost, max_calls),
         )
+        if estimate:
+            upload_id = scoring.upload(service, file, bars).id if is_file else None
+            bars.clear()
+            return _present_estimate(service.judges.estimate(structs.replace(request, upload_id=upload_id)), as_json)
         finished = scoring.score(service, request, file if is_file else None, bars)
         if out:
             from marksheet.datasets.writers import write_results
 
             write_results(service.runs.results(finished.id), out)
+    return None
+
+
+def _present_estimate(estimates: list[Estimate], as_json: bool) -> None:
+    if as_json:
+        return write_json({"evaluators": estimates})
+    from marksheet.cli.views import judges as view
+
+    return view.estimates(estimates)
 
 
 def _check_stored(service: "Service", file: ImportOptions, dataset: str | None) -> None:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import structs
+
 from marksheet.model.datasets import Dataset, DatasetVersion
 from marksheet.model.evaluators import Evaluator, EvaluatorVersion, Link
 from marksheet.model.runs import Execution, Run
@@ -38,6 +40,7 @@ def _execution(execution: Execution) -> Shape:
         "mean": summary.mean,
         "ci": summary.ci,
         "note": summary.note,
+        "usage": execution.usage and {**structs.asdict(execution.usage), "cost": execution.usage.cost},
         "direction": execution.output.direction.lower(),
         "distribution": [{"label": bar.label, "count": bar.count} for bar in summary.distribution],
         "common_errors": [

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
-from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.evaluators import Builtin, Choice, Code, InputMapping, LinkSpec, OutputConfig, Scope, Shared
+from marksheet.client import judges
+from marksheet.model.errors import InvalidInput, choices, shown
+from marksheet.model.evaluators import Builtin, Choice, Code, InputMapping, Judge, LinkSpec, OutputConfig, Scope, Shared
 from marksheet.model.names import identifier
 
 if TYPE_CHECKING:
@@ -32,6 +33,11 @@ class Entry(Struct, frozen=True):
     labels: dict[str, float] | list[str] | None = None
     min: float | None = None
     max: float | None = None
+    model: str | None = None
+    prompt: str | None = None
+    system: str | None = None
+    parameters: dict[str, Any] | None = None
+    repeats: int | None = None
 
 
 class Draft(Struct, frozen=True):
@@ -47,6 +53,10 @@ class Draft(Struct, frozen=True):
     words: dict[str, str] = {}
     definition: Code | Shared | None = None
     output: OutputConfig | None = None
+
+    @property
+    def is_judge(self) -> bool:
+        return self.definition is None and judges.is_judge(self.entry.use)
 
     @property
     def code(self) -> tuple[Path, str] | None:
@@ -84,8 +94,16 @@ def _default_name(draft: Draft) -> str:
     return identifier(name)
 
 
-def _definition(draft: Draft) -> Builtin | Code | Shared:
+def _definition(draft: Draft) -> Builtin | Code | Judge | Shared:
     entry = draft.entry
+    if draft.is_judge:
+        if entry.memory or entry.scope:
+            raise InvalidInput(f"{draft.place}: memory and scope are settings of code, not of a judge.")
+        return judges.judge(entry, draft.place)
+    if strays := [key for key in judges.KEYS if getattr(entry, key) is not None]:
+        raise InvalidInput(
+            f"{draft.place}: {strays[0]} is a setting of a judge. {choices(entry.use, ['judge', *judges.READY])}"
+        )
     settings = {"timeout": entry.timeout, "memory_mb": entry.memory, "scope": entry.scope}
     given = {key: value for key, value in settings.items() if value is not None}
     definition = draft.definition or Builtin(entry.use)
@@ -117,10 +135,11 @@ def _output(service: "Service", draft: Draft) -> OutputConfig | None:
         changes = {}
     if entry.direction:
         changes["direction"] = entry.direction.upper()
+    base = judges.output(entry.use) if draft.is_judge else draft.output
     if not changes:
-        return draft.output
-    if draft.definition is not None:
-        return structs.replace(draft.output or OutputConfig(), **changes)
+        return base
+    if draft.definition is not None or draft.is_judge:
+        return structs.replace(base or OutputConfig(), **changes)
     # A link's output config replaces its evaluator's whole, so what the user left unsaid is carried over.
     own = (builtin.output for builtin in service.evaluators.builtins() if builtin.name == entry.use)
     return structs.replace(next(own, OutputConfig()), **changes)

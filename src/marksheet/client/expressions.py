@@ -6,12 +6,15 @@ special only around a whole word or a whole value.
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
+from marksheet.client import judges
 from marksheet.client.drafts import Draft, Entry
 from marksheet.client.settings import checked
 from marksheet.model.errors import InvalidInput, shown
 
 SETTINGS = ("name", "timeout", "memory", "scope")
+JUDGE_SETTINGS = (*SETTINGS, "model", "prompt", "system", "labels", "repeats")
 
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 _WORD = re.compile(
@@ -31,7 +34,8 @@ def parse_expression(expression: str) -> Draft:
     use, *pairs = list(_words(expression, place)) or [""]
     if not use or ("=" in use and ".py" not in use):
         raise InvalidInput(f"{place}: start with a built-in's name or a .py file, as in 'length text=@response'.")
-    settings: dict[str, str] = {}
+    settings: dict[str, Any] = {}
+    reserved = JUDGE_SETTINGS if judges.is_judge(use) else SETTINGS
     paths: dict[str, str] = {}
     words: dict[str, str] = {}
     for pair in pairs:
@@ -45,7 +49,9 @@ def parse_expression(expression: str) -> Draft:
         if value.startswith("@") and not value.startswith("@@"):
             paths[key] = value[1:]
         else:
-            (settings if key in SETTINGS else words)[key] = value.removeprefix("@")
+            (settings if key in reserved else words)[key] = value.removeprefix("@")
+    if "labels" in settings:
+        settings["labels"] = judges.labels(settings["labels"], place)
     return Draft(checked(Entry, {"use": use, "paths": paths, **settings}, place, from_text=True), place, words=words)
 
 

@@ -4,8 +4,9 @@ import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,17 +16,22 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.engine import forkserver
 from marksheet.engine.executor import Executor, LocalExecutor
+from marksheet.engine.judging.budget import Budget
+from marksheet.engine.judging.jobs import JudgeJob
 from marksheet.engine.lanes import Lane
 from marksheet.engine.messages import Mode
 from marksheet.engine.recorder import Recorder
 from marksheet.engine.tasks import Done, Task, first_error
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import Judge
 from marksheet.model.runs import Execution
 from marksheet.store import blocks, datasets, runs
 from marksheet.store.database import Database
 from marksheet.store.leases import Lease
 from marksheet.store.reading import result_tables, stored_blocks
+
+T = TypeVar("T")
 
 _SAMPLE_BLOCKS, _SAMPLE_ROWS, _SLOW_SAMPLE_ROWS = 4, 24, 3
 
@@ -71,9 +77,11 @@ class _Coordinator:
         self.queue: deque[_Work] = deque()
 
     def drive(self) -> None:
-        with closing(self.recorder), closing(self.executor):
+        with closing(self.recorder), closing(self.executor), ExitStack() as stack:
             try:
                 lanes = [lane for execution in self.executions if (lane := self._lane(execution))]
+                judging = [job.future for job in self._judge(lanes, stack)]
+                lanes = [lane for lane in lanes if not isinstance(self.frozen[lane.id].definition, Judge)]
                 if any(lane.frame for lane in lanes):
                     forkserver.warm(pandas=True)
                 self._probe([lane for lane in lanes if lane.scope == "auto"])
@@ -81,14 +89,37 @@ class _Coordinator:
                 for lane in lanes:
                     if lane.scope == "whole" and self._is_live(lane):
                         self._whole(lane)
+                for future in judging:
+                    self._wait([future])
             except _Halt:
                 pass
 
-    def _lane(self, execution: Execution) -> Lane | None:
+    def _judge(self, lanes: list[Lane], stack: ExitStack) -> Iterator[JudgeJob]:
+        """Judges run beside the other evaluators, in this process, which holds the keys and the rate limit."""
+        budget = Budget(self.run.spending, [each.usage for each in self.run.executions if each.usage])
+        for execution in self.executions:
+            for lane in lanes:
+                if lane.id == execution.id and execution.kind == "LLM":
+                    plan, cache = self._plan(execution), self.run.spending.cache
+                    try:
+                        job = JudgeJob(self.db, execution, plan, self._missing_rows(lane), cache, budget, self.recorder)
+                    except InvalidInput as error:
+                        self._fail(lane, str(error))
+                    else:
+                        yield stack.enter_context(closing(job))
+
+    def _missing_rows(self, lane: Lane) -> Iterator[tuple[Rows, Indexes]]:
+        for work in self._works([lane]):
+            batch, waiting = work.batch, work.waiting[lane]
+            yield Rows.of(batch.blocks).take(batch.rows[waiting]), batch.positions[waiting]
+
+    def _plan(self, execution: Execution) -> Plan:
         frozen = self.frozen[execution.id]
-        plan = Plan(frozen.definition, execution.mapping, execution.output, self.fields, frozen.grants)
+        return Plan(frozen.definition, execution.mapping, execution.output, self.fields, frozen.grants)
+
+    def _lane(self, execution: Execution) -> Lane | None:
         try:
-            return Lane(execution.id, plan, self._finished(execution))
+            return Lane(execution.id, self._plan(execution), self._finished(execution))
         except InvalidInput as error:
             self.recorder.fail(execution.id, str(error))
             return None
@@ -127,7 +158,7 @@ class _Coordinator:
     def _submit(self, lane: Lane, batch: _Batch, mode: Mode) -> Future[list[Done]]:
         return self.executor.submit(Task(batch.blocks, [lane.job(batch.rows, batch.positions, mode)]))
 
-    def _wait(self, futures: Sequence[Future[list[Done]]]) -> set[Future[list[Done]]]:
+    def _wait(self, futures: Sequence[Future[T]]) -> set[Future[T]]:
         while not self.stop.is_set() and self.recorder.running:
             if ready := wait(futures, 0.1, FIRST_COMPLETED).done:
                 return ready

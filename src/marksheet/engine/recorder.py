@@ -5,13 +5,15 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from marksheet.model.errors import StoreError
+from marksheet.model.judges import Usage, Verdict
 from marksheet.model.runs import Totals
 from marksheet.stats import totals as running_totals
-from marksheet.store import leases, results, runs
+from marksheet.store import judges, leases, results, runs
 from marksheet.store.database import Database
 from marksheet.store.results import Piece
 
@@ -21,32 +23,53 @@ _RECONNECT_SECONDS = 60.0
 _BACKLOG_BYTES = 32 << 20
 
 
+@dataclass
+class _Pending:
+    """What the next commit holds, by execution."""
+
+    results: defaultdict[int, list[pa.Table]] = field(default_factory=lambda: defaultdict(list))
+    traces: defaultdict[int, list[pa.Table]] = field(default_factory=lambda: defaultdict(list))
+    usage: dict[int, Usage] = field(default_factory=dict)
+    failed: dict[int, str] = field(default_factory=dict)
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    size: int = 0
+
+
 class Recorder:
     """Its thread is also the run's heartbeat. `running` holds the executions that should go on."""
 
     def __init__(self, db: Database, lease: leases.Lease, rows: int, totals: Mapping[int, Totals]) -> None:
         self._db, self._lease, self._rows, self._totals = db, lease, rows, totals
         self.running = frozenset(totals)
-        self.failure: BaseException | None = None
+        self._failure: BaseException | None = None
         self._changed = threading.Condition()
-        self._results: defaultdict[int, list[pa.Table]] = defaultdict(list)
-        self._traces: defaultdict[int, list[pa.Table]] = defaultdict(list)
-        self._failed: dict[int, str] = {}
-        self._backlog, self._closing = 0, False
+        self._pending, self._closing = _Pending(), False
         self._thread = threading.Thread(target=self._loop, name="marksheet-recorder", daemon=True)
         self._thread.start()
 
-    def add(self, execution_id: int, tables: list[pa.Table], trace: pa.Table | None = None) -> None:
+    def add(
+        self,
+        execution_id: int,
+        tables: list[pa.Table],
+        trace: pa.Table | None = None,
+        usage: Usage | None = None,
+        verdicts: Mapping[str, Verdict] = {},
+    ) -> None:
+        """`usage` is the execution's whole usage so far."""
         with self._changed:
-            self._changed.wait_for(lambda: self._backlog < _BACKLOG_BYTES or not self.running)
-            for pending, new in ((self._results, tables), (self._traces, [trace] if trace else [])):
+            self._changed.wait_for(lambda: self._pending.size < _BACKLOG_BYTES or not self.running)
+            pending = self._pending
+            for waiting, new in ((pending.results, tables), (pending.traces, [trace] if trace else [])):
                 for table in filter(len, new):
-                    pending[execution_id].append(table)
-                    self._backlog += table.get_total_buffer_size()
+                    waiting[execution_id].append(table)
+                    pending.size += table.get_total_buffer_size()
+            pending.verdicts.update(verdicts)
+            if usage:
+                pending.usage[execution_id] = usage
 
     def fail(self, execution_id: int, reason: str) -> None:
         with self._changed:
-            self._failed.setdefault(execution_id, reason)
+            self._pending.failed.setdefault(execution_id, reason)
 
     def close(self) -> None:
         """Commit what is left."""
@@ -54,8 +77,12 @@ class Recorder:
             self._closing = True
             self._changed.notify_all()
         self._thread.join()
-        if self.failure:
-            raise self.failure
+        if self._failure:
+            raise self._failure
+        if self._pending.verdicts:
+            # The run was cancelled or taken over, but these are paid for.
+            with self._db.append() as tx:
+                judges.remember(tx, self._pending.verdicts)
 
     def _loop(self) -> None:
         beaten, closing = time.monotonic(), False
@@ -63,36 +90,31 @@ class Recorder:
             while self.running and not closing:
                 with self._changed:
                     closing = self._changed.wait_for(lambda: self._closing, _COMMIT_SECONDS)
-                    batch = self._results, self._traces, self._failed
-                    self._results, self._traces, self._failed, self._backlog = (
-                        defaultdict(list),
-                        defaultdict(list),
-                        {},
-                        0,
-                    )
+                    batch, self._pending = self._pending, _Pending()
                     self._changed.notify_all()
-                if closing or any(batch) or time.monotonic() - beaten > _HEARTBEAT_SECONDS:
-                    self._commit(*batch)
+                if closing or batch.size or batch.failed or time.monotonic() - beaten > _HEARTBEAT_SECONDS:
+                    self._commit(batch)
                     beaten = time.monotonic()
         except BaseException as error:
-            self.failure = error
+            self._failure = error
         finally:
             with self._changed:
                 self.running = frozenset()
                 self._changed.notify_all()
 
-    def _commit(
-        self, new: Mapping[int, list[pa.Table]], traces: Mapping[int, list[pa.Table]], failed: Mapping[int, str]
-    ) -> None:
+    def _commit(self, batch: _Pending) -> None:
         pieces = {}
-        for id_, tables in new.items():
+        for id_, tables in batch.results.items():
             table = pa.concat_tables(tables)
             running_totals.add(self._totals[id_], table)
             pieces[id_] = Piece.of(table)
-        logs = {id_: (secrets.token_hex(12), Piece.of(pa.concat_tables(tables))) for id_, tables in traces.items()}
+        logs = {
+            id_: (secrets.token_hex(12), Piece.of(pa.concat_tables(tables))) for id_, tables in batch.traces.items()
+        }
 
         def write() -> frozenset[int]:
             with self._db.append() as tx:
+                judges.remember(tx, batch.verdicts)
                 if not leases.renew(tx, self._lease):
                     return frozenset()
                 running = runs.running(tx, self._lease.run_id)
@@ -101,8 +123,9 @@ class Recorder:
                         results.add(tx, id_, pieces[id_])
                     if id_ in logs and project_id is not None:
                         results.add_trace(tx, id_, project_id, *logs[id_])
-                    if (ending := self._ending(self._totals[id_], failed.get(id_))) or id_ in pieces:
-                        runs.update_execution(tx, id_, totals=self._totals[id_], **ending)
+                    usage = {"usage": batch.usage[id_]} if id_ in batch.usage else {}
+                    if (ending := self._ending(self._totals[id_], batch.failed.get(id_))) or id_ in pieces or usage:
+                        runs.update_execution(tx, id_, totals=self._totals[id_], **usage, **ending)
                     if ending:
                         del running[id_]
                 if not running:

@@ -97,6 +97,10 @@ def _sources(mapping: InputMapping, inputs: Sequence[Input], fields: Collection[
             yield _Source(input_, name, paths.Singular((name,)))
 
 
+def known_names(mapping: InputMapping, fields: Collection[str]) -> set[str]:
+    return {*fields, *mapping.path_mapping, *mapping.literal_mapping}
+
+
 def needed_fields(mapping: InputMapping, inputs: Sequence[Input], fields: Collection[str]) -> set[str] | None:
     """The dataset's top-level fields that are read, or None for all of them."""
     needed: set[str] = set()

@@ -43,14 +43,10 @@ def signature_of(definition: Definition, known: Collection[str] = ()) -> Signatu
     return signature(definition)
 
 
-def known_names(input_mapping: InputMapping, fields: Collection[str]) -> set[str]:
-    return {*fields, *input_mapping.path_mapping, *input_mapping.literal_mapping}
-
-
 def checked_mapping(
     definition: Definition, given: InputMapping, fields: Collection[str], words: Mapping[str, str] = {}
 ) -> InputMapping:
-    shape = signature_of(definition, known_names(given, fields))
+    shape = signature_of(definition, mapping.known_names(given, fields))
     return mapping.checked(given, shape.inputs, fields, words, shape.open_ended)
 
 
@@ -59,7 +55,7 @@ def mapped_inputs(shape: Signature) -> Sequence[Input]:
 
 
 def needed_fields(plan: Plan) -> set[str] | None:
-    shape = signature_of(plan.definition, known_names(plan.mapping, plan.fields))
+    shape = signature_of(plan.definition, mapping.known_names(plan.mapping, plan.fields))
     return None if shape.frame else mapping.needed_fields(plan.mapping, shape.inputs, plan.fields)
 
 
@@ -76,8 +72,7 @@ class Runner:
     def __init__(self, plan: Plan) -> None:
         self.plan, definition = plan, plan.definition
         self.scorer: Scorer
-        if isinstance(definition, Judge):
-            raise InvalidInput("LLM evaluators can be stored, but not yet run.")
+        assert not isinstance(definition, Judge)
         if isinstance(definition, Builtin):
             self.scorer = BuiltinScorer(_installed(definition))
         elif (shape := signature(definition)).frame:

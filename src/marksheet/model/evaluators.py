@@ -77,12 +77,18 @@ class Message(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Judge(Struct, frozen=True, tag="judge", forbid_unknown_fields=True):
-    """A prompt, and the `connection/model` that answers it with one of the link's labels."""
+    """A prompt, and the `connection/model` that answers it with one of the link's labels.
+
+    `timeout` is for one whole call. A `pairwise` judge is asked about its inputs `a` and `b` in both orders.
+    """
 
     messages: tuple[Message, ...]
     model: str
     template_format: TemplateFormat = "MUSTACHE"
     parameters: dict[str, Any] = {}
+    repeats: int = 1
+    timeout: float = limits.JUDGE_SECONDS
+    pairwise: bool = False
 
 
 class Grants(Struct, frozen=True, forbid_unknown_fields=True):

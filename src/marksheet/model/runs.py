@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from marksheet.model.datasets import Selection
 from marksheet.model.evaluators import EvaluatorKind, InputMapping, LinkSpec, OutputConfig
+from marksheet.model.judges import Spending, Usage
 
 # "running" includes queued work. "unknown" is unfinished work whose worker is gone.
 Status = Literal["running", "completed", "failed", "cancelled", "unknown"]
@@ -28,6 +29,7 @@ class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):
     selection: Selection = Selection()
     name: str | None = None
     background: bool = False
+    spending: Spending = Spending()
 
 
 class Preview(Struct, frozen=True, forbid_unknown_fields=True):
@@ -123,6 +125,7 @@ class Execution(Struct, frozen=True):
     status: Status
     reason: str | None
     summary: Summary
+    usage: Usage | None
     created_at: datetime
 
 
@@ -140,6 +143,7 @@ class Run(Struct, frozen=True):
     selection: Selection
     rows: int
     benchmark_id: int | None
+    spending: Spending
     user_id: int | None
     created_at: datetime
     finished_at: datetime | None

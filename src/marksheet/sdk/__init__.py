@@ -7,6 +7,7 @@ from marksheet.sdk.connection import connect
 from marksheet.sdk.criteria import Criteria
 from marksheet.sdk.datasets import Dataset
 from marksheet.sdk.evaluators import Evaluator
+from marksheet.sdk.prompts import PromptEvaluator
 from marksheet.sdk.runs import Run
 from marksheet.sdk.scoring import run
 from marksheet.sdk.slices import Slice
@@ -22,6 +23,7 @@ __all__ = [
     "JobCancelledException",
     "JobFailedException",
     "MarksheetError",
+    "PromptEvaluator",
     "Run",
     "Slice",
     "connect",

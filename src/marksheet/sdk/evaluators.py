@@ -7,7 +7,8 @@ import pandas as pd
 
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput, NotFound, choices
-from marksheet.model.evaluators import Code, EvaluatorKind, EvaluatorVersion, InputMapping, Link, LinkChange
+from marksheet.model.evaluators import Code, EvaluatorKind, EvaluatorVersion, InputMapping, Judge, Link, LinkChange
+from marksheet.model.judges import Spending
 from marksheet.model.runs import Execution, Preview, Run, RunRequest, Status
 from marksheet.sdk import results, uploads, waiting
 from marksheet.sdk.arguments import at_least_one, checked
@@ -117,7 +118,11 @@ class Evaluator(Stored):
         return versions[name]
 
     def _add_version(
-        self, definition: Code, name: str | None, paths: Mapping[str, str] | None, literals: Mapping[str, Any] | None
+        self,
+        definition: Code | Judge,
+        name: str | None,
+        paths: Mapping[str, str] | None,
+        literals: Mapping[str, Any] | None,
     ) -> str:
         kept = self._link.mapping
         mapping = input_mapping(
@@ -148,13 +153,21 @@ class Evaluator(Stored):
 
     @checked
     def execute(
-        self, split: str | None, num_rows: int | None = None, version_name: str | None = None, sync: bool = False
+        self,
+        split: str | None,
+        num_rows: int | None = None,
+        version_name: str | None = None,
+        sync: bool = False,
+        *,
+        cache: bool = True,
+        max_cost: float | None = None,
+        max_calls: int | None = None,
     ) -> int:
         """Score a split (None for every row), or its first `num_rows`, and return the execution's uid.
 
         The latest version runs unless one is named. The call returns at once, and the work goes on after this
         process exits. With `sync` it waits, and raises `JobFailedException` or `JobCancelledException` unless the
-        execution completes.
+        execution completes. A judge reuses cached verdicts unless `cache` is off, and stops at either cap.
         """
         request = RunRequest(
             self._link.dataset_id,
@@ -162,6 +175,7 @@ class Evaluator(Stored):
             version_name=version_name,
             selection=selection(split, num_rows),
             background=not sync,
+            spending=Spending(cache, max_cost, max_calls),
         )
         run = self._service.runs.start(request)
         return self._latest(run, run.executions[0].id, wait=sync).id
@@ -208,12 +222,21 @@ class Evaluator(Stored):
         self._service.runs.cancel(self._run_of(execution_uid).id, execution_id=execution_uid)
 
     @checked
-    def resume(self, execution_uid: int, retry_errors: bool = False, sync: bool = False) -> None:
+    def resume(
+        self,
+        execution_uid: int,
+        retry_errors: bool = False,
+        sync: bool = False,
+        *,
+        max_cost: float | None = None,
+        max_calls: int | None = None,
+    ) -> None:
         """Score the rows that have no result, and with `retry_errors` those that have an error.
 
         The execution keeps its version. Those that a benchmark started along with it are resumed too.
         """
-        run = self._service.runs.resume(self._run_of(execution_uid).id, retry_errors=retry_errors, background=not sync)
+        run = self._run_of(execution_uid)
+        run = self._service.runs.resume(run.id, retry_errors, not sync, run.spending.raised(max_cost, max_calls))
         self._latest(run, execution_uid, wait=sync)
 
     def _run_of(self, execution_uid: int) -> Run:

@@ -8,6 +8,7 @@ from marksheet.client import scoring
 from marksheet.client.drafts import link_specs
 from marksheet.engine import forkserver
 from marksheet.model.errors import InvalidInput
+from marksheet.model.judges import Spending
 from marksheet.model.runs import RunRequest
 from marksheet.sdk import specs, uploads
 from marksheet.sdk.arguments import checked
@@ -30,6 +31,9 @@ def run(
     split: str | None = None,
     num_rows: int | None = None,
     sync: bool = True,
+    cache: bool = True,
+    max_cost: float | None = None,
+    max_calls: int | None = None,
 ) -> Run:
     """Score `data` and store the results, as the command `marksheet run` does.
 
@@ -40,7 +44,8 @@ def run(
     config's keys; an `Evaluator`. Without it, those attached to the dataset run.
 
     The call waits, and raises `JobFailedException` or `JobCancelledException` unless the run completes. With
-    `sync=False` it returns once the data is stored, and the work goes on after this process exits.
+    `sync=False` it returns once the data is stored, and the work goes on after this process exits. Judges reuse
+    cached verdicts unless `cache` is off, and stop at either cap.
 
     >>> marksheet.run("answers.jsonl", ["exact_match actual=@response expected=@reference", my_check]).summary()
     """
@@ -70,7 +75,16 @@ def run(
     link_ids = tuple(one._uid_in(connection) for one in attached)
     declared = link_specs(service, specs.drafts(connection, [one for one in described if one not in attached]))
     upload_id = None if isinstance(data, Dataset) else uploads.upload(service, data, id_field=id_field).id
-    request = RunRequest(target, upload_id, declared, link_ids, selection=rows, name=name, background=not sync)
+    request = RunRequest(
+        target,
+        upload_id,
+        declared,
+        link_ids,
+        selection=rows,
+        name=name,
+        background=not sync,
+        spending=Spending(cache, max_cost, max_calls),
+    )
     started = Run._at(connection, service.runs.start(request).id)
     return started.wait() if sync else started
 

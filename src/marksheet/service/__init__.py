@@ -11,6 +11,7 @@ from marksheet.service.accounts import Accounts
 from marksheet.service.benchmarks import Benchmarks, CriteriaFacet
 from marksheet.service.context import Context, Facet
 from marksheet.service.datasets import Datasets
+from marksheet.service.judges import Judges
 from marksheet.service.labels import Labels
 from marksheet.service.links import Evaluators, Links
 from marksheet.service.runs import Runs
@@ -29,6 +30,7 @@ class Service:
     benchmarks: Benchmarks
     criteria: CriteriaFacet
     runs: Runs
+    judges: Judges
     accounts: Accounts
 
     def __init__(self, context: Context) -> None:

@@ -1,11 +1,11 @@
 """Checks evaluators and their output configs, and stores their versions."""
 
-import math
 from itertools import count
 from typing import Any
 
 from marksheet.evaluators.inputs import schema_of
 from marksheet.evaluators.runner import RETIRED, mapped_inputs, signature_of
+from marksheet.model import limits
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
 from marksheet.model.evaluators import (
     PASS_FAIL,
@@ -20,12 +20,14 @@ from marksheet.model.evaluators import (
     OutputConfig,
     Shared,
 )
+from marksheet.model.judges import PAIRWISE
 from marksheet.model.names import check_name
 from marksheet.service.context import Context
 from marksheet.store import evaluators, prompts
 from marksheet.store.database import Tx
 
 _KINDS = {Code: "CODE", Judge: "LLM"}
+_RESERVED_PARAMETERS = {"model", "messages", "system", "response_format", "stream", "n", "tools", "tool_choice"}
 
 
 def obtain(tx: Tx, context: Context, spec: LinkSpec) -> Evaluator:
@@ -94,6 +96,8 @@ def confinement(context: Context, version: EvaluatorVersion | None) -> Grants | 
 
 
 def checked_schema(definition: Code | Judge) -> dict[str, Any]:
+    if not 0 < definition.timeout <= 1e6:
+        raise InvalidInput(f"The timeout must be a number of seconds above 0, not {definition.timeout}.")
     if isinstance(definition, Judge):
         _check_judge(definition)
     else:
@@ -106,11 +110,18 @@ def _check_judge(judge: Judge) -> None:
         raise InvalidInput("A judge's prompt needs a user message that is not empty.")
     if not all(check_name("A judge's model", judge.model).partition("/")):
         raise InvalidInput(f"The model {judge.model!r} must be written connection/model, as in openai/{judge.model}.")
+    if not 1 <= judge.repeats <= limits.REPEATS:
+        raise InvalidInput(f"repeats must be 1 to {limits.REPEATS}, not {judge.repeats}.")
+    if reserved := sorted(_RESERVED_PARAMETERS.intersection(judge.parameters)):
+        raise InvalidInput(f"A judge cannot set the parameter {reserved[0]!r}, which Marksheet decides. Leave it out.")
+    if not isinstance(judge.parameters.get("output_config", {}), dict):
+        raise InvalidInput("The parameter output_config must be an object.")
+    names = {each.name for each in signature_of(judge).inputs}
+    if judge.pairwise and not names >= {"a", "b"}:
+        raise InvalidInput("A pairwise prompt must show {{a}} first and {{b}} second.")
 
 
 def _check_code(code: Code) -> None:
-    if not 0 < code.timeout < math.inf:
-        raise InvalidInput(f"The timeout must be a number of seconds above 0, not {code.timeout}.")
     if not 256 <= code.memory_mb < 2**31:
         raise InvalidInput(f"The memory limit must be 256 MB or more, not {code.memory_mb}.")
     if code.scope not in ("auto", "rows", "whole"):
@@ -119,9 +130,14 @@ def _check_code(code: Code) -> None:
         raise InvalidInput(f"{code.function}() takes one row, so its scope cannot be whole. Give it a DataFrame.")
 
 
-def check_output(output: OutputConfig | None, evaluator: Evaluator | None = None) -> None:
-    if evaluator and evaluator.kind == "LLM" and len((output or evaluator.output).values) < 2:
+def check_labels(definition: Definition, output: OutputConfig) -> None:
+    if isinstance(definition, Judge) and len(output.values) < 2:
         raise InvalidInput("A judge needs two labels or more to choose from, as in labels = { good = 1, bad = 0 }.")
+    if isinstance(definition, Judge) and definition.pairwise and output.values != PAIRWISE.values:
+        raise InvalidInput("A pairwise judge's labels are a, b, tie and inconsistent, and cannot be changed.")
+
+
+def check_output(output: OutputConfig | None, evaluator: Evaluator | None = None) -> None:
     if output is None:
         return
     labels = [choice.label for choice in output.values]

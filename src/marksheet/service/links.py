@@ -43,6 +43,7 @@ def _check_free(tx: Tx, dataset: Dataset, name: str) -> str:
 
 def _settings(tx: Tx, dataset: Dataset, evaluator: Evaluator, spec: LinkSpec) -> dict[str, Any]:
     definitions.check_output(spec.output, evaluator)
+    definitions.check_labels(evaluators.definition(tx, evaluator)[1], spec.output or evaluator.output)
     mapping = _checked_mapping(tx, dataset, evaluator, spec.mapping, spec.words)
     return {"input_mapping": mapping, "output_config": spec.output, "description": spec.description}
 
@@ -169,7 +170,9 @@ class Links(Facet):
             if change.description is not UNSET:
                 values["description"] = change.description
             links.update(tx, link_id, **values)
-            return links.get(tx, link_id)
+            link = links.get(tx, link_id)
+            definitions.check_labels(evaluators.definition(tx, link.evaluator)[1], link.output)
+            return link
 
     @needs("member")
     def detach(self, link_ids: builtins.list[int], delete_prompts: bool = False) -> builtins.list[int]:

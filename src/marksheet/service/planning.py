@@ -7,23 +7,30 @@ from collections import Counter
 import msgspec
 
 from marksheet.datasets import selection as selections
+from marksheet.engine.judging import prices, providers
 from marksheet.evaluators import mapping
-from marksheet.evaluators.runner import checked_mapping, known_names, mapped_inputs, signature_of
+from marksheet.evaluators.judge.replies import Tokens
+from marksheet.evaluators.runner import checked_mapping, mapped_inputs, signature_of
 from marksheet.model.datasets import Dataset
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Code, Definition, Link
+from marksheet.model.evaluators import Code, Definition, Judge, Link
+from marksheet.model.judges import Connection, Spending, Usage
 from marksheet.model.names import check_name
 from marksheet.model.runs import RunRequest
 from marksheet.service import definitions
 from marksheet.service.context import Context
 from marksheet.service.datasets import current_version, find_or_create
 from marksheet.service.links import declare
-from marksheet.store import blocks, datasets, links, runs
+from marksheet.store import blocks, datasets, judges, links, runs
 from marksheet.store.database import Tx
 from marksheet.store.reading import needs_wide
 
 
-def create_run(tx: Tx, context: Context, request: RunRequest, benchmark_id: int | None = None) -> int:
+def create_run(
+    tx: Tx, context: Context, request: RunRequest, benchmark_id: int | None = None, calling: bool = True
+) -> int:
+    """Without `calling`, the run is only being estimated, so its judges need no keys."""
+    check_spending(request.spending)
     if request.name is not None and check_name("A run's name", request.name).isdigit():
         raise InvalidInput(f"A run cannot be named {request.name!r}, which reads as a run's number. Add a letter.")
     if request.upload_id is not None:
@@ -35,6 +42,7 @@ def create_run(tx: Tx, context: Context, request: RunRequest, benchmark_id: int 
         dataset_id=dataset.id,
         version_id=version.id,
         benchmark_id=benchmark_id,
+        spending=request.spending,
         name=request.name,
         selection=request.selection,
         rows=selections.size(request.selection, version.splits),
@@ -46,11 +54,13 @@ def create_run(tx: Tx, context: Context, request: RunRequest, benchmark_id: int 
         used, definition = definitions.version(tx, link.evaluator, request.version_name)
         try:
             checked_mapping(definition, link.mapping, version.fields)
-            shape = signature_of(definition, known_names(link.mapping, version.fields))
+            shape = signature_of(definition, mapping.known_names(link.mapping, version.fields))
             names = mapping.needed_fields(link.mapping, mapped_inputs(shape), version.fields)
             loaded = (blocks.load(tx, span, needs_wide(span, version.fields, names)) for span in spans)
             rows = selections.selected(loaded, request.selection)
             mapping.check_supplied(link.mapping, mapped_inputs(shape), version.fields, rows)
+            if isinstance(definition, Judge):
+                check_callable(judges.connection_of(tx, definition), definition, request.spending, calling)
         except InvalidInput as error:
             raise InvalidInput(f"{link.name}: {error}") from None
         runs.add_execution(
@@ -66,10 +76,28 @@ def create_run(tx: Tx, context: Context, request: RunRequest, benchmark_id: int 
             confined=definitions.confinement(context, used) is not None,
             fingerprint=_fingerprint(definition),
             definition=definition,
+            usage=Usage() if isinstance(definition, Judge) else None,
             mapping=link.mapping,
             output=link.output,
         )
     return run_id
+
+
+def check_spending(spending: Spending) -> None:
+    if spending.max_cost is not None and not 0 < spending.max_cost < 1e12:
+        raise InvalidInput(f"The cap on cost must be a number of dollars above 0, not {spending.max_cost}.")
+    if spending.max_calls is not None and spending.max_calls < 0:
+        raise InvalidInput(f"The cap on calls must be 0 or more, not {spending.max_calls}.")
+
+
+def check_callable(connection: Connection, judge: Judge, spending: Spending, needs_key: bool) -> None:
+    if needs_key:
+        providers.key_of(connection)
+    if spending.max_cost is not None and prices.cost(connection, judge.model, Tokens(1, 1, 0)) is None:
+        raise InvalidInput(
+            f"The price of {judge.model} is unknown, so its cost cannot be capped. Use --max-calls, or give prices "
+            f"with `marksheet connection set {connection.name} --input-price USD --output-price USD`."
+        )
 
 
 def _links(tx: Tx, context: Context, dataset: Dataset, request: RunRequest) -> list[Link]:
@@ -94,4 +122,6 @@ def _fingerprint(definition: Definition) -> str:
     meaning: object = definition
     if isinstance(definition, Code):
         meaning = definition.source, definition.function, [module.source for module in definition.modules.values()]
+    elif isinstance(definition, Judge):
+        meaning = msgspec.structs.replace(definition, timeout=0)
     return hashlib.sha256(msgspec.json.encode(meaning)).hexdigest()[:16]

@@ -5,24 +5,40 @@ import numpy as np
 
 from marksheet.datasets import blocks as block_format
 from marksheet.datasets import selection as selections
+from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.readers import json_values
 from marksheet.datasets.rows import Rows, StoredBlock
+from marksheet.engine.judging import jobs
 from marksheet.engine.preview import try_out
 from marksheet.evaluators.runner import checked_mapping
 from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
 from marksheet.model.datasets import Field, Origin
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Builtin, Shared
+from marksheet.model.evaluators import Builtin, Judge, Shared
 from marksheet.model.runs import Preview, Result
 from marksheet.service import definitions
 from marksheet.service.context import Context
 from marksheet.service.datasets import current_version
-from marksheet.store import blocks, datasets, links
+from marksheet.store import blocks, datasets, judges, links
 from marksheet.store.database import Tx
 
 
 def preview(context: Context, request: Preview) -> list[Result]:
+    plan, stored, chosen = _prepared(context, request)
+    if not isinstance(plan.definition, Judge):
+        return try_out(plan, stored, chosen)
+    with context.db.read() as tx:
+        connection = judges.connection_of(tx, plan.definition)
+    return jobs.try_out(connection, plan, Rows.of(stored).take(chosen))
+
+
+def rows_for(context: Context, request: Preview) -> tuple[Plan, Rows]:
+    plan, stored, chosen = _prepared(context, request)
+    return plan, Rows.of(stored).take(chosen)
+
+
+def _prepared(context: Context, request: Preview) -> tuple[Plan, list[StoredBlock], Indexes]:
     with context.db.read() as tx:
         plan, dataset = _plan(tx, context, request)
         stored, fields = _given(request) if request.objects is not None else _stored(tx, request, dataset)
@@ -34,7 +50,7 @@ def preview(context: Context, request: Preview) -> list[Result]:
         if request.objects is None
         else np.arange(len(rows))
     )
-    return try_out(msgspec.structs.replace(plan, mapping=mapping, fields=fields), stored, chosen)
+    return msgspec.structs.replace(plan, mapping=mapping, fields=fields), stored, chosen
 
 
 def _plan(tx: Tx, context: Context, request: Preview) -> tuple[Plan, str | int | None]:
@@ -53,6 +69,7 @@ def _plan(tx: Tx, context: Context, request: Preview) -> tuple[Plan, str | int |
         ), request.dataset
     definitions.checked_schema(spec.definition)
     definitions.check_output(spec.output)
+    definitions.check_labels(spec.definition, definitions.defaults(spec)["output_config"])
     return Plan(
         spec.definition,
         spec.mapping,

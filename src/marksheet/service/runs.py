@@ -9,12 +9,14 @@ import pyarrow as pa
 from marksheet.datasets import arrays
 from marksheet.model import limits
 from marksheet.model.errors import NotFound
+from marksheet.model.evaluators import Judge
+from marksheet.model.judges import Spending
 from marksheet.model.runs import Execution, Preview, Result, Run, RunRequest
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.datasets import discarding
-from marksheet.service.planning import create_run
+from marksheet.service.planning import check_callable, check_spending, create_run
 from marksheet.service.previews import preview
-from marksheet.store import datasets, links, results, runs
+from marksheet.store import datasets, judges, links, results, runs
 from marksheet.store.reading import result_tables
 
 _POLL_SECONDS = 0.05
@@ -32,14 +34,25 @@ class Runs(Facet):
         return run
 
     @needs("member")
-    def resume(self, run: Ref, retry_errors: bool = False, background: bool = False) -> Run:
-        """Score a run's missing rows and, if asked, its errored ones. A run that needs nothing is left alone."""
+    def resume(
+        self, run: Ref, retry_errors: bool = False, background: bool = False, spending: Spending | None = None
+    ) -> Run:
+        """Score a run's missing rows and, if asked, its errored ones. A run that needs nothing is left alone.
+
+        `spending` replaces the run's caps, which count what it has already spent.
+        """
         with self._db.write() as tx:
             found = runs.get(tx, run)
             retried = [each.id for each in found.executions if retry_errors and each.summary.errors]
             stopped = [e.id for e in found.executions if e.status != "running" and e.summary.done < found.rows]
             if not retried and not stopped and found.status != "unknown":
                 return found
+            if spending and spending != found.spending:
+                check_spending(spending)
+                for frozen in runs.frozen(tx, found.id).values():
+                    if isinstance(judge := frozen.definition, Judge):
+                        check_callable(judges.connection_of(tx, judge), judge, spending, needs_key=False)
+                runs.update(tx, found.id, spending=spending)
             for execution_id in retried:
                 runs.update_execution(tx, execution_id, totals=results.drop_errors(tx, execution_id))
             if self._context.served:
@@ -116,6 +129,6 @@ class Runs(Facet):
     def logs(self, execution_id: int) -> str:
         """What an execution's code printed."""
         with self._db.read() as tx:
-            runs.execution(tx, execution_id)
-            tables = results.trace_pieces(tx, execution_id)
+            _, execution = runs.execution(tx, execution_id)
+            tables = [] if execution.kind == "LLM" else results.trace_pieces(tx, execution_id)
         return "".join(text for table in tables for text in table.column("log").to_pylist())

@@ -54,6 +54,7 @@ def _select(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
             selection=row.selection,
             rows=row.rows,
             benchmark_id=row.benchmark_id,
+            spending=row.spending,
             user_id=row.user_id,
             created_at=row.created_at,
             finished_at=row.finished_at,
@@ -154,6 +155,10 @@ def stop(tx: Tx, run_id: int, execution_id: int | None, status: Status, reason: 
 
 def cancel_links(tx: Tx, link_ids: Sequence[int]) -> None:
     _stop(tx, executions.c.link_id.in_(link_ids), "cancelled", "Its evaluator was detached.")
+
+
+def update(tx: Tx, run_id: int, **values: Any) -> None:
+    tx.execute(runs.update().where(runs.c.id == run_id), values)
 
 
 def confine(tx: Tx, run_id: int) -> None:

@@ -18,6 +18,7 @@ from sqlalchemy import (
 
 from marksheet.model.datasets import Field, Origin, Selection
 from marksheet.model.evaluators import Definition, Grants, InputMapping, Judge, OutputConfig
+from marksheet.model.judges import Connection, Spending, Usage, Verdict
 from marksheet.model.runs import Totals
 from marksheet.store.columns import Id, Json, Moment, now
 
@@ -228,6 +229,7 @@ runs = _record(
     _required("status", Text, index=True),
     Column("reason", Json(str)),
     Column("folder", Json(str)),
+    _required("spending", Json(Spending)),
     Column("lease_token", Text),
     Column("lease_holder", Text),
     Column("lease_expires", Double),
@@ -252,6 +254,7 @@ executions = _record(
     _required("status", Text),
     Column("reason", Json(str)),
     _required("totals", Json(Totals)),
+    Column("usage", Json(Usage)),
     _required("definition", Json(Definition)),
 )
 
@@ -274,3 +277,7 @@ traces = _record(
     _required("last", BigInteger),
     _required("data", LargeBinary),
 )
+
+connections = _record("connections", _required("name", Text, unique=True), _required("settings", Json(Connection)))
+
+verdicts = Table("verdicts", metadata, Column("key", Text, primary_key=True), _required("verdict", Json(Verdict)))

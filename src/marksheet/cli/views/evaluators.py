@@ -6,6 +6,7 @@ from typing import Any
 from rich.console import RenderableType
 
 from marksheet.cli.views.screen import block, draw, indented, line, table, when
+from marksheet.evaluators.judge.ready import READY
 from marksheet.model.evaluators import Code, Evaluator, EvaluatorVersion, Link, OutputConfig
 
 
@@ -81,3 +82,7 @@ def _result(output: OutputConfig) -> str:
         text += "" if output.lower is None else f" from {output.lower:g}"
         text += "" if output.upper is None else f" up to {output.upper:g}"
     return text + {"MAXIMIZE": "; higher is better", "MINIMIZE": "; lower is better", "NONE": ""}[output.direction]
+
+
+def ready_judges() -> None:
+    draw("", table(["Judge (needs model=)", "Description"], [(name, each.description) for name, each in READY.items()]))

@@ -8,7 +8,8 @@ from rich.text import Text
 
 from marksheet.cli.output import counted
 from marksheet.cli.views.screen import block, draw, has_unicode, indented, line, table, when
-from marksheet.model.runs import Bar, Execution, Run, Status, Summary
+from marksheet.model.runs import Bar, Execution, Run, Status
+from marksheet.stats.wording import figure, span, usage_lines
 
 BAR_WIDTH = 30
 ERRORS_SHOWN = 3
@@ -50,27 +51,13 @@ def _status(status: Status) -> Text:
     return Text(status, {"completed": "green", "failed": "red"}.get(status, "yellow"))
 
 
-def _figure(value: float, summary: Summary) -> str:
-    if summary.pass_rate:
-        percent = f"{value:.1%}"
-        # Rounding must not hide that a row failed, or that one passed.
-        return {"100.0%": ">99.9%", "0.0%": "<0.1%"}.get(percent, percent) if 0 < value < 1 else percent
-    if not 1e-4 <= abs(value) < 1e12:
-        return f"{value:.4g}"
-    return f"{value:,.{max(0, 3 - math.floor(math.log10(abs(value))))}f}"
-
-
-def _span(bounds: tuple[float, float], summary: Summary) -> str:
-    return " to ".join(_figure(bound, summary) for bound in bounds)
-
-
 def _headline(execution: Execution) -> Text:
     summary = execution.summary
     parts = [line(execution.name, "bold cyan")]
     if summary.mean is not None:
-        parts.append(Text(("" if summary.pass_rate else "mean ") + _figure(summary.mean, summary), "bold"))
+        parts.append(Text(("" if summary.pass_rate else "mean ") + figure(summary.mean, summary.pass_rate), "bold"))
         if summary.ci:
-            parts.append(Text(f"(95% interval {_span(summary.ci, summary)})"))
+            parts.append(Text(f"(95% interval {span(summary.ci, summary.pass_rate)})"))
         if execution.output.direction == "MINIMIZE":
             parts.append(Text("lower is better", "dim"))
     if execution.status != "completed":
@@ -90,10 +77,12 @@ def _details(execution: Execution, rows: int) -> Iterator[RenderableType]:
     yield Text(", ").join(counts)
     if summary.distribution:
         yield _picture(summary.distribution)
+    if execution.usage:
+        yield from (line(text, "dim") for text in usage_lines(execution.usage))
     if summary.note and summary.scored:
         yield line(summary.note, "dim")
     if summary.possible and summary.errors and summary.scored:
-        yield Text(f"Had the rows in error all failed or all passed: {_span(summary.possible, summary)}", "dim")
+        yield Text(f"Had the rows in error all failed or all passed: {span(summary.possible, True)}", "dim")
     groups = summary.common_errors[:ERRORS_SHOWN]
     if execution.reason and not groups:
         yield block(execution.reason, "red")

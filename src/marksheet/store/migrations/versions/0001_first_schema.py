@@ -22,6 +22,16 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "connections",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("settings", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_connections"),
+        sa.UniqueConstraint("name", name="uq_connections_name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "datasets",
         sa.Column("id", ID, nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
@@ -85,6 +95,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_users"),
         sa.UniqueConstraint("name", name="uq_users_name"),
         sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "verdicts",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name="pk_verdicts"),
     )
     op.create_table(
         "api_keys",
@@ -256,6 +272,7 @@ def upgrade() -> None:
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=True),
         sa.Column("folder", sa.Text(), nullable=True),
+        sa.Column("spending", sa.Text(), nullable=False),
         sa.Column("lease_token", sa.Text(), nullable=True),
         sa.Column("lease_holder", sa.Text(), nullable=True),
         sa.Column("lease_expires", sa.Double(), nullable=True),
@@ -325,6 +342,7 @@ def upgrade() -> None:
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=True),
         sa.Column("totals", sa.Text(), nullable=False),
+        sa.Column("usage", sa.Text(), nullable=True),
         sa.Column("definition", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(
             ["evaluator_version_id"],

@@ -1,0 +1,60 @@
+"""What judges would cost, what they did cost, and what they were asked."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from rich.console import RenderableType
+
+from marksheet.cli.output import counted
+from marksheet.cli.views.screen import block, draw, indented, line, table
+from marksheet.model.evaluators import Message
+from marksheet.model.judges import Estimate, Trace
+from marksheet.stats.wording import dollars
+
+
+def _messages(messages: Sequence[Message]) -> Iterator[RenderableType]:
+    for message in messages:
+        yield indented(line(message.role, "dim"))
+        yield indented(indented(block(message.content)))
+
+
+def estimates(found: list[Estimate]) -> None:
+    if not found:
+        return draw("This run has no judge, so it costs nothing.")
+    parts: list[RenderableType] = []
+    for each in found:
+        if each.example:
+            parts += [
+                line(f"{each.name} would send for row {each.example.id}:", "bold cyan"),
+                *_messages(each.example.messages),
+                "",
+            ]
+    rows = [
+        (
+            each.name,
+            each.model,
+            *(f"{n:,}" for n in (each.calls, each.cached, each.errors, each.input_tokens + each.output_tokens)),
+            dollars(each.cost),
+        )
+        for each in found
+    ]
+    note = line(
+        "Tokens are guessed from the prompts' length and short replies. A reasoning model may use many more.", "dim"
+    )
+    return draw(*parts, table(["Judge", "Model", ">Calls", ">Cached", ">Errors", ">Tokens", ">Cost"], rows), note)
+
+
+def traces(found: Mapping[str, list[Trace]]) -> None:
+    parts: list[RenderableType] = []
+    for name, calls in found.items():
+        for call in calls:
+            facts = (
+                "from the cache"
+                if call.seconds is None
+                else f"{call.seconds:.2f} s, {counted((call.input_tokens or 0) + (call.output_tokens or 0), 'token')}"
+            )
+            parts += [
+                line(f"{name}, row {call.id}: {call.label or call.error} ({facts})", "bold cyan"),
+                *_messages(call.messages),
+            ]
+            parts += [indented(line("reply", "dim")), indented(indented(block(call.reply))), ""] if call.reply else [""]
+    draw(*parts or ["There are no traces."])

@@ -1,0 +1,51 @@
+"""A judge as a user describes it: a prompt and labels, or the name of a ready-made one, and a model."""
+
+from typing import TYPE_CHECKING
+
+from marksheet.evaluators.judge.ready import READY, SYSTEM
+from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.evaluators import Choice, Judge, Message, OutputConfig, TemplateFormat
+from marksheet.model.judges import PAIRWISE
+
+if TYPE_CHECKING:
+    from marksheet.client.drafts import Entry
+
+__all__ = ["KEYS", "READY", "is_judge", "judge", "labels", "output"]
+
+# The keys that only a judge takes.
+KEYS = ("model", "prompt", "system", "parameters", "repeats")
+
+
+def is_judge(use: str) -> bool:
+    return use == "judge" or use in READY
+
+
+def judge(entry: "Entry", place: str) -> Judge:
+    ready = READY.get(entry.use)
+    if not entry.model:
+        raise InvalidInput(f"{place}: a judge needs a model, written connection/model, as in model=openai/gpt-5-mini.")
+    if not (prompt := entry.prompt or (ready and ready.prompt)):
+        raise InvalidInput(f"{place}: a judge needs a prompt, as in prompt='Is this polite? {{{{response}}}}'.")
+    system = entry.system or (SYSTEM if ready else None)
+    messages = (*([Message("system", system)] if system else []), Message("user", prompt))
+    style: TemplateFormat = (
+        "MUSTACHE" if any("{{" in message.content.replace('{{"', "") for message in messages) else "F_STRING"
+    )
+    given = {key: value for key in ("repeats", "timeout") if (value := getattr(entry, key)) is not None}
+    return Judge(messages, entry.model, style, entry.parameters or {}, pairwise=entry.use == "pairwise", **given)
+
+
+def output(use: str) -> OutputConfig | None:
+    if use == "pairwise" or use not in READY:
+        return PAIRWISE if use in READY else None
+    return OutputConfig("categorical", READY[use].direction, tuple(Choice(*pair) for pair in READY[use].labels.items()))
+
+
+def labels(text: str, place: str) -> dict[str, str] | list[str]:
+    """Labels as typed on a command line: `good:1,bad:0`, or `red,green` for labels without scores."""
+    pairs = [part.strip().rpartition(":") for part in text.split(",")]
+    if len({bool(colon) for _, colon, _ in pairs}) > 1:
+        raise InvalidInput(f"{place}: labels={shown(text)} scores only some labels. Write them all as good:1,bad:0.")
+    return (
+        {label.strip(): score.strip() for label, _, score in pairs} if pairs[0][1] else [label for _, _, label in pairs]
+    )

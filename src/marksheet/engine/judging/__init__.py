@@ -1,0 +1,1 @@
+"""Calls to LLM providers. They are made by the process that holds the run, never by its children."""

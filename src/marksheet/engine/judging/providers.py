@@ -1,0 +1,108 @@
+"""One call to a provider, through its official SDK."""
+
+import asyncio
+import os
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from typing import Any
+from urllib.parse import urlsplit
+
+from marksheet.evaluators.judge.failures import Failure, classify
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import Judge, Message
+from marksheet.model.judges import Connection
+
+DEFAULT_TOKEN_CAP = 8_000
+TOKEN_PARAMETERS = ("max_tokens", "max_completion_tokens")
+_PLAIN_HEADERS = {"accept", "content-type", "user-agent", "anthropic-version"}
+
+
+def endpoint(connection: Connection) -> str:
+    """The connections `openai` and `anthropic` have no URL of their own, and read their SDK's variable."""
+    return connection.base_url or os.environ.get(f"{connection.protocol.upper()}_BASE_URL", "")
+
+
+def key_of(connection: Connection) -> str | None:
+    key = os.environ.get(connection.key_variable, "").strip() if connection.key_variable else None
+    # A local server behind OPENAI_BASE_URL may need no key.
+    if key == "" and (connection.base_url or not endpoint(connection)):
+        raise InvalidInput(
+            f"The connection {connection.name!r} needs its key in the variable {connection.key_variable}."
+        )
+    if key and not (key.isascii() and key.isprintable()):
+        raise InvalidInput(f"The variable {connection.key_variable} holds characters that no key has. Set it again.")
+    return key or None
+
+
+def request_body(
+    connection: Connection, judge: Judge, messages: Sequence[Message], schema: Mapping[str, Any]
+) -> dict[str, Any]:
+    body = {name: value for name, value in judge.parameters.items() if name not in TOKEN_PARAMETERS}
+    cap = next((judge.parameters[name] for name in TOKEN_PARAMETERS if name in judge.parameters), DEFAULT_TOKEN_CAP)
+    body["model"] = judge.model.partition("/")[2]
+    turns = [{"role": message.role, "content": message.content} for message in messages]
+    if connection.protocol == "anthropic":
+        return body | {
+            "max_tokens": cap,
+            "system": "\n\n".join(message.content for message in messages if message.role == "system"),
+            "messages": [turn for turn in turns if turn["role"] != "system"],
+            "output_config": {**body.get("output_config", {}), "format": {"type": "json_schema", "schema": schema}},
+        }
+    # OpenAI's reasoning models refuse max_tokens, and Ollama reads nothing else.
+    official = (urlsplit(connection.base_url or "").hostname or "openai.com").endswith(("openai.com", "azure.com"))
+    return body | {
+        connection.token_parameter or TOKEN_PARAMETERS[official]: cap,
+        "messages": turns,
+        "response_format": {
+            "type": "json_schema",
+            "json_schema": {"name": "verdict", "strict": True, "schema": schema},
+        },
+    }
+
+
+class Provider:
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._key = connection, key_of(connection)
+        self._sdk = sdk = import_module(connection.protocol)
+        is_openai = connection.protocol == "openai"
+        self._path = "/chat/completions" if is_openai else "/v1/messages"
+        self._client = (sdk.AsyncOpenAI if is_openai else sdk.AsyncAnthropic)(
+            api_key=self._key or "none",
+            base_url=endpoint(connection) or None,
+            max_retries=0,
+            timeout=None,
+            # A redirect could take the key to another host.
+            http_client=sdk.DefaultAioHttpClient(follow_redirects=False),
+        )
+        # The SDKs take an organisation and other headers from the environment. Those are for their own connection.
+        foreign = [name for name in self._client.default_headers if name.lower() not in _PLAIN_HEADERS]
+        headers: dict[str, Any] = dict.fromkeys(foreign, sdk.Omit()) if connection.base_url else {}
+        name, value = ("Authorization", f"Bearer {self._key}") if is_openai else ("X-Api-Key", self._key)
+        headers = {other: omit for other, omit in headers.items() if other.lower() != name.lower()}
+        self._options = {"headers": headers | {name: value if self._key else sdk.Omit()}}
+
+    def _scrubbed(self, text: str) -> str:
+        """Some servers quote the key in their answer. A short one is a placeholder, and may be an ordinary word."""
+        return text.replace(self._key, "[key]") if self._key and len(self._key) >= 8 else text
+
+    async def call(self, body: Mapping[str, Any], seconds: float) -> str | Failure:
+        """The body of the reply. The time limit is for the whole call, however slowly the bytes come."""
+        try:
+            async with asyncio.timeout(seconds):
+                reply = await self._client.post(self._path, cast_to=bytes, body=body, options=self._options)
+            return self._scrubbed(reply.decode(errors="replace"))
+        except TimeoutError:
+            return Failure(
+                "timeout", f"The call passed its time limit of {seconds:g} s. If it needs that long, raise `timeout`."
+            )
+        except self._sdk.APIStatusError as error:
+            return classify(error.status_code, error.response.headers, self._scrubbed(error.response.text))
+        except (self._sdk.APIConnectionError, OSError) as error:
+            cause = error.__cause__ or error
+            kind: Any = (
+                "unreachable" if "Connect" in type(cause).__name__ and "Cannot connect" in str(cause) else "passing"
+            )
+            return Failure(kind, self._scrubbed(f"The connection {self._connection.name!r} failed: {cause!r}"))
+
+    async def close(self) -> None:
+        await self._client.close()

@@ -1,0 +1,58 @@
+"""What a provider's refusal means: try again, give up on the row, or stop everything."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Literal, NamedTuple
+
+Kind = Literal["throttled", "passing", "timeout", "unreachable", "row", "doubtful", "fatal"]
+
+_NO_CREDIT = re.compile(
+    r"insufficient_quota|credit balance|spend(ing)?[ _]limit|usage limits?|billing_(hard|not|error)", re.I
+)
+_THIS_ROW = re.compile(
+    r"context[ _](length|size|window)|too long|request too large|too many tokens|"
+    r"content[ _](filter|policy|management)|invalid_prompt",
+    re.I,
+)
+_SETTING = re.compile(
+    r"temperature|top_p|max_(completion_)?tokens|param(eter)?\b(?!\": ?null)|unsupported|"
+    r"schema|response_format|api.key|model",
+    re.I,
+)
+
+
+class Failure(NamedTuple):
+    """A "doubtful" failure is the row's if the same settings have worked for other rows, and else fatal."""
+
+    kind: Kind
+    message: str
+    wait: float | None = None
+
+
+def classify(status: int, headers: Mapping[str, str], body: str) -> Failure:
+    kind: Kind
+    if status in (400, 402, 403, 429) and _NO_CREDIT.search(body):
+        kind = "fatal"
+    elif status == 413 or (status in (400, 422, 429) and _THIS_ROW.search(body)):
+        kind = "row"
+    elif status in (429, 529):
+        kind = "throttled"
+    elif status in (408, 409) or status >= 500:
+        kind = "passing"
+    else:
+        kind = "doubtful" if status in (400, 422) and not _SETTING.search(body) else "fatal"
+    return Failure(kind, f"The provider answered {status}: {' '.join(body.split())[:500]}", _wait(headers))
+
+
+def _wait(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        with suppress(KeyError, ValueError):
+            if math.isfinite(seconds := float(headers[name]) * unit):
+                return max(seconds, 0.0)
+    with suppress(KeyError, ValueError):
+        return max(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(), 0.0)
+    return None

@@ -1,0 +1,112 @@
+"""Connections to providers, and the record of what judges were asked and what it cost."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from marksheet.model.evaluators import Choice, Message, OutputConfig
+
+Protocol = Literal["openai", "anthropic"]
+
+# A pairwise judge compares its inputs `a` and `b`. Its score is the share of answers that prefer `a`.
+PAIRWISE = OutputConfig(
+    "categorical", values=(Choice("a", 1.0), Choice("b", 0.0), Choice("tie", 0.5), Choice("inconsistent", 0.5))
+)
+
+
+class Connection(Struct, frozen=True, forbid_unknown_fields=True):
+    """Where a provider is. It holds the name of the key's variable, never the key. Prices are for a million tokens."""
+
+    name: str
+    protocol: Protocol = "openai"
+    base_url: str | None = None
+    key_variable: str | None = None
+    concurrency: Annotated[int, Meta(ge=1, le=4096)] | None = None
+    token_parameter: Literal["max_tokens", "max_completion_tokens"] | None = None
+    input_price: Annotated[float, Meta(ge=0, le=1e6)] | None = None
+    output_price: Annotated[float, Meta(ge=0, le=1e6)] | None = None
+
+
+class Spending(Struct, frozen=True, forbid_unknown_fields=True):
+    """Whether a run's judges reuse cached verdicts, and the most that they may spend together, in dollars or calls."""
+
+    cache: bool = True
+    max_cost: float | None = None
+    max_calls: int | None = None
+
+    def raised(self, max_cost: float | None, max_calls: int | None) -> "Spending":
+        """With the caps that are given in place of its own."""
+        return Spending(
+            self.cache,
+            self.max_cost if max_cost is None else max_cost,
+            self.max_calls if max_calls is None else max_calls,
+        )
+
+
+class Usage(Struct):
+    """What an execution's judge has used, and how consistent it was.
+
+    `known_cost` leaves out the `unpriced` calls. Of `repeated` rows, `disagreed` got different labels for one prompt.
+    Of `compared` rows, `agreed` got the same winner in both orders. Of `decided` answers, `first` chose the first.
+    """
+
+    calls: int = 0
+    cached: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    known_cost: float = 0.0
+    unpriced: int = 0
+    repeated: int = 0
+    disagreed: int = 0
+    compared: int = 0
+    agreed: int = 0
+    decided: int = 0
+    first: int = 0
+
+    @property
+    def cost(self) -> float | None:
+        """In dollars. An unknown price is unknown, not zero."""
+        return None if self.unpriced else self.known_cost
+
+
+class Verdict(Struct, frozen=True):
+    label: str
+    explanation: str | None
+
+
+class Trace(Struct, frozen=True):
+    """One question to a judge. `reply` is the provider's body as it came, or None for a verdict from the cache."""
+
+    position: int
+    id: str
+    messages: tuple[Message, ...]
+    reply: str | None
+    label: str | None
+    error: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    seconds: float | None
+
+
+class Rendered(Struct, frozen=True):
+    """The messages that a judge would be sent for one datapoint, or why there are none."""
+
+    id: str
+    messages: tuple[Message, ...]
+    error: str | None
+
+
+class Estimate(Struct, frozen=True):
+    """What one judge would use. Tokens and cost are guesses; the other counts are exact."""
+
+    name: str
+    model: str
+    rows: int
+    errors: int
+    calls: int
+    cached: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    example: Rendered | None

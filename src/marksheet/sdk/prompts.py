@@ -1,0 +1,128 @@
+"""Evaluators that are LLM judges."""
+
+from collections.abc import Mapping
+from typing import Any, Self, final
+
+import msgspec
+import pandas as pd
+
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import Judge, LinkSpec, Message
+from marksheet.model.runs import Preview, RunRequest
+from marksheet.sdk.arguments import checked
+from marksheet.sdk.connection import current
+from marksheet.sdk.evaluators import Evaluator, input_mapping, selection
+from marksheet.sdk.uploads import plain_value
+
+
+def _judge(
+    last: Judge,
+    user: str | None,
+    system: str | None,
+    model: str | None,
+    parameters: Mapping[str, Any] | None,
+    repeats: int | None,
+) -> Judge:
+    """`last` with whatever is given in place of its own."""
+    kept = {message.role: message.content for message in last.messages}
+    messages = last.messages
+    if user is not None or system is not None:
+        user, system = kept.get("user") if user is None else user, kept.get("system") if system is None else system
+        # Providers want a user message, so a system prompt that stands alone is sent as one.
+        messages = (
+            (Message("system", system), Message("user", user))
+            if user and system
+            else (Message("user", user or system or ""),)
+        )
+    if not any(message.content for message in messages):
+        raise InvalidInput("user_prompt is required, as in 'Is this answer polite? {response}'.")
+    if not (model := model or last.model):
+        raise InvalidInput("model_name is required, written connection/model, as in 'openai/gpt-5-mini'.")
+    return msgspec.structs.replace(
+        last,
+        messages=messages,
+        model=model,
+        parameters=last.parameters if parameters is None else plain_value("fm_hyperparameters", parameters),
+        repeats=last.repeats if repeats is None else repeats,
+    )
+
+
+@final
+class PromptEvaluator(Evaluator):
+    """A prompt that an LLM answers with one of a criteria's labels. Placeholders are written `{field}`.
+
+    >>> evaluator = PromptEvaluator.create(criteria.uid, "Is this polite? {response}", model_name="openai/gpt-5-mini")
+    >>> evaluator.get_execution_result(evaluator.execute("train", sync=True))
+    {'doc::0': {'score': 1, 'rationale': 'It thanks the customer.'}}
+    """
+
+    _kind = "LLM"
+    _version_key = "prompt_version_name"
+
+    @classmethod
+    @checked
+    def create(
+        cls,
+        criteria_uid: int,
+        user_prompt: str | None = None,
+        system_prompt: str | None = None,
+        model_name: str | None = None,
+        fm_hyperparameters: Mapping[str, Any] | None = None,
+        *,
+        version_name: str | None = None,
+        paths: Mapping[str, str] | None = None,
+        literals: Mapping[str, Any] | None = None,
+        repeats: int | None = None,
+    ) -> Self:
+        """Give a criteria its one evaluator. `fm_hyperparameters`, such as a temperature, go to the provider."""
+        judge = _judge(Judge((), "", "F_STRING"), user_prompt, system_prompt, model_name, fm_hyperparameters, repeats)
+        spec = LinkSpec("judge", judge, input_mapping(paths, literals), version_name=version_name)
+        connection = current()
+        return cls._of(connection, connection.service.criteria.attach(criteria_uid, spec))
+
+    @checked
+    def update(
+        self,
+        version_name: str | None = None,
+        user_prompt: str | None = None,
+        system_prompt: str | None = None,
+        model_name: str | None = None,
+        fm_hyperparameters: Mapping[str, Any] | None = None,
+        *,
+        paths: Mapping[str, str] | None = None,
+        literals: Mapping[str, Any] | None = None,
+        repeats: int | None = None,
+    ) -> str:
+        """Store a new version, and return its name. What is not given stays as it was."""
+        judge = _judge(self.get_prompt(), user_prompt, system_prompt, model_name, fm_hyperparameters, repeats)
+        return self._add_version(judge, version_name, paths, literals)
+
+    @checked
+    def get_prompt(self, version_name: str | None = None) -> Judge:
+        """A version's messages, model and parameters, by default the latest's."""
+        definition = self._version(version_name).definition
+        assert isinstance(definition, Judge)
+        return definition
+
+    @checked
+    def render(
+        self, split: str | None = None, num_rows: int = 1, version_name: str | None = None
+    ) -> list[dict[str, Any]]:
+        """The messages that the first rows would send. No call is made."""
+        preview = Preview(self._uid, version_name=version_name, selection=selection(split, num_rows))
+        return [msgspec.to_builtins(each) for each in self._service.judges.render(preview)]
+
+    @checked
+    def estimate(
+        self, split: str | None = None, num_rows: int | None = None, version_name: str | None = None
+    ) -> dict[str, Any]:
+        """The calls, tokens and cost that `execute` would take, given what is cached. No call is made."""
+        rows = selection(split, num_rows)
+        request = RunRequest(self._link.dataset_id, link_ids=(self._uid,), version_name=version_name, selection=rows)
+        return dict(msgspec.to_builtins(self._service.judges.estimate(request)[0]))
+
+    @checked
+    def get_traces(self, execution_uid: int, datapoint_id: str | None = None, limit: int = 50) -> pd.DataFrame:
+        """An execution's calls: the messages, the raw reply, tokens, cost and seconds."""
+        self._run_of(execution_uid)
+        return pd.DataFrame(msgspec.to_builtins(self._service.judges.traces(execution_uid, None, datapoint_id, limit)))

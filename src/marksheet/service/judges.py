@@ -1,0 +1,121 @@
+"""Use cases of connections, and of what judges are asked."""
+
+from urllib.parse import urlsplit
+
+import msgspec
+import numpy as np
+
+from marksheet.datasets.selection import selected
+from marksheet.evaluators.judge.prompt import Prompt
+from marksheet.evaluators.scorer import Plan
+from marksheet.model.errors import InvalidInput, NotFound, shown
+from marksheet.model.evaluators import Judge
+from marksheet.model.judges import Connection, Estimate, Rendered, Trace
+from marksheet.model.names import check_identifier
+from marksheet.model.runs import Preview, RunRequest
+from marksheet.service import previews
+from marksheet.service.context import Facet, needs
+from marksheet.service.planning import create_run
+from marksheet.store import blocks, datasets, judges, runs
+from marksheet.store.reading import stored_blocks
+
+
+def _checked(connection: Connection) -> Connection:
+    try:
+        connection = msgspec.convert(msgspec.to_builtins(connection), Connection)
+        url = urlsplit(connection.base_url or "")
+    except ValueError as error:
+        raise InvalidInput(f"The connection is not valid: {error}") from None
+    if not (connection.key_variable or "_").isidentifier() or len(connection.key_variable or "") > 64:
+        # The value is left out of the message, since it may well be the key.
+        raise InvalidInput("Give the name of the variable that holds the key, such as GEMINI_API_KEY, not the key.")
+    if (connection.input_price is None) != (connection.output_price is None):
+        raise InvalidInput("Give both the input price and the output price, or neither.")
+    if connection.base_url is None and (usual := judges.usual(connection.name)):
+        return msgspec.structs.replace(
+            connection, protocol=usual.protocol, key_variable=connection.key_variable or usual.key_variable
+        )
+    if url.scheme not in ("http", "https") or not url.hostname or url.username or url.query:
+        raise InvalidInput(
+            "A connection needs a base URL such as http://localhost:11434/v1, with no credentials or query."
+        )
+    return connection
+
+
+class Judges(Facet):
+    @needs("viewer")
+    def connections(self) -> list[Connection]:
+        """Every connection, including `openai` and `anthropic`."""
+        with self._db.read() as tx:
+            return list(judges.every_connection(tx).values())
+
+    @needs("admin")
+    def set_connection(self, connection: Connection) -> Connection:
+        """Add a connection, or replace the one of its name."""
+        check_identifier(connection.name)
+        with self._db.write() as tx:
+            judges.put_connection(tx, checked := _checked(connection))
+        return checked
+
+    @needs("admin")
+    def delete_connection(self, name: str) -> None:
+        """Delete a connection. `openai` and `anthropic` return to their defaults."""
+        with self._db.write() as tx:
+            if not judges.delete_connection(tx, name):
+                raise NotFound(f"No connection {shown(name)} was added. `marksheet connection list` lists them.")
+
+    @needs("admin")
+    def clear_cache(self) -> int:
+        """Forget every cached verdict, and return how many there were. Results and traces stay."""
+        with self._db.write() as tx:
+            return judges.forget_verdicts(tx)
+
+    @needs("member")
+    def render(self, request: Preview) -> list[Rendered]:
+        """The messages that a judge would be sent for a few rows. No call is made."""
+        plan, rows = previews.rows_for(self._context, request)
+        if not isinstance(plan.definition, Judge):
+            raise InvalidInput("Only a judge has a prompt to render.")
+        return Prompt(plan).rendered(rows)
+
+    @needs("member")
+    def estimate(self, request: RunRequest) -> list[Estimate]:
+        """What each judge of a run would use. No call is made, and nothing is stored."""
+        from marksheet.engine.judging.cache import prepared
+        from marksheet.engine.judging.estimate import estimate
+
+        try:
+            with self._db.write() as tx:
+                # The run is planned as a real one would be, and then rolled back.
+                run = runs.get(tx, create_run(tx, self._context, request, calling=False))
+                frozen, fields = runs.frozen(tx, run.id), datasets.version(tx, run.version_id).fields
+                spans = blocks.spans(tx, run.version_id, run.selection)
+                plans = {
+                    each.name: Plan(frozen[each.id].definition, each.mapping, each.output, fields)
+                    for each in run.executions
+                }
+                prompts = {name: Prompt(plan) for name, plan in plans.items() if isinstance(plan.definition, Judge)}
+                connections = {name: judges.connection_of(tx, prompt.judge) for name, prompt in prompts.items()}
+                tx.rollback()
+            found, cache = [], request.spending.cache
+            for name, prompt in prompts.items():
+                batches = (
+                    (rows, np.arange(len(rows)))
+                    for rows in selected(stored_blocks(self._db, spans, fields, None), run.selection)
+                )
+                items = prepared(self._db if cache else None, connections[name], prompt, batches)
+                found.append(estimate(name, connections[name], prompt, items, cache))
+            return found
+        finally:
+            if request.upload_id is not None:
+                with self._db.write() as tx:
+                    blocks.release(tx, [request.upload_id])
+
+    @needs("viewer")
+    def traces(
+        self, execution_id: int, position: int | None = None, datapoint_id: str | None = None, limit: int = 50
+    ) -> list[Trace]:
+        """An execution's first calls to its judge, or those about one row."""
+        with self._db.read() as tx:
+            runs.execution(tx, execution_id)
+            return judges.calls(tx, execution_id, position, datapoint_id, min(max(limit, 0), 1_000))

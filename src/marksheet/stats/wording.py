@@ -1,0 +1,37 @@
+"""Figures as people read them, alike in a terminal and on a page."""
+
+import math
+from collections.abc import Iterator
+
+from marksheet.model.judges import Usage
+
+
+def figure(value: float, as_rate: bool) -> str:
+    if as_rate:
+        percent = f"{value:.1%}"
+        # Rounding must not hide that a row failed, or that one passed.
+        return {"100.0%": ">99.9%", "0.0%": "<0.1%"}.get(percent, percent) if 0 < value < 1 else percent
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.4g}"
+    return f"{value:,.{max(0, 3 - math.floor(math.log10(abs(value))))}f}"
+
+
+def span(bounds: tuple[float, float], as_rate: bool) -> str:
+    return " to ".join(figure(bound, as_rate) for bound in bounds)
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:,.{2 if cost >= 1 or not cost else 4}f}"
+
+
+def usage_lines(usage: Usage) -> Iterator[str]:
+    tokens, cost = usage.input_tokens + usage.output_tokens, dollars(usage.cost)
+    yield f"Calls: {usage.calls:,}, and {usage.cached:,} from the cache. Tokens: {tokens:,}. Cost: {cost}."
+    if usage.repeated:
+        share = figure(usage.disagreed / usage.repeated, True)
+        yield f"The judge disagreed with itself on {usage.disagreed:,} of {usage.repeated:,} rows ({share})."
+    if usage.compared:
+        yield (
+            f"The two orders agreed on {usage.agreed:,} of {usage.compared:,} rows. "
+            f"The first shown won {usage.first:,} of {usage.decided:,} answers; without bias, half would."
+        )

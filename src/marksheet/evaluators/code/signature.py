@@ -25,7 +25,8 @@ def parse(source: str, filename: str) -> ast.Module:
         raise InvalidInput(f"{filename} is larger than {limits.SOURCE_BYTES // limits.MB} MB. Load data from a file.")
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source, filename)
+            # On a syntax error Python opens the file that it was told of, and a server's client chose that name.
+            return ast.parse(source, "")
     except SyntaxError as error:
         raise InvalidInput(f"{filename}, line {error.lineno or 1}: {error.msg}. Fix the Python source.") from None
     except (ValueError, RecursionError, MemoryError):

@@ -1,5 +1,5 @@
 """A suite is a module whose `run(bench)` measures something and returns Markdown."""
 
-from benchmarks.suites import formats, scoring, sdk
+from benchmarks.suites import formats, scoring, sdk, server
 
-SUITES = {"scoring": scoring.run, "formats": formats.run, "sdk": sdk.run}
+SUITES = {"scoring": scoring.run, "formats": formats.run, "sdk": sdk.run, "server": server.run}

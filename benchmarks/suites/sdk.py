@@ -24,18 +24,18 @@ def run(bench: Bench) -> str:
 
 
 @contextmanager
-def _new_store(bench: Bench) -> Iterator[None]:
+def new_store(bench: Bench) -> Iterator[None]:
     with TemporaryDirectory(dir=bench.scratch) as folder, marksheet.connect(Path(folder, "marksheet.db")):
         yield
 
 
-def _timed(call: Callable[..., object], *arguments: object) -> float:
+def timed(call: Callable[..., object], *arguments: object) -> float:
     began = time.perf_counter()
     call(*arguments)
     return time.perf_counter() - began
 
 
-def _row(label: str, times: list[float], target: str = "", limit: float = 0) -> Row:
+def timing_row(label: str, times: list[float], target: str = "", limit: float = 0) -> Row:
     median = statistics.median(times)
     timing = f"{median * 1e3:,.1f} ms ({min(times) * 1e3:,.1f}–{max(times) * 1e3:,.1f})"
     say(f"  {label}: {timing}")
@@ -51,7 +51,7 @@ def _background(bench: Bench) -> Iterator[Row]:
     returned, first = [], []
     for _ in range(bench.repeats):
         # Each store is new, so that its worker has to start.
-        with _new_store(bench):
+        with new_store(bench):
             dataset = marksheet.Dataset.create("workload")
             dataset.create_datasource(bench.workload("1k"))
             evaluator = dataset.attach(slow)
@@ -64,19 +64,21 @@ def _background(bench: Bench) -> Iterator[Row]:
             evaluator.cancel(uid)
             if not polled[1]:
                 raise SystemExit(f"The background execution gave no result. Its status is {polled[0]}.")
-    yield _row("`execute(sync=False)` returns", returned, "100 ms", 0.1)
-    yield _row("First results of a function that takes 50 ms a row", first, "2 s", 2)
+    yield timing_row("`execute(sync=False)` returns", returned, "100 ms", 0.1)
+    yield timing_row("First results of a function that takes 50 ms a row", first, "2 s", 2)
 
 
 def _reading(bench: Bench, large: str) -> Iterator[Row]:
-    with _new_store(bench):
+    with new_store(bench):
         small, big = (marksheet.run(bench.workload(size), LENGTH) for size in ("1k", large))
-        turns = [[_timed(lambda run: (run.status, run.summary()), run) for run in (small, big)] for _ in range(50)]
+        turns = [[timed(lambda run: (run.status, run.summary()), run) for run in (small, big)] for _ in range(50)]
         few, many = map(list, zip(*turns))
-        yield _row("Status and summary, 1,000 rows", few)
-        yield _row(f"Status and summary, {SIZES[large]:,} rows", many, "within 25%", 1.25 * statistics.median(few))
-        loads = [_timed(big.to_pandas) for _ in range(bench.repeats)]
-        yield _row(f"`to_pandas()`, {SIZES[large]:,} results", loads, "1 s", 1)
+        yield timing_row("Status and summary, 1,000 rows", few)
+        yield timing_row(
+            f"Status and summary, {SIZES[large]:,} rows", many, "within 25%", 1.25 * statistics.median(few)
+        )
+        loads = [timed(big.to_pandas) for _ in range(bench.repeats)]
+        yield timing_row(f"`to_pandas()`, {SIZES[large]:,} results", loads, "1 s", 1)
 
 
 def _frame(bench: Bench, size: str) -> Iterator[Row]:
@@ -87,11 +89,11 @@ def _frame(bench: Bench, size: str) -> Iterator[Row]:
     command, call = [], []
     for _ in range(bench.repeats):
         with TemporaryDirectory(dir=bench.scratch) as folder, Marksheet(file, expressions).trial(Path(folder)) as trial:
-            command.append(_timed(lambda words: subprocess.run(words, check=True, capture_output=True), trial.command))
+            command.append(timed(lambda words: subprocess.run(words, check=True, capture_output=True), trial.command))
         began = time.perf_counter()
-        with _new_store(bench):
+        with new_store(bench):
             marksheet.run(frame, expressions)
             call.append(time.perf_counter() - began)
     label = f"Four built-ins, {SIZES[size]:,} rows"
-    yield _row(f"{label}, the command on a file", command)
-    yield _row(f"{label}, `marksheet.run` on a DataFrame", call, "no slower", statistics.median(command))
+    yield timing_row(f"{label}, the command on a file", command)
+    yield timing_row(f"{label}, `marksheet.run` on a DataFrame", call, "no slower", statistics.median(command))

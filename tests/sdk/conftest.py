@@ -1,13 +1,32 @@
 import pandas as pd
 import pytest
+from servers import serving
 
 import marksheet
 from marksheet import Benchmark, Criteria, Dataset, Run
 
 
-@pytest.fixture
-def store(url, monkeypatch):
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("server")
+    with serving(str(folder / "store" / "marksheet.db"), folder) as server:
+        yield server, server.key_for("analyst", "member")
+
+
+@pytest.fixture(params=["sqlite", "postgresql", "server"])
+def store(request, tmp_path, monkeypatch):
     """The one source of these tests' store. Scripts and kernels that they start find it in the environment."""
+    if request.param == "server":
+        server, key = request.getfixturevalue("shared_server")
+        url = server.address
+        monkeypatch.setenv("MARKSHEET_API_KEY", key)
+        with server.connect() as service:
+            for left in service.datasets.list():
+                service.datasets.delete(left.id, force=True)
+    elif request.param == "postgresql":
+        url = request.getfixturevalue("postgres").new_database()
+    else:
+        url = str(tmp_path / "store" / "marksheet.db")
     monkeypatch.setenv("MARKSHEET_URL", url)
     with marksheet.connect(url):
         yield url
@@ -38,7 +57,10 @@ def criteria(benchmark):
 
 @pytest.fixture
 def gated(tmp_path):
-    """A row function that holds up the response "No." until the file comes to exist, and that file."""
+    """A row function that holds up the response "No." until the file comes to exist, and that file.
+
+    Confined code may learn whether a path exists, so it needs no grant.
+    """
     gate = str(tmp_path / "gate")
 
     def evaluate(response: str):

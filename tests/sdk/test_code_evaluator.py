@@ -1,3 +1,4 @@
+import os
 import pickle
 from datetime import UTC, datetime
 from functools import partial
@@ -135,8 +136,8 @@ def test_a_cancelled_execution_keeps_its_results_and_can_be_resumed(criteria, ga
 
 def test_waiting_for_a_failure_raises_and_errors_can_be_retried(criteria, tmp_path):
     def evaluate(response, needed):
-        with open(needed):
-            return len(response) > 10
+        os.stat(needed)
+        return len(response) > 10
 
     evaluator = CodeEvaluator.create(criteria.uid, evaluate, literals={"needed": str(tmp_path / "needed")})
     with pytest.raises(JobFailedException, match="No such file") as raised:

@@ -52,13 +52,13 @@ def test_objects_keep_to_the_store_that_they_came_from(dataset):
         other.get_dataframe()
 
 
-def test_background_work_goes_on_after_its_script_exits(criteria):
+def test_background_work_goes_on_after_its_script_exits(criteria, tmp_path):
     [uid] = script(f"""
         import os, time
         from marksheet import CodeEvaluator
 
         def evaluate(response: str):
-            while not os.path.exists("gate"):
+            while not os.path.exists({str(tmp_path / "gate")!r}):
                 time.sleep(0.02)
             return len(response) > 10
 

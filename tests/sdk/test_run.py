@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -84,17 +85,19 @@ def test_a_run_in_the_background_is_cancelled_and_resumed(gated):
     assert run.resume(sync=False).wait().to_pandas()["score"].tolist() == [0]
 
 
-def test_a_failed_run_raises_and_keeps_the_other_results():
+def test_a_failed_run_raises_and_keeps_the_other_results(tmp_path):
+    needed = str(tmp_path / "needed")
+
     def fragile(response: str):
-        with open("needed") as file:
-            return file.read() == response
+        os.stat(needed)
+        return response == "Lyon"
 
     with pytest.raises(JobFailedException, match="fragile") as raised:
         marksheet.run(ROWS, [MATCH, fragile])
     run = Run.get(raised.value.uid)
     assert run.summary()["status"].to_dict() == {"exact_match": "completed", "fragile": "failed"}
     assert run.errors()[["evaluator", "count"]].values.tolist() == [["fragile", 2]]
-    Path("needed").write_text("Lyon")
+    Path(needed).touch()
     assert run.resume(retry_errors=True).summary()["mean"].tolist() == [0.5, 0.5]
 
 

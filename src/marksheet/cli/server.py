@@ -60,7 +60,7 @@ def add_user(name: str, role: Role, url: str | None) -> None:
     """Add a user."""
     with opened(url) as service:
         service.accounts.add_user(name, role)
-    tell(f"Added {name} as a {role}. Give them a key with: marksheet key create {name}")
+    tell(f"Added {name}, with the role {role}. Give them a key with: marksheet key create {name}")
 
 
 @user.command("set")
@@ -72,7 +72,7 @@ def set_user(name: str, role: Role | None, disabled: bool | None, url: str | Non
     """Change a user's role, or disable a user."""
     with opened(url) as service:
         changed = service.accounts.update_user(name, role, disabled)
-    tell(f"{name} is {'disabled' if changed.disabled else f'a {changed.role}'}.")
+    tell(f"{name} is disabled." if changed.disabled else f"{name} has the role {changed.role}.")
 
 
 @user.command("list")

@@ -15,10 +15,12 @@ from starlette.routing import Route
 from marksheet.model.errors import InvalidInput, MarksheetError
 from marksheet.server import graphql, logs
 from marksheet.server.http import openapi, routes
-from marksheet.server.requests import SESSION_COOKIE, as_json, caller, failure
+from marksheet.server.requests import SESSION_COOKIE, as_json, caller, failure, fault
 from marksheet.service import Service
 
 _GRACE_SECONDS = 10
+# Longer than clients and proxies keep an idle connection, so that none sends a request down one that is closing.
+_IDLE_SECONDS = 75
 
 
 async def _health(request: Request) -> Response:
@@ -53,7 +55,7 @@ def create_app(service: Service) -> Starlette:
             *routes.routes(),
         ],
         middleware=[Middleware(logs.RequestLog)],
-        exception_handlers={MarksheetError: failure},
+        exception_handlers={MarksheetError: failure, Exception: fault},
     )
     app.state.service = service
     return app
@@ -78,6 +80,7 @@ def serve(service: Service, host: str, port: int, announce: Callable[[str], None
             access_log=False,
             lifespan="off",
             ws="none",
+            timeout_keep_alive=_IDLE_SECONDS,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")

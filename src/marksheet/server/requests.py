@@ -44,6 +44,7 @@ async def caller(request: Request, browser: bool = False) -> Service:
 async def pieces(request: Request, limit: int) -> AsyncIterator[bytes]:
     """A body as it arrives. The limit holds both before and after decompression."""
     refusal = errors.TooLarge(f"The request is larger than {limit // limits.MB:,} MB. Send it in parts.")
+    not_whole = errors.InvalidInput("The request's body is not one whole gzip stream. Send it again.")
     encoding, declared = (
         request.headers.get("content-encoding", "identity").lower(),
         request.headers.get("content-length", ""),
@@ -57,6 +58,8 @@ async def pieces(request: Request, limit: int) -> AsyncIterator[bytes]:
         async for waiting in request.stream():
             received += len(waiting)
             while waiting:
+                if inflater and inflater.eof:
+                    raise not_whole
                 piece, waiting = (
                     (inflater.decompress(waiting, limits.MB), inflater.unconsumed_tail) if inflater else (waiting, b"")
                 )
@@ -68,7 +71,7 @@ async def pieces(request: Request, limit: int) -> AsyncIterator[bytes]:
     except (zlib.error, ClientDisconnect):
         raise errors.InvalidInput("The request's body is damaged or cut short. Send it again.") from None
     if inflater and (not inflater.eof or inflater.unused_data):
-        raise errors.InvalidInput("The request's body is not one whole gzip stream. Send it again.")
+        raise not_whole
 
 
 def shallow(document: bytes) -> bytes:
@@ -101,4 +104,12 @@ def failure(request: Request, error: Exception) -> Response:
     response = as_json(body if request.url.path == "/graphql" else errors.Problem(detail), STATUS.get(error.code, 503))
     if isinstance(error, errors.Unauthenticated):
         response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def fault(request: Request, error: Exception) -> Response:
+    """The answer to a bug. Uvicorn then logs it, and closes the connection."""
+    detail = errors.Detail("FAILED", "The server met an unexpected error. Its log has the details.")
+    response = as_json(errors.Problem(detail), 500)
+    response.headers["Connection"] = "close"
     return response

@@ -46,12 +46,18 @@ def authenticate(db: Database, secret: str, kind: KeyKind) -> User:
 def sign_in(db: Database, secret: str) -> str:
     """Trade a sign-in link's token, which then lapses, for a session's."""
     # A stranger's guess must not take the write lock.
-    authenticate(db, secret, "link")
+    with db.read() as tx:
+        _link(tx, secret)
     with db.write() as tx:
-        if not (found := accounts.holder(tx, secret, ["link"])):
-            raise Unauthenticated("That link has been used. Make another with `marksheet key create USER --link`.")
-        accounts.delete_keys(tx, [found[0]])
-        return _issue(tx, found[1], "browser", "session").secret
+        key_id, user = _link(tx, secret)
+        accounts.delete_keys(tx, [key_id])
+        return _issue(tx, user, "browser", "session").secret
+
+
+def _link(tx: Tx, secret: str) -> tuple[int, User]:
+    if found := accounts.holder(tx, secret, ["link"]):
+        return found
+    raise Unauthenticated("That link is used or has lapsed. Make another with `marksheet key create USER --link`.")
 
 
 class Accounts(Facet):
@@ -94,6 +100,8 @@ class Accounts(Facet):
     @needs("admin")
     def create_key(self, user: Ref, name: str = "key", link: bool = False) -> NewKey:
         """Make an API key or, with `link`, the token of a sign-in link."""
+        if name == _FROM_ENVIRONMENT:
+            raise Conflict(f"A key named {name} would be revoked at the next start. Choose another name.")
         with self._db.write() as tx:
             return _issue(tx, accounts.user(tx, user), check_name("A key's name", name), "link" if link else "api")
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import msgspec
-from anyio import CapacityLimiter, from_thread, to_thread
+from anyio import CapacityLimiter, from_thread, move_on_after, to_thread
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
@@ -16,6 +16,8 @@ from marksheet.model import limits
 from marksheet.model.errors import InvalidInput
 from marksheet.server.requests import as_json, caller, json_body, pieces, shallow
 from marksheet.service.operations import OPERATIONS, Operation
+
+_SILENT_SECONDS = 600
 
 
 def routes() -> list[Route]:
@@ -51,7 +53,10 @@ async def _call(operation: Operation, threads: CapacityLimiter | None, request: 
 
 
 async def _next(body: AsyncIterator[bytes]) -> bytes:
-    return await anext(body, b"")
+    # A client that vanished without closing its connection must not keep one of the few upload threads.
+    with move_on_after(_SILENT_SECONDS):
+        return await anext(body, b"")
+    raise InvalidInput(f"Nothing of the upload arrived for {_SILENT_SECONDS} s. Send it again.")
 
 
 def _arguments(operation: Operation, document: bytes) -> dict[str, Any]:

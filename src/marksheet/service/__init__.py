@@ -9,6 +9,7 @@ from marksheet.model.accounts import KeyKind, NewKey
 from marksheet.service import accounts as account_cases
 from marksheet.service.accounts import Accounts
 from marksheet.service.benchmarks import Benchmarks, CriteriaFacet
+from marksheet.service.catalog import Catalog
 from marksheet.service.context import Context, Facet
 from marksheet.service.datasets import Datasets
 from marksheet.service.judges import Judges
@@ -32,6 +33,7 @@ class Service:
     runs: Runs
     judges: Judges
     accounts: Accounts
+    catalog: Catalog
 
     def __init__(self, context: Context) -> None:
         self._context = context

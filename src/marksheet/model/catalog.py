@@ -1,0 +1,81 @@
+"""Pages of the things that a store holds."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from marksheet.model.runs import Result
+
+PAGE = 50
+LARGEST_PAGE = 1_000
+LARGEST_BATCH = 10_000
+
+# A listing of two words has the children of each parent. One of a single word has everything, under ROOT.
+Listing = Literal[
+    "datasets",
+    "evaluators",
+    "benchmarks",
+    "runs",
+    "dataset_links",
+    "dataset_benchmarks",
+    "dataset_runs",
+    "evaluator_links",
+    "evaluator_datasets",
+    "evaluator_versions",
+    "benchmark_criteria",
+    "benchmark_runs",
+    "link_executions",
+]
+ROOT = 0
+
+SortKey = Literal["id", "name", "kind", "created_at", "updated_at"]
+
+
+class Paging(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `first` items after a cursor, among those whose name holds `search` in any case."""
+
+    first: int = PAGE
+    after: str | None = None
+    sort: SortKey = "id"
+    descending: bool = False
+    search: str = ""
+
+
+class Page(Struct, frozen=True):
+    """Ids in order, each with the cursor that continues after it."""
+
+    ids: list[int]
+    cursors: list[str]
+    more: bool
+
+
+class Named(Struct, frozen=True):
+    """A prompt or a project."""
+
+    id: int
+    name: str
+    created_at: datetime
+
+
+class Datapoint(Struct, frozen=True):
+    id: str
+    split: str
+    data: dict[str, Any]
+
+
+class DatapointPage(Struct, frozen=True):
+    """Datapoints, with their positions in a selection of `total` rows."""
+
+    items: list[Datapoint]
+    positions: list[int]
+    more: bool
+    total: int
+
+
+class ResultPage(Struct, frozen=True):
+    """Results, with their positions in the run's selection. A row that is not yet scored leaves a gap."""
+
+    items: list[Result]
+    positions: list[int]
+    more: bool

@@ -1,0 +1,28 @@
+"""The GraphQL API."""
+
+from typing import TYPE_CHECKING
+
+from anyio import CapacityLimiter, to_thread
+from starlette.requests import Request
+from starlette.responses import Response
+
+from marksheet.server.requests import caller, json_body
+
+if TYPE_CHECKING:
+    from marksheet.server.graphql.execution import Call
+
+# A mutation may wait on a lock or run a preview. With threads of their own, mutations cannot hold up reads.
+_MUTATION_THREADS = CapacityLimiter(16)
+
+
+def _read(request: Request, body: bytes) -> "Call":
+    # Importing Strawberry and building the schema are slow, so the first request does it and not the start-up.
+    from marksheet.server.graphql.execution import Call
+
+    return Call(request, body)
+
+
+async def endpoint(request: Request) -> Response:
+    service = await caller(request)
+    call = await to_thread.run_sync(_read, request, await json_body(request))
+    return await to_thread.run_sync(call.answer, service, limiter=_MUTATION_THREADS if call.mutates else None)

@@ -1,0 +1,1 @@
+"""The mutations, in one module for each group."""

@@ -1,0 +1,136 @@
+"""Trying evaluators on given objects, with nothing stored."""
+
+from enum import Enum
+
+import strawberry
+from strawberry.scalars import JSON
+from strawberry.utils.str_converters import to_camel_case
+
+from marksheet.model import limits
+from marksheet.model.errors import Forbidden, InvalidInput, TooLarge, shown
+from marksheet.model.evaluators import Code, Judge, LinkSpec, Shared
+from marksheet.model.runs import Preview
+from marksheet.server.graphql.configs import (
+    AnnotationConfigInput,
+    EvaluatorInputMappingInput,
+    mapping_from,
+    output_from,
+)
+from marksheet.server.graphql.nodes import described, find
+from marksheet.server.graphql.prompts import ChatPromptVersionInput
+from marksheet.server.graphql.scalars import check_one_of
+from marksheet.server.graphql.session import Info
+
+
+@strawberry.input
+class _InlineInput:
+    name: str = "preview"
+    description: str | None = None
+    output_configs: list[AnnotationConfigInput] | None = None
+
+    def spec(self, definition: Code | Judge) -> LinkSpec:
+        return LinkSpec(self.name, definition, output=output_from(self.output_configs))
+
+
+@strawberry.input
+class InlineCodeEvaluatorInput(_InlineInput):
+    source_code: str
+
+
+@strawberry.input
+class InlineLLMEvaluatorInput(_InlineInput):
+    prompt_version: ChatPromptVersionInput
+
+
+@strawberry.input(description="Exactly one of these.")
+class EvaluatorPreviewInput:
+    built_in_evaluator_id: strawberry.ID | None = None
+    code_evaluator_id: strawberry.ID | None = None
+    dataset_evaluator_id: strawberry.ID | None = None
+    inline_code_evaluator: InlineCodeEvaluatorInput | None = None
+    inline_llm_evaluator: InlineLLMEvaluatorInput | None = None
+
+
+@strawberry.input
+class EvaluatorPreviewItemInput:
+    evaluator: EvaluatorPreviewInput
+    context: JSON
+    input_mapping: EvaluatorInputMappingInput | None = None
+
+
+@strawberry.input
+class EvaluatorPreviewsInput:
+    previews: list[EvaluatorPreviewItemInput]
+
+
+@strawberry.enum
+class AnnotatorKind(Enum):
+    LLM = "LLM"
+    CODE = "CODE"
+
+
+@strawberry.type
+class PreviewAnnotation:
+    name: str
+    annotator_kind: AnnotatorKind
+    label: str | None
+    score: float | None
+    explanation: str | None
+
+
+@strawberry.type
+class EvaluationResult:
+    evaluator_name: str
+    annotation: PreviewAnnotation | None = None
+    error: str | None = None
+
+
+@strawberry.type
+class EvaluatorPreviewsPayload:
+    results: list[EvaluationResult]
+
+
+async def _subject(info: Info, given: EvaluatorPreviewInput) -> tuple[str, AnnotatorKind, LinkSpec | int]:
+    check_one_of(**{to_camel_case(name): value for name, value in vars(given).items()})
+    if code := given.inline_code_evaluator:
+        return code.name, AnnotatorKind.CODE, code.spec(Code(code.source_code))
+    if llm := given.inline_llm_evaluator:
+        return llm.name, AnnotatorKind.LLM, llm.spec(llm.prompt_version.judge())
+    if given.dataset_evaluator_id is not None:
+        link = (await find(info, given.dataset_evaluator_id, "DatasetEvaluator")).record
+        return link.name, AnnotatorKind.LLM if link.evaluator.kind == "LLM" else AnnotatorKind.CODE, link.id
+    if given.code_evaluator_id is not None:
+        stored = await find(info, given.code_evaluator_id, "CodeEvaluator")
+    else:
+        stored = await find(info, given.built_in_evaluator_id or "", "BuiltInEvaluator")
+    return stored.name, AnnotatorKind.CODE, LinkSpec(stored.name, Shared(stored.record.id))
+
+
+async def _try(info: Info, item: EvaluatorPreviewItemInput) -> EvaluationResult:
+    name = "unknown"
+    try:
+        name, kind, evaluator = await _subject(info, item.evaluator)
+        context: object = item.context
+        if not isinstance(context, dict):
+            raise InvalidInput(f"A preview's context must be a JSON object, not {shown(context)}.")
+        mapping = mapping_from(item.input_mapping) if item.input_mapping else None
+        (result,) = info.context.service.runs.preview(Preview(evaluator, mapping, objects=(context,)))
+    except Forbidden:
+        raise
+    except InvalidInput as error:
+        return EvaluationResult(evaluator_name=name, error=str(error))
+    if result.error is not None:
+        return EvaluationResult(evaluator_name=name, error=result.error)
+    annotation = PreviewAnnotation(
+        name=name, annotator_kind=kind, label=result.label, score=result.score, explanation=result.rationale
+    )
+    return EvaluationResult(evaluator_name=name, annotation=annotation)
+
+
+@strawberry.type
+class PreviewMutations:
+    @described("Stores nothing. A preview that fails has an `error`, and the others go on.")
+    async def evaluator_previews(self, info: Info, input: EvaluatorPreviewsInput) -> EvaluatorPreviewsPayload:
+        if len(input.previews) > limits.PREVIEW_ROWS:
+            raise TooLarge(f"A call takes {limits.PREVIEW_ROWS} previews, not {len(input.previews):,}. Start a run.")
+        return EvaluatorPreviewsPayload(results=[await _try(info, item) for item in input.previews])

@@ -1,0 +1,125 @@
+"""Runs, their executions, and the results and traces of those."""
+
+from datetime import datetime
+from enum import Enum
+from typing import TYPE_CHECKING, Annotated
+
+import strawberry
+from msgspec.structs import asdict
+
+from marksheet.model.catalog import PAGE
+from marksheet.server.graphql import configs
+from marksheet.server.graphql.connections import Connection, positioned, size, start_after
+from marksheet.server.graphql.evaluators import DatasetEvaluator, EvaluatorKind
+from marksheet.server.graphql.nodes import Node, described, reference
+from marksheet.server.graphql.session import Info
+from marksheet.server.graphql.users import User
+
+if TYPE_CHECKING:
+    from marksheet.server.graphql.benchmarks import Benchmark
+    from marksheet.server.graphql.datasets import Dataset
+
+_Benchmark = Annotated["Benchmark", strawberry.lazy("marksheet.server.graphql.benchmarks")]
+_Dataset = Annotated["Dataset", strawberry.lazy("marksheet.server.graphql.datasets")]
+
+
+@strawberry.enum(description="RUNNING includes queued work. UNKNOWN is unfinished work whose worker is gone.")
+class RunStatus(Enum):
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    UNKNOWN = "unknown"
+
+
+@strawberry.type
+class Bar:
+    label: str
+    count: int
+
+
+@strawberry.type
+class ErrorGroup:
+    message: str
+    count: int
+    example_id: str
+
+
+@strawberry.type
+class Summary:
+    scored: int
+    abstained: int
+    errors: int
+    mean: float | None
+    ci: list[float] | None = strawberry.field(description="The 95% interval of the mean.")
+    pass_rate: bool = strawberry.field(description="Whether the mean is a pass rate.")
+    note: str | None = strawberry.field(description="Why the mean or its interval is undefined.")
+    possible: list[float] | None = strawberry.field(description="The pass rate had every error failed, or passed.")
+    distribution: list[Bar]
+    common_errors: list[ErrorGroup]
+
+
+@strawberry.type(description="One datapoint's result: an error, an abstention (no score and no label), or scored.")
+class Result:
+    id: str = strawberry.field(name="datapointId")
+    score: float | None
+    label: str | None
+    rationale: str | None
+    error: str | None
+
+
+@strawberry.type
+class Traces:
+    execution_id: strawberry.Private[int]
+
+    @described("What the evaluator's code printed.")
+    def logs(self, info: Info) -> str:
+        return info.context.service.runs.logs(self.execution_id)
+
+
+@strawberry.type(description="One link run over one selection, with the mapping and output config that it used.")
+class Execution(Node):
+    look_up = "executions"
+    name: str
+    kind: EvaluatorKind
+    evaluator_name: str
+    version_name: str | None
+    status: RunStatus
+    reason: str | None
+    summary: Summary
+    input_mapping: configs.EvaluatorInputMapping = configs.input_mapping()
+    output_configs: list[configs.AnyConfig] = configs.output_configs()
+    run: "Run" = reference("Run", "run_id")
+    dataset_evaluator: DatasetEvaluator | None = reference("DatasetEvaluator", "link_id")
+
+    @described("The results so far, in the order of the datapoints.")
+    def results(self, info: Info, first: int | None = PAGE, after: str | None = None) -> Connection[Result]:
+        page = info.context.service.catalog.results(self.record.id, start_after(after), size(first))
+        items = [Result(**asdict(each)) for each in page.items]
+        return positioned(items, page.positions, page.more, after, self.record.summary.done)
+
+    @strawberry.field
+    def traces(self) -> Traces:
+        return Traces(execution_id=self.record.id)
+
+
+@strawberry.type(description="Executions that were started together.")
+class Run(Node):
+    look_up = "runs"
+    name: str
+    status: RunStatus
+    reason: str | None
+    rows: int
+    version: int = strawberry.field(name="datasetVersion")
+    finished_at: datetime | None
+    dataset: _Dataset = reference("Dataset", "dataset_id")
+    benchmark: _Benchmark | None = reference("Benchmark", "benchmark_id")
+    user: User | None = reference("User", "user_id")
+
+    @strawberry.field
+    def splits(self) -> list[str] | None:
+        return None if self.record.selection.splits is None else list(self.record.selection.splits)
+
+    @strawberry.field
+    def executions(self) -> list[Execution]:
+        return [Execution.of(each) for each in self.record.executions]

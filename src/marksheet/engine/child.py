@@ -6,6 +6,8 @@ import mmap
 import os
 import sys
 import time
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +16,8 @@ import numpy as np
 
 from marksheet.datasets import readers
 from marksheet.datasets.rows import Rows
-from marksheet.engine import messages
-from marksheet.engine.messages import Parse, Refused, Score, Scored, Setup
+from marksheet.engine import confinement, messages
+from marksheet.engine.messages import Cut, Load, Parse, Refused, Score, Scored, Setup
 from marksheet.evaluators import results
 from marksheet.evaluators.code.loading import describe
 from marksheet.evaluators.runner import Runner
@@ -31,6 +33,7 @@ class _Child:
         self.calls = 0
         self.runners: dict[bytes, Runner] = {}
         self.rows = Rows([])
+        self.chunks: Iterator[readers.Chunk] | None = None
         log, nothing = os.open(control / messages.LOG_FILE, os.O_WRONLY | os.O_APPEND), os.open(os.devnull, os.O_RDONLY)
         for source, target in ((nothing, 0), (log, 1), (log, 2)):
             os.dup2(source, target)
@@ -43,19 +46,27 @@ class _Child:
         # Children of one fork server would otherwise all draw the same numbers.
         if "numpy.random" in sys.modules:
             np.random.seed()
+        self.refusal = confinement.enter(setup.confinement, control) if setup.confinement else None
 
     def mark(self, start: int, stop: int) -> None:
         self.calls += 1
         messages.MARKER.pack_into(self.marker, 0, self.calls, start, stop)
 
+    def load(self, plan: bytes) -> Refused | None:
+        if self.refusal:
+            return Refused(self.refusal)
+        if plan not in self.runners:
+            try:
+                self.runners[plan] = Runner(msgspec.json.decode(plan, type=Plan))
+            except BaseException as error:
+                return Refused(f"The evaluator could not be loaded. {describe(error)}")
+        return None
+
     def score(self, request: Score) -> Scored | Refused:
         if request.blocks is not None:
             self.rows = Rows.of(request.blocks)
-        if request.plan not in self.runners:
-            try:
-                self.runners[request.plan] = Runner(msgspec.json.decode(request.plan, type=Plan))
-            except BaseException as error:
-                return Refused(f"The evaluator could not be loaded. {describe(error)}")
+        if refused := self.load(request.plan):
+            return refused
         runner, started = self.runners[request.plan], time.monotonic()
         rows = self.rows.take(np.frombuffer(request.rows, np.int64))
         self.mark(0, len(rows))
@@ -65,12 +76,17 @@ class _Child:
         table = scored.table(np.frombuffer(request.positions, np.int64), rows.id_array)
         return Scored(results.dump(table, compress=False), passed, failed, time.monotonic() - started)
 
-    def answer(self, request: Parse | Score) -> Any:
+    def answer(self, request: Cut | Parse | Load | Score) -> Any:
+        if isinstance(request, Load):
+            return self.load(request.plan)
         if isinstance(request, Score):
             return self.score(request)
         # Parsing makes many containers and no cycles.
         gc.disable()
         try:
+            if isinstance(request, Cut):
+                self.chunks = self.chunks or _chunks(request)
+                return list(islice(self.chunks, 1))
             return [readers.parse(request.chunk)]
         except InvalidInput as error:
             return Refused(str(error))
@@ -78,12 +94,17 @@ class _Child:
             gc.enable()
 
 
+def _chunks(request: Cut) -> Iterator[readers.Chunk]:
+    with open(request.path, "rb") as file:
+        yield from readers.chunks(file, request.options)
+
+
 def main(request_descriptor: int, reply_descriptor: int) -> None:
     for descriptor in (request_descriptor, reply_descriptor):
         os.set_inheritable(descriptor, False)
     with open(request_descriptor, "rb") as requests, open(reply_descriptor, "wb") as replies:
         child, pid = _Child(msgspec.msgpack.decode(messages.receive(requests), type=Setup)), os.getpid()
-        decoder = msgspec.msgpack.Decoder(Parse | Score)
+        decoder = msgspec.msgpack.Decoder(Cut | Parse | Load | Score)
         with contextlib.suppress(EOFError):
             while True:
                 try:

@@ -1,10 +1,9 @@
 """Child processes as their parent sees them: each is held to its limits of time, memory and output."""
 
 import contextlib
+import math
 import os
-import shutil
 import signal
-import sys
 import tempfile
 import threading
 import time
@@ -14,13 +13,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from marksheet.engine import forkserver, messages
+from marksheet.engine import forkserver, messages, surroundings
 from marksheet.evaluators.code.row import too_slow
 from marksheet.model import limits
 from marksheet.model.errors import MarksheetError
+from marksheet.model.evaluators import Grants
 
 _TICK = 0.05
-_LOAD_SECONDS = 120.0
+LOAD_SECONDS = 120.0
+# For what a confined child does between calls: decoding rows, earlier quick calls, and sending results.
+_GRACE_SECONDS = 3.0
 
 
 class Limits(NamedTuple):
@@ -40,7 +42,10 @@ class Died(Exception):
 
 
 class Child:
-    def __init__(self, folder: str | None) -> None:
+    """One with `grants` is confined to them, and is paused whenever it has not been asked anything."""
+
+    def __init__(self, folder: str | None, grants: Grants | None) -> None:
+        self.grants, self.confined = grants, grants is not None
         self.control = Path(tempfile.mkdtemp(prefix="marksheet-"))
         self.marker = open(self.control / messages.MARKER_FILE, "w+b", 0)  # noqa: SIM115
         self.marker.write(messages.MARKER.pack(0, messages.LOADING, messages.LOADING))
@@ -52,23 +57,24 @@ class Child:
         self._limits: Limits | None = None
         self._seen: tuple[int, float] = (-1, 0.0)
         self._verdict: tuple[str, bool] | None = None
+        self._deadline = math.inf
         self._dropped = 0
         self._ticks = 0
         self._family: list[Any] = []
-        environment = {os.fsencode(name): os.fsencode(value) for name, value in os.environ.items()}
-        setup = messages.Setup(
-            str(self.control), environment, os.fsencode(folder or "."), [os.fsencode(path) for path in sys.path]
-        )
         with contextlib.suppress(OSError):
-            messages.send(self.process.requests, setup)
+            messages.send(self.process.requests, surroundings.setup(self.control, folder, grants))
 
-    def ask(self, request: Any, reply_type: Any, within: Limits) -> Any:
+    def ask(self, request: Any, reply_type: Any, within: Limits, calls: int = 1) -> Any:
+        """Code can forge its marker, so a confined child also has a deadline: that of so many slow `calls`."""
         with self.lock:
             self._limits, self._seen = within, (-1, 0.0)
+            if self.confined and self.alive:
+                self._deadline = time.monotonic() + calls * within.seconds + _GRACE_SECONDS
+                self.process.pause(False)
         try:
             messages.send(self.process.requests, request)
             reply = msgspec.msgpack.decode(messages.receive(self.process.replies, limits.REPLY_BYTES), type=reply_type)
-        except (EOFError, OSError, ValueError):
+        except (EOFError, OSError, ValueError, RecursionError, msgspec.DecodeError):
             raise self._died() from None
         with self.lock:
             self._limits = None
@@ -99,11 +105,13 @@ class Child:
                 return
             self._clip_log()
             if self._limits is None:
+                if self.confined:
+                    self.process.pause(True)
                 return
             calls, start, _ = self._position()
             if calls != self._seen[0]:
                 self._seen = (calls, time.monotonic())
-            allowed = max(self._limits.seconds, _LOAD_SECONDS) if start == messages.LOADING else self._limits.seconds
+            allowed = max(self._limits.seconds, LOAD_SECONDS) if start == messages.LOADING else self._limits.seconds
             process, self._ticks = psutil.Process(self.process.pid), self._ticks + 1
             if self._ticks % 20 == 0:
                 self._family = process.children(recursive=True)
@@ -114,6 +122,8 @@ class Child:
             # The margin lets an async function's own time limit strike first.
             if time.monotonic() - self._seen[1] > allowed + 2 * _TICK:
                 self._verdict = too_slow(allowed), True
+            elif time.monotonic() > self._deadline:
+                self._verdict = too_slow(self._limits.seconds), True
             elif memory > self._limits.memory_mb * limits.MB:
                 limit = f"{self._limits.memory_mb:,} MB"
                 self._verdict = f"The call passed its memory limit of {limit}. If it needs more, raise `memory`.", False
@@ -153,7 +163,7 @@ class Child:
         for file in (self.process.requests, self.process.replies, self.marker, self.log):
             with contextlib.suppress(OSError):
                 file.close()
-        shutil.rmtree(self.control, ignore_errors=True)
+        surroundings.remove(self.control)
 
 
 class Children:
@@ -168,15 +178,15 @@ class Children:
         threading.Thread(target=self._watch, name="marksheet-limits", daemon=True).start()
 
     @contextlib.contextmanager
-    def borrow(self, key: object, blocks: object = None) -> Iterator[Child]:
-        """A child for this key: if possible, one that already holds `blocks`."""
+    def borrow(self, key: object, blocks: object = None, grants: Grants | None = None) -> Iterator[Child]:
+        """A child for this key and these grants: if possible, one that already holds `blocks`."""
         with self._lock:
             if self._closed.is_set():
                 raise Stopped("The work was stopped.")
-            mine = [entry for entry in self._idle if entry[0] == key]
+            mine = [entry for entry in self._idle if entry[0] == key and entry[1].grants == grants]
             if entry := max(mine, key=lambda entry: entry[1].blocks is blocks, default=None):
                 self._idle.remove(entry)
-        child = entry[1] if entry else Child(self._folder)
+        child = entry[1] if entry else Child(self._folder, grants)
         try:
             with self._lock:
                 self._busy.add(child)

@@ -97,6 +97,11 @@ class Process(NamedTuple):
         else:
             self.parent.kill()
 
+    def pause(self, paused: bool) -> None:
+        if isinstance(self.parent, _Server):
+            with contextlib.suppress(OSError):
+                os.killpg(self.pid, signal.SIGSTOP if paused else signal.SIGCONT)
+
     def wait(self) -> int | None:
         """The exit status, which is negative for a signal."""
         with contextlib.suppress(OSError):

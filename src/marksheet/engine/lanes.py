@@ -26,6 +26,7 @@ class Lane:
         self.id, self.finished = execution_id, finished
         self.plan, self.fields = msgspec.json.encode(plan), needed_fields(plan)
         self.code = code = plan.definition if isinstance(plan.definition, Code) else None
+        self.grants = plan.grants if code else None
         self.frame = signature_of(plan.definition).frame
         self.scope = code.scope if code and self.frame else "rows"
         self.limits = Limits(code.timeout, code.memory_mb) if code else Limits(limits.BUILTIN_SECONDS, limits.MEMORY_MB)
@@ -39,7 +40,8 @@ class Lane:
 
     def job(self, rows: Indexes, positions: Indexes, mode: Mode = "rows") -> Job:
         # Built-ins share a process, and so each block's decoded columns. Each code evaluator has its own.
-        return Job(self.id if self.code else None, self.plan, self.limits, rows, positions, mode)
+        key = self.id if self.code else None
+        return Job(key, self.plan, self.limits, rows, positions, mode, self.grants, self.frame)
 
     def learn(self, done: Done) -> None:
         """Size the next jobs to take about the budget, so that slow work spreads over the cores and shows early."""

@@ -1,21 +1,31 @@
 """What a child process and its parent say to each other, on a channel of their own. Nothing is a pickle."""
 
 import struct
-from typing import IO, Any, Literal
+from typing import IO, Annotated, Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from marksheet.datasets.readers import Chunk
 from marksheet.datasets.rows import StoredBlock
+from marksheet.model.datasets import ReadOptions
+from marksheet.model.evaluators import Grants
 
 # What the child keeps in its marker file: how many calls it has begun, and the range of rows of the last.
 MARKER = struct.Struct("=qqq")
-MARKER_FILE, LOG_FILE = "marker", "log"
+MARKER_FILE, LOG_FILE, SCRATCH_FOLDER = "marker", "log", "scratch"
 LOADING = -1
 
 Mode = Literal["rows", "together", "probe"]
 _LENGTH = struct.Struct("=Q")
+
+
+class Confinement(Struct, frozen=True):
+    """`hidden` paths stay closed whatever is granted. If `optional`, code may run where it cannot be confined."""
+
+    grants: Grants
+    hidden: list[bytes]
+    optional: bool
 
 
 class Setup(Struct, frozen=True, tag=True):
@@ -25,6 +35,20 @@ class Setup(Struct, frozen=True, tag=True):
     environment: dict[bytes, bytes]
     folder: bytes | None
     import_path: list[bytes]
+    confinement: Confinement | None = None
+
+
+class Cut(Struct, frozen=True, tag=True):
+    """Give the next chunk of a file, in a list that is empty at its end."""
+
+    path: bytes
+    options: ReadOptions
+
+
+class Load(Struct, frozen=True, tag=True):
+    """Run an evaluator's module, and score nothing yet."""
+
+    plan: bytes
 
 
 class Parse(Struct, frozen=True, tag=True):
@@ -46,9 +70,9 @@ class Scored(Struct, frozen=True, tag=True):
     """`results` is an Arrow stream. A probe has none, and answers in `whole`."""
 
     results: bytes = b""
-    passed: int = 0
-    failed: int = 0
-    seconds: float = 0.0
+    passed: Annotated[int, Meta(ge=0)] = 0
+    failed: Annotated[int, Meta(ge=0)] = 0
+    seconds: Annotated[float, Meta(ge=0)] = 0.0
     whole: bool = False
 
 

@@ -1,27 +1,76 @@
 """Parses a file on every core, and gives its blocks back in order."""
 
+import os
+import shutil
+import tempfile
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from itertools import chain, islice
-from typing import BinaryIO
+from typing import Any, BinaryIO, cast
 
 from marksheet.datasets import readers
-from marksheet.engine.children import Children, Died, Limits, cores
-from marksheet.engine.messages import Parse, Refused
+from marksheet.datasets.readers.source import Source
+from marksheet.engine.children import Child, Children, Died, Limits, cores
+from marksheet.engine.messages import Cut, Parse, Refused
 from marksheet.model import limits
 from marksheet.model.datasets import ReadOptions
-from marksheet.model.errors import InvalidInput
+from marksheet.model.errors import InvalidInput, TooLarge
 
 _LIMITS = Limits(300.0, limits.MEMORY_MB)
 # Past this many, the one process that reads the file and writes the store cannot keep them busy.
 _MOST_PROCESSES = 12
+# A few bytes of these can stand for any amount of memory.
+_PACKED = ("parquet", "xlsx", "arrow")
 
 
 def parsed(data: BinaryIO, options: ReadOptions, untrusted: bool) -> Generator[readers.Parsed]:
-    chunks = readers.chunks(data, options)
-    if len(head := list(islice(chunks, 2))) < 2:
+    """An `untrusted` file is held to the limit of an upload, and only children unpack it."""
+    if untrusted:
+        data = cast(BinaryIO, _Bounded(data, options))
+    apart = untrusted and (options.format or readers.format_of(options.filename)) in _PACKED
+    if not apart:
+        yield from _in_order(readers.chunks(data, options), options, apart)
+        return
+    with closing(_cut_apart(data, options)) as chunks:
+        yield from _in_order(chunks, options, apart)
+
+
+class _Bounded:
+    """An upload, decompressed here so that its bytes can be counted."""
+
+    def __init__(self, data: BinaryIO, options: ReadOptions) -> None:
+        self._source, self._options, self._size = Source(data, options), options, 0
+        if self._source.peek(2) == b"\x1f\x8b":
+            raise InvalidInput(f"{options.filename} is compressed twice. Decompress it once.")
+
+    def read(self, size: int) -> bytes:
+        data = self._source.read(size)
+        self._size = _within_limit(self._size + len(data), self._options)
+        return data
+
+
+def _within_limit(size: int, options: ReadOptions) -> int:
+    if size > limits.UPLOAD_BYTES:
+        most = f"{limits.UPLOAD_BYTES // limits.MB:,} MB"
+        raise TooLarge(f"{options.filename} is over {most} once decompressed. Split it, and append the parts.")
+    return size
+
+
+def _cut_apart(data: BinaryIO, options: ReadOptions) -> Generator[readers.Chunk]:
+    with tempfile.TemporaryDirectory(prefix="marksheet-") as folder, closing(Children()) as children:
+        with open(path := os.path.join(folder, "upload"), "wb") as file:
+            shutil.copyfileobj(data, file, limits.MB)
+        request, size = Cut(os.fsencode(path), options), 0
+        with children.borrow("cut") as child:
+            while found := _ask(child, request, list[readers.Chunk], options.filename):
+                size = _within_limit(size + len(found[0].data), options)
+                yield found[0]
+
+
+def _in_order(chunks: Iterator[readers.Chunk], options: ReadOptions, apart: bool) -> Iterator[readers.Parsed]:
+    if len(head := list(islice(chunks, 2))) < 2 and not apart:
         yield from map(readers.parse, head)
         return
     # Once glibc has freed a large buffer it keeps smaller ones, instead of mapping and faulting in each chunk anew.
@@ -39,11 +88,15 @@ def parsed(data: BinaryIO, options: ReadOptions, untrusted: bool) -> Generator[r
 
 def _parse(chunk: readers.Chunk, children: Children, filename: str) -> readers.Parsed:
     with children.borrow("parse") as child:
-        try:
-            reply = child.ask(Parse(chunk), list[readers.Parsed] | Refused, _LIMITS)
-        except Died as death:
-            raise InvalidInput(f"{filename} could not be read. {death.reason} {child.take_log()[-500:]}") from None
+        found: readers.Parsed = _ask(child, Parse(chunk), list[readers.Parsed], filename)[0]
+    return found
+
+
+def _ask(child: Child, request: Cut | Parse, reply_type: Any, filename: str) -> Any:
+    try:
+        reply = child.ask(request, reply_type | Refused, _LIMITS)
+    except Died as death:
+        raise InvalidInput(f"{filename} could not be read. {death.reason} {child.take_log()[-500:]}") from None
     if isinstance(reply, Refused):
         raise InvalidInput(reply.reason)
-    found: readers.Parsed = reply[0]
-    return found
+    return reply

@@ -10,20 +10,26 @@ import pyarrow as pa
 from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows, StoredBlock
-from marksheet.engine import messages
-from marksheet.engine.children import Children, Died, Limits
-from marksheet.engine.messages import Mode, Refused, Score, Scored
-from marksheet.evaluators.results import SCHEMA, Results, load
+from marksheet.engine import messages, replies
+from marksheet.engine.children import LOAD_SECONDS, Child, Children, Died, Limits
+from marksheet.engine.messages import Load, Mode, Refused, Score, Scored
+from marksheet.evaluators.results import Results, clipped
+from marksheet.model import limits
+from marksheet.model.evaluators import Grants
 
 BUDGET = 0.5
 # Each round of narrowing down a hang costs a whole time limit, so the rounds are few and wide.
 _GROUPS = 128
+_PROBE_CALLS = 24
 _HOPELESS_ROWS, _HOPELESS_SECONDS = 100, 5.0
 
 
 @dataclass(frozen=True)
 class Job:
-    """Some rows of a task's blocks for one evaluator. Jobs with the same `key` may share a process."""
+    """Some rows of a task's blocks for one evaluator. Jobs with the same `key` may share a process.
+
+    With `grants`, that process is confined to them. `frame` says that one call takes many rows.
+    """
 
     key: int | None
     plan: bytes
@@ -31,6 +37,8 @@ class Job:
     rows: Indexes
     positions: Indexes
     mode: Mode = "rows"
+    grants: Grants | None = None
+    frame: bool = False
 
 
 @dataclass(frozen=True)
@@ -96,33 +104,61 @@ class _Supervisor:
         job, within = self.job, self.job.limits
         if mode == "together":
             within = Limits(within.seconds * math.ceil(len(group) / 1000), within.memory_mb)
-        with self.children.borrow(job.key, self.blocks) as child:
+        with self.children.borrow(job.key, self.blocks, job.grants) as child:
             blocks, child.blocks = None if child.blocks is self.blocks else self.blocks, self.blocks
             request = Score(job.plan, blocks, job.rows[group].tobytes(), job.positions[group].tobytes(), mode, BUDGET)
             self.fresh, started = not child.answered, time.monotonic()
             try:
-                reply: Scored | Refused = child.ask(request, Scored | Refused, within)
+                reply: Scored | Refused = self._load(child) or child.ask(
+                    request, Scored | Refused, within, self._slow_calls(len(group), mode)
+                )
             except Died as death:
                 self.done.seconds += time.monotonic() - started
-                if death.start == messages.LOADING and self.fresh:
-                    raise _Broken(f"The evaluator could not be loaded. {death.reason}") from None
+                if death.start == messages.LOADING and self.fresh and not child.confined:
+                    raise _unloadable(death) from None
+                if child.confined and not 0 <= death.start < death.stop <= len(group):
+                    death.start, death.stop = 0, len(group)
                 raise
             finally:
                 self.done.log += child.take_log()
         if isinstance(reply, Refused):
-            raise _Broken(reply.reason)
+            raise _Broken(clipped(reply.reason, limits.ERROR_LENGTH).replace("\0", ""))
         if mode != "probe":
-            self.done.tables.append(_checked(reply.results, job.positions[group]))
-        self.done.passed += reply.passed
-        self.done.failed += reply.failed
-        self.done.seconds += reply.seconds
+            ids = self._ids(group) if child.confined else None
+            if (table := replies.checked(reply.results, job.positions[group], ids)) is None:
+                raise _Broken("The evaluator wrote to the channel that carries its results.")
+            self.done.tables.append(table)
+        self.done.passed += min(reply.passed, len(group))
+        self.done.failed += min(reply.failed, len(group))
+        self.done.seconds += min(reply.seconds, time.monotonic() - started)
         return reply
+
+    def _load(self, child: Child) -> Refused | None:
+        """A confined child loads in a request of its own, so that no call can claim the time that loading has."""
+        if not child.confined or child.answered:
+            return None
+        within = self.job.limits._replace(seconds=max(self.job.limits.seconds, LOAD_SECONDS))
+        try:
+            refused: Refused | None = child.ask(Load(self.job.plan), Refused | None, within)
+        except Died as death:
+            raise _unloadable(death) from None
+        if refused:
+            child.end()
+        return refused
+
+    def _slow_calls(self, rows: int, mode: Mode) -> int:
+        """The most calls that an honest child makes once its budget is spent. A frame that raises is halved."""
+        if mode == "probe":
+            return 2 * rows + _PROBE_CALLS
+        return rows.bit_length() + 1 if self.job.frame and mode == "rows" else 1
+
+    def _ids(self, group: Indexes) -> pa.Array:
+        return Rows.of(self.blocks).take(self.job.rows[group]).id_array
 
     def _blame(self, group: Indexes, reason: str) -> None:
         results = Results(len(group))
         results.fail(np.arange(len(group)), reason)
-        ids = Rows.of(self.blocks).take(self.job.rows[group]).id_array
-        self.done.tables.append(results.table(self.job.positions[group], ids))
+        self.done.tables.append(results.table(self.job.positions[group], self._ids(group)))
         self.done.failed += len(group)
 
     def _isolated(self, group: Indexes) -> None:
@@ -189,22 +225,5 @@ class _Supervisor:
         return first_error([self.done.tables.pop()]) if reply.failed and not reply.passed else None
 
 
-def _checked(data: bytes, asked: Indexes) -> pa.Table:
-    """A child runs the user's code, so what it sends is checked before anything relies on it."""
-    try:
-        table = load(data)
-        table.validate(full=True)
-        if (
-            table.schema == SCHEMA
-            and len(table)
-            and not table.column("position").null_count + table.column("id").null_count
-        ):
-            positions, scores = arrays.to_numpy(table.column("position")), arrays.to_numpy(table.column("score"))
-            sound = (np.diff(positions) > 0).all() and np.isfinite(scores).sum() == len(table) - table[
-                "score"
-            ].null_count
-            if sound and (np.array_equal(positions, asked) or np.isin(positions, asked).all()):
-                return table
-    except (pa.ArrowException, OSError):
-        pass
-    raise _Broken("The evaluator wrote to the channel that carries its results.")
+def _unloadable(death: Died) -> _Broken:
+    return _Broken(f"The evaluator could not be loaded. {death.reason}")

@@ -19,6 +19,9 @@ DEFAULT_PATH = Path(".marksheet", "marksheet.db")
 _BUSY_SECONDS = 120
 _LOCK = 0x6D61726B73686565
 
+# Every SQLite store that this process has opened, so that confined code can be kept from them.
+sqlite_files: set[str] = set()
+
 
 class Database:
     """A store's database.
@@ -34,6 +37,7 @@ class Database:
         else:
             self.url = self.name = str(_sqlite_file(url))
             self._engine = _sqlite(self.url)
+            sqlite_files.add(self.url)
         self.is_sqlite = self._engine.dialect.name == "sqlite"
 
     def read(self) -> AbstractContextManager[Tx]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from marksheet.evaluators.code import denials
 from marksheet.model.errors import RowError
 from marksheet.model.evaluators import Code, Module
 
@@ -61,6 +62,5 @@ def describe(error: BaseException) -> str:
         for frame, line in traceback.walk_tb(error.__traceback__)
         if frame.f_code.co_filename in user_files
     ]
-    return "\n".join(
-        [message[:2000], *(line.rstrip() for line in traceback.StackSummary.extract(iter(mine[-8:])).format())]
-    )
+    lines = (line.rstrip() for line in traceback.StackSummary.extract(iter(mine[-8:])).format())
+    return "\n".join([message[:2000], *denials.remedies(error), *lines])

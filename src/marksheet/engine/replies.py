@@ -1,0 +1,81 @@
+"""A child runs the user's code, so the results that it sends are checked before anything relies on them."""
+
+import struct
+
+import numpy as np
+import pyarrow as pa
+
+from marksheet.datasets import arrays
+from marksheet.datasets.arrays import Indexes
+from marksheet.evaluators.results import SCHEMA, load
+from marksheet.model import limits
+
+_LONGEST = {"label": limits.LABEL_LENGTH, "rationale": limits.RATIONALE_LENGTH, "error": limits.ERROR_LENGTH}
+_CLIPPING_NOTE = 64
+# Field numbers in Arrow's Message.fbs.
+_HEADER, _LENGTH, _COMPRESSION = 2, 0, 3
+
+
+def checked(data: bytes, asked: Indexes, ids: pa.Array | None) -> pa.Table | None:
+    """The results, if they are sound and are of rows that were `asked` for, whose `ids` may be given too."""
+    try:
+        if not _is_bounded(data, len(asked)):
+            return None
+        table = load(data)
+        table.validate(full=True)
+    except (pa.ArrowException, OSError, ValueError, StopIteration, struct.error):
+        return None
+    if table.schema != SCHEMA or not len(table) or table["position"].null_count or table["id"].null_count:
+        return None
+    positions, scores = arrays.to_numpy(table["position"]), arrays.to_numpy(table["score"])
+    sound = (
+        (np.diff(positions) > 0).all()
+        and (np.array_equal(positions, asked) or np.isin(positions, asked).all())
+        and np.isfinite(scores).sum() == len(table) - table["score"].null_count
+        and all(_longest(table[name]) <= 4 * most + _CLIPPING_NOTE for name, most in _LONGEST.items())
+        and (ids is None or _has_ids(table, ids, np.flatnonzero(np.isin(asked, positions))))
+    )
+    return table if sound else None
+
+
+def _has_ids(table: pa.Table, ids: pa.Array, rows: Indexes) -> bool:
+    return bool(arrays.take(pa.Table.from_arrays([ids], ["id"]), rows)["id"].equals(table["id"]))
+
+
+def _longest(column: pa.ChunkedArray) -> int:
+    """In bytes."""
+    texts = [part for part in column.chunks if part.null_count < len(part)]
+    offsets = (np.frombuffer(part.buffers()[1], np.int64, len(part) + 1, 8 * part.offset) for part in texts)
+    return max((int(np.diff(each).max()) for each in offsets), default=0)
+
+
+def _is_bounded(data: bytes, rows: int) -> bool:
+    """Whether loading takes no more memory than the bytes do: flat columns, few enough rows, and no compression."""
+    stream = pa.ipc.MessageReader.open_stream(pa.py_buffer(data))
+    schema = pa.ipc.read_schema(stream.read_next_message())
+    if len(set(schema.names)) < len(schema) or not all(field in list(SCHEMA) for field in schema):
+        return False
+    for message in stream:
+        # Older versions declare compression elsewhere.
+        if message.type != "record batch" or message.metadata_version != pa.ipc.MetadataVersion.V5:
+            return False
+        # PyArrow does not show a batch's header without decompressing its body.
+        head = message.metadata.to_pybytes()
+        batch = _follow(head, _field(head, _follow(head, 0), _HEADER))
+        length = struct.unpack_from("<q", head, at)[0] if (at := _field(head, batch, _LENGTH)) else 0
+        if _field(head, batch, _COMPRESSION) or not 0 < length <= rows:
+            return False
+        rows -= length
+    return True
+
+
+def _follow(buffer: bytes, at: int) -> int:
+    return at + int(struct.unpack_from("<I", buffer, at)[0])
+
+
+def _field(buffer: bytes, table: int, number: int) -> int:
+    """Where a field of a FlatBuffers table is, or 0 if it is absent."""
+    index, slot = table - struct.unpack_from("<i", buffer, table)[0], 4 + 2 * number
+    present = slot < struct.unpack_from("<H", buffer, index)[0]
+    offset: int = struct.unpack_from("<H", buffer, index + slot)[0] if present else 0
+    return offset and table + offset

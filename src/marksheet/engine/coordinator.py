@@ -1,4 +1,4 @@
-"""Drives one run: finds the rows without results, hands them out, and records what comes back."""
+"""Finds the rows without results, hands them out, and records what comes back."""
 
 import threading
 from collections import deque
@@ -6,16 +6,17 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from marksheet.datasets import arrays, selection
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.engine import forkserver
-from marksheet.engine.executor import Executor, LocalExecutor
+from marksheet.engine.executor import Executor
 from marksheet.engine.judging.budget import Budget
 from marksheet.engine.judging.jobs import JudgeJob
 from marksheet.engine.lanes import Lane
@@ -25,10 +26,9 @@ from marksheet.engine.tasks import Done, Task, first_error
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Judge
-from marksheet.model.runs import Execution
+from marksheet.model.runs import Execution, Run
 from marksheet.store import blocks, datasets, runs
 from marksheet.store.database import Database
-from marksheet.store.leases import Lease
 from marksheet.store.reading import result_tables, stored_blocks
 
 T = TypeVar("T")
@@ -53,46 +53,51 @@ class _Work:
     waiting: dict[Lane, Indexes]
 
 
-class _Halt(Exception):
-    pass
+class Halt(Exception):
+    """The work was stopped, cancelled or taken over."""
 
 
-def drive(db: Database, lease: Lease, stop: threading.Event) -> None:
-    """Work on a run until it ends, its lease is lost or `stop` is set."""
-    _Coordinator(db, lease, stop).drive()
+class Stage(NamedTuple):
+    """What all the work on one run shares."""
+
+    db: Database
+    run: Run
+    frozen: dict[int, runs.Frozen]
+    recorder: Recorder
+    stop: threading.Event
 
 
-class _Coordinator:
-    def __init__(self, db: Database, lease: Lease, stop: threading.Event) -> None:
-        self.db, self.stop = db, stop
-        with db.read() as tx:
-            self.run, self.frozen = runs.get(tx, lease.run_id), runs.frozen(tx, lease.run_id)
-            self.fields = datasets.version(tx, self.run.version_id).fields
-            self.spans = blocks.spans(tx, self.run.version_id, self.run.selection)
-            self.executor: Executor = LocalExecutor(runs.folder(tx, lease.run_id))
-        self.executions = [each for each in self.run.executions if each.status in ("running", "unknown")]
-        totals = {each.id: self.frozen[each.id].totals for each in self.executions}
-        self.recorder = Recorder(db, lease, self.run.rows, totals)
+class Coordinator:
+    def __init__(self, stage: Stage, version_id: int, executor: Executor, executions: list[Execution]) -> None:
+        self.db, self.run, self.frozen, self.recorder, self.stop = stage
+        self.executor, self.executions = executor, executions
+        with self.db.read() as tx:
+            self.fields = datasets.version(tx, version_id).fields
+            self.spans = blocks.spans(tx, version_id, self.run.selection)
+        self.lanes = [lane for execution in executions if (lane := self._lane(execution))]
         self.flying: dict[Future[list[Done]], tuple[Task, _Work]] = {}
         self.queue: deque[_Work] = deque()
 
+    def settle(self, table: pa.Table) -> None:
+        """Give every execution these results, on the rows where it has none."""
+        for lane in self.lanes:
+            self.recorder.add(lane.id, [_unrecorded(lane, table)])
+            lane.finished = np.zeros(self.run.rows, np.bool_) if lane.finished is None else lane.finished
+            lane.finished[arrays.to_numpy(table["position"])] = True
+
     def drive(self) -> None:
-        with closing(self.recorder), closing(self.executor), ExitStack() as stack:
-            try:
-                lanes = [lane for execution in self.executions if (lane := self._lane(execution))]
-                judging = [job.future for job in self._judge(lanes, stack)]
-                lanes = [lane for lane in lanes if not isinstance(self.frozen[lane.id].definition, Judge)]
-                if any(lane.frame for lane in lanes):
-                    forkserver.warm(pandas=True)
-                self._probe([lane for lane in lanes if lane.scope == "auto"])
-                self._stream([lane for lane in lanes if lane.scope == "rows"])
-                for lane in lanes:
-                    if lane.scope == "whole" and self._is_live(lane):
-                        self._whole(lane)
-                for future in judging:
-                    self._wait([future])
-            except _Halt:
-                pass
+        with ExitStack() as stack:
+            judging = [job.future for job in self._judge(self.lanes, stack)]
+            lanes = [lane for lane in self.lanes if not isinstance(self.frozen[lane.id].definition, Judge)]
+            if any(lane.frame for lane in lanes):
+                forkserver.warm(pandas=True)
+            self._probe([lane for lane in lanes if lane.scope == "auto"])
+            self._stream([lane for lane in lanes if lane.scope == "rows"])
+            for lane in lanes:
+                if lane.scope == "whole" and self._is_live(lane):
+                    self._whole(lane)
+            for future in judging:
+                self._wait([future])
 
     def _judge(self, lanes: list[Lane], stack: ExitStack) -> Iterator[JudgeJob]:
         """Judges run beside the other evaluators, in this process, which holds the keys and the rate limit."""
@@ -162,7 +167,7 @@ class _Coordinator:
         while not self.stop.is_set() and self.recorder.running:
             if ready := wait(futures, 0.1, FIRST_COMPLETED).done:
                 return ready
-        raise _Halt
+        raise Halt
 
     def _outcome(self, lane: Lane, future: Future[list[Done]]) -> Done:
         done = self._wait([future]).pop().result()[0]
@@ -183,7 +188,7 @@ class _Coordinator:
     def _whole(self, lane: Lane) -> None:
         batch = self._load(self.spans, [lane])
         done = self._outcome(lane, self._submit(lane, batch, "together"))
-        new = [arrays.take(t, np.flatnonzero(lane.missing(arrays.to_numpy(t.column("position"))))) for t in done.tables]
+        new = [_unrecorded(lane, table) for table in done.tables]
         self.recorder.add(
             lane.id, [] if done.broken else new, lane.trace(lane.job(batch.rows, batch.positions), done.log)
         )
@@ -238,6 +243,10 @@ class _Coordinator:
             lane.learn(self._outcome(lane, future))
         if lane.in_doubt:
             self._fail(lane, f"It failed on every row that was tried, so it was stopped. {error}")
+
+
+def _unrecorded(lane: Lane, table: pa.Table) -> pa.Table:
+    return arrays.take(table, np.flatnonzero(lane.missing(arrays.to_numpy(table["position"]))))
 
 
 def _positions(span: blocks.Span) -> Indexes:

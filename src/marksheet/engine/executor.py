@@ -20,8 +20,8 @@ class Executor(Protocol):
 
 
 class LocalExecutor:
-    def __init__(self, folder: str | None) -> None:
-        self.slots = cores()
+    def __init__(self, folder: str | None, slots: int | None = None) -> None:
+        self.slots = slots or cores()
         self._children = Children(folder)
         self._threads = ThreadPoolExecutor(self.slots, "marksheet-task")
 

@@ -5,6 +5,7 @@ server also ends every child when its owner dies. Until it is needed, this modul
 so that a command can start it before its own imports.
 """
 
+import atexit
 import contextlib
 import gc
 import os
@@ -169,6 +170,14 @@ def serve() -> None:
     for pid in children:
         _kill(pid)
     os._exit(0)
+
+
+@atexit.register
+def _let_go() -> None:
+    """The fork server ends when its socket closes. Waiting for it would only slow the owner's exit."""
+    if _server is not None:
+        _server.socket.close()
+        _server.process.returncode = 0
 
 
 def _forget() -> None:

@@ -4,7 +4,7 @@ import logging
 import threading
 from contextlib import suppress
 
-from marksheet.engine.coordinator import drive
+from marksheet.engine.driver import drive
 from marksheet.model.errors import MarksheetError, StoreError
 from marksheet.store import leases, runs
 from marksheet.store.database import Database

@@ -108,7 +108,8 @@ def load(data: bytes) -> pa.Table:
 class Results:
     """The results of a batch, filled in as its rows are scored."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, longest_rationale: int = limits.RATIONALE_LENGTH) -> None:
+        self._longest_rationale = longest_rationale
         self.done = np.zeros(size, np.bool_)
         self.score = np.full(size, np.nan)
         self.label, self.rationale, self.error = (np.full(size, None, object) for _ in range(3))
@@ -179,7 +180,7 @@ class Results:
             ids,
             arrays.from_numpy(self.score, ~np.isnan(self.score)),
             _column(self.label.tolist(), limits.LABEL_LENGTH),
-            _column(self.rationale.tolist(), limits.RATIONALE_LENGTH),
+            _column(self.rationale.tolist(), self._longest_rationale),
             _column(self.error.tolist(), limits.ERROR_LENGTH),
         ]
         return arrays.take(pa.Table.from_arrays(columns, schema=SCHEMA), np.flatnonzero(self.done))

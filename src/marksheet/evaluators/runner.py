@@ -17,6 +17,7 @@ from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.judge.prompt import inputs_of
 from marksheet.evaluators.results import Results
 from marksheet.evaluators.scorer import Plan, Scorer
+from marksheet.model import limits
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Builtin, Definition, InputMapping, Judge
 
@@ -72,6 +73,7 @@ class Runner:
     def __init__(self, plan: Plan) -> None:
         self.plan, definition = plan, plan.definition
         self.scorer: Scorer
+        self._longest = limits.RATIONALE_LENGTH
         assert not isinstance(definition, Judge)
         if isinstance(definition, Builtin):
             self.scorer = BuiltinScorer(_installed(definition))
@@ -79,6 +81,13 @@ class Runner:
             from marksheet.evaluators.code.frame import FrameScorer
 
             self.scorer = FrameScorer(load(definition), shape.inputs, plan)
+        elif definition.calling:
+            from marksheet.evaluators.code.task import timed
+
+            self.scorer, self._longest = (
+                RowScorer(timed(load(definition)), shape.inputs, definition.timeout),
+                limits.OUTPUT_LENGTH,
+            )
         else:
             self.scorer = RowScorer(load(definition), shape.inputs, definition.timeout)
 
@@ -88,7 +97,7 @@ class Runner:
 
     def score(self, rows: Rows, budget: float, mark: Mark, together: bool = False) -> Outcome:
         """Score rows until `budget` seconds have passed. `together` makes one call, whose failure is every row's."""
-        deadline, results = time.monotonic() + budget, Results(len(rows))
+        deadline, results = time.monotonic() + budget, Results(len(rows), self._longest)
         resolved, usable = self._resolve(rows)
         call, stride = self.scorer.bind(rows, resolved), self.scorer.stride or len(rows)
         waiting = [usable[start : start + stride] for start in range(0, len(usable), stride)][::-1]

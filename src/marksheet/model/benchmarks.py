@@ -1,6 +1,7 @@
 """Benchmarks, their criteria, and the slices and labels of a dataset."""
 
 from datetime import datetime
+from typing import Literal
 
 from msgspec import Struct
 
@@ -71,11 +72,20 @@ class BenchmarkConfig(Struct, frozen=True, forbid_unknown_fields=True):
     format: int = 1
 
 
+class Rule(Struct, frozen=True, forbid_unknown_fields=True):
+    """Which rows are in a slice: those whose value at `path` compares so with `value`."""
+
+    path: str
+    operator: Literal["==", "!=", "<", "<=", ">", ">=", "contains"]
+    value: str | bool | int | float
+
+
 class Slice(Struct, frozen=True):
-    """A named subset of a dataset."""
+    """A named subset of a dataset: the rows that meet its rule or, without one, those whose ids were added."""
 
     id: int
     dataset_id: int
     name: str
     description: str
+    rule: Rule | None
     created_at: datetime

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 UID = "__DATAPOINT_UID"
 DEFAULT_SPLIT = "train"
+LATENCY = "latency"
 
 Format = Literal["jsonl", "json", "csv", "tsv", "parquet", "xlsx", "arrow"]
 CellType = Literal["text", "number", "boolean", "json"]
@@ -49,12 +50,16 @@ class Field(Struct, frozen=True):
 
 
 class Origin(Struct, frozen=True):
-    """How the blocks of one datasource are read: all that is known only once the whole file has been seen."""
+    """How the blocks of one datasource are read: all that is known only once the whole file has been seen.
+
+    `produced` are the fields that a task or a join added.
+    """
 
     id_field: str | None = None
     id_prefix: str = ""
     split: str | None = None
     typed_cells: tuple[str, ...] = ()
+    produced: tuple[str, ...] = ()
 
 
 class Upload(Struct, frozen=True):

@@ -56,6 +56,13 @@ class Module(Struct, frozen=True, forbid_unknown_fields=True):
     source: str
 
 
+class Calling(Struct, frozen=True, forbid_unknown_fields=True):
+    """Marks code as the application under test, whose return value is stored in a field."""
+
+    field: str
+    concurrency: int
+
+
 class Code(Struct, frozen=True, tag="code", forbid_unknown_fields=True):
     """A Python function, with the source of the user's own modules that it imports.
 
@@ -69,6 +76,7 @@ class Code(Struct, frozen=True, tag="code", forbid_unknown_fields=True):
     timeout: float = limits.CALL_SECONDS
     memory_mb: int = limits.MEMORY_MB
     scope: Scope = "auto"
+    calling: Calling | None = None
 
 
 class Message(Struct, frozen=True, forbid_unknown_fields=True):

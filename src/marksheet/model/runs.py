@@ -6,11 +6,24 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from marksheet.model.datasets import Selection
-from marksheet.model.evaluators import EvaluatorKind, InputMapping, LinkSpec, OutputConfig
+from marksheet.model.evaluators import Code, EvaluatorKind, InputMapping, LinkSpec, OutputConfig
 from marksheet.model.judges import Spending, Usage
 
 # "running" includes queued work. "unknown" is unfinished work whose worker is gone.
 Status = Literal["running", "completed", "failed", "cancelled", "unknown"]
+
+
+class Application(Struct, frozen=True, forbid_unknown_fields=True):
+    """The function under test. It is called on each row, and what it returns is stored in `output_field`.
+
+    Unless it is named, that field is `output`, and may not replace one that came with the data.
+    """
+
+    code: Code
+    mapping: InputMapping = InputMapping()
+    words: dict[str, str] = {}
+    output_field: str | None = None
+    concurrency: int = 8
 
 
 class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):
@@ -30,6 +43,7 @@ class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):
     name: str | None = None
     background: bool = False
     spending: Spending = Spending()
+    task: Application | None = None
 
 
 class Preview(Struct, frozen=True, forbid_unknown_fields=True):
@@ -116,7 +130,7 @@ class Execution(Struct, frozen=True):
     run_id: int
     link_id: int | None
     name: str
-    kind: EvaluatorKind
+    kind: EvaluatorKind | Literal["TASK"]
     evaluator_name: str
     version_name: str | None
     fingerprint: str
@@ -130,7 +144,11 @@ class Execution(Struct, frozen=True):
 
 
 class Run(Struct, frozen=True):
-    """Executions started together. `rows` is the size of the selection."""
+    """Executions started together. `rows` is the size of the selection.
+
+    A `task` calls the application first. Its scores are latencies in seconds, and once it has ended the run's version
+    is the one that holds the outputs.
+    """
 
     id: int
     name: str
@@ -148,3 +166,8 @@ class Run(Struct, frozen=True):
     created_at: datetime
     finished_at: datetime | None
     executions: list[Execution]
+    task: Execution | None = None
+
+    @property
+    def everything(self) -> list[Execution]:
+        return [self.task, *self.executions] if self.task else self.executions

@@ -8,7 +8,9 @@ from marksheet.evaluators.builtin import registry
 from marksheet.model.accounts import KeyKind, NewKey
 from marksheet.service import accounts as account_cases
 from marksheet.service.accounts import Accounts
+from marksheet.service.analysis import Analysis
 from marksheet.service.benchmarks import Benchmarks, CriteriaFacet
+from marksheet.service.browsing import Browsing
 from marksheet.service.catalog import Catalog
 from marksheet.service.context import Context, Facet
 from marksheet.service.datasets import Datasets
@@ -31,6 +33,8 @@ class Service:
     benchmarks: Benchmarks
     criteria: CriteriaFacet
     runs: Runs
+    analysis: Analysis
+    browsing: Browsing
     judges: Judges
     accounts: Accounts
     catalog: Catalog

@@ -13,6 +13,7 @@ from marksheet.model.errors import Conflict, InvalidInput, NotFound, StoreError,
 from marksheet.model.names import check_name
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.links import detach
+from marksheet.service.tasks import joined
 from marksheet.store import blocks, datasets, links, runs
 from marksheet.store.database import Database, Tx
 from marksheet.store.reading import stored_blocks
@@ -34,6 +35,16 @@ def current_version(dataset: Dataset) -> DatasetVersion:
     if dataset.version is None:
         raise InvalidInput(f"The dataset {dataset.name!r} has no rows. Import a file into it first.")
     return dataset.version
+
+
+def numbered_version(tx: Tx, dataset: Dataset, number: int | None) -> DatasetVersion:
+    """The version of this number, or the current one."""
+    if number is None:
+        return current_version(dataset)
+    known = {str(each.number): each for each in datasets.versions(tx, dataset.id)}
+    if str(number) not in known:
+        raise NotFound(f"The dataset {dataset.name!r} has no version {number}. {choices('', known)}")
+    return known[str(number)]
 
 
 @contextmanager
@@ -98,6 +109,20 @@ class Datasets(Facet):
                         datasets.publish(tx, target.id, source, parent)
                         return datasets.get(tx, target.id)
 
+    @needs("member")
+    def join(self, upload_id: int, dataset: Ref) -> Dataset:
+        """Make a new version in which each row has the fields of the upload's row of the same id."""
+        with discarding(self._db, upload_id):
+            with self._db.read() as tx:
+                upload, version = blocks.datasource(tx, upload_id), current_version(datasets.get(tx, dataset))
+            source = joined(self._db, version, upload)
+            with discarding(self._db, source.id), self._db.write() as tx:
+                if datasets.get(tx, version.dataset_id).version != version:
+                    raise Conflict("The dataset changed during the join. Try again.")
+                datasets.publish(tx, version.dataset_id, source, None)
+                blocks.release(tx, [upload_id])
+                return datasets.get(tx, version.dataset_id)
+
     @needs("viewer")
     def get(self, dataset: Ref) -> Dataset:
         """A dataset, by name or id."""
@@ -122,14 +147,7 @@ class Datasets(Facet):
     ) -> Iterator[StoredBlock]:
         """The blocks that hold a selection of one version, by default the current one."""
         with self._db.read() as tx:
-            found = datasets.get(tx, dataset)
-            if version is None:
-                chosen = current_version(found)
-            else:
-                known = {str(each.number): each for each in datasets.versions(tx, found.id)}
-                if str(version) not in known:
-                    raise NotFound(f"The dataset {found.name!r} has no version {version}. {choices('', known)}")
-                chosen = known[str(version)]
+            chosen = numbered_version(tx, datasets.get(tx, dataset), version)
             selections.size(selection, chosen.splits)
             spans = blocks.spans(tx, chosen.id, selection)
         return stored_blocks(self._db, spans, chosen.fields, None)

@@ -64,6 +64,8 @@ def add_version(
 ) -> None:
     if evaluator.kind != _KINDS[type(definition)]:
         raise InvalidInput(f"{evaluator.name!r} is a {evaluator.kind} evaluator, and cannot take this version.")
+    if isinstance(definition, Code) and definition.calling:
+        raise InvalidInput("An evaluator cannot have `calling`, which marks a run's task.")
     schema = checked_schema(definition)
     taken = evaluators.version_names(tx, evaluator.id)
     if name is None:

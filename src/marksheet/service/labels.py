@@ -2,12 +2,13 @@
 
 import math
 
+from marksheet.datasets.rows import ABSENT
 from marksheet.model.benchmarks import ABSTAIN, ABSTAIN_LABEL, Criteria, Label
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.names import check_identifier
 from marksheet.service.context import Facet, Ref, needs
-from marksheet.service.datasets import current_version
-from marksheet.service.slices import check_known
+from marksheet.service.datasets import numbered_version
+from marksheet.service.slices import check_known, values_by_id
 from marksheet.store import benchmarks, datasets
 from marksheet.store import labels as stored
 
@@ -19,7 +20,7 @@ def _checked(id_: str, label: Label, criteria: Criteria | None) -> Label:
         return label
     valid = {**criteria.label_map, ABSTAIN_LABEL: ABSTAIN}
     for name, value in valid.items():
-        if label in (name, value):
+        if label in (name, value, str(value)):
             return name
     raise InvalidInput(
         f"The label of {shown(id_)} is {shown(label)}, which the criteria {criteria.name!r} lacks. "
@@ -29,24 +30,38 @@ def _checked(id_: str, label: Label, criteria: Criteria | None) -> Label:
 
 class Labels(Facet):
     @needs("member")
-    def add(self, dataset: Ref, name: str, labels: dict[str, Label]) -> int:
-        """Store ground truth for the evaluator or criteria of this name, by datapoint id. Returns how many."""
+    def add(self, dataset: Ref, name: str, labels: dict[str, Label], version: int | None = None) -> int:
+        """Store ground truth for the evaluator or criteria of this name, by datapoint id. Returns how many.
+
+        The labels are for the datapoints as one version has them, by default the current one.
+        """
         with self._db.read() as tx:
             found = datasets.get(tx, dataset)
             criteria = benchmarks.criteria_by_key(tx, found.id).get(check_identifier(name))
-        version = current_version(found)
+            chosen = numbered_version(tx, found, version)
         checked = {id_: _checked(id_, label, criteria) for id_, label in labels.items()}
-        digests = stored.digests(self._db, version, checked)
+        digests = stored.digests(self._db, chosen, checked)
         check_known(checked, digests, found.name)
         if checked:
             with self._db.write() as tx:
                 datasets.get(tx, found.id)
-                stored.put(tx, version, name, checked, digests, self._context.user_id)
+                stored.put(tx, chosen, name, checked, digests, self._context.user_id)
         return len(checked)
 
     @needs("viewer")
-    def get(self, dataset: Ref, name: str) -> dict[str, Label]:
+    def get(self, dataset: Ref, name: str, version: int | None = None) -> dict[str, Label]:
         """Ground truth by datapoint id. A label does not carry over to a datapoint that has changed."""
         with self._db.read() as tx:
-            version = datasets.get(tx, dataset).version
-        return stored.valid_for(self._db, version, name) if version else {}
+            found = datasets.get(tx, dataset)
+            chosen = numbered_version(tx, found, version) if found.version else None
+        return stored.valid_for(self._db, chosen, name) if chosen else {}
+
+    @needs("member")
+    def from_field(self, dataset: Ref, name: str, path: str, version: int | None = None) -> int:
+        """Store a field's values as ground truth. Rows where it is empty get none."""
+        with self._db.read() as tx:
+            chosen = numbered_version(tx, datasets.get(tx, dataset), version)
+        given = {id_: value for id_, value in values_by_id(self._db, chosen, path) if value not in (None, "", ABSENT)}
+        if not given:
+            raise InvalidInput(f"No row has a value at {shown(path)}. {choices(path, chosen.fields)}")
+        return self.add(dataset, name, given, chosen.number)

@@ -3,6 +3,8 @@
 import hashlib
 import os
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import msgspec
 
@@ -11,19 +13,21 @@ from marksheet.engine.judging import prices, providers
 from marksheet.evaluators import mapping
 from marksheet.evaluators.judge.replies import Tokens
 from marksheet.evaluators.runner import checked_mapping, mapped_inputs, signature_of
-from marksheet.model.datasets import Dataset
+from marksheet.model.datasets import LATENCY, Dataset, Field, Selection
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Code, Definition, Judge, Link
+from marksheet.model.evaluators import Code, Definition, InputMapping, Judge, Link, OutputConfig
 from marksheet.model.judges import Connection, Spending, Usage
 from marksheet.model.names import check_name
 from marksheet.model.runs import RunRequest
-from marksheet.service import definitions
+from marksheet.service import definitions, tasks
 from marksheet.service.context import Context
 from marksheet.service.datasets import current_version, find_or_create
 from marksheet.service.links import declare
 from marksheet.store import blocks, datasets, judges, links, runs
 from marksheet.store.database import Tx
 from marksheet.store.reading import needs_wide
+
+_SECONDS = OutputConfig("continuous", "MINIMIZE", lower=0.0)
 
 
 def create_run(
@@ -50,19 +54,24 @@ def create_run(
         user_id=context.user_id,
     )
     spans = blocks.spans(tx, version.id, request.selection)
+    fields = version.fields
+    if request.task:
+        code, task_mapping = tasks.planned(request.task, version, spans)
+        with _about("task"):
+            _check_inputs(tx, code, task_mapping, fields, spans, request.selection)
+        runs.update(tx, run_id, input_version_id=version.id)
+        names = dict.fromkeys(("name", "evaluator_name"), "task")
+        values = {"fingerprint": _fingerprint(code), "definition": code, "mapping": task_mapping, "output": _SECONDS}
+        runs.add_execution(tx, run_id=run_id, kind="TASK", confined=context.served, **names, **values)
+        # The outputs do not exist yet, so only their fields' names can be checked.
+        assert code.calling
+        fields, spans = fields | dict.fromkeys((code.calling.field, LATENCY), Field(frozenset())), []
     for link in _links(tx, context, dataset, request):
         used, definition = definitions.version(tx, link.evaluator, request.version_name)
-        try:
-            checked_mapping(definition, link.mapping, version.fields)
-            shape = signature_of(definition, mapping.known_names(link.mapping, version.fields))
-            names = mapping.needed_fields(link.mapping, mapped_inputs(shape), version.fields)
-            loaded = (blocks.load(tx, span, needs_wide(span, version.fields, names)) for span in spans)
-            rows = selections.selected(loaded, request.selection)
-            mapping.check_supplied(link.mapping, mapped_inputs(shape), version.fields, rows)
+        with _about(link.name):
+            _check_inputs(tx, definition, link.mapping, fields, spans, request.selection)
             if isinstance(definition, Judge):
                 check_callable(judges.connection_of(tx, definition), definition, request.spending, calling)
-        except InvalidInput as error:
-            raise InvalidInput(f"{link.name}: {error}") from None
         runs.add_execution(
             tx,
             run_id=run_id,
@@ -81,6 +90,29 @@ def create_run(
             output=link.output,
         )
     return run_id
+
+
+@contextmanager
+def _about(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInput as error:
+        raise type(error)(f"{name}: {error}") from None
+
+
+def _check_inputs(
+    tx: Tx,
+    definition: Definition,
+    given: InputMapping,
+    fields: dict[str, Field],
+    spans: list[blocks.Span],
+    selection: Selection,
+) -> None:
+    checked_mapping(definition, given, fields)
+    inputs = mapped_inputs(signature_of(definition, mapping.known_names(given, fields)))
+    names = mapping.needed_fields(given, inputs, fields)
+    loaded = (blocks.load(tx, span, needs_wide(span, fields, names)) for span in spans)
+    mapping.check_supplied(given, inputs, fields, selections.selected(loaded, selection))
 
 
 def check_spending(spending: Spending) -> None:
@@ -108,10 +140,8 @@ def _links(tx: Tx, context: Context, dataset: Dataset, request: RunRequest) -> l
     if stranger := next((link for link in chosen if link.dataset_id != dataset.id), None):
         raise InvalidInput(f"The evaluator {stranger.name!r} is attached to another dataset than {dataset.name!r}.")
     for spec in request.evaluators:
-        try:
+        with _about(spec.name):
             chosen.append(declare(tx, context, dataset, spec))
-        except InvalidInput as error:
-            raise type(error)(f"{spec.name}: {error}") from None
     if not (chosen := chosen or links.of_dataset(tx, dataset.id)):
         raise InvalidInput(f"The dataset {dataset.name!r} has no evaluators. Name one, as in -e exact_match.")
     return list({link.id: link for link in chosen}.values())

@@ -22,6 +22,10 @@ from marksheet.store.reading import result_tables
 _POLL_SECONDS = 0.05
 
 
+def records(execution: Execution, table: pa.Table) -> pa.Table:
+    return table.drop_columns("position").add_column(1, "evaluator", arrays.texts([execution.name] * len(table)))
+
+
 class Runs(Facet):
     @needs("member")
     def start(self, request: RunRequest) -> Run:
@@ -43,8 +47,8 @@ class Runs(Facet):
         """
         with self._db.write() as tx:
             found = runs.get(tx, run)
-            retried = [each.id for each in found.executions if retry_errors and each.summary.errors]
-            stopped = [e.id for e in found.executions if e.status != "running" and e.summary.done < found.rows]
+            retried = [each.id for each in found.everything if retry_errors and each.summary.errors]
+            stopped = [e.id for e in found.everything if e.status != "running" and e.summary.done < found.rows]
             if not retried and not stopped and found.status != "unknown":
                 return found
             if spending and spending != found.spending:
@@ -68,8 +72,10 @@ class Runs(Facet):
         """Stop a run, or one of its executions, and keep the results so far."""
         with self._db.write() as tx:
             found = runs.get(tx, run)
-            if execution_id not in (None, *(each.id for each in found.executions)):
+            if execution_id not in (None, *(each.id for each in found.everything)):
                 raise NotFound(f"Run {found.id} has no execution {execution_id}.")
+            # Without its task, a run has nothing to score.
+            execution_id = None if found.task and found.task.id == execution_id else execution_id
             runs.stop(tx, found.id, execution_id, "cancelled", "It was cancelled.")
             return runs.get(tx, found.id)
 
@@ -120,9 +126,7 @@ class Runs(Facet):
         """One record for each datapoint and evaluator: id, evaluator, score, label, rationale, error."""
         executions = self.get(run).executions
         return (
-            table.drop_columns("position").add_column(1, "evaluator", arrays.texts([execution.name] * len(table)))
-            for execution in executions
-            for table in result_tables(self._db, execution.id)
+            records(execution, table) for execution in executions for table in result_tables(self._db, execution.id)
         )
 
     @needs("viewer")

@@ -1,16 +1,20 @@
 """Use cases of slices."""
 
 import builtins
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Iterator
+from typing import Any
 
-from marksheet.model.benchmarks import Slice
+from marksheet.datasets.rows import Rows
+from marksheet.evaluators import paths, rules
+from marksheet.model.benchmarks import Rule, Slice
+from marksheet.model.datasets import DatasetVersion, Selection
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
 from marksheet.model.names import check_name
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.datasets import current_version
-from marksheet.store import datasets, slices
-from marksheet.store.database import Tx
-from marksheet.store.reading import rows_by_id
+from marksheet.store import blocks, datasets, slices
+from marksheet.store.database import Database, Tx
+from marksheet.store.reading import rows_by_id, stored_blocks
 
 
 def check_known(ids: Collection[str], known: Container[str], dataset: str) -> None:
@@ -26,15 +30,32 @@ def _find(tx: Tx, dataset: Ref, ref: Ref) -> Slice:
     return found
 
 
+def _listed(tx: Tx, slice_id: int) -> set[str]:
+    if (found := slices.get(tx, slice_id)).rule:
+        raise InvalidInput(f"The slice {found.name!r} has a rule, which decides its rows. Make another for chosen ids.")
+    return set(slices.members(tx, slice_id).to_pylist())
+
+
+def values_by_id(db: Database, version: DatasetVersion, text: str) -> Iterator[tuple[str, Any]]:
+    path = paths.parse(text, version.fields)
+    with db.read() as tx:
+        spans = blocks.spans(tx, version.id, Selection())
+    for block in stored_blocks(db, spans, version.fields, path.fields):
+        yield from zip((rows := Rows.of([block])).ids, path.values(rows))
+
+
 class Slices(Facet):
     @needs("member")
-    def create(self, dataset: Ref, name: str, description: str = "") -> Slice:
-        """Make a slice, with no members yet."""
+    def create(self, dataset: Ref, name: str, description: str = "", rule: Rule | None = None) -> Slice:
+        """Make a slice, of the rows that meet a rule, or else with no members yet."""
         with self._db.write() as tx:
-            dataset_id = datasets.get(tx, dataset).id
+            found = datasets.get(tx, dataset)
+            dataset_id, fields = found.id, found.version.fields if found.version else {}
+            if rule and (read := paths.parse(rule.path, fields).fields) and fields and read.isdisjoint(fields):
+                raise InvalidInput(f"No row has {shown(rule.path)}. {choices(rule.path, fields)}")
             if check_name("A slice's name", name) in {each.name for each in slices.of_dataset(tx, dataset_id)}:
                 raise Conflict(f"The dataset already has a slice named {name!r}. Choose another name.")
-            return slices.create(tx, dataset_id=dataset_id, name=name, description=description)
+            return slices.create(tx, dataset_id=dataset_id, name=name, description=description, rule=rule)
 
     @needs("viewer")
     def get(self, dataset: Ref, slice: Ref) -> Slice:
@@ -56,19 +77,23 @@ class Slices(Facet):
         known = {id_ for rows in rows_by_id(self._db, current_version(dataset), set(ids), ()) for id_ in rows.ids}
         check_known(ids, known, dataset.name)
         with self._db.write() as tx:
-            slices.add_members(tx, slices.get(tx, slice_id).id, known)
+            slices.set_members(tx, slice_id, _listed(tx, slice_id) | known)
 
     @needs("member")
     def remove(self, slice_id: int, ids: builtins.list[str]) -> None:
         """Take datapoints out of a slice."""
         with self._db.write() as tx:
-            slices.remove_members(tx, slices.get(tx, slice_id).id, ids)
+            slices.set_members(tx, slice_id, _listed(tx, slice_id).difference(ids))
 
     @needs("viewer")
     def ids(self, slice_id: int) -> builtins.list[str]:
         """The ids of a slice's members."""
         with self._db.read() as tx:
-            return slices.members(tx, slices.get(tx, slice_id).id)
+            if (rule := (found := slices.get(tx, slice_id)).rule) is None:
+                return sorted(_listed(tx, slice_id))
+            version = current_version(datasets.get(tx, found.dataset_id))
+        test = rules.test_of(rule)
+        return [id_ for id_, value in values_by_id(self._db, version, rule.path) if test(value)]
 
     @needs("member")
     def delete(self, dataset: Ref, slice: Ref) -> None:

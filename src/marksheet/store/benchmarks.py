@@ -11,19 +11,19 @@ from marksheet.store.database import Tx, add
 from marksheet.store.tables import benchmarks, dataset_evaluators
 
 
-def _benchmarks(tx: Tx, *where: Any) -> list[Benchmark]:
+def matching(tx: Tx, *where: Any) -> list[Benchmark]:
     query = sa.select(*benchmarks.c[Benchmark.__struct_fields__]).where(*where)
     return [Benchmark(*row) for row in tx.execute(query.order_by(benchmarks.c.id))]
 
 
 def get(tx: Tx, benchmark_id: int) -> Benchmark:
-    if not (found := _benchmarks(tx, benchmarks.c.id == benchmark_id)):
+    if not (found := matching(tx, benchmarks.c.id == benchmark_id)):
         raise NotFound(f"There is no benchmark {benchmark_id}.")
     return found[0]
 
 
 def every(tx: Tx, dataset_id: int | None = None) -> list[Benchmark]:
-    return _benchmarks(tx) if dataset_id is None else _benchmarks(tx, benchmarks.c.dataset_id == dataset_id)
+    return matching(tx) if dataset_id is None else _benchmarks(tx, benchmarks.c.dataset_id == dataset_id)
 
 
 def create(tx: Tx, **values: Any) -> Benchmark:
@@ -34,7 +34,7 @@ def update(tx: Tx, benchmark_id: int, **values: Any) -> None:
     tx.execute(benchmarks.update().where(benchmarks.c.id == benchmark_id), values)
 
 
-def _criteria(tx: Tx, *where: Any) -> list[Criteria]:
+def criteria_matching(tx: Tx, *where: Any) -> list[Criteria]:
     own = tables.criteria.c[Criteria.__struct_fields__[:-2]]
     source = tables.criteria.join(benchmarks).outerjoin(dataset_evaluators)
     query = sa.select(*own, benchmarks.c.dataset_id, dataset_evaluators.c.id).select_from(source).where(*where)
@@ -42,17 +42,17 @@ def _criteria(tx: Tx, *where: Any) -> list[Criteria]:
 
 
 def criteria(tx: Tx, criteria_id: int) -> Criteria:
-    if not (found := _criteria(tx, tables.criteria.c.id == criteria_id)):
+    if not (found := criteria_matching(tx, tables.criteria.c.id == criteria_id)):
         raise NotFound(f"There is no criteria {criteria_id}.")
     return found[0]
 
 
 def criteria_of(tx: Tx, benchmark_id: int) -> list[Criteria]:
-    return _criteria(tx, benchmarks.c.id == benchmark_id)
+    return criteria_matching(tx, benchmarks.c.id == benchmark_id)
 
 
 def criteria_by_key(tx: Tx, dataset_id: int) -> dict[str, Criteria]:
-    return {each.key: each for each in _criteria(tx, benchmarks.c.dataset_id == dataset_id)}
+    return {each.key: each for each in criteria_matching(tx, benchmarks.c.dataset_id == dataset_id)}
 
 
 def create_criteria(tx: Tx, **values: Any) -> Criteria:

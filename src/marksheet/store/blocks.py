@@ -43,12 +43,20 @@ def begin_upload(tx: Tx, filename: str) -> int:
     return add(tx, datasources, filename=filename)
 
 
-def add_block(tx: Tx, datasource_id: int, position: int, block: Block, splits: dict[str, int]) -> None:
+def add_block(
+    tx: Tx, datasource_id: int, position: int, block: Block, splits: dict[str, int], origin: Origin | None = None
+) -> None:
     find = sa.select(blocks.c.id).where(blocks.c.digest == block.digest)
     if (block_id := tx.scalar(find)) is None:
         tx.execute(insert_new(tx, blocks), {"digest": block.digest, "narrow": block.narrow, "wide": block.wide})
         block_id = tx.scalar(find)
-    entry = {"datasource_id": datasource_id, "position": position, "block_id": block_id, "splits": splits}
+    entry = {
+        "datasource_id": datasource_id,
+        "position": position,
+        "block_id": block_id,
+        "splits": splits,
+        "origin": origin,
+    }
     tx.execute(datasource_blocks.insert(), entry)
 
 
@@ -89,7 +97,11 @@ def upload_spans(tx: Tx, datasource_id: int) -> list[Span]:
 
 
 def _entries() -> Any:
-    columns = datasource_blocks.c.block_id, datasources.c.origin, datasource_blocks.c.splits
+    columns = (
+        datasource_blocks.c.block_id,
+        sa.func.coalesce(datasource_blocks.c.origin, datasources.c.origin),
+        datasource_blocks.c.splits,
+    )
     return sa.select(*columns).join_from(datasource_blocks, datasources)
 
 

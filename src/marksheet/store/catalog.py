@@ -121,15 +121,15 @@ def _rows(tx: Tx, table: sa.Table, fields: tuple[str, ...], ids: Sequence[int]) 
 
 
 def datasets_in(tx: Tx, ids: Sequence[int]) -> list[Dataset]:
-    return datasets._select(tx, t.datasets.c.id.in_(ids))
+    return datasets.matching(tx, t.datasets.c.id.in_(ids))
 
 
 def links_in(tx: Tx, ids: Sequence[int]) -> list[Link]:
-    return links._select(tx, _LINKS.c.id.in_(ids))
+    return links.matching(tx, _LINKS.c.id.in_(ids))
 
 
 def evaluators_in(tx: Tx, ids: Sequence[int]) -> list[Evaluator]:
-    return evaluators._select(tx, t.evaluators.c.id.in_(ids))
+    return evaluators.matching(tx, t.evaluators.c.id.in_(ids))
 
 
 def versions_in(tx: Tx, ids: Sequence[int]) -> list[EvaluatorVersion]:
@@ -145,17 +145,17 @@ def projects_in(tx: Tx, ids: Sequence[int]) -> list[Named]:
 
 
 def benchmarks_in(tx: Tx, ids: Sequence[int]) -> list[Benchmark]:
-    return benchmarks._benchmarks(tx, t.benchmarks.c.id.in_(ids))
+    return benchmarks.matching(tx, t.benchmarks.c.id.in_(ids))
 
 
 def criteria_in(tx: Tx, ids: Sequence[int]) -> list[Criteria]:
-    return benchmarks._criteria(tx, t.criteria.c.id.in_(ids))
+    return benchmarks.criteria_matching(tx, t.criteria.c.id.in_(ids))
 
 
 def runs_in(tx: Tx, ids: Sequence[int]) -> list[Run]:
-    return runs._select(tx, t.runs.c.id.in_(ids))
+    return runs.matching(tx, t.runs.c.id.in_(ids))
 
 
 def executions_in(tx: Tx, ids: Sequence[int]) -> list[Execution]:
     owners, wanted = sa.select(t.executions.c.run_id).where(t.executions.c.id.in_(ids)), set(ids)
-    return [each for run in runs._select(tx, t.runs.c.id.in_(owners)) for each in run.executions if each.id in wanted]
+    return [each for run in runs.matching(tx, t.runs.c.id.in_(owners)) for each in run.everything if each.id in wanted]

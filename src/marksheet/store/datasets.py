@@ -17,18 +17,18 @@ _VERSION = dataset_versions.c[DatasetVersion.__struct_fields__]
 _CURRENT = (dataset_versions.c.dataset_id == datasets.c.id) & (dataset_versions.c.number == datasets.c.current_version)
 
 
-def _select(tx: Tx, *where: Any) -> list[Dataset]:
+def matching(tx: Tx, *where: Any) -> list[Dataset]:
     query = sa.select(*datasets.c["id", "name", "description", "created_at"], *_VERSION).select_from(datasets)
     rows = tx.execute(query.outerjoin(dataset_versions, _CURRENT).where(*where).order_by(datasets.c.name))
     return [Dataset(row[0], row[1], row[2], row[3], DatasetVersion(*row[4:]) if row[4] else None) for row in rows]
 
 
 def every(tx: Tx) -> list[Dataset]:
-    return _select(tx)
+    return matching(tx)
 
 
 def find(tx: Tx, ref: str | int) -> Dataset | None:
-    found = _select(tx, datasets.c.name == ref if isinstance(ref, str) else datasets.c.id == ref)
+    found = matching(tx, datasets.c.name == ref if isinstance(ref, str) else datasets.c.id == ref)
     return found[0] if found else None
 
 

@@ -17,19 +17,19 @@ COLUMNS = (
 SOURCE = evaluators.outerjoin(builtin_evaluators)
 
 
-def _select(tx: Tx, *where: Any) -> list[Evaluator]:
+def matching(tx: Tx, *where: Any) -> list[Evaluator]:
     query = sa.select(*COLUMNS).select_from(SOURCE).where(*where).order_by(evaluators.c.id)
     return [Evaluator(*row) for row in tx.execute(query)]
 
 
 def get(tx: Tx, evaluator_id: int) -> Evaluator:
-    if not (found := _select(tx, evaluators.c.id == evaluator_id)):
+    if not (found := matching(tx, evaluators.c.id == evaluator_id)):
         raise NotFound(f"There is no evaluator {evaluator_id}.")
     return found[0]
 
 
 def builtins(tx: Tx) -> list[Evaluator]:
-    return _select(tx, ~builtin_evaluators.c.retired)
+    return matching(tx, ~builtin_evaluators.c.retired)
 
 
 def create(tx: Tx, **values: Any) -> int:

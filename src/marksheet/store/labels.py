@@ -7,18 +7,18 @@ import msgspec
 import sqlalchemy as sa
 
 from marksheet.model.benchmarks import Label
-from marksheet.model.datasets import DatasetVersion
+from marksheet.model.datasets import LATENCY, DatasetVersion
 from marksheet.store.database import Database, Tx
 from marksheet.store.reading import rows_by_id
-from marksheet.store.tables import labels
+from marksheet.store.tables import executions, labels
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 def digests(db: Database, version: DatasetVersion, ids: Collection[str]) -> dict[str, str]:
-    """The digest of each of these datapoints that the version has."""
+    """The digest of each of these datapoints that the version has. Latency is no part of an output."""
     return {
-        id_: hashlib.sha256(_canonical(datapoint)).hexdigest()[:32]
+        id_: hashlib.sha256(_canonical({**datapoint, LATENCY: None})).hexdigest()[:32]
         for rows in rows_by_id(db, version, ids, None)
         for id_, datapoint in zip(rows.ids, rows.objects())
     }
@@ -48,6 +48,11 @@ def valid_for(db: Database, version: DatasetVersion, name: str) -> dict[str, Lab
     return {
         id_: value for id_, digest, version_id, value in rows if version_id == version.id or current.get(id_) == digest
     }
+
+
+def sample(tx: Tx, execution_id: int) -> list[int]:
+    """The positions that were drawn at random for labelling, in the order drawn."""
+    return list(tx.scalar(sa.select(executions.c.sample).where(executions.c.id == execution_id)) or ())
 
 
 def rename(tx: Tx, dataset_id: int, old: str, new: str) -> None:

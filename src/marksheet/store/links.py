@@ -21,7 +21,7 @@ from marksheet.store.tables import (
 from marksheet.store.tables import dataset_evaluators as links
 
 
-def _select(tx: Tx, *where: Any) -> list[Link]:
+def matching(tx: Tx, *where: Any) -> list[Link]:
     query = sa.select(links, *evaluator_queries.COLUMNS).select_from(links.join(evaluator_queries.SOURCE))
     found = []
     for row in tx.execute(query.where(*where).order_by(links.c.id)):
@@ -51,21 +51,21 @@ def _select(tx: Tx, *where: Any) -> list[Link]:
 
 
 def get(tx: Tx, link_id: int) -> Link:
-    if not (found := _select(tx, links.c.id == link_id)):
+    if not (found := matching(tx, links.c.id == link_id)):
         raise NotFound(f"There is no dataset evaluator {link_id}.")
     return found[0]
 
 
 def of_dataset(tx: Tx, dataset_id: int | None) -> list[Link]:
-    return _select(tx) if dataset_id is None else _select(tx, links.c.dataset_id == dataset_id)
+    return matching(tx) if dataset_id is None else matching(tx, links.c.dataset_id == dataset_id)
 
 
 def of_evaluators(tx: Tx, evaluator_ids: Sequence[int]) -> list[Link]:
-    return _select(tx, links.c.evaluator_id.in_(evaluator_ids))
+    return matching(tx, links.c.evaluator_id.in_(evaluator_ids))
 
 
 def named(tx: Tx, dataset_id: int, name: str) -> Link | None:
-    return next(iter(_select(tx, links.c.dataset_id == dataset_id, links.c.name == name)), None)
+    return next(iter(matching(tx, links.c.dataset_id == dataset_id, links.c.name == name)), None)
 
 
 def create(tx: Tx, name: str, **values: Any) -> int:

@@ -27,7 +27,7 @@ class Frozen(NamedTuple):
     grants: Grants | None
 
 
-def _select(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
+def matching(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
     extra = datasets.c.name.label("dataset"), dataset_versions.c.number, leases.seconds_left(tx).label("seconds_left")
     query = sa.select(runs, *extra).select_from(
         runs.join(datasets).join(dataset_versions, runs.c.version_id == dataset_versions.c.id)
@@ -58,39 +58,42 @@ def _select(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
             user_id=row.user_id,
             created_at=row.created_at,
             finished_at=row.finished_at,
-            executions=parts[row.id],
+            executions=[each for each in parts[row.id] if each.kind != "TASK"],
+            task=next((each for each in parts[row.id] if each.kind == "TASK"), None),
         )
         for row in rows
     ]
 
 
-def get(tx: Tx, ref: str | int) -> Run:
+def get(tx: Tx, ref: str | int, other_than: int = 0) -> Run:
     """A run by its number, or the newest one of a name."""
     if isinstance(ref, str) and ref.isascii() and ref.isdigit() and len(ref) < 18:
         ref = int(ref)
-    found = _select(tx, runs.c.name == ref if isinstance(ref, str) else runs.c.id == ref, limit=1)
+    found = matching(
+        tx, (runs.c.name == ref) & (runs.c.id != other_than) if isinstance(ref, str) else runs.c.id == ref, limit=1
+    )
     if not found:
         raise NotFound(f"There is no run {shown(ref)}. `marksheet runs` lists them.")
     return found[0]
 
 
 def newest(tx: Tx, limit: int | None, dataset_id: int | None = None) -> list[Run]:
-    return _select(tx, *([] if dataset_id is None else [runs.c.dataset_id == dataset_id]), limit=limit)
+    return matching(tx, *([] if dataset_id is None else [runs.c.dataset_id == dataset_id]), limit=limit)
 
 
 def execution(tx: Tx, execution_id: int) -> tuple[Run, Execution]:
     if (run_id := tx.scalar(sa.select(executions.c.run_id).where(executions.c.id == execution_id))) is None:
         raise NotFound(f"There is no execution {execution_id}.")
     run = get(tx, run_id)
-    return run, next(each for each in run.executions if each.id == execution_id)
+    return run, next(each for each in run.everything if each.id == execution_id)
 
 
 def of_benchmark(tx: Tx, benchmark_id: int) -> list[Run]:
-    return _select(tx, runs.c.benchmark_id == benchmark_id)[::-1]
+    return matching(tx, runs.c.benchmark_id == benchmark_id)[::-1]
 
 
 def of_link(tx: Tx, link_id: int) -> list[Run]:
-    return _select(tx, runs.c.id.in_(sa.select(executions.c.run_id).where(executions.c.link_id == link_id)))[::-1]
+    return matching(tx, runs.c.id.in_(sa.select(executions.c.run_id).where(executions.c.link_id == link_id)))[::-1]
 
 
 def count(tx: Tx, dataset_id: int, benchmark_id: int | None = None) -> int:
@@ -106,9 +109,12 @@ def add_execution(tx: Tx, **values: Any) -> int:
     return add(tx, executions, status="running", totals=Totals(), **values)
 
 
-def folder(tx: Tx, run_id: int) -> str | None:
-    found: str | None = tx.scalar(sa.select(runs.c.folder).where(runs.c.id == run_id))
-    return found
+def setting(tx: Tx, run_id: int) -> tuple[str | None, int | None]:
+    """The folder that a run's code works in, and the version that its task reads."""
+    folder, input_version_id = tx.execute(
+        sa.select(*runs.c["folder", "input_version_id"]).where(runs.c.id == run_id)
+    ).one()
+    return folder, input_version_id
 
 
 def frozen(tx: Tx, run_id: int) -> dict[int, Frozen]:

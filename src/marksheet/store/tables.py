@@ -16,6 +16,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
+from marksheet.model.benchmarks import Rule
 from marksheet.model.datasets import Field, Origin, Selection
 from marksheet.model.evaluators import Definition, Grants, InputMapping, Judge, OutputConfig
 from marksheet.model.judges import Connection, Spending, Usage, Verdict
@@ -44,7 +45,9 @@ def _required(name: str, type_: Any, **options: Any) -> Column[Any]:
 
 def _refers(name: str, table: str, on_delete: str | None = None, **options: Any) -> Column[Any]:
     options = {"nullable": on_delete == "SET NULL", "index": not options.get("primary_key"), **options}
-    return Column(name, Id, ForeignKey(f"{table}.id", ondelete=on_delete), **options)
+    # When one statement nulls several keys of a row, PostgreSQL checks the others before their turn comes.
+    late: dict[str, Any] = {"deferrable": True, "initially": "DEFERRED"} if on_delete == "SET NULL" else {}
+    return Column(name, Id, ForeignKey(f"{table}.id", ondelete=on_delete, **late), **options)
 
 
 def _user() -> Column[Any]:
@@ -93,6 +96,8 @@ datasource_blocks = Table(
     Column("position", Integer, primary_key=True),
     _refers("block_id", "blocks"),
     _required("splits", Json(dict[str, int])),
+    # Set where the blocks of one datasource are read in different ways.
+    Column("origin", Json(Origin)),
 )
 
 datasets = _record(
@@ -178,14 +183,10 @@ slices = _record(
     _refers("dataset_id", "datasets", "CASCADE", index=False),
     _required("name", Text),
     _required("description", Json(str)),
+    Column("rule", Json(Rule)),
+    # An Arrow column of ids.
+    Column("members", LargeBinary),
     UniqueConstraint("dataset_id", "name"),
-)
-
-slice_members = Table(
-    "slice_members",
-    metadata,
-    _refers("slice_id", "slices", "CASCADE", primary_key=True),
-    Column("datapoint_id", Json(str), primary_key=True),
 )
 
 labels = Table(
@@ -222,6 +223,8 @@ runs = _record(
     "runs",
     _refers("dataset_id", "datasets", "CASCADE"),
     _refers("version_id", "dataset_versions"),
+    # The version that a task reads. Its outputs make another, which takes the place of `version_id`.
+    _refers("input_version_id", "dataset_versions", nullable=True),
     _refers("benchmark_id", "benchmarks", "SET NULL"),
     Column("name", Text, index=True),
     _required("selection", Json(Selection)),
@@ -255,6 +258,7 @@ executions = _record(
     Column("reason", Json(str)),
     _required("totals", Json(Totals)),
     Column("usage", Json(Usage)),
+    Column("sample", Json(list[int])),
     _required("definition", Json(Definition)),
 )
 

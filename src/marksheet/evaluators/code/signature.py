@@ -46,7 +46,7 @@ def signature(code: Code) -> Signature:
     parameters = [*positional, *arguments.kwonlyargs]
     defaults = [*[None] * (len(positional) - len(arguments.defaults)), *arguments.defaults, *arguments.kw_defaults]
     inputs = tuple(map(_input, parameters, defaults))
-    if positional and _takes_frame(positional[0], inputs):
+    if positional and not code.calling and _takes_frame(positional[0], inputs):
         return Signature(True, inputs[1:], True)
     if not inputs and not arguments.kwarg:
         raise InvalidInput(f"{code.filename}: {code.function}() takes nothing. Give it `df`, or the fields it needs.")

@@ -169,6 +169,7 @@ def upgrade() -> None:
         sa.Column("position", sa.Integer(), nullable=False),
         sa.Column("block_id", ID, nullable=False),
         sa.Column("splits", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["block_id"], ["blocks.id"], name="fk_datasource_blocks_block_id"),
         sa.ForeignKeyConstraint(
             ["datasource_id"], ["datasources.id"], name="fk_datasource_blocks_datasource_id", ondelete="CASCADE"
@@ -209,6 +210,8 @@ def upgrade() -> None:
         sa.Column("dataset_id", ID, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("rule", sa.Text(), nullable=True),
+        sa.Column("members", sa.LargeBinary(), nullable=True),
         sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_slices_dataset_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name="pk_slices"),
         sa.UniqueConstraint("dataset_id", "name", name="uq_slices_dataset_id_name"),
@@ -250,6 +253,8 @@ def upgrade() -> None:
             ["prompt_versions.id"],
             name="fk_evaluator_versions_prompt_version_id",
             ondelete="SET NULL",
+            initially="DEFERRED",
+            deferrable=True,
         ),
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_evaluator_versions_user_id"),
         sa.PrimaryKeyConstraint("id", name="pk_evaluator_versions"),
@@ -265,6 +270,7 @@ def upgrade() -> None:
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("dataset_id", ID, nullable=False),
         sa.Column("version_id", ID, nullable=False),
+        sa.Column("input_version_id", ID, nullable=True),
         sa.Column("benchmark_id", ID, nullable=True),
         sa.Column("name", sa.Text(), nullable=True),
         sa.Column("selection", sa.Text(), nullable=False),
@@ -278,8 +284,16 @@ def upgrade() -> None:
         sa.Column("lease_expires", sa.Double(), nullable=True),
         sa.Column("user_id", ID, nullable=True),
         sa.Column("finished_at", sa.DateTime(), nullable=True),
-        sa.ForeignKeyConstraint(["benchmark_id"], ["benchmarks.id"], name="fk_runs_benchmark_id", ondelete="SET NULL"),
+        sa.ForeignKeyConstraint(
+            ["benchmark_id"],
+            ["benchmarks.id"],
+            name="fk_runs_benchmark_id",
+            ondelete="SET NULL",
+            initially="DEFERRED",
+            deferrable=True,
+        ),
         sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_runs_dataset_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["input_version_id"], ["dataset_versions.id"], name="fk_runs_input_version_id"),
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_runs_user_id"),
         sa.ForeignKeyConstraint(["version_id"], ["dataset_versions.id"], name="fk_runs_version_id"),
         sa.PrimaryKeyConstraint("id", name="pk_runs"),
@@ -287,16 +301,10 @@ def upgrade() -> None:
     )
     op.create_index("ix_runs_benchmark_id", "runs", ["benchmark_id"], unique=False)
     op.create_index("ix_runs_dataset_id", "runs", ["dataset_id"], unique=False)
+    op.create_index("ix_runs_input_version_id", "runs", ["input_version_id"], unique=False)
     op.create_index("ix_runs_name", "runs", ["name"], unique=False)
     op.create_index("ix_runs_status", "runs", ["status"], unique=False)
     op.create_index("ix_runs_version_id", "runs", ["version_id"], unique=False)
-    op.create_table(
-        "slice_members",
-        sa.Column("slice_id", ID, nullable=False),
-        sa.Column("datapoint_id", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(["slice_id"], ["slices.id"], name="fk_slice_members_slice_id", ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("slice_id", "datapoint_id", name="pk_slice_members"),
-    )
     op.create_table(
         "dataset_evaluators",
         sa.Column("id", ID, nullable=False),
@@ -343,17 +351,32 @@ def upgrade() -> None:
         sa.Column("reason", sa.Text(), nullable=True),
         sa.Column("totals", sa.Text(), nullable=False),
         sa.Column("usage", sa.Text(), nullable=True),
+        sa.Column("sample", sa.Text(), nullable=True),
         sa.Column("definition", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(
             ["evaluator_version_id"],
             ["evaluator_versions.id"],
             name="fk_executions_evaluator_version_id",
             ondelete="SET NULL",
+            initially="DEFERRED",
+            deferrable=True,
         ),
         sa.ForeignKeyConstraint(
-            ["link_id"], ["dataset_evaluators.id"], name="fk_executions_link_id", ondelete="SET NULL"
+            ["link_id"],
+            ["dataset_evaluators.id"],
+            name="fk_executions_link_id",
+            ondelete="SET NULL",
+            initially="DEFERRED",
+            deferrable=True,
         ),
-        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_executions_project_id", ondelete="SET NULL"),
+        sa.ForeignKeyConstraint(
+            ["project_id"],
+            ["projects.id"],
+            name="fk_executions_project_id",
+            ondelete="SET NULL",
+            initially="DEFERRED",
+            deferrable=True,
+        ),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_executions_run_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name="pk_executions"),
         sqlite_autoincrement=True,

@@ -1,0 +1,71 @@
+"""Takes a leased run through its stages: the application's task, if it has one, and then the evaluators."""
+
+import threading
+from contextlib import closing, suppress
+
+import numpy as np
+
+from marksheet.datasets import arrays
+from marksheet.engine.coordinator import Coordinator, Halt, Stage
+from marksheet.engine.executor import LocalExecutor
+from marksheet.engine.outputs import store_outputs
+from marksheet.engine.recorder import Recorder
+from marksheet.evaluators.results import Results
+from marksheet.model.evaluators import Code
+from marksheet.model.runs import Execution
+from marksheet.store import runs
+from marksheet.store.database import Database
+from marksheet.store.leases import Lease
+from marksheet.store.reading import result_tables
+
+
+def drive(db: Database, lease: Lease, stop: threading.Event) -> None:
+    """Work on a run until it ends, its lease is lost or `stop` is set."""
+    with db.read() as tx:
+        run, frozen = runs.get(tx, lease.run_id), runs.frozen(tx, lease.run_id)
+        folder, input_version_id = runs.setting(tx, run.id)
+    unfinished = [each for each in run.everything if each.status in ("running", "unknown")]
+    evaluators = [each for each in unfinished if each is not run.task]
+    recorder = Recorder(db, lease, run.rows, {each.id: frozen[each.id].totals for each in unfinished})
+    stage, version_id = Stage(db, run, frozen, recorder, stop), run.version_id
+    with closing(recorder), suppress(Halt):
+        if run.task and input_version_id is not None:
+            version_id = _apply(stage, lease, run.task, input_version_id, folder, evaluators)
+        with closing(LocalExecutor(folder)) as executor:
+            coordinator = Coordinator(stage, version_id, executor, evaluators)
+            if run.task:
+                _pass_on_errors(stage, run.task, coordinator)
+            coordinator.drive()
+
+
+def _apply(
+    stage: Stage, lease: Lease, task: Execution, version_id: int, folder: str | None, waiting: list[Execution]
+) -> int:
+    """Call the application on the rows that lack an output. Returns the version that holds the outputs."""
+    code = stage.frozen[task.id].definition
+    assert isinstance(code, Code) and code.calling
+    if task.id in stage.recorder.running:
+        with closing(LocalExecutor(folder, code.calling.concurrency)) as executor:
+            Coordinator(stage, version_id, executor, [task]).drive()
+    while task.id in stage.recorder.running:
+        if stage.stop.wait(0.02):
+            raise Halt
+    with stage.db.read() as tx:
+        _, ended = runs.execution(tx, task.id)
+    if ended.status != "completed":
+        for execution in waiting:
+            stage.recorder.fail(execution.id, "The task did not complete.")
+    elif stored := store_outputs(stage.db, lease, stage.run, version_id, code.calling.field):
+        return stored
+    raise Halt
+
+
+def _pass_on_errors(stage: Stage, task: Execution, coordinator: Coordinator) -> None:
+    """A row without an output is an error for every evaluator, even one that would score the gap."""
+    for table in result_tables(stage.db, task.id):
+        failed = arrays.take(table, np.flatnonzero(arrays.valid(table["error"])))
+        results = Results(len(failed))
+        for index, error in enumerate(failed["error"].to_pylist()):
+            results.fail(index, f"The task failed. {error}")
+        if len(failed):
+            coordinator.settle(results.table(arrays.to_numpy(failed["position"]), arrays.whole(failed["id"])))

@@ -1,0 +1,172 @@
+"""What runs are asked in order to decide something, and their answers. An undefined figure is None, with a note."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from marksheet.model.benchmarks import Label
+from marksheet.model.evaluators import Direction
+
+Interval = tuple[float, float]
+Conclusion = Literal["better", "worse", "inconclusive"]
+GroupKind = Literal["all", "split", "slice", "value"]
+
+
+class Figures(Struct, frozen=True):
+    """One evaluator on one group of rows."""
+
+    evaluator: str
+    scored: int
+    abstained: int
+    errors: int
+    mean: float | None
+    ci: Interval | None
+    pass_rate: bool
+    note: str | None
+
+
+class Group(Struct, frozen=True):
+    kind: GroupKind
+    name: str
+    rows: int
+    evaluators: list[Figures]
+
+
+class Report(Struct, frozen=True):
+    """The first group is all of the run's rows. Then come its splits, its dataset's slices and a field's values."""
+
+    run: int
+    groups: list[Group]
+
+
+class Difference(Struct, frozen=True, kw_only=True):
+    """The new run's mean minus the base's, on the rows that both scored."""
+
+    paired: int
+    base: float | None = None
+    new: float | None = None
+    difference: float | None = None
+    ci: Interval | None = None
+    p: float | None = None
+    improved: int = 0
+    regressed: int = 0
+    verdict: Conclusion = "inconclusive"
+
+
+class GroupDifference(Difference, frozen=True, kw_only=True):
+    """Its `p` and verdict are adjusted for the number of groups, by Holm's method. Its interval is not."""
+
+    kind: GroupKind
+    name: str
+
+
+class Change(Struct, frozen=True):
+    """One row in two runs, with its position in each."""
+
+    id: str
+    base: float
+    new: float
+    base_position: int
+    new_position: int
+
+
+class EvaluatorComparison(Difference, frozen=True, kw_only=True):
+    """`unpaired` rows lack a score in one run or both. `new_errors` of them had one in the base, and are now errors."""
+
+    name: str
+    base_execution: int
+    new_execution: int
+    direction: Direction
+    pass_rate: bool
+    unpaired: int
+    new_errors: int
+    notes: list[str]
+    regressions: list[Change]
+    groups: list[GroupDifference]
+
+
+class Comparison(Struct, frozen=True):
+    base: int
+    new: int
+    evaluators: list[EvaluatorComparison]
+    notes: list[str]
+
+
+class Gate(Struct, frozen=True, forbid_unknown_fields=True):
+    """Conditions on one evaluator of a run. Each that is set is checked.
+
+    `max_errors` is a count if it is 1 or more, and else a share of the rows. Against a `baseline` run, the mean may
+    be worse by no more than `tolerance`. With `errors="fail"`, a condition must hold even if every errored row had
+    the worst score.
+    """
+
+    evaluator: str
+    min: float | None = None
+    max: float | None = None
+    max_errors: float | None = None
+    baseline: str | int | None = None
+    tolerance: float | None = None
+    inconclusive: Literal["fail", "pass"] = "fail"
+    errors: Literal["fail", "ignore"] = "fail"
+
+
+class Check(Struct, frozen=True):
+    """One condition of a gate. `passed` is what counts, once the gate's choice about `inconclusive` is applied."""
+
+    evaluator: str
+    condition: str
+    outcome: Literal["pass", "fail", "inconclusive"]
+    passed: bool
+    message: str
+
+
+class Dispute(Struct, frozen=True):
+    id: str
+    position: int
+    truth: str
+    predicted: str
+
+
+class Confusion(Struct, frozen=True):
+    """`counts[i][j]` rows have the true label `labels[i]`, and were given `labels[j]`."""
+
+    labels: list[str]
+    counts: list[list[int]]
+
+
+class Corrected(Struct, frozen=True):
+    """A pass rate corrected for the evaluator's mistakes, from `labelled` rows of a random sample of `drawn`."""
+
+    drawn: int
+    labelled: int
+    uncorrected: float | None
+    rate: float | None
+    ci: Interval | None
+    note: str | None
+
+
+class Agreement(Struct, frozen=True, kw_only=True):
+    """An evaluator against ground truth, on the `n` rows that have both. `errors` and `abstained` had only a truth."""
+
+    name: str
+    n: int = 0
+    agreed: int = 0
+    errors: int = 0
+    abstained: int = 0
+    accuracy: float | None = None
+    ci: Interval | None = None
+    macro_f1: float | None = None
+    kappa: float | None = None
+    spearman: float | None = None
+    confusion: Confusion | None = None
+    disputes: list[Dispute] = []
+    corrected: Corrected | None = None
+    notes: list[str] = []
+
+
+class Drawn(Struct, frozen=True):
+    """A row of a random sample, with its label once it has one."""
+
+    id: str
+    position: int
+    label: Label | None

@@ -1,0 +1,75 @@
+"""Planning the call of the application under test, and joining outputs that were made elsewhere."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import structs
+
+from marksheet.datasets.rows import Rows
+from marksheet.engine.extending import extend
+from marksheet.evaluators.runner import checked_mapping, signature_of
+from marksheet.model.datasets import LATENCY, DatasetVersion, Selection
+from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.evaluators import Calling, Code, InputMapping
+from marksheet.model.names import check_name
+from marksheet.model.runs import Application
+from marksheet.service import definitions
+from marksheet.store import blocks
+from marksheet.store.database import Database
+from marksheet.store.reading import rows_by_id, stored_blocks
+
+_MOST_AT_ONCE = 256
+
+
+def _identifying(spans: list[blocks.Span]) -> set[str | None]:
+    return {span.origin.id_field for span in spans} | {"split"}
+
+
+def planned(task: Application, version: DatasetVersion, spans: list[blocks.Span]) -> tuple[Code, InputMapping]:
+    field = "output" if task.output_field is None else check_name("The output field", task.output_field)
+    produced = {name for span in spans for name in span.origin.produced}
+    if task.output_field is None and field in version.fields and field not in produced:
+        raise InvalidInput(
+            f"The data has a field {field!r} of its own. Name the field for the task's output with --output-field."
+        )
+    if field in {*_identifying(spans), LATENCY}:
+        raise InvalidInput(f"The task's output cannot replace the field {field!r}. Choose another --output-field.")
+    if not 1 <= task.concurrency <= _MOST_AT_ONCE:
+        raise InvalidInput(f"The task's concurrency must be 1 to {_MOST_AT_ONCE}, not {task.concurrency}.")
+    code = structs.replace(task.code, calling=Calling(field, task.concurrency))
+    definitions.checked_schema(code)
+    mapping, required = task.mapping, [each for each in signature_of(code).inputs if each.required]
+    given = {*version.fields, *mapping.literal_mapping, *mapping.path_mapping, *task.words}
+    if len(required) == 1 and required[0].type == "any" and required[0].name not in given:
+        mapping = InputMapping(mapping.literal_mapping, {**mapping.path_mapping, required[0].name: "$"})
+    return code, checked_mapping(code, mapping, version.fields, task.words)
+
+
+def joined(db: Database, version: DatasetVersion, upload: blocks.Datasource) -> blocks.Datasource:
+    if upload.origin.id_field is None:
+        raise InvalidInput(
+            f"{upload.filename} has no ids to join on. Give it a unique field `id`, or name one with --id."
+        )
+    with db.read() as tx:
+        theirs, spans = blocks.upload_spans(tx, upload.id), blocks.spans(tx, version.id, Selection())
+    names = [name for name in upload.fields if name not in {*_identifying(spans), upload.origin.id_field}]
+    added: dict[str, dict[str, Any]] = {}
+    for block in stored_blocks(db, theirs, upload.fields, None):
+        rows = Rows.of([block])
+        added.update(
+            (id_, {name: row[name] for name in names if name in row}) for id_, row in zip(rows.ids, rows.objects())
+        )
+    # Ids may be given with or without the prefix that the SDK adds.
+    prefixes = {"", *(span.origin.id_prefix for span in spans)}
+    known = {
+        id_ for rows in rows_by_id(db, version, {p + id_ for p in prefixes for id_ in added}, ()) for id_ in rows.ids
+    }
+    if strays := [id_ for id_ in added if not any(prefix + id_ in known for prefix in prefixes)]:
+        raise InvalidInput(
+            f"{upload.filename} has ids that the dataset lacks: {len(strays):,}, such as {shown(strays[0])}."
+        )
+
+    def additions(span: blocks.Span, rows: Rows) -> Iterator[dict[str, Any]]:
+        return (added.get(id_) or added.get(id_.removeprefix(span.origin.id_prefix), {}) for id_ in rows.ids)
+
+    return extend(db, version, names, additions)

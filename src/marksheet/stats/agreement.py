@@ -1,0 +1,61 @@
+"""How well an evaluator's answers match the truth."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from marksheet.model.analysis import Interval
+from marksheet.stats.intervals import Z
+from marksheet.stats.scores import Floats
+
+Counts = NDArray[np.int64]
+
+
+def macro_f1(counts: Counts) -> float:
+    """Over the labels that are true or given at least once."""
+    totals = counts.sum(0) + counts.sum(1)
+    return float((2 * counts.diagonal()[totals > 0] / totals[totals > 0]).mean())
+
+
+def kappa(counts: Counts) -> float | None:
+    """Cohen's kappa (1960). It is undefined where both sides always give the one same label."""
+    n, by_chance = int(counts.sum()), int(counts.sum(0) @ counts.sum(1))
+    return None if by_chance == n * n else (n * int(counts.trace()) - by_chance) / (n * n - by_chance)
+
+
+def _ranks(values: Floats) -> Floats:
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks: Floats = (np.cumsum(counts) - (counts - 1) / 2)[which]
+    return ranks
+
+
+def spearman(a: Floats, b: Floats) -> float | None:
+    if len(a) < 2 or a.min() == a.max() or b.min() == b.max():
+        return None
+    return float(np.corrcoef(_ranks(a), _ranks(b))[0, 1])
+
+
+def _powered(truth: Floats, judged: Floats, weights: Floats, rest: Floats) -> tuple[float, float]:
+    """The estimate of PPI++ (arXiv 2311.01453) and its standard error, from weighted labelled rows."""
+    n, spread = float(weights.sum()), np.cov(truth, judged, aweights=weights, ddof=0)
+    if len(rest) and spread[1, 1] > 0:
+        weight = min(max(spread[0, 1] / ((1 + n / len(rest)) * spread[1, 1]), 0.0), 1.0)
+        level, noise = weight * float(rest.mean()), weight**2 * float(rest.var()) / len(rest)
+    else:
+        weight = level = noise = 0.0
+    residual = truth - weight * judged
+    mean = float(np.average(residual, weights=weights))
+    return level + mean, math.sqrt(noise + float(np.average(np.square(residual - mean), weights=weights)) / n)
+
+
+def corrected_rate(truth: Floats, judged: Floats, rest: Floats) -> tuple[float, Interval]:
+    """A pass rate from a random sample's labels and scores, and the scores of the rest.
+
+    The plain interval is overconfident with few labels, so for the interval alone each of the four cells of label by
+    score gets z²/4 pseudo-rows. That is a heuristic, whose coverage the tests simulate.
+    """
+    rate = min(max(_powered(truth, judged, np.ones(len(truth)), rest)[0], 0.0), 1.0)
+    weights = np.concatenate([np.ones(len(truth)), np.full(4, Z * Z / 4)])
+    centre, error = _powered(np.append(truth, [0, 0, 1, 1]), np.append(judged, [0, 1, 0, 1]), weights, rest)
+    return rate, (min(max(centre - Z * error, 0.0), rate), max(min(centre + Z * error, 1.0), rate))

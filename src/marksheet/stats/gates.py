@@ -1,0 +1,120 @@
+"""Whether a run may ship."""
+
+import math
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from marksheet.model.analysis import Check, Gate
+from marksheet.model.errors import InvalidInput
+from marksheet.model.runs import Execution
+from marksheet.stats.paired import difference
+from marksheet.stats.scores import Floats
+from marksheet.stats.wording import figure, span
+
+_RETRY = 'Retry them with `marksheet resume --retry-errors`, or set errors = "ignore".'
+
+
+def validate(gate: Gate) -> None:
+    place, numbers = f"The gate on {gate.evaluator!r}", (gate.min, gate.max, gate.max_errors, gate.tolerance)
+    if not all(number is None or math.isfinite(number) for number in numbers):
+        raise InvalidInput(f"{place} has a limit that is not a finite number.")
+    if (gate.baseline is None) != (gate.tolerance is None):
+        raise InvalidInput(
+            f"{place} needs both a baseline and a tolerance, or neither. The tolerance is the largest drop that you "
+            "accept, such as 0.02: no number of rows can show that there was no drop at all."
+        )
+    if all(number is None for number in numbers):
+        raise InvalidInput(f"{place} checks nothing. Give it min, max, max_errors or a baseline.")
+    if (gate.max_errors or 0) < 0 or (gate.tolerance or 0) < 0:
+        raise InvalidInput(f"{place} has a negative max_errors or tolerance. Make it 0 or more.")
+    if gate.min is not None and gate.max is not None and gate.min > gate.max:
+        raise InvalidInput(f"{place} has a min of {gate.min:g}, above its max of {gate.max:g}.")
+
+
+def _extreme(execution: Execution, highest: bool) -> float | None:
+    """The lowest or highest score that a row could have had."""
+    output = execution.output
+    possible = [choice.score for choice in output.values if choice.score is not None]
+    if possible:
+        return max(possible) if highest else min(possible)
+    bound = output.upper if highest else output.lower
+    return float(highest) if bound is None and execution.summary.pass_rate else bound
+
+
+def _check(gate: Gate, condition: str, holds: bool | None, message: str) -> Check:
+    outcome: Literal["pass", "fail", "inconclusive"] = "inconclusive" if holds is None else "pass" if holds else "fail"
+    return Check(gate.evaluator, condition, outcome, gate.inconclusive == "pass" if holds is None else holds, message)
+
+
+def unfinished(gate: Gate, execution: Execution) -> Check:
+    return _check(
+        gate, "completed", False, f"Run {execution.run_id} is {execution.status}. {execution.reason or ''}".strip()
+    )
+
+
+def limits(gate: Gate, execution: Execution, numbers: int) -> Iterator[Check]:
+    """`numbers` is how many rows the mean is over."""
+    summary = execution.summary
+    for limit, is_most in ((gate.min, False), (gate.max, True)):
+        if limit is None:
+            continue
+        condition = f"at {'most' if is_most else 'least'} {figure(limit, summary.pass_rate)}"
+        if (mean := summary.mean) is None:
+            yield _check(gate, condition, False, summary.note or "")
+            continue
+        message = f"The mean is {figure(mean, summary.pass_rate)} over {numbers:,} rows."
+        if summary.errors and gate.errors == "fail":
+            if (worst := _extreme(execution, is_most)) is None:
+                yield _check(
+                    gate,
+                    condition,
+                    False,
+                    f"{message} Rows in error, which could have any score: {summary.errors:,}. {_RETRY}",
+                )
+                continue
+            mean = (mean * numbers + worst * summary.errors) / (numbers + summary.errors)
+            message += f" With the {summary.errors:,} in error at their worst, it is {figure(mean, summary.pass_rate)}."
+        yield _check(gate, condition, math.isclose(mean, limit, rel_tol=1e-12) or (mean < limit) == is_most, message)
+    if (budget := gate.max_errors) is not None:
+        is_share = 0 < budget < 1
+        condition = f"errors at most {figure(budget, True) if is_share else f'{budget:,.0f}'}"
+        holds = (summary.errors / summary.done if is_share else summary.errors) <= budget
+        yield _check(gate, condition, holds, f"{summary.errors:,} of {summary.done:,} rows are errors.")
+
+
+def against_baseline(
+    gate: Gate, execution: Execution, base: Floats, new: Floats, now_errors: Floats, is_rate: bool
+) -> Check:
+    """`now_errors` are the baseline's scores on the rows that the new run has as errors."""
+    tolerance, direction = gate.tolerance or 0.0, execution.output.direction
+    if direction == "NONE":
+        raise InvalidInput(
+            f"{gate.evaluator!r} does not say which way is better. Give it a direction, or use min and max."
+        )
+    condition, counted = f"no worse than {gate.baseline} by more than {figure(tolerance, is_rate)}", ""
+    if len(now_errors) and gate.errors == "fail":
+        if (worst := _extreme(execution, direction == "MINIMIZE")) is None:
+            return _check(
+                gate, condition, False, f"New errors, which could have any score: {len(now_errors):,}. {_RETRY}"
+            )
+        base, new = np.append(base, now_errors), np.append(new, np.full(len(now_errors), worst))
+        counted = f", with {len(now_errors):,} new errors at their worst"
+    found = difference(base, new, is_rate, direction)
+    if found.ci is None or found.difference is None:
+        return _check(
+            gate, condition, None if found.paired else False, f"{found.paired} paired rows are too few to compare."
+        )
+    sign = 1 if direction == "MAXIMIZE" else -1
+    low, high = sorted(sign * bound + tolerance for bound in found.ci)
+    message = f"The difference is {figure(found.difference, is_rate)} ({span(found.ci, is_rate)})"
+    message += f" over {found.paired:,} rows{counted}."
+    if low >= 0 or high < 0:
+        return _check(gate, condition, low >= 0, message)
+    if room := sign * found.difference + tolerance:
+        reach = room - low if room > 0 else high - room
+        # The margin shrinks with the root of the rows, or with the rows themselves while none has changed.
+        needed = found.paired * (reach / abs(room)) ** (2 if found.improved + found.regressed else 1)
+        message += f" If it held, about {math.ceil(needed):,} rows would settle it."
+    return _check(gate, condition, None, message)

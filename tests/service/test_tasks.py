@@ -1,0 +1,96 @@
+from pathlib import Path
+
+import pytest
+from scoring import builtin, code, column, counts, finish, publish, records, score, stored_rows, upload
+from support import eventually
+
+from marksheet.model.datasets import Selection
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import Code
+from marksheet.model.runs import Application, RunRequest
+
+ROWS = [{"n": n, "expected": str(2 * n), "split": "test" if n % 2 else "train"} for n in range(60)]
+MATCH = builtin("exact_match", actual="output")
+DOUBLE = """
+import os, time
+{} evaluate(n):
+    print(n, file=open("calls", "a"))
+    time.sleep(0.02 if n != 9 or os.path.exists("mended") else 60)
+    assert n != 7 or os.path.exists("mended")
+    return str(2 * n)
+"""
+
+
+def calls():
+    return sorted(map(int, Path("calls").read_text().split()))
+
+
+@pytest.mark.parametrize("keyword", ["def", "async def"])
+def test_outputs_become_a_version_with_the_same_ids_and_a_failed_call_is_that_rows_error(
+    service, small_blocks, keyword
+):
+    lenient = code("def evaluate(df): return df.output.str.len() > 0", "lenient")
+    run, results = score(service, ROWS, MATCH, lenient, task=Application(Code(DOUBLE.format(keyword), timeout=1)))
+    assert (run.status, run.version, run.task.summary.errors) == ("completed", 2, 2)
+    assert column(results, "score") == [None if n in (7, 9) else 1 for n in range(60)] * 2
+    assert "AssertionError" in results[7]["error"] and "time limit" in results[9]["error"]
+    rows = stored_rows(service)
+    assert rows.ids == [str(n) for n in range(60)] and rows.objects()[7] == ROWS[7]
+    assert rows.objects()[3] == ROWS[3] | {"output": "6", "latency": rows.objects()[3]["latency"]}
+    assert rows.objects()[3]["latency"] >= 0.02
+
+    Path("calls").unlink()
+    Path("mended").touch()
+    again = finish(service, service.runs.resume(run.id, retry_errors=True))
+    assert (calls(), again.version, set(column(records(service, again), "score"))) == ([7, 9], 3, {1})
+
+
+def test_a_cancelled_task_resumes_without_repeating_what_was_kept(local):
+    Path("mended").touch()
+    task = Application(Code(DOUBLE.format("def")), concurrency=1)
+    run = local.runs.start(RunRequest("data", upload(local, ROWS).id, (MATCH,), task=task))
+    eventually(lambda: local.runs.get(run.id).task.summary.done)
+    kept = local.runs.cancel(run.id).task.summary.done
+    eventually(lambda: not local._context.dispatcher.worker.wait(run.id, 1))
+    Path("calls").unlink()
+    assert finish(local, local.runs.resume(run.id)).executions[0].summary.scored == 60
+    assert len(calls()) == 60 - kept
+
+
+def test_a_lone_parameter_gets_the_datapoint_and_a_selection_is_kept(local, small_blocks):
+    task = Application(Code("def evaluate(row): return {'text': row['expected']}"), output_field="reply")
+    _, results = score(
+        local, ROWS, builtin("exact_match", actual="reply.text"), task=task, selection=Selection(("test",), 25)
+    )
+    assert [(r["id"], r["score"]) for r in results] == [(str(n), 1) for n in range(1, 50, 2)]
+    assert sum("reply" in row for row in stored_rows(local).objects()) == 25
+
+
+def test_a_task_that_cannot_work_fails_its_run_with_the_reason(local):
+    run, _ = score(local, ROWS, MATCH, task=Application(Code("def evaluate(n): return object()")))
+    assert (run.status, run.version) == ("failed", 1) and "cannot be stored" in run.reason
+
+
+def test_a_task_does_not_silently_replace_the_datas_own_field(local):
+    with pytest.raises(InvalidInput, match="--output-field"):
+        score(
+            local,
+            [{"n": 1, "output": "gold", "expected": ""}],
+            MATCH,
+            task=Application(Code("def evaluate(n): return 1")),
+        )
+    assert counts(local) == {}
+
+
+def test_outputs_made_elsewhere_join_by_id(service):
+    publish(service, [{"id": "a", "q": 1, "out": "old"}, {"id": "b", "q": 2, "out": "old"}, {"id": "c", "q": 3}])
+    service.datasets.join(upload(service, [{"id": "c", "out": "C"}, {"id": "a", "out": "A"}]).id, "data")
+    assert stored_rows(service).objects() == [
+        {"id": "a", "q": 1, "out": "A"},
+        {"id": "b", "q": 2},
+        {"id": "c", "q": 3, "out": "C"},
+    ]
+    before = counts(service)
+    with pytest.raises(InvalidInput, match="such as 'z'"):
+        service.datasets.join(upload(service, [{"id": "z", "out": "Z"}]).id, "data")
+    assert counts(service) == before

@@ -40,7 +40,7 @@ def _powered(truth: Floats, judged: Floats, weights: Floats, rest: Floats) -> tu
     """The estimate of PPI++ (arXiv 2311.01453) and its standard error, from weighted labelled rows."""
     n, spread = float(weights.sum()), np.cov(truth, judged, aweights=weights, ddof=0)
     if len(rest) and spread[1, 1] > 0:
-        weight = min(max(spread[0, 1] / ((1 + n / len(rest)) * spread[1, 1]), 0.0), 1.0)
+        weight = min(max(float(spread[0, 1] / ((1 + n / len(rest)) * spread[1, 1])), 0.0), 1.0)
         level, noise = weight * float(rest.mean()), weight**2 * float(rest.var()) / len(rest)
     else:
         weight = level = noise = 0.0

@@ -23,7 +23,7 @@ def get(tx: Tx, benchmark_id: int) -> Benchmark:
 
 
 def every(tx: Tx, dataset_id: int | None = None) -> list[Benchmark]:
-    return matching(tx) if dataset_id is None else _benchmarks(tx, benchmarks.c.dataset_id == dataset_id)
+    return matching(tx) if dataset_id is None else matching(tx, benchmarks.c.dataset_id == dataset_id)
 
 
 def create(tx: Tx, **values: Any) -> Benchmark:

@@ -3,9 +3,11 @@
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Agreement",
     "Benchmark",
     "BenchmarkExecution",
     "CodeEvaluator",
+    "Comparison",
     "Criteria",
     "Dataset",
     "Evaluator",
@@ -21,9 +23,11 @@ __all__ = [
 
 if TYPE_CHECKING:
     from marksheet.sdk import (
+        Agreement,
         Benchmark,
         BenchmarkExecution,
         CodeEvaluator,
+        Comparison,
         Criteria,
         Dataset,
         Evaluator,

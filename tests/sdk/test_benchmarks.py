@@ -50,14 +50,14 @@ def test_refused_calls_store_nothing(benchmark, criteria):
         (lambda: Criteria.get(999), "999"),
         (lambda: Benchmark.get(999), "999"),
         (lambda: Benchmark.create("New", 999), "999"),
-        (lambda: Benchmark.import_config("other.json", "answers"), "other.json is not a file that export_config"),
+        (lambda: Benchmark.import_config("other.json", "answers"), "other.json is not a benchmark's exported config"),
         (lambda: Benchmark.import_config("absent.json", "answers"), "absent.json cannot be read"),
         (lambda: BenchmarkExecution.get(benchmark.uid, 999), "benchmark_execution_uid 999"),
         (criteria.get_evaluator, "no evaluator"),
         (benchmark.execute, "nothing to run"),
         (lambda: benchmark.execute(splits="train"), "splits must be a list"),
         (lambda: benchmark.export_latest_execution("out.json"), "no executions"),
-        (lambda: benchmark.export_config("no/folder.json"), "filepath"),
+        (lambda: benchmark.export_config("no/folder.json"), "folder.json cannot be written"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()

@@ -4,7 +4,20 @@ from typing import Any
 
 import click
 
-from marksheet.cli import datasets, evaluators, history, judges, recovery, run, server
+from marksheet.cli import (
+    analysis,
+    benchmarks,
+    datasets,
+    evaluators,
+    gates,
+    history,
+    judges,
+    labels,
+    recovery,
+    run,
+    server,
+    slices,
+)
 from marksheet.cli.output import INCOMPLETE, REFUSED, tell
 from marksheet.model.errors import InvalidInput, MarksheetError
 
@@ -33,6 +46,10 @@ class Commands(click.Group):
         history.runs,
         history.show,
         history.export,
+        analysis.report,
+        analysis.compare,
+        analysis.agreement,
+        gates.gate,
         recovery.resume,
         recovery.cancel,
         recovery.worker,
@@ -42,6 +59,9 @@ class Commands(click.Group):
         server.user,
         server.key,
         datasets.group,
+        slices.group,
+        labels.group,
+        benchmarks.group,
         evaluators.group,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

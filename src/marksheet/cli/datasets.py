@@ -12,6 +12,7 @@ from marksheet.cli.progress import Bars
 from marksheet.cli.startup import opened
 from marksheet.client import scoring
 from marksheet.engine import forkserver
+from marksheet.model.datasets import Dataset
 
 group = click.Group("dataset", help="Import, export and look at datasets.")
 
@@ -33,6 +34,26 @@ def import_(
     with opened(url) as service, Bars() as bars:
         staged = scoring.upload(service, structs.replace(source, split=split), bars)
         dataset = service.datasets.publish(staged.id, name or scoring.dataset_name(file), append=append)
+    _present(dataset, as_json)
+
+
+@group.command()
+@options.dataset_name
+@click.argument("file")
+@options.file
+@options.as_json
+@options.url
+def join(name: str, file: str, as_json: bool, url: str | None, **reading: Any) -> None:
+    """Add a file's fields to the rows with the same ids, as a new version."""
+    forkserver.warm(pandas=False)
+    source = options.import_options(file, **reading)
+    with opened(url) as service, Bars() as bars:
+        dataset_id = service.datasets.get(name).id
+        dataset = service.datasets.join(scoring.upload(service, source, bars).id, dataset_id)
+    _present(dataset, as_json)
+
+
+def _present(dataset: Dataset, as_json: bool) -> None:
     shape = shapes.dataset(dataset)
     if as_json:
         write_json(shape)

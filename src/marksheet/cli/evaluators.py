@@ -70,7 +70,7 @@ def show(name: str, dataset: str | None, as_json: bool, url: str | None) -> None
 @options.url
 def attach(dataset: str, expressions: tuple[str, ...], config: Path | None, as_json: bool, url: str | None) -> None:
     """Attach evaluators to a dataset, without running them."""
-    drafts = options.drafts(expressions, config)
+    drafts = options.configured(expressions, config).drafts
     if not drafts:
         raise InvalidInput("Name what to attach with -e or -c, as in: -e 'length text=@response'")
     links: list[Link] = []

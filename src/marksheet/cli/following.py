@@ -1,27 +1,37 @@
 """Watching a run from a command, and reporting it however it ends."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from marksheet.cli import junit
+from marksheet.cli.gates import conclude
 from marksheet.cli.history import present
 from marksheet.cli.output import INCOMPLETE, counted, tell
 from marksheet.cli.progress import Bars
 from marksheet.cli.startup import opened
+from marksheet.client.scoring import work
+from marksheet.model.analysis import Check, Gate
 
 if TYPE_CHECKING:
     from marksheet.service import Service
 
 
 @contextmanager
-def following(url: str | None, as_json: bool) -> Iterator[tuple["Service", Bars]]:
-    """The block follows a run with the bars. The run is then reported, and the exit status says if it completed."""
+def following(
+    url: str | None, as_json: bool, gates: Sequence[Gate] = (), junit_file: Path | None = None
+) -> Iterator[tuple["Service", Bars]]:
+    """The block follows a run with the bars. The run is then checked and reported, which sets the exit status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     bars = Bars()
+    checks: list[Check] = []
     try:
         with opened(url) as service, bars:
             yield service, bars
+            if gates and bars.run and bars.run.status == "completed":
+                checks = service.analysis.gates(bars.run.id, list(gates))
     except KeyboardInterrupt:
         if bars.run is None or bars.run.status != "running":
             raise
@@ -29,12 +39,12 @@ def following(url: str | None, as_json: bool) -> Iterator[tuple["Service", Bars]
         with opened(url) as service:
             stopped = service.runs.get(bars.run.id)
         present(stopped, as_json)
-        kept = counted(sum(execution.summary.done for execution in stopped.executions), "result")
+        kept = counted(sum(execution.summary.done for execution in work(stopped)), "result")
+        if junit_file:
+            junit.write(junit_file, stopped, [])
         tell(f"Interrupted, with {kept} kept. To go on: marksheet resume {stopped.id}")
         raise SystemExit(INCOMPLETE) from None
     if bars.run is None:
         return
-    present(bars.run, as_json)
-    if bars.run.status != "completed":
-        tell(f"Error: run {bars.run.id} did not complete. {bars.run.reason or ''}".rstrip())
-        raise SystemExit(INCOMPLETE)
+    present(bars.run, as_json, checks=checks)
+    conclude(bars.run, checks, junit_file)

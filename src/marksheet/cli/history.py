@@ -1,5 +1,6 @@
 """`marksheet runs`, `show` and `export`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -7,6 +8,8 @@ import click
 from marksheet.cli import options, shapes
 from marksheet.cli.output import tell, write_json
 from marksheet.cli.startup import opened
+from marksheet.client.scoring import work
+from marksheet.model.analysis import Check
 from marksheet.model.runs import Run
 
 
@@ -31,14 +34,14 @@ def runs(dataset: str | None, limit: int, as_json: bool, url: str | None) -> Non
 
 @click.command()
 @options.run
-@click.option("--logs", is_flag=True, help="Add what code evaluators printed.")
+@click.option("--logs", is_flag=True, help="Add what the task and code evaluators printed.")
 @options.as_json
 @options.url
 def show(ref: str, logs: bool, as_json: bool, url: str | None) -> None:
     """Show the report of a run, given by its number or name."""
     with opened(url) as service:
         run = service.runs.get(ref)
-        printed = {execution.id: service.runs.logs(execution.id) for execution in run.executions} if logs else None
+        printed = {execution.id: service.runs.logs(execution.id) for execution in work(run)} if logs else None
     present(run, as_json, printed)
 
 
@@ -58,10 +61,13 @@ def export(ref: str, file: Path, url: str | None) -> None:
     tell(f"Wrote the results of run {run.id} to {file}.{unfinished}")
 
 
-def present(run: Run, as_json: bool, logs: dict[int, str] | None = None) -> None:
+def present(run: Run, as_json: bool, logs: dict[int, str] | None = None, checks: Sequence[Check] = ()) -> None:
     if as_json:
-        write_json(shapes.run(run, logs))
+        write_json(shapes.run(run, logs) | ({"gates": checks} if checks else {}))
     else:
+        from marksheet.cli.views import gates
         from marksheet.cli.views import runs as view
 
         view.report(run, logs or {})
+        if checks:
+            gates.report(checks, after_run=True)

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec import structs
 
-from marksheet.client.config import read_config
-from marksheet.client.drafts import Draft
+from marksheet.client.config import Config, read_config
 from marksheet.client.expressions import parse_expression
 from marksheet.client.settings import checked
 from marksheet.model.datasets import ImportOptions, ReadOptions, Selection
@@ -39,8 +39,16 @@ evaluators = together(
         multiple=True,
         help="A built-in or FILE.py[:FUNCTION], then input=@path or input=literal. Repeatable.",
     ),
-    click.option("--config", "-c", metavar="FILE", type=Path, help="A TOML file of evaluators."),
+    click.option(
+        "--config", "-c", metavar="FILE", type=Path, help="A TOML file of evaluators and, for a run, gates and a task."
+    ),
 )
+task = together(
+    click.option("--task", metavar="TEXT", help="FILE.py:FUNCTION to call on each row first, mapped as with -e."),
+    click.option("--output-field", metavar="FIELD", help="Where the task's output goes. Default: output."),
+    click.option("--concurrency", metavar="N", type=click.IntRange(1), help="Calls of the task at once. Default: 8."),
+)
+junit = click.option("--junit", "junit_file", metavar="FILE", type=Path, help="Write the gates' checks as JUnit XML.")
 rows = together(
     click.option("--split", "splits", metavar="NAME", multiple=True, help="Only this split. Repeatable."),
     click.option("--rows", metavar="N", type=click.IntRange(1), help="Only the first N rows."),
@@ -70,8 +78,9 @@ file = together(
 )
 
 
-def drafts(expressions: Sequence[str], config: Path | None) -> list[Draft]:
-    return [*(read_config(config) if config else ()), *map(parse_expression, expressions)]
+def configured(expressions: Sequence[str], file: Path | None) -> Config:
+    config = read_config(file) if file else Config()
+    return structs.replace(config, drafts=[*config.drafts, *map(parse_expression, expressions)])
 
 
 def selection(splits: tuple[str, ...], rows: int | None) -> Selection:

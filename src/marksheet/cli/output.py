@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+GATE_FAILED = 1
 REFUSED = 2
 INCOMPLETE = 3
 

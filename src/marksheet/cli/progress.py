@@ -41,6 +41,11 @@ class Bars(Progress):
 
     def scored(self, run: Run) -> None:
         self.run = run
+        if run.task and run.task.status == "running":
+            calls = run.task.summary
+            failed = f", {calls.errors:,} failed" if calls.errors else ""
+            self._show("Calling the task", calls.done, run.rows, f"{calls.done:,} of {run.rows:,}{failed}")
+            return
         done = sum(execution.summary.done for execution in run.executions)
         total = run.rows * len(run.executions)
         self._show("Scoring", done, total, f"{done:,} of {total:,}")

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec import structs
 
-from marksheet.cli import options
+from marksheet.cli import junit, options
 from marksheet.cli.following import following
 from marksheet.cli.output import write_json
 from marksheet.client import scoring
 from marksheet.client.drafts import link_specs
+from marksheet.client.tasks import application, parse_task
 from marksheet.engine import forkserver
 from marksheet.model.datasets import ImportOptions, ReadOptions
-from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.errors import InvalidInput, NotFound, shown
 from marksheet.model.judges import Estimate, Spending
 from marksheet.model.runs import RunRequest
 
@@ -25,11 +26,13 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("data")
 @options.evaluators
+@options.task
 @click.option("--name", metavar="NAME", help="A name for the run.")
 @click.option("--dataset", metavar="NAME", help="Where to store the file. Default: by its name.")
 @click.option("--out", "-o", metavar="FILE", type=Path, help="Also write the results: .jsonl, .csv or .parquet.")
 @click.option("--estimate", is_flag=True, help="Show the judges' prompts, calls and cost. Call and store nothing.")
 @click.option("--no-cache", is_flag=True, help="Ask the judges again, whatever they have answered before.")
+@options.junit
 @options.spending
 @options.rows
 @options.file
@@ -39,11 +42,15 @@ def run(
     data: str,
     expressions: tuple[str, ...],
     config: Path | None,
+    task: str | None,
+    output_field: str | None,
+    concurrency: int | None,
     name: str | None,
     dataset: str | None,
     out: Path | None,
     estimate: bool,
     no_cache: bool,
+    junit_file: Path | None,
     max_cost: float | None,
     max_calls: int | None,
     splits: tuple[str, ...],
@@ -54,28 +61,40 @@ def run(
 ) -> None:
     """Score a file, - for standard input, or a stored dataset.
 
-    With no evaluator named, the dataset's attached evaluators run.
+    With no evaluator named, the dataset's attached evaluators run. The exit status is 1 if a gate of the config fails.
 
     \b
     marksheet run answers.jsonl -e 'length text=@response' -e checks.py
+    marksheet run questions.jsonl --task app.py:answer -c marksheet.toml
     """
-    drafts = options.drafts(expressions, config)
-    forkserver.warm(pandas=any(draft.code for draft in drafts))
+    settings = options.configured(expressions, config)
+    forkserver.warm(pandas=any(draft.code for draft in settings.drafts))
+    if junit_file:
+        if not settings.gates:
+            raise InvalidInput("--junit writes the checks of gates. Give -c a config with [[gate]] tables.")
+        junit.check_target(junit_file)
     file = options.import_options(data, **reading)
     is_file = scoring.is_file(data)
-    with following(url, as_json) as (service, bars):
+    with following(url, as_json, settings.gates, junit_file) as (service, bars):
         if not is_file:
             _check_stored(service, file, dataset)
         if out:
             _check_out(out, data)
         request = RunRequest(
             dataset=(dataset or scoring.dataset_name(data)) if is_file else data,
-            evaluators=link_specs(service, drafts),
+            evaluators=link_specs(service, settings.drafts),
             selection=options.selection(splits, rows),
             name=name,
             spending=Spending(not no_cache, max_cost, max_calls),
+            task=application(settings.task if task is None else parse_task(task), output_field, concurrency),
         )
+        if settings.gates:
+            service.analysis.check_gates(settings.gates, _evaluator_names(service, request))
         if estimate:
+            if request.task:
+                raise InvalidInput(
+                    "--estimate needs the outputs, which the task has yet to make. Try --rows 5 instead."
+                )
             upload_id = scoring.upload(service, file, bars).id if is_file else None
             bars.clear()
             return _present_estimate(service.judges.estimate(structs.replace(request, upload_id=upload_id)), as_json)
@@ -85,6 +104,13 @@ def run(
 
             write_results(service.runs.results(finished.id), out)
     return None
+
+
+def _evaluator_names(service: "Service", request: RunRequest) -> list[str]:
+    try:
+        return [one.name for one in request.evaluators] or [one.name for one in service.links.list(request.dataset)]
+    except NotFound:
+        return []
 
 
 def _present_estimate(estimates: list[Estimate], as_json: bool) -> None:

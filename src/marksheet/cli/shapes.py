@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import structs
 
+from marksheet.model.benchmarks import Benchmark, Criteria, Slice
 from marksheet.model.datasets import Dataset, DatasetVersion
 from marksheet.model.evaluators import Evaluator, EvaluatorVersion, Link
 from marksheet.model.runs import Execution, Run
@@ -22,7 +23,17 @@ def run(run: Run, logs: dict[int, str] | None = None) -> Shape:
         "rows": run.rows,
         "created_at": run.created_at,
         "finished_at": run.finished_at,
+        "task": run.task and _task(run.task) | ({"logs": logs[run.task.id]} if logs else {}),
         "evaluators": [_execution(one) | ({"logs": logs[one.id]} if logs else {}) for one in run.executions],
+    }
+
+
+def _task(task: Execution) -> Shape:
+    shape, summary = _execution(task), task.summary
+    return {
+        **{key: shape[key] for key in ("status", "reason", "errors", "common_errors")},
+        "outputs": summary.scored,
+        "latency": {"mean": summary.mean, "ci": summary.ci, "distribution": shape["distribution"]},
     }
 
 
@@ -100,4 +111,18 @@ def evaluator_version(version: EvaluatorVersion) -> Shape:
         "created_at": version.created_at,
         "code": version.definition,
         "grants": version.grants,
+    }
+
+
+def slice_(slice_: Slice, ids: int | None) -> Shape:
+    return {"name": slice_.name, "description": slice_.description, "rule": slice_.rule, "ids": ids}
+
+
+def benchmark(benchmark: Benchmark, dataset: Dataset, criteria: list[Criteria]) -> Shape:
+    return {
+        "benchmark": benchmark.id,
+        "name": benchmark.name,
+        "description": benchmark.description,
+        "dataset": dataset.name,
+        "criteria": [{"name": one.name, "evaluator": one.key, "labels": one.label_map} for one in criteria],
     }

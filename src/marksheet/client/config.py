@@ -1,14 +1,26 @@
-"""Evaluators listed in a TOML file."""
+"""Evaluators, gates and a task, listed in a TOML file."""
 
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
 
 from marksheet.client.drafts import Draft, Entry
 from marksheet.client.settings import checked, refuse_unknown
+from marksheet.client.tasks import Task, TaskEntry, task_of
+from marksheet.model.analysis import Gate
 from marksheet.model.errors import InvalidInput
 
 
-def read_config(path: Path) -> list[Draft]:
+class Config(Struct, frozen=True):
+    drafts: list[Draft] = []
+    gates: list[Gate] = []
+    task: Task | None = None
+
+
+def read_config(path: Path) -> Config:
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -17,12 +29,33 @@ def read_config(path: Path) -> list[Draft]:
         raise InvalidInput(f"{path}: not UTF-8 text, which TOML requires.") from None
     except tomllib.TOMLDecodeError as error:
         raise InvalidInput(f"{path}: not valid TOML. {error}.") from None
-    refuse_unknown(document, ["evaluator"], str(path))
-    tables = document.get("evaluator")
-    if not tables or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-        raise InvalidInput(f"{path}: no evaluators. Start each one with the line [[evaluator]], in double brackets.")
-    drafts = []
-    for number, table in enumerate(tables, 1):
-        place = f"{path}, evaluator {number}"
-        drafts.append(Draft(checked(Entry, table, place), place, path.parent))
-    return drafts
+    refuse_unknown(document, ["evaluator", "gate", "task"], str(path))
+    if not any(document.values()):
+        raise _missing(path, "evaluator")
+    drafts = [
+        Draft(checked(Entry, table, place), place, path.parent) for table, place in _tables(document, "evaluator", path)
+    ]
+    gates = [checked(Gate, table, place) for table, place in _tables(document, "gate", path)]
+    if (table := document.get("task")) is None:
+        return Config(drafts, gates)
+    if not isinstance(table, dict):
+        raise InvalidInput(f"{path}: a run has one task. Start it with the line [task], in single brackets.")
+    place = f"{path}, task"
+    return Config(drafts, gates, task_of(checked(TaskEntry, table, place), place, path.parent))
+
+
+def read_gates(path: Path) -> list[Gate]:
+    if not (gates := read_config(path).gates):
+        raise _missing(path, "gate")
+    return gates
+
+
+def _tables(document: dict[str, Any], key: str, path: Path) -> Iterator[tuple[dict[str, Any], str]]:
+    tables = document.get(key, [])
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise _missing(path, key)
+    return ((table, f"{path}, {key} {number}") for number, table in enumerate(tables, 1))
+
+
+def _missing(path: Path, key: str) -> InvalidInput:
+    return InvalidInput(f"{path}: no {key}s. Start each one with the line [[{key}]], in double brackets.")

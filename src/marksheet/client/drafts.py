@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 _CODE = re.compile(r"(?P<file>.+\.py)(?::(?P<function>.+))?", re.DOTALL)
 
+Seconds = Annotated[float, Meta(gt=0, le=10**6)]
+Megabytes = Annotated[int, Meta(gt=0, le=10**9)]
+
 
 class Entry(Struct, frozen=True):
     """The settings of one evaluator. The fields are the keys of an `[[evaluator]]` table."""
@@ -26,8 +29,8 @@ class Entry(Struct, frozen=True):
     description: str | None = None
     paths: dict[str, str] = {}
     literals: dict[str, Any] = {}
-    timeout: Annotated[float, Meta(gt=0, le=10**6)] | None = None
-    memory: Annotated[int, Meta(gt=0, le=10**9)] | None = None
+    timeout: Seconds | None = None
+    memory: Megabytes | None = None
     scope: Scope | None = None
     direction: Literal["maximize", "minimize", "none"] | None = None
     labels: dict[str, float] | list[str] | None = None
@@ -82,7 +85,7 @@ def link_specs(service: "Service", drafts: Sequence[Draft]) -> tuple[LinkSpec, .
             taken.add(name)
         mapping = InputMapping(entry.literals, entry.paths)
         output = _output(service, draft)
-        specs.append(LinkSpec(name, _definition(draft), mapping, output, entry.description, words=draft.words))
+        specs.append(LinkSpec(name, definition(draft), mapping, output, entry.description, words=draft.words))
     return tuple(specs)
 
 
@@ -94,7 +97,7 @@ def _default_name(draft: Draft) -> str:
     return identifier(name)
 
 
-def _definition(draft: Draft) -> Builtin | Code | Judge | Shared:
+def definition(draft: Draft) -> Builtin | Code | Judge | Shared:
     entry = draft.entry
     if draft.is_judge:
         if entry.memory or entry.scope:
@@ -106,19 +109,19 @@ def _definition(draft: Draft) -> Builtin | Code | Judge | Shared:
         )
     settings = {"timeout": entry.timeout, "memory_mb": entry.memory, "scope": entry.scope}
     given = {key: value for key, value in settings.items() if value is not None}
-    definition = draft.definition or Builtin(entry.use)
+    found = draft.definition or Builtin(entry.use)
     if code := draft.code:
         from marksheet.evaluators.code.capture import from_file
 
-        definition = from_file(*code)
-    if isinstance(definition, Code):
-        return structs.replace(definition, **given)
+        found = from_file(*code)
+    if isinstance(found, Code):
+        return structs.replace(found, **given)
     if given:
         raise InvalidInput(
             f"{draft.place}: timeout, memory and scope are settings of a .py file or a function, "
             f"and {shown(entry.use)} is neither."
         )
-    return definition
+    return found
 
 
 def _output(service: "Service", draft: Draft) -> OutputConfig | None:

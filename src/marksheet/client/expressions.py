@@ -28,9 +28,9 @@ _WORD = re.compile(
 )
 
 
-def parse_expression(expression: str) -> Draft:
+def parse_expression(expression: str, what: str = "Evaluator") -> Draft:
     """`input=@path` maps a path, and `input=text` a literal, which the evaluator's schema will type."""
-    place = f"Evaluator {shown(expression)}"
+    place = f"{what} {shown(expression)}"
     use, *pairs = list(_words(expression, place)) or [""]
     if not use or ("=" in use and ".py" not in use):
         raise InvalidInput(f"{place}: start with a built-in's name or a .py file, as in 'length text=@response'.")

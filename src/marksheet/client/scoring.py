@@ -9,7 +9,7 @@ from msgspec import structs
 
 from marksheet.model.datasets import Dataset, ImportOptions, Upload
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
-from marksheet.model.runs import Run, RunRequest
+from marksheet.model.runs import Execution, Run, RunRequest
 
 if TYPE_CHECKING:
     from marksheet.service import Service
@@ -66,14 +66,16 @@ def dataset_name(filename: str) -> str:
     return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
 
 
-def upload(service: "Service", options: ImportOptions, progress: Progress) -> Upload:
-    """Stage the file that `options` names."""
-    filename = options.read.filename
+def opened_file(filename: str, progress: Progress) -> BinaryIO:
     try:
-        file = _CountedFile(filename, progress)
+        return io.BufferedReader(_CountedFile(filename, progress))
     except OSError as error:
         raise InvalidInput(f"{filename}: {error.strerror}.") from None
-    with io.BufferedReader(file) as stream:
+
+
+def upload(service: "Service", options: ImportOptions, progress: Progress) -> Upload:
+    """Stage the file that `options` names."""
+    with opened_file(options.read.filename, progress) as stream:
         return upload_stream(service, stream, options, progress)
 
 
@@ -98,3 +100,8 @@ def follow(service: "Service", run: Run, progress: Progress) -> Run:
         run = service.runs.get(run.id, wait=POLL_SECONDS)
         progress.scored(run)
     return run
+
+
+def work(run: Run) -> list[Execution]:
+    """The run's task, if it has one, and then its evaluators."""
+    return [run.task, *run.executions] if run.task else run.executions

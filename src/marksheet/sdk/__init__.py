@@ -6,6 +6,7 @@ from marksheet.sdk.code import CodeEvaluator
 from marksheet.sdk.connection import connect
 from marksheet.sdk.criteria import Criteria
 from marksheet.sdk.datasets import Dataset
+from marksheet.sdk.decisions import Agreement, Comparison
 from marksheet.sdk.evaluators import Evaluator
 from marksheet.sdk.prompts import PromptEvaluator
 from marksheet.sdk.runs import Run
@@ -14,9 +15,11 @@ from marksheet.sdk.slices import Slice
 from marksheet.sdk.waiting import JobCancelledException, JobFailedException
 
 __all__ = [
+    "Agreement",
     "Benchmark",
     "BenchmarkExecution",
     "CodeEvaluator",
+    "Comparison",
     "Criteria",
     "Dataset",
     "Evaluator",

@@ -6,11 +6,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
-from msgspec import structs
+import pandas as pd
 
+from marksheet.client.benchmarks import read_benchmark, write_benchmark
 from marksheet.model import benchmarks as model
 from marksheet.model.errors import NotFound, choices
-from marksheet.sdk import documents
+from marksheet.sdk import decisions
 from marksheet.sdk.arguments import FilePath, checked
 from marksheet.sdk.connection import current
 from marksheet.sdk.criteria import Criteria
@@ -83,9 +84,7 @@ class Benchmark(Stored):
 
         The file holds code, which runs with your rights when the benchmark is executed.
         """
-        config, owner = documents.read_config(Path(filepath).expanduser()), resolved(dataset)
-        if name is not None:
-            config = structs.replace(config, name=name)
+        config, owner = read_benchmark(Path(filepath).expanduser(), name), resolved(dataset)
         return cls._at(owner._connection, owner._service.benchmarks.restore(config, owner.uid).id)
 
     @property
@@ -159,10 +158,14 @@ class Benchmark(Stored):
         )
         return BenchmarkExecution._at(self._connection, run.id)
 
+    def trend(self) -> pd.DataFrame:
+        """A row for each execution and criteria, oldest first: its versions, counts, and mean with a 95% interval."""
+        return decisions.trend_frame(self._service.benchmarks.runs(self._uid))
+
     @checked
     def export_config(self, filepath: FilePath) -> None:
         """Write its criteria, with their labels, mappings and latest code, as JSON that `import_config` reads."""
-        documents.write_config(self._service.benchmarks.config(self._uid), Path(filepath).expanduser())
+        write_benchmark(self._service.benchmarks.config(self._uid), Path(filepath).expanduser())
 
     def export_latest_execution(self, filepath: FilePath) -> None:
         """Wait for its latest execution to end, and write it as `BenchmarkExecution.export` does."""

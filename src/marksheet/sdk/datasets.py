@@ -106,6 +106,16 @@ class Dataset(Stored):
         return upload.id
 
     @checked
+    def join(self, data: uploads.Data, id_field: str | None = None) -> None:
+        """Add the fields of a DataFrame, a file or a list of dicts to the rows with the same ids, as a new version.
+
+        Ids come from `id_field`, else an index `__DATAPOINT_UID`, else a unique field `id`, else the row numbers.
+        """
+        if isinstance(data, pd.DataFrame) and id_field is None and data.index.name == model.UID:
+            data, id_field = data.reset_index(), model.UID
+        self._service.datasets.join(uploads.upload(self._service, data, id_field=id_field).id, self._uid)
+
+    @checked
     def get_dataframe(
         self, split: str | None = None, max_rows: int | None = 10, target_columns: Iterable[str] | None = None
     ) -> pd.DataFrame:
@@ -138,6 +148,16 @@ class Dataset(Stored):
         """A criteria's true labels, indexed by `__DATAPOINT_UID`: names, or with `user_format=False` integers."""
         criteria = self._criteria(label_schema_uid)
         return ground_truth.to_frame(self._service.labels.get(self._uid, criteria.key), criteria, user_format)
+
+    @checked
+    def add_labels(self, evaluator: str, labels: ground_truth.Given | None = None, field: str | None = None) -> int:
+        """Store ground truth for the current rows, as `Run.add_labels` does for a run's. Returns how many."""
+        return ground_truth.store(self._service, self._uid, None, evaluator, labels, field)
+
+    @checked
+    def get_labels(self, evaluator: str) -> pd.DataFrame:
+        """The ground truth that holds for the current rows, indexed by `__DATAPOINT_UID`."""
+        return ground_truth.series(self._service.labels.get(self._uid, evaluator)).to_frame()
 
     def _criteria(self, label_schema_uid: int) -> Criteria:
         criteria = self._service.criteria.get(label_schema_uid)

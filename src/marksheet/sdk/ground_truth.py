@@ -1,15 +1,23 @@
-"""A criteria's true labels, to and from a DataFrame."""
+"""True labels, to and from a DataFrame."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from marksheet.client import labels as sheets
+from marksheet.client.scoring import Progress
 from marksheet.model.benchmarks import ABSTAIN, ABSTAIN_LABEL, Criteria
-from marksheet.model.datasets import UID
+from marksheet.model.datasets import UID, ImportOptions, ReadOptions
 from marksheet.model.errors import InvalidInput, choices, shown
-from marksheet.sdk.arguments import conformed
+from marksheet.sdk.arguments import FilePath, conformed
+from marksheet.sdk.uploads import filename, plain_value
+
+if TYPE_CHECKING:
+    from marksheet.service import Service
 
 Labels = dict[str, str | float | bool]
+Given = pd.DataFrame | pd.Series | Mapping[Any, Any] | FilePath
 
 
 def _integers(criteria: Criteria) -> dict[str, int]:
@@ -40,5 +48,31 @@ def from_frame(data: pd.DataFrame, criteria: Criteria, user_format: bool) -> Lab
 
 
 def to_frame(labels: Labels, criteria: Criteria, user_format: bool) -> pd.DataFrame:
-    column = pd.Series(list(labels.values()), pd.Index(list(labels), dtype="str", name=UID), dtype="str", name="label")
+    column = series(labels).astype("str")
     return (column if user_format else column.map(_integers(criteria)).astype("int64")).to_frame()
+
+
+def by_id(given: Given) -> Labels:
+    """The labels of a dict or a Series by id, or of a table's column `label`. Empty ones are passed over."""
+    if isinstance(given, pd.DataFrame):
+        if list(given.columns).count(sheets.LABEL) != 1:
+            raise InvalidInput(f"labels needs one column named 'label'. It has {shown(list(given.columns), 200)}.")
+        named = [name for name in (UID, sheets.ID) if name in given.columns and given.index.name != UID]
+        given = (given.set_index(named[0]) if named else given)[sheets.LABEL]
+    if isinstance(given, pd.Series | Mapping):
+        return sheets.collected(plain_value("labels", list(given.items())), "labels")
+    return sheets.read_labels(ImportOptions(ReadOptions(filename(given))), sheets.LABEL, Progress())
+
+
+def store(
+    service: "Service", dataset_id: int, version: int | None, name: str, given: Given | None, field: str | None
+) -> int:
+    if given is not None and field is None:
+        return service.labels.add(dataset_id, name, by_id(given), version)
+    if given is None and field is not None:
+        return service.labels.from_field(dataset_id, name, field, version)
+    raise InvalidInput("Give either labels, or the field that holds them.")
+
+
+def series(labels: Labels) -> "pd.Series[Any]":
+    return pd.Series(list(labels.values()), pd.Index(list(labels), dtype="str", name=UID), name=sheets.LABEL)

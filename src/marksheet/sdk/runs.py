@@ -1,6 +1,7 @@
 """Runs: evaluators that were started together on one dataset."""
 
 import builtins
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -8,10 +9,13 @@ from typing import Any, Self
 
 import pandas as pd
 
+from marksheet.client import labels as sheets
+from marksheet.client.scoring import work
 from marksheet.datasets.writers import check_target, write_results
 from marksheet.model import runs as model
-from marksheet.model.errors import MarksheetError
-from marksheet.sdk import documents, results, waiting
+from marksheet.model.analysis import Check
+from marksheet.model.errors import InvalidInput, MarksheetError
+from marksheet.sdk import decisions, documents, gates, ground_truth, results, waiting
 from marksheet.sdk.arguments import FilePath, at_least_one, checked
 from marksheet.sdk.connection import current
 from marksheet.sdk.stored import Stored
@@ -54,16 +58,106 @@ class BaseRun(Stored):
         return results.summary_frame(self._record.executions)
 
     def errors(self) -> pd.DataFrame:
-        """The commonest errors of each evaluator, each with its count and the id of one row that has it."""
-        return results.error_frame(self._record.executions)
+        """The commonest errors of the task and of each evaluator, each with its count and an example's id."""
+        return results.error_frame(work(self._record))
 
     def logs(self) -> dict[str, str]:
-        """What each evaluator's code printed."""
-        return {execution.name: self._service.runs.logs(execution.id) for execution in self._record.executions}
+        """What the task and each evaluator's code printed."""
+        return {execution.name: self._service.runs.logs(execution.id) for execution in work(self._record)}
 
     def to_pandas(self) -> pd.DataFrame:
         """The results so far, a row for each datapoint and evaluator: id, evaluator, score, label, rationale, error."""
         return results.long_frame(self._service.runs.results(self._uid), "id", "evaluator")
+
+    def calls(self) -> pd.DataFrame:
+        """The task's calls so far, by datapoint id: `latency` in seconds, and `error`."""
+        if (task := self._record.task) is None:
+            raise InvalidInput(f"Run {self._uid} has no task.")
+        frame = results.indexed_frame(self._service.runs.execution_results(task.id), integers=False)
+        return frame[["score", "error"]].rename(columns={"score": "latency"})
+
+    @checked
+    def report(self, by: str | None = None, cluster: str | None = None) -> pd.DataFrame:
+        """Each evaluator's figures on all rows, each split, each slice, and each value of the field `by`.
+
+        Rows that share a value of the field `cluster` are not taken as independent.
+        """
+        return decisions.report_frame(self._service.analysis.report(self._uid, by, cluster))
+
+    @checked
+    def compare(self, base: Stored | int | str, by: str | None = None, regressions: int = 100) -> decisions.Comparison:
+        """This run against an earlier one, or its uid or name, row for row. The worst `regressions` rows are kept."""
+        before = self._service.runs.get(self._ref(base))
+        found = self._service.analysis.compare(before.id, self._uid, by, regressions)
+        return decisions.Comparison(found, before, self._record)
+
+    @checked
+    def check(self, evaluator: str | None = None, config: FilePath | None = None, **conditions: Any) -> pd.DataFrame:
+        """As `assert_passes`, but returns a row for each check: its outcome, whether it passed, and why."""
+        checks = self._checks(evaluator, config, conditions)
+        return decisions.frame([], Check.__struct_fields__, [([], check) for check in checks])
+
+    def assert_passes(self, evaluator: str | None = None, config: FilePath | None = None, **conditions: Any) -> None:
+        """Wait for the end, and raise an `AssertionError` that lists the failed checks, if there are any.
+
+        The conditions are the keys of a `[[gate]]` table, and apply to `evaluator` or else to every one: `min`,
+        `max`, `max_errors`, `baseline`, `tolerance`, `inconclusive` and `errors`. `config` adds a file's gates.
+
+        >>> run.assert_passes("correct", min=0.8, baseline="main", tolerance=0.02)
+        """
+        __tracebackhide__ = True
+        checks = self._checks(evaluator, config, conditions)
+        if message := gates.failure(self._record, checks):
+            raise AssertionError(message)
+
+    @checked
+    def _checks(self, evaluator: str | None, config: FilePath | None, conditions: Mapping[str, Any]) -> list[Check]:
+        run = self._record
+        if isinstance(baseline := conditions.get("baseline"), Stored):
+            conditions = {**conditions, "baseline": self._ref(baseline)}
+        stated = gates.stated(run, evaluator, config, conditions)
+        self._service.analysis.check_gates(stated, [execution.name for execution in run.executions])
+        return self._service.analysis.gates(self.wait().uid, stated)
+
+    def _ref(self, run: Stored | int | str) -> int | str:
+        if isinstance(run, BaseRun):
+            return run._uid_in(self._connection)
+        if isinstance(run, Stored):
+            raise InvalidInput(f"{run!r} is not a run.")
+        return run
+
+    @checked
+    def agreement(
+        self, truth: str | None = None, evaluator: str | None = None, disputes: int = 100
+    ) -> decisions.Agreement:
+        """The evaluators against the field `truth`, or else against stored labels."""
+        return decisions.Agreement(self._service.analysis.agreement(self._uid, truth, evaluator, disputes))
+
+    @checked
+    def sample(self, evaluator: str, size: int = 100) -> pd.DataFrame:
+        """A random sample to label: `id`, `label` and the rows' fields, without the evaluator's verdicts.
+
+        It is recorded, and a larger `size` extends it. Once it is labelled, `agreement` corrects the pass rate.
+        """
+        rows = sheets.sheet(self._service, self._record, evaluator, size)
+        return pd.DataFrame(rows or {sheets.ID: [], sheets.LABEL: []}).astype({sheets.LABEL: object})
+
+    @checked
+    def add_labels(self, evaluator: str, labels: ground_truth.Given | None = None, field: str | None = None) -> int:
+        """Store ground truth for the outputs that this run scored, and return how many labels that was.
+
+        `labels` is a dict or a Series by id, or a DataFrame or a file with `id` and `label`, such as a filled-in
+        `sample`. Or `field` names the field of the rows that holds them.
+        """
+        run = self._record
+        name = sheets.check_evaluator(run, evaluator)
+        return ground_truth.store(self._service, run.dataset_id, run.version, name, labels, field)
+
+    @checked
+    def get_labels(self, evaluator: str) -> pd.DataFrame:
+        """The ground truth that holds for this run's outputs, indexed by `__DATAPOINT_UID`."""
+        run = self._record
+        return ground_truth.series(self._service.labels.get(run.dataset_id, evaluator, run.version)).to_frame()
 
     @checked
     def wait(self, timeout: float | None = None) -> Self:

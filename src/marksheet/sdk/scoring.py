@@ -6,12 +6,13 @@ from typing import Any
 
 from marksheet.client import scoring
 from marksheet.client.drafts import link_specs
+from marksheet.client.tasks import application
 from marksheet.engine import forkserver
 from marksheet.model.errors import InvalidInput
 from marksheet.model.judges import Spending
 from marksheet.model.runs import RunRequest
 from marksheet.sdk import specs, uploads
-from marksheet.sdk.arguments import checked
+from marksheet.sdk.arguments import at_least_one, checked
 from marksheet.sdk.connection import current
 from marksheet.sdk.datasets import Dataset
 from marksheet.sdk.evaluators import Evaluator, selection
@@ -25,6 +26,9 @@ def run(
     data: Dataset | uploads.Data,
     evaluators: specs.Described | Iterable[specs.Described] | None = None,
     *,
+    task: specs.DescribedTask | None = None,
+    output_field: str | None = None,
+    concurrency: int | None = None,
     name: str | None = None,
     dataset: str | None = None,
     id_field: str | None = None,
@@ -42,6 +46,10 @@ def run(
 
     `evaluators` is one or a list of: a function; a string as `-e` takes it; a TOML config's path; a dict with a
     config's keys; an `Evaluator`. Without it, those attached to the dataset run.
+
+    `task` is your application: a function, plain or async; a string as `--task` takes it; or a dict with the keys
+    of a config's `[task]`. It is called on each row first, `concurrency` calls at a time, and what it returns is
+    stored in `output_field` for the evaluators to score.
 
     The call waits, and raises `JobFailedException` or `JobCancelledException` unless the run completes. With
     `sync=False` it returns once the data is stored, and the work goes on after this process exits. Judges reuse
@@ -73,7 +81,10 @@ def run(
     # An evaluator of this very dataset runs as it is. One of another dataset is shared with it.
     attached = [one for one in described if isinstance(one, Evaluator) and _belongs(one, target)]
     link_ids = tuple(one._uid_in(connection) for one in attached)
-    declared = link_specs(service, specs.drafts(connection, [one for one in described if one not in attached]))
+    config = specs.configured(connection, [one for one in described if one not in attached])
+    declared = link_specs(service, config.drafts)
+    chosen = config.task if task is None else specs.task(task)
+    called = application(chosen, output_field, at_least_one("concurrency", concurrency))
     upload_id = None if isinstance(data, Dataset) else uploads.upload(service, data, id_field=id_field).id
     request = RunRequest(
         target,
@@ -84,6 +95,7 @@ def run(
         name=name,
         background=not sync,
         spending=Spending(cache, max_cost, max_calls),
+        task=called,
     )
     started = Run._at(connection, service.runs.start(request).id)
     return started.wait() if sync else started

@@ -4,6 +4,7 @@ import builtins
 from collections.abc import Iterable
 from typing import Any, Self
 
+from marksheet.client.rules import parse_rule, spelled
 from marksheet.model import benchmarks as model
 from marksheet.sdk.arguments import checked
 from marksheet.sdk.datasets import Dataset, resolved
@@ -11,7 +12,7 @@ from marksheet.sdk.stored import Stored
 
 
 class Slice(Stored):
-    """A named set of a dataset's datapoint ids. Wherever a dataset is asked for, its name or uid will do."""
+    """A named subset of a dataset, by ids or by a rule. Wherever a dataset is asked for, its name or uid will do."""
 
     _dataset_uid: int
 
@@ -23,10 +24,10 @@ class Slice(Stored):
 
     @classmethod
     @checked
-    def create(cls, dataset: Dataset | int | str, name: str, description: str = "") -> Self:
-        """An empty slice."""
-        owner = resolved(dataset)
-        return cls._of(owner, owner._service.slices.create(owner.uid, name, description))
+    def create(cls, dataset: Dataset | int | str, name: str, description: str = "", where: str | None = None) -> Self:
+        """An empty slice or, with a rule such as `where="topic == billing"`, that of the rows that meet it."""
+        owner, rule = resolved(dataset), None if where is None else parse_rule(where)
+        return cls._of(owner, owner._service.slices.create(owner.uid, name, description, rule))
 
     @classmethod
     @checked
@@ -73,6 +74,11 @@ class Slice(Stored):
         """What its datapoints have in common."""
         return self._record.description
 
+    @property
+    def where(self) -> str | None:
+        """Its rule, if it has one."""
+        return spelled(rule) if (rule := self._record.rule) else None
+
     @checked
     def add_x_uids(self, x_uids: Iterable[str]) -> None:
         """Add datapoints by their ids, such as the index of `Dataset.get_dataframe`."""
@@ -89,4 +95,9 @@ class Slice(Stored):
 
     def _facts(self) -> dict[str, Any]:
         record = self._record
-        return {"name": record.name, "description": record.description or None, "dataset_uid": record.dataset_id}
+        return {
+            "name": record.name,
+            "description": record.description or None,
+            "where": self.where,
+            "dataset_uid": record.dataset_id,
+        }

@@ -1,4 +1,4 @@
-"""The ways to name an evaluator in Python, and the link specs that they become."""
+"""The ways to name an evaluator or a task in Python."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from marksheet.client import settings
-from marksheet.client.config import read_config
+from marksheet.client.config import Config, read_config
 from marksheet.client.drafts import Draft, Entry, link_specs
 from marksheet.client.expressions import parse_expression
+from marksheet.client.tasks import Task, TaskEntry, parse_task, task_of
 from marksheet.evaluators.code.functions import from_function
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import LinkSpec, Shared
@@ -18,23 +19,41 @@ from marksheet.sdk.evaluators import Evaluator
 from marksheet.sdk.uploads import filename, plain_value
 
 Described = FilePath | Evaluator | Mapping[str, Any] | Callable[..., Any]
+DescribedTask = str | Mapping[str, Any] | Callable[..., Any]
 
 
-def drafts(connection: Connection, described: Iterable[Described]) -> list[Draft]:
-    found = []
+def configured(connection: Connection, described: Iterable[Described]) -> Config:
+    """The evaluators described, with the task of the last config that has one."""
+    found: list[Draft] = []
+    own_task = None
     for number, one in enumerate(described, 1):
         if isinstance(one, str | os.PathLike) and _is_config(filename(one)):
-            found += read_config(Path(filename(one)))
+            config = read_config(Path(filename(one)))
+            found += config.drafts
+            own_task = config.task or own_task
         elif isinstance(one, str):
             found.append(parse_expression(one))
         else:
             found.append(_draft(connection, one if isinstance(one, Mapping) else {"use": one}, f"Evaluator {number}"))
-    return found
+    return Config(found, task=own_task)
+
+
+def task(described: DescribedTask) -> Task:
+    if isinstance(described, str):
+        return parse_task(described)
+    table: dict[str, Any] = dict(described) if isinstance(described, Mapping) else {"use": described}
+    code = None
+    if callable(use := table.get("use")):
+        code = from_function(use)
+        table["use"] = code.function
+    elif isinstance(use, os.PathLike):
+        table["use"] = os.fspath(use)
+    return task_of(settings.checked(TaskEntry, plain_value("task", table), "task"), "task", code=code)
 
 
 def only_spec(connection: Connection, described: Described) -> LinkSpec:
-    specs = link_specs(connection.service, drafts(connection, [described]))
-    if len(specs) > 1:
+    specs = link_specs(connection.service, configured(connection, [described]).drafts)
+    if len(specs) != 1:
         raise InvalidInput(f"evaluator must be one evaluator, and {described} lists {len(specs)}.")
     return specs[0]
 

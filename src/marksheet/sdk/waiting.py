@@ -4,7 +4,7 @@ import math
 import time
 from typing import TYPE_CHECKING
 
-from marksheet.client.scoring import POLL_SECONDS
+from marksheet.client.scoring import POLL_SECONDS, work
 from marksheet.model.errors import MarksheetError
 from marksheet.model.runs import Execution, Run
 
@@ -48,16 +48,16 @@ def ended(service: "Service", run: Run, execution_id: int | None = None, timeout
         if status == "running":
             run = service.runs.get(run.id, wait=min(left, POLL_SECONDS))
             continue
-        resumed_at.append(sum(execution.summary.done for execution in run.executions))
+        resumed_at.append(sum(execution.summary.done for execution in work(run)))
         if resumed_at.count(resumed_at[-1]) > _BARREN_RESUMES:
             break
         run = service.runs.resume(run.id)
     return run
 
 
-def require_completed(work: Run | Execution) -> None:
-    subject = f"{type(work).__name__} {work.id}"
-    if work.status == "cancelled":
-        raise JobCancelledException(f"{subject} was cancelled. Its results so far are kept.", work.id)
-    if work.status != "completed":
-        raise JobFailedException(f"{subject} failed. {work.reason or ''}".rstrip(), work.id)
+def require_completed(job: Run | Execution) -> None:
+    subject = f"{type(job).__name__} {job.id}"
+    if job.status == "cancelled":
+        raise JobCancelledException(f"{subject} was cancelled. Its results so far are kept.", job.id)
+    if job.status != "completed":
+        raise JobFailedException(f"{subject} failed. {job.reason or ''}".rstrip(), job.id)

@@ -2,9 +2,12 @@
 
 from rich.console import RenderableType
 
+from marksheet.cli.output import counted
 from marksheet.cli.shapes import field_types
 from marksheet.cli.views.evaluators import link_table
 from marksheet.cli.views.screen import draw, line, table, when
+from marksheet.client.rules import spelled
+from marksheet.model.benchmarks import Slice
 from marksheet.model.datasets import Dataset, DatasetVersion
 from marksheet.model.evaluators import Link
 
@@ -30,6 +33,16 @@ def details(dataset: Dataset, versions: list[DatasetVersion], links: list[Link])
     if links:
         parts += ["", link_table(links)]
     draw(*parts)
+
+
+def slices(found: list[tuple[Slice, int | None]]) -> None:
+    if not found:
+        draw("No slices yet. Make one with: marksheet slice create DATASET NAME --where RULE")
+        return
+    rows = [
+        (one.name, spelled(one.rule) if one.rule else counted(ids or 0, "id"), one.description) for one, ids in found
+    ]
+    draw(table(["Slice", "Rows", "Description"], rows))
 
 
 def _version(version: DatasetVersion) -> tuple[str, str, str]:

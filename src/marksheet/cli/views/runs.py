@@ -8,6 +8,7 @@ from rich.text import Text
 
 from marksheet.cli.output import counted
 from marksheet.cli.views.screen import block, draw, has_unicode, indented, line, table, when
+from marksheet.client.scoring import work
 from marksheet.model.runs import Bar, Execution, Run, Status
 from marksheet.stats.wording import figure, span, usage_lines
 
@@ -33,15 +34,21 @@ def listing(runs: list[Run]) -> None:
     draw(table([">Run", "Name", "Status", "Dataset", ">Rows", "Started"], rows))
 
 
-def report(run: Run, logs: dict[int, str]) -> None:
+def heading(run: Run) -> list[Text]:
     facts = f"{counted(run.rows, 'row')} of {run.dataset}, version {run.version}"
     if run.selection.splits:
         facts += f", split {', '.join(run.selection.splits)}"
     names = dict.fromkeys([f"Run {run.id}", run.name])
     title = Text("  ").join([*(line(name, "bold") for name in names), _status(run.status)])
-    parts: list[RenderableType] = [title, line(facts, "dim")]
-    for execution in run.executions:
-        parts += ["", _headline(execution), *map(indented, _details(execution, run.rows))]
+    return [title, line(facts, "dim")]
+
+
+def report(run: Run, logs: dict[int, str]) -> None:
+    parts: list[RenderableType] = [*heading(run)]
+    for execution in work(run):
+        is_task = execution is run.task
+        headline = _task_headline(execution) if is_task else _headline(execution)
+        parts += ["", headline, *map(indented, _details(execution, run.rows, is_task))]
         if printed := logs.get(execution.id):
             parts += [indented(Text("Printed:", "dim")), indented(indented(block(printed)))]
     draw(*parts)
@@ -65,17 +72,34 @@ def _headline(execution: Execution) -> Text:
     return Text("  ").join(parts)
 
 
-def _details(execution: Execution, rows: int) -> Iterator[RenderableType]:
+def _task_headline(task: Execution) -> Text:
+    parts = [Text("Task", "bold magenta")]
+    if task.summary.mean is not None:
+        parts.append(Text(f"mean latency {_duration(task.summary.mean)}", "bold"))
+    if task.summary.ci:
+        parts.append(Text(f"(95% interval {' to '.join(map(_duration, task.summary.ci))})"))
+    if task.status != "completed":
+        parts.append(_status(task.status))
+    return Text("  ").join(parts)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:,.2f} s" if seconds >= 0.9995 else f"{max(seconds, 0) * 1000:.3g} ms"
+
+
+def _details(execution: Execution, rows: int, is_task: bool) -> Iterator[RenderableType]:
     summary = execution.summary
     counts = [
         Text(f"{summary.scored:,} scored"),
         Text(f"{summary.abstained:,} abstained", "yellow" if summary.abstained else "dim"),
         Text(counted(summary.errors, "error"), "red" if summary.errors else "dim"),
     ]
+    if is_task:
+        counts[:2] = [Text(counted(summary.scored, "output"))]
     if summary.done < rows:
         counts.append(Text(f"{rows - summary.done:,} not reached", "yellow"))
     yield Text(", ").join(counts)
-    if summary.distribution:
+    if summary.distribution and not is_task:
         yield _picture(summary.distribution)
     if execution.usage:
         yield from (line(text, "dim") for text in usage_lines(execution.usage))

@@ -26,7 +26,8 @@ def when(moment: datetime) -> str:
 
 
 def indented(content: RenderableType) -> Padding:
-    return Padding(content, (0, 0, 0, 2), expand=False)
+    # Padded text of no width is dropped, where a blank line was meant.
+    return Padding(" " if content == "" else content, (0, 0, 0, 2), expand=False)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:

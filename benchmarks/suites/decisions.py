@@ -1,0 +1,47 @@
+"""How quickly large runs are compared and broken down. The calls are timed inside this process."""
+
+import pyarrow as pa
+from pyarrow import parquet
+
+import marksheet
+from benchmarks.bench import SIZES, Bench
+from benchmarks.suites.sdk import new_store, timed, timing_row
+from benchmarks.tables import table
+
+SLICES = 20
+LIMIT_SECONDS = 2
+
+
+def run(bench: Bench) -> str:
+    size = bench.sizes[-1] if bench.sizes else "1m"
+    count = SIZES[size]
+    with new_store(bench):
+        base = _scored(bench, range(count), wrong_every=5)
+        new = _scored(bench, range(count), wrong_every=7)
+        # A stride that shares no factor with the count visits every row, far from its neighbours.
+        shuffled = _scored(bench, [row * 7919 % count for row in range(count)], wrong_every=7)
+        for other in (new, shuffled):
+            if other.compare(base).summary()["paired"].tolist() != [count]:
+                raise SystemExit("Not every row was paired, so the times would mean nothing.")
+        times = {
+            "Compare two runs": [timed(new.compare, base) for _ in range(bench.repeats)],
+            "Compare two runs, one shuffled": [timed(shuffled.compare, base) for _ in range(bench.repeats)],
+        }
+        for number in range(SLICES):
+            marksheet.Slice.create("decisions", f"topic {number}", where=f"topic == t{number}")
+        times[f"Report over {SLICES} slices"] = [timed(new.report) for _ in range(bench.repeats)]
+        if new.report()["rows"].iloc[-SLICES:].sum() != count:
+            raise SystemExit("The slices do not add up to the run, so the times would mean nothing.")
+    rows = [timing_row(label, each, f"{LIMIT_SECONDS} s", LIMIT_SECONDS) for label, each in times.items()]
+    return table(f"Decisions on {count:,} short rows, on SQLite", ["Call", "Time", "Target"], rows)
+
+
+def _scored(bench: Bench, order: range | list[int], wrong_every: int) -> marksheet.Run:
+    columns = {
+        "id": [f"row-{row}" for row in order],
+        "topic": [f"t{row % SLICES}" for row in order],
+        "actual": [str(row + (row % wrong_every == 0)) for row in order],
+        "expected": [str(row) for row in order],
+    }
+    parquet.write_table(pa.table(columns), file := bench.scratch / "decisions.parquet")
+    return marksheet.run(file, "exact_match")

@@ -1,0 +1,78 @@
+"""`marksheet report`, `compare` and `agreement`."""
+
+import click
+
+from marksheet.cli import options
+from marksheet.cli.output import write, write_json
+from marksheet.cli.startup import opened
+from marksheet.model.errors import InvalidInput
+
+by = click.option("--by", metavar="FIELD", help="Also group the rows by this field's values.")
+_COUNT = click.IntRange(0, 10**9)
+
+
+@click.command()
+@options.run
+@by
+@click.option("--cluster", metavar="FIELD", help="Rows that share its value are not independent.")
+@options.as_json
+@options.url
+def report(ref: str, by: str | None, cluster: str | None, as_json: bool, url: str | None) -> None:
+    """Break a run down by split and slice, with intervals."""
+    with opened(url) as service:
+        run = service.runs.get(ref)
+        found = service.analysis.report(run.id, by, cluster)
+    if as_json:
+        return write_json(found)
+    from marksheet.cli.views import reports as view
+
+    return view.report(run, found)
+
+
+@click.command()
+@click.argument("base")
+@click.argument("new")
+@by
+@click.option("--regressions", metavar="N", type=_COUNT, default=10, help="List N regressed rows. Default: 10.")
+@click.option("--markdown", is_flag=True, help="Write Markdown, for a pull request.")
+@options.as_json
+@options.url
+def compare(
+    base: str, new: str, by: str | None, regressions: int, markdown: bool, as_json: bool, url: str | None
+) -> None:
+    """Tell whether run NEW is better than run BASE, row for row."""
+    if markdown and as_json:
+        raise InvalidInput("Choose one of --markdown and --json.")
+    with opened(url) as service:
+        before, after = service.runs.get(base), service.runs.get(new)
+        found = service.analysis.compare(before.id, after.id, by, regressions)
+    if as_json:
+        return write_json(found)
+    if markdown:
+        from marksheet.client import comparisons
+
+        return write(comparisons.markdown(found, before, after), "utf-8")
+    from marksheet.cli.views import comparisons as view
+
+    return view.report(found, before, after)
+
+
+@click.command()
+@options.run
+@click.option("--truth", metavar="FIELD", help="The field that holds ground truth. Default: stored labels.")
+@click.option("--evaluator", "-e", metavar="NAME", help="Only this evaluator.")
+@click.option("--disputes", metavar="N", type=_COUNT, default=10, help="List N rows in dispute. Default: 10.")
+@options.as_json
+@options.url
+def agreement(
+    ref: str, truth: str | None, evaluator: str | None, disputes: int, as_json: bool, url: str | None
+) -> None:
+    """Measure a run's evaluators against ground truth."""
+    with opened(url) as service:
+        run = service.runs.get(ref)
+        found = service.analysis.agreement(run.id, truth, evaluator, disputes)
+    if as_json:
+        return write_json({"run": run.id, "evaluators": found})
+    from marksheet.cli.views import agreement as view
+
+    return view.report(run, found)

@@ -1,0 +1,78 @@
+"""`marksheet gate`, and what a run's gates do to the exit status."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from marksheet.cli import junit, options
+from marksheet.cli.output import GATE_FAILED, INCOMPLETE, tell, write_json
+from marksheet.cli.startup import opened
+from marksheet.client.config import read_gates
+from marksheet.model.analysis import Check, Gate
+from marksheet.model.errors import InvalidInput
+from marksheet.model.runs import Run
+
+
+@click.command()
+@options.run
+@click.option("--config", "-c", metavar="FILE", type=Path, help="A TOML file with [[gate]] tables.")
+@click.option(
+    "--evaluator", "-e", "names", metavar="NAME", multiple=True, help="What the flags apply to. Default: every one."
+)
+@click.option("--min", metavar="X", type=float, help="The lowest mean that passes.")
+@click.option("--max", metavar="X", type=float, help="The highest mean that passes.")
+@click.option("--max-errors", metavar="N", type=float, help="Errors allowed: a count or, below 1, a share of rows.")
+@click.option("--baseline", metavar="RUN", help="Allow no regression against this run, beyond --tolerance.")
+@click.option("--tolerance", metavar="X", type=float, help="How much worse than the baseline the mean may be.")
+@click.option("--inconclusive", type=click.Choice(["fail", "pass"]), help="When the rows cannot tell. Default: fail.")
+@click.option("--errors", type=click.Choice(["fail", "ignore"]), help="How errored rows count. Default: fail.")
+@options.junit
+@options.as_json
+@options.url
+def gate(
+    ref: str,
+    config: Path | None,
+    names: tuple[str, ...],
+    junit_file: Path | None,
+    as_json: bool,
+    url: str | None,
+    **flags: Any,
+) -> None:
+    """Check a finished run, and exit with status 1 if a gate fails.
+
+    \b
+    marksheet gate v2 -e correct --min 0.8 --baseline v1 --tolerance 0.02
+    """
+    conditions = {key: value for key, value in flags.items() if value is not None}
+    if not conditions and (names or not config):
+        raise InvalidInput("Give a condition (--min, --max, --max-errors or --baseline), or -c with [[gate]] tables.")
+    gates = read_gates(config) if config else []
+    if junit_file:
+        junit.check_target(junit_file)
+    with opened(url) as service:
+        run = service.runs.get(ref)
+        evaluators = [execution.name for execution in run.executions]
+        if conditions:
+            gates += [Gate(name, **conditions) for name in names or evaluators]
+        service.analysis.check_gates(gates, evaluators)
+        checks = service.analysis.gates(run.id, gates) if run.status == "completed" else []
+    if as_json:
+        write_json({"run": run.id, "passed": bool(checks) and all(check.passed for check in checks), "gates": checks})
+    elif checks:
+        from marksheet.cli.views import gates as view
+
+        view.report(checks)
+    conclude(run, checks, junit_file)
+
+
+def conclude(run: Run, checks: Sequence[Check], junit_file: Path | None) -> None:
+    """Leave with the status that the run and its checks call for."""
+    if junit_file:
+        junit.write(junit_file, run, checks)
+    if run.status != "completed":
+        tell(f"Error: run {run.id} did not complete. {run.reason or ''}".rstrip())
+        raise SystemExit(INCOMPLETE)
+    if not all(check.passed for check in checks):
+        raise SystemExit(GATE_FAILED)

@@ -1,0 +1,44 @@
+"""Gates as JUnit XML, which CI systems show as tests."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from marksheet.model.analysis import Check
+from marksheet.model.errors import InvalidInput
+from marksheet.model.runs import Run
+
+# XML 1.0 has no way to write these.
+_ILLEGAL = "[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
+
+
+def check_target(path: Path) -> None:
+    if path.suffix.lower() != ".xml":
+        raise InvalidInput(f"--junit {path}: name a file that ends in .xml.")
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InvalidInput(f"--junit {path}: name a file in a folder that exists, and that you may write in.")
+
+
+def write(path: Path, run: Run, checks: Sequence[Check]) -> None:
+    """A test for each check. A run that did not complete is one test in error, so that it is never seen as green."""
+    from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+    root = Element("testsuites")
+    suite = SubElement(root, "testsuite", name=f"marksheet: {run.dataset}")
+    if run.status != "completed":
+        case = SubElement(suite, "testcase", classname=run.dataset, name="the run completes")
+        SubElement(case, "error", message=f"Run {run.id} is {run.status}. {run.reason or ''}".rstrip())
+    for check in checks:
+        case = SubElement(suite, "testcase", classname=f"{run.dataset}.{check.evaluator}", name=check.condition)
+        if not check.passed:
+            SubElement(case, "failure", message=check.message, type=check.outcome).text = check.message
+        elif check.outcome == "inconclusive":
+            SubElement(case, "skipped", message=check.message)
+        else:
+            SubElement(case, "system-out").text = check.message
+    for count, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
+        suite.set(count, str(len(list(suite.iter(tag)))))
+    indent(root)
+    document = re.sub(_ILLEGAL, "\ufffd", tostring(root, "unicode"))
+    path.write_text(f'<?xml version="1.0" encoding="utf-8"?>\n{document}\n', encoding="utf-8")

@@ -1,0 +1,87 @@
+"""`marksheet label`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from marksheet.cli import options
+from marksheet.cli.output import counted, tell, write_json
+from marksheet.cli.progress import Bars
+from marksheet.cli.startup import opened
+from marksheet.model.errors import InvalidInput
+
+group = click.Group("label", help="Draw rows to label, and store ground truth.")
+
+
+@group.command()
+@options.run
+@click.argument("evaluator")
+@click.argument("file", type=Path)
+@click.option("--size", metavar="N", type=click.IntRange(1, 10**9), default=100, help="Rows in all. Default: 100.")
+@options.as_json
+@options.url
+def sample(ref: str, evaluator: str, file: Path, size: int, as_json: bool, url: str | None) -> None:
+    """Write a random sample of a run's rows, with a column `label` to fill in.
+
+    The sample is recorded, and a larger --size extends it. The evaluator's verdicts are left out.
+    """
+    with opened(url) as service:
+        from marksheet.client import labels
+        from marksheet.datasets.writers import check_target
+
+        check_target(file, datapoints=True)
+        if file.exists():
+            raise InvalidInput(f"{file} exists, and may hold labels that are not imported yet. Choose another name.")
+        run = service.runs.get(ref)
+        if not (rows := labels.sheet(service, run, evaluator, size)):
+            raise InvalidInput(f"{evaluator} scored no row of run {run.id}, so there is nothing to draw.")
+        labels.write_sheet(rows, file)
+    blank = sum(row[labels.LABEL] is None for row in rows)
+    if as_json:
+        write_json({"run": run.id, "evaluator": evaluator, "drawn": len(rows), "unlabelled": blank})
+    else:
+        tell(f"Wrote {counted(len(rows), 'row')} to {file}, {blank:,} without a label. Fill in `label`, then:")
+        tell(f"  marksheet label import {run.id} {evaluator} {file}")
+
+
+@group.command("import")
+@options.run
+@click.argument("evaluator")
+@click.argument("file", required=False)
+@click.option("--field", metavar="FIELD", help="Take the labels from this field of the run's rows, not from a file.")
+@click.option("--column", metavar="NAME", default="label", help="The file's column of labels. Default: label.")
+@options.file
+@options.as_json
+@options.url
+def import_(
+    ref: str,
+    evaluator: str,
+    file: str | None,
+    field: str | None,
+    column: str,
+    as_json: bool,
+    url: str | None,
+    **reading: Any,
+) -> None:
+    """Store ground truth for the outputs that a run scored.
+
+    FILE has the columns `id` and `label`. Rows whose label is empty are passed over.
+    """
+    if (file is None) == (field is None):
+        raise InvalidInput("Name either a file of labels, or with --field a field that holds them.")
+    with opened(url) as service:
+        from marksheet.client import labels
+
+        run = service.runs.get(ref)
+        labels.check_evaluator(run, evaluator)
+        if file is None:
+            count = service.labels.from_field(run.dataset_id, evaluator, field or "", run.version)
+        elif given := labels.read_labels(options.import_options(file, **reading), column, Bars()):
+            count = service.labels.add(run.dataset_id, evaluator, given, run.version)
+        else:
+            raise InvalidInput(f"{file}: the column {column!r} is empty. Fill it in first.")
+    if as_json:
+        write_json({"run": run.id, "evaluator": evaluator, "labels": count})
+    else:
+        tell(f"Stored {counted(count, 'label')} for {evaluator}. Next: marksheet agreement {run.id}")

@@ -1,0 +1,80 @@
+"""`marksheet slice`."""
+
+import click
+
+from marksheet.cli import options, shapes
+from marksheet.cli.output import tell, write_json
+from marksheet.cli.startup import opened
+from marksheet.model.errors import InvalidInput
+
+group = click.Group("slice", help="Name subsets of a dataset, for reports and comparisons.")
+slice_name = click.argument("slice_name", metavar="NAME")
+
+
+@group.command()
+@options.dataset_name
+@slice_name
+@click.argument("ids", nargs=-1)
+@click.option("--where", metavar="RULE", help="PATH OPERATOR VALUE, with ==, !=, <, <=, >, >= or contains.")
+@click.option("--description", metavar="TEXT", default="", help="What its rows have in common.")
+@options.as_json
+@options.url
+def create(
+    name: str,
+    slice_name: str,
+    ids: tuple[str, ...],
+    where: str | None,
+    description: str,
+    as_json: bool,
+    url: str | None,
+) -> None:
+    """Make a slice of the rows that meet a rule, or of those with the given ids.
+
+    \b
+    marksheet slice create answers billing --where 'topic == billing'
+    marksheet slice create answers escalated q03 q17
+    """
+    from marksheet.client.rules import parse_rule
+
+    if bool(ids) == (where is not None):
+        raise InvalidInput("Give either the rows' ids or a rule, as in --where 'topic == billing'.")
+    rule = None if where is None else parse_rule(where)
+    with opened(url) as service:
+        made = service.slices.create(name, slice_name, description, rule)
+        if ids:
+            try:
+                service.slices.add(made.id, list(ids))
+            except InvalidInput:
+                service.slices.delete(name, made.id)
+                raise
+    if as_json:
+        write_json(shapes.slice_(made, len(set(ids)) or None))
+    else:
+        tell(f"Made slice {made.name} of {name}. Reports and comparisons now show it.")
+
+
+@group.command("list")
+@options.dataset_name
+@options.as_json
+@options.url
+def list_(name: str, as_json: bool, url: str | None) -> None:
+    """List a dataset's slices."""
+    with opened(url) as service:
+        found = [(one, None if one.rule else len(service.slices.ids(one.id))) for one in service.slices.list(name)]
+    if as_json:
+        write_json([shapes.slice_(*pair) for pair in found])
+    else:
+        from marksheet.cli.views import datasets as view
+
+        view.slices(found)
+
+
+@group.command()
+@options.dataset_name
+@slice_name
+@options.url
+def delete(name: str, slice_name: str, url: str | None) -> None:
+    """Delete a slice. Its rows stay in the dataset."""
+    with opened(url) as service:
+        service.slices.delete(name, slice_name)
+    tell(f"Deleted slice {slice_name} of {name}.")

@@ -1,0 +1,71 @@
+"""Evaluators against ground truth."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from marksheet.cli.output import counted
+from marksheet.cli.views.runs import heading
+from marksheet.cli.views.screen import draw, indented, line, table
+from marksheet.model.analysis import Agreement, Confusion, Corrected, Interval
+from marksheet.model.runs import Run
+from marksheet.stats.wording import figure, span
+
+LABELS_SHOWN = 8
+
+
+def report(run: Run, found: list[Agreement]) -> None:
+    parts: list[RenderableType] = [*heading(run)]
+    for one in found:
+        title = [line(one.name, "bold cyan")]
+        if one.accuracy is not None:
+            title += _rate("accuracy", one.accuracy, one.ci)
+        parts += ["", Text("  ").join(title), *map(indented, _details(one))]
+    draw(*parts)
+
+
+def _rate(name: str, rate: float, ci: Interval | None) -> list[Text]:
+    return [Text(f"{name} {figure(rate, True)}", "bold"), *([Text(f"(95% interval {span(ci, True)})")] if ci else [])]
+
+
+def _details(one: Agreement) -> Iterator[RenderableType]:
+    rows = counted(one.n, "row")
+    yield f"{rows} compared" if one.accuracy is None else f"Agrees on {one.agreed:,} of {rows}"
+    if one.errors or one.abstained:
+        yield Text(f"Left out: {counted(one.errors, 'error')}, {one.abstained:,} abstained", "yellow")
+    measures = {"kappa": one.kappa, "macro F1": one.macro_f1, "Spearman": one.spearman}
+    if known := [f"{name} {value:.4f}" for name, value in measures.items() if value is not None]:
+        yield ", ".join(known)
+    yield from (line(note, "dim", 1000) for note in one.notes)
+    if one.corrected:
+        yield from _corrected(one.corrected)
+    if one.confusion and one.n:
+        yield from ("", _matrix(one.confusion))
+    if one.disputes:
+        disputes = [[line(text, limit=30) for text in (row.id, row.truth, row.predicted)] for row in one.disputes]
+        yield from ("", table(["In dispute", "Truth", "Evaluator"], disputes))
+        if one.accuracy is not None and (others := one.n - one.agreed - len(disputes)) > 0:
+            yield Text(f"and {others:,} more, which --disputes lists", "dim")
+
+
+def _corrected(found: Corrected) -> Iterator[RenderableType]:
+    yield ""
+    if found.rate is not None:
+        yield Text("  ").join(_rate("Corrected pass rate", found.rate, found.ci))
+    if found.uncorrected is not None:
+        yield f"The evaluator alone says {figure(found.uncorrected, True)}"
+    yield f"{found.labelled:,} of the {found.drawn:,} rows drawn at random are labelled"
+    if found.note:
+        yield line(found.note, "dim", 1000)
+
+
+def _matrix(confusion: Confusion) -> RenderableType:
+    if len(confusion.labels) > LABELS_SHOWN:
+        return Text(f"The confusion matrix has {len(confusion.labels):,} labels. --json gives it.", "dim")
+    labels = [line(label, limit=16).plain for label in confusion.labels]
+    rows = [
+        [Text(label), *(Text(f"{count:,}", "bold" if i == j else "") for j, count in enumerate(counts))]
+        for i, (label, counts) in enumerate(zip(labels, confusion.counts))
+    ]
+    return table(["Truth \\ Evaluator", *(f">{label}" for label in labels)], rows)

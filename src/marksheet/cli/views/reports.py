@@ -1,0 +1,38 @@
+"""A run's figures, group by group."""
+
+from collections.abc import Sequence
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from marksheet.cli.views.runs import heading
+from marksheet.cli.views.screen import draw, indented, line, table
+from marksheet.client.comparisons import group_name, level
+from marksheet.model.analysis import Figures, Report
+from marksheet.model.runs import Run, Summary
+from marksheet.stats.wording import span
+
+HEADERS = [">Mean", ">95% interval", ">Scored", ">Abstained", ">Errors"]
+
+
+def cells(figures: Figures | Summary) -> Sequence[str | Text]:
+    return [
+        Text(level(figures.mean, figures.pass_rate), "bold"),
+        span(figures.ci, figures.pass_rate) if figures.ci else "-",
+        f"{figures.scored:,}",
+        Text(f"{figures.abstained:,}", "yellow" if figures.abstained else "dim"),
+        Text(f"{figures.errors:,}", "red" if figures.errors else "dim"),
+    ]
+
+
+def report(run: Run, found: Report) -> None:
+    parts: list[RenderableType] = [*heading(run)]
+    for execution in run.executions:
+        own = [(group, one) for group in found.groups for one in group.evaluators if one.evaluator == execution.name]
+        rows = [[line(group_name(group.kind, group.name), limit=60), *cells(one)] for group, one in own]
+        title = line(execution.name, "bold cyan")
+        if execution.output.direction == "MINIMIZE":
+            title = Text("  ").join([title, Text("lower is better", "dim")])
+        parts += ["", title, indented(table(["Group", *HEADERS], rows))]
+        parts += [indented(line(note, "dim")) for note in dict.fromkeys(one.note for _, one in own) if note]
+    draw(*parts)

@@ -1,0 +1,104 @@
+"""A comparison in words, for a terminal and as Markdown."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from marksheet.model.analysis import Change, Comparison, Difference, EvaluatorComparison, GroupKind
+from marksheet.model.runs import Run
+from marksheet.stats.wording import figure
+
+ADJUSTED = "Each group's p and verdict allow for the number of groups (Holm)."
+_CELL_LENGTH = 200
+
+
+def title(run: Run) -> str:
+    return run.name if run.name == f"Run {run.id}" else f"{run.name} (run {run.id})"
+
+
+def group_name(kind: GroupKind, name: str) -> str:
+    return {"all": "all rows", "value": name}.get(kind, f"{kind} {name}")
+
+
+def level(value: float | None, as_rate: bool) -> str:
+    return "-" if value is None else figure(value, as_rate)
+
+
+def signed(value: float | None, as_rate: bool) -> str:
+    if value is None:
+        return "-"
+    if as_rate:
+        return f"{value * 100:+.1f}" if abs(value) >= 0.001 or not value else f"{value * 100:+.1g}"
+    return ("+" if value > 0 else "") + figure(value, False)
+
+
+def change(found: Difference, as_rate: bool) -> str:
+    """Rates differ by percentage points."""
+    return signed(found.difference, as_rate) + (" points" if as_rate and found.difference is not None else "")
+
+
+def interval(found: Difference, as_rate: bool) -> str:
+    return " to ".join(signed(bound, as_rate) for bound in found.ci) if found.ci else "-"
+
+
+def p_value(p: float | None) -> str:
+    return "-" if p is None else f"{p:.3g}"
+
+
+def scores(row: Change, as_rate: bool) -> list[str]:
+    return [{0.0: "fail", 1.0: "pass"}.get(x, f"{x:g}") if as_rate else f"{x:g}" for x in (row.base, row.new)]
+
+
+def caveats(one: EvaluatorComparison) -> Iterator[str]:
+    if one.unpaired:
+        errors = f" New errors among them: {one.new_errors:,}." if one.new_errors else ""
+        yield f"Rows left out, for lack of a score in one run or both: {one.unpaired:,}.{errors}"
+    yield from one.notes
+
+
+def markdown(comparison: Comparison, base: Run, new: Run) -> str:
+    """For a pull request. Text that a user may have written is in code spans, where it links and mentions nothing."""
+    headers = ["Paired", "Base", "New", "Change", "95% interval", "p", "Improved", "Regressed", "Verdict"]
+    rows = ([_code(one.name), *_cells(one, one.pass_rate)] for one in comparison.evaluators)
+    parts = [f"### {_code(title(new))} against {_code(title(base))}", _table(["Evaluator", *headers], rows)]
+    notes = [*comparison.notes, *(f"{one.name}: {note}" for one in comparison.evaluators for note in caveats(one))]
+    parts.append("\n".join(f"- {_code(note, 1000)}" for note in notes))
+    for one in comparison.evaluators:
+        if one.groups:
+            rows = ([_code(group_name(each.kind, each.name)), *_cells(each, one.pass_rate)] for each in one.groups)
+            parts += [f"#### {_code(one.name)} by group", _table(["Group", *headers], rows), ADJUSTED]
+        if one.regressions:
+            rows = ([_code(row.id), *scores(row, one.pass_rate)] for row in one.regressions)
+            heading = f"#### {_code(one.name)}: {len(one.regressions):,} of {one.regressed:,} regressed, worst first"
+            parts += [heading, _table(["Row", "Base", "New"], rows)]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _cells(found: Difference, as_rate: bool) -> list[str]:
+    return [
+        f"{found.paired:,}",
+        level(found.base, as_rate),
+        level(found.new, as_rate),
+        change(found, as_rate),
+        interval(found, as_rate),
+        p_value(found.p),
+        f"{found.improved:,}",
+        f"{found.regressed:,}",
+        found.verdict if found.verdict == "inconclusive" else f"**{found.verdict}**",
+    ]
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = (headers, ["---", *["---:"] * (len(headers) - 1)], *rows)
+    return "\n".join("| " + " | ".join(map(_cell, line)) + " |" for line in lines)
+
+
+def _cell(text: str) -> str:
+    # A table is cut at its bars before code spans are read. Parsers disagree on a bar after an even number of
+    # backslashes, so those are set apart from it.
+    return text.replace("\\|", "\\ |").replace("|", "\\|")
+
+
+def _code(text: str, limit: int = _CELL_LENGTH) -> str:
+    flat = "".join(char if char.isprintable() else " " for char in text[:limit]) + "…" * (len(text) > limit)
+    fence = "`" * (max(map(len, re.findall("`+", flat)), default=0) + 1)
+    return f"`{flat}`" if fence == "`" and flat else f"{fence} {flat} {fence}"

@@ -1,0 +1,93 @@
+"""Sheets of rows to label, and the labels that come back on them."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from marksheet.client.scoring import Progress, opened_file
+from marksheet.datasets import blocks, readers
+from marksheet.datasets.rows import Rows, StoredBlock
+from marksheet.datasets.selection import selected
+from marksheet.datasets.text import as_text
+from marksheet.datasets.writers import write_datapoints
+from marksheet.model.benchmarks import Label
+from marksheet.model.datasets import ImportOptions, Origin
+from marksheet.model.errors import InvalidInput, NotFound, choices, shown
+from marksheet.model.runs import Run
+
+if TYPE_CHECKING:
+    from marksheet.service import Service
+
+ID, LABEL = "id", "label"
+
+# The apostrophe that keeps a spreadsheet from running an id that looks like a formula.
+_DEFUSED = re.compile(r"^'(?=\s*[=+\-@])")
+
+
+def check_evaluator(run: Run, name: str) -> str:
+    if name not in (names := [execution.name for execution in run.executions]):
+        raise NotFound(f"Run {run.id} has no evaluator {shown(name)}. {choices(name, names)}")
+    return name
+
+
+def sheet(service: "Service", run: Run, evaluator: str, size: int) -> list[dict[str, Any]]:
+    """The sample in the order drawn: id, label and the datapoint's fields. A verdict would sway whoever labels."""
+    drawn = service.analysis.sample(run.id, evaluator, size)
+    wanted, found = {row.id for row in drawn}, dict[str, dict[str, Any]]()
+    for rows in selected(service.datasets.blocks(run.dataset_id, run.version, run.selection), run.selection):
+        chosen = rows.take(np.flatnonzero([id_ in wanted for id_ in rows.ids]))
+        found.update(zip(chosen.ids, chosen.objects()))
+    return [{ID: row.id, LABEL: row.label, **_fields(row.id, found[row.id])} for row in drawn]
+
+
+def _fields(id_: str, datapoint: dict[str, Any]) -> dict[str, Any]:
+    return {
+        f"data.{name}" if name in (ID, LABEL) else name: value
+        for name, value in datapoint.items()
+        if name != ID or as_text(value) != id_
+    }
+
+
+def write_sheet(rows: list[dict[str, Any]], path: Path) -> None:
+    write_datapoints([Rows.of_objects(rows)], blocks.from_rows(rows).fields, path)
+
+
+def read_labels(options: ImportOptions, column: str, progress: Progress) -> dict[str, Label]:
+    """The filled cells of a file's column of labels, by id."""
+    filename, id_field = options.read.filename, options.id_field or ID
+    with opened_file(filename, Progress()) as stream:
+        pieces = [readers.parse(chunk) for chunk in readers.chunks(stream, options.read)]
+    for note in dict.fromkeys(note for piece in pieces for note in piece.notes):
+        progress.noted(note)
+    if not (parts := [block for piece in pieces for block in piece.blocks]):
+        raise InvalidInput(f"{filename} has no rows.")
+    fields = blocks.merge_fields([block.fields for block in parts])
+    for name in (id_field, column):
+        if name not in fields:
+            raise InvalidInput(f"{filename} has no column {name!r}. {choices(name, fields)}")
+    origin = Origin(typed_cells=() if "text" in fields[column].kinds else (column,))
+    rows = Rows.of([StoredBlock(block.narrow, block.wide, origin, 0) for block in parts])
+    ids = rows.values(id_field, None, as_typed=True)
+    if any(block.cells for block in parts):
+        ids = [_DEFUSED.sub("", id_) if isinstance(id_, str) else id_ for id_ in ids]
+    return collected(zip(ids, rows.values(column, None)), filename)
+
+
+def collected(pairs: Iterable[tuple[Any, Any]], place: str) -> dict[str, Label]:
+    """Labels by id. A row whose label is empty has not been labelled yet, and is passed over."""
+    labels: dict[str, Label] = {}
+    for number, (id_, given) in enumerate(pairs, 1):
+        if (label := given.strip() if isinstance(given, str) else given) is None or label == "":
+            continue
+        if not isinstance(label, str | int | float):
+            raise InvalidInput(
+                f"{place}, row {number}: {shown(label)} is no label. Give a text, a number or a boolean."
+            )
+        if not isinstance(id_, str | int | float) or id_ == "":
+            raise InvalidInput(f"{place}, row {number}: the label {shown(label)} has no id beside it.")
+        if labels.setdefault(str(id_), label) != label:
+            raise InvalidInput(f"{place}, row {number}: {shown(id_)} already has another label. Keep one.")
+    return labels

@@ -9,13 +9,13 @@ import uvicorn
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from marksheet.model.errors import InvalidInput, MarksheetError
-from marksheet.server import graphql, logs
+from marksheet.server import graphql, logs, web
 from marksheet.server.http import openapi, routes
-from marksheet.server.requests import SESSION_COOKIE, as_json, caller, failure, fault
+from marksheet.server.requests import as_json, caller, failure, fault
 from marksheet.service import Service
 
 _GRACE_SECONDS = 10
@@ -37,25 +37,18 @@ async def _docs(request: Request) -> Response:
     return HTMLResponse(openapi.page(), headers={"Content-Security-Policy": "default-src 'none'"})
 
 
-def _sign_in(request: Request) -> Response:
-    session = request.app.state.service.sign_in(request.query_params.get("token", ""))
-    response = RedirectResponse("docs", 303)
-    response.set_cookie(SESSION_COOKIE, session, 14 * 86400, httponly=True, secure=request.url.scheme == "https")
-    return response
-
-
 def create_app(service: Service) -> Starlette:
     app = Starlette(
         routes=[
             Route("/healthz", _health),
-            Route("/signin", _sign_in),
             Route("/docs", _docs),
             Route("/openapi.json", _spec),
             Route("/graphql", graphql.endpoint, methods=["POST"]),
             *routes.routes(),
+            *web.routes(),
         ],
         middleware=[Middleware(logs.RequestLog)],
-        exception_handlers={MarksheetError: failure, Exception: fault},
+        exception_handlers={404: web.nowhere, MarksheetError: failure, Exception: fault},
     )
     app.state.service = service
     return app

@@ -91,14 +91,18 @@ def as_json(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, media_type="application/json")
 
 
-def failure(request: Request, error: Exception) -> Response:
-    assert isinstance(error, errors.MarksheetError)
-    message = str(error)
+def told(error: errors.MarksheetError) -> str:
+    """What a client is told of an error."""
     if isinstance(error, errors.StoreError):
         # Its message names the database, which is the operator's business.
         log.error("%s", error)
-        message = "The server cannot use its store just now. Try again, or ask its operator."
-    detail = errors.Detail(error.code, message.encode(errors="replace").decode())
+        return "The server cannot use its store just now. Try again, or ask its operator."
+    return str(error).encode(errors="replace").decode()
+
+
+def failure(request: Request, error: Exception) -> Response:
+    assert isinstance(error, errors.MarksheetError)
+    detail = errors.Detail(error.code, told(error))
     # GraphQL clients look for their own shape.
     body = {"errors": [{"message": detail.message, "extensions": {"code": detail.code}}]}
     response = as_json(body if request.url.path == "/graphql" else errors.Problem(detail), STATUS.get(error.code, 503))

@@ -1,11 +1,13 @@
 """Every use case, once. The service owns transactions and permissions; interfaces parse, call it and present."""
 
+from contextlib import closing
 from dataclasses import replace
 from typing import Self, get_type_hints
 
 from marksheet.engine.dispatcher import Dispatcher
 from marksheet.evaluators.builtin import registry
 from marksheet.model.accounts import KeyKind, NewKey
+from marksheet.model.errors import InvalidInput
 from marksheet.service import accounts as account_cases
 from marksheet.service.accounts import Accounts
 from marksheet.service.analysis import Analysis
@@ -19,7 +21,9 @@ from marksheet.service.labels import Labels
 from marksheet.service.links import Evaluators, Links
 from marksheet.service.runs import Runs
 from marksheet.service.slices import Slices
+from marksheet.service.upkeep import Upkeep
 from marksheet.store import schema
+from marksheet.store.upkeep import copy
 from marksheet.store.builtins import sync_builtin_evaluators
 from marksheet.store.database import Database
 
@@ -37,6 +41,7 @@ class Service:
     browsing: Browsing
     judges: Judges
     accounts: Accounts
+    upkeep: Upkeep
     catalog: Catalog
 
     def __init__(self, context: Context) -> None:
@@ -62,6 +67,12 @@ class Service:
     def sign_in(self, token: str) -> str:
         return account_cases.sign_in(self._context.db, token)
 
+    def sign_in_with_key(self, key: str) -> str:
+        return account_cases.sign_in_with_key(self._context.db, key)
+
+    def sign_out(self, session: str) -> None:
+        account_cases.sign_out(self._context.db, session)
+
     def acting_for(self, secret: str, kind: KeyKind) -> Self:
         """The service as the user who holds this credential."""
         return type(self)(replace(self._context, user=account_cases.authenticate(self._context.db, secret, kind)))
@@ -69,6 +80,18 @@ class Service:
     def work(self, served_only: bool = False) -> None:
         """Take up runs that have no worker, until the service is closed."""
         self._context.dispatcher.worker.claim_forever(served_only)
+
+    def leave_work_to_others(self) -> None:
+        """Queue the runs that users start, for workers elsewhere."""
+        self._context.dispatcher.working = False
+
+    def copy_to(self, url: str) -> dict[str, int]:
+        """Copy this store into an empty one. It names a path or a database, so no server offers it."""
+        with closing(Database(url)) as target:
+            if target.name == self._context.db.name:
+                raise InvalidInput("The target is this very store. Name an empty one.")
+            schema.prepare(target)
+            return copy(self._context.db, target)
 
     def close(self) -> None:
         """Hand unfinished runs back, with their results so far."""

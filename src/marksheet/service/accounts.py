@@ -54,6 +54,19 @@ def sign_in(db: Database, secret: str) -> str:
         return _issue(tx, user, "browser", "session").secret
 
 
+def sign_in_with_key(db: Database, secret: str) -> str:
+    """A session for the holder of an API key, so that the browser need not keep the key."""
+    user = authenticate(db, secret, "api")
+    with db.write() as tx:
+        return _issue(tx, user, "browser", "session").secret
+
+
+def sign_out(db: Database, session: str) -> None:
+    with db.write() as tx:
+        if found := accounts.holder(tx, session, ["session"]):
+            accounts.delete_keys(tx, [found[0]])
+
+
 def _link(tx: Tx, secret: str) -> tuple[int, User]:
     if found := accounts.holder(tx, secret, ["link"]):
         return found

@@ -1,0 +1,5 @@
+"""The pages of evaluator set-up."""
+
+from starlette.routing import Route
+
+ROUTES: list[Route] = []

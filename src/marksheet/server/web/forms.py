@@ -1,0 +1,47 @@
+"""Reading forms and queries."""
+
+import re
+from typing import Any, TypeVar, get_origin
+from urllib.parse import parse_qsl
+
+import msgspec
+from starlette.datastructures import FormData, ImmutableMultiDict
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import Request
+
+from marksheet.model import limits
+from marksheet.model.errors import InvalidInput, shown
+from marksheet.server.requests import pieces
+
+S = TypeVar("S", bound=msgspec.Struct)
+
+
+async def read(request: Request, files: bool = False, limit: int = limits.REQUEST_BYTES) -> FormData:
+    try:
+        if files and request.headers.get("content-type", "").startswith("multipart/form-data"):
+            stream = (piece async for piece in pieces(request, limits.UPLOAD_BYTES))
+            return await MultiPartParser(request.headers, stream, max_files=1).parse()
+        body = b"".join([piece async for piece in pieces(request, limit)]).decode(errors="replace")
+        return FormData([*parse_qsl(body, keep_blank_values=True, max_num_fields=limits.LISTED)])
+    except InvalidInput:
+        raise
+    except (MultiPartException, ValueError):
+        raise InvalidInput("The form could not be read. Reload its page and send it again.") from None
+
+
+def parse(given: ImmutableMultiDict[str, Any], shape: type[S]) -> S:
+    """Fields that are empty or absent take their defaults. A list or a tuple takes every value of its name."""
+    values: dict[str, Any] = {}
+    for field in msgspec.structs.fields(shape):
+        name = field.encode_name
+        # Browsers send every line break as CRLF.
+        if texts := [each.replace("\r\n", "\n") for each in given.getlist(name) if each and isinstance(each, str)]:
+            values[name] = texts if get_origin(field.type) in (list, tuple) else texts[-1]
+        elif field.required:
+            raise InvalidInput(f"The field {name!r} is empty. Fill it in.")
+    try:
+        return msgspec.convert(values, shape, strict=False)
+    except msgspec.ValidationError as error:
+        reason, _, place = str(error).partition(" - at `$.")
+        name = re.split(r"\W", place)[0]
+        raise InvalidInput(f"The field {name!r} cannot be {shown(values.get(name))}. {reason}.") from None

@@ -1,0 +1,5 @@
+"""The pages of labelling."""
+
+from starlette.routing import Route
+
+ROUTES: list[Route] = []

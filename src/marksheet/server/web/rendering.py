@@ -1,0 +1,57 @@
+"""The templates, and the filters and functions that they have."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+
+from marksheet.server.web import charts
+from marksheet.stats import wording
+
+
+def address(path: str, /, **query: object) -> str:
+    given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
+    return f"{path}?{given}" if given else path
+
+
+def as_text(value: object, indent: int | None = None) -> str:
+    """A datapoint's value: text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent, default=str)
+
+
+def _count(number: int, noun: str = "") -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}" if noun else f"{number:,}"
+
+
+def _figure(value: float | None, as_rate: bool = False) -> str:
+    return "–" if value is None else wording.figure(value, as_rate)
+
+
+def _ago(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    if seconds >= 7 * 86400:
+        return f"{moment.day} {moment:%b %Y}"
+    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= size:
+            return f"{_count(int(seconds // size), unit)} ago"
+    return "just now"
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("marksheet.server.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters.update(
+    text=as_text, count=_count, figure=_figure, ago=_ago, span=wording.span, dollars=wording.dollars
+)
+_TEMPLATES.globals.update(address=address, charts=charts, usage_lines=wording.usage_lines)
+
+
+def render(template: str, /, **values: Any) -> bytes:
+    # Data may hold half of a surrogate pair, which UTF-8 cannot.
+    return _TEMPLATES.get_template(template).render(values).encode(errors="replace")

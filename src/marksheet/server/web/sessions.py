@@ -1,0 +1,53 @@
+"""Signing in and out."""
+
+import re
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from marksheet.model.errors import Unauthenticated
+from marksheet.server.requests import SESSION_COOKIE
+from marksheet.server.web import forms
+from marksheet.server.web.pages import VISITOR_COOKIE, Visit, action, is_own, redirect, set_cookie, sign_in_page
+
+_FORM_BYTES = 1 << 16
+# Browsers take "//host" and "/\host" for another site, and drop white space before they look.
+_OWN_PATH = re.compile(r"/(?![/\\])\S*")
+
+
+def _signed_in(request: Request, session: str, then: str) -> Response:
+    response = RedirectResponse(then.removesuffix("?") if _OWN_PATH.fullmatch(then) else "/", 303)
+    set_cookie(request, response, SESSION_COOKIE, session)
+    return response
+
+
+def _by_link(request: Request) -> Response:
+    if not (token := request.query_params.get("token")):
+        return sign_in_page(request)
+    try:
+        return _signed_in(request, request.app.state.service.sign_in(token), "/")
+    except Unauthenticated as error:
+        return sign_in_page(request, str(error))
+
+
+async def _by_key(request: Request) -> Response:
+    sent = await forms.read(request, limit=_FORM_BYTES)
+    key, then = str(sent.get("key", "")).strip(), str(sent.get("then", ""))
+    if not is_own(sent, request.cookies.get(VISITOR_COOKIE)):
+        return sign_in_page(request, "That form is out of date. Allow cookies, and enter the key again.", then)
+    try:
+        return _signed_in(request, await run_in_threadpool(request.app.state.service.sign_in_with_key, key), then)
+    except Unauthenticated:
+        return sign_in_page(request, "That key is unknown or revoked. Ask an administrator for a new one.", then)
+
+
+def _sign_out(visit: Visit) -> Response:
+    visit.service.sign_out(visit.request.cookies.get(SESSION_COOKIE, ""))
+    response = redirect("/")
+    response.delete_cookie(SESSION_COOKIE)
+    return response
+
+
+ROUTES = [Route("/signin", _by_link), Route("/signin", _by_key, methods=["POST"]), action("/signout", _sign_out)]

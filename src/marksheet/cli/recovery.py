@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import click
 
-from marksheet.cli import options
+from marksheet.cli import cluster, options
 from marksheet.cli.following import following
 from marksheet.cli.history import present
 from marksheet.cli.output import tell
@@ -20,6 +20,7 @@ from marksheet.engine import forkserver
 @click.option("--retry-errors", is_flag=True, help="Also score again the rows that are errors.")
 @options.spending
 @options.as_json
+@cluster.option
 @options.url
 def resume(
     ref: str, retry_errors: bool, max_cost: float | None, max_calls: int | None, as_json: bool, url: str | None
@@ -42,6 +43,7 @@ def cancel(ref: str, as_json: bool, url: str | None) -> None:
 
 
 @click.command()
+@cluster.option
 @options.url
 def worker(url: str | None) -> None:
     """Take up unfinished runs that have no worker, until stopped."""

@@ -5,7 +5,7 @@ from typing import get_args
 
 import click
 
-from marksheet.cli import options
+from marksheet.cli import cluster, options
 from marksheet.cli.output import tell, write, write_json
 from marksheet.cli.startup import opened
 from marksheet.client.connection import is_remote, store_url
@@ -24,8 +24,10 @@ key = click.Group("key", help="Make and revoke a server's API keys.")
 @click.option("--host", metavar="HOST", default="127.0.0.1", help="The address to listen on. Default: loopback.")
 @click.option("--port", metavar="PORT", type=click.IntRange(0, 65535), default=8640, help="Default: 8640.")
 @click.option("--allow-unconfined", is_flag=True, help="Run users' code even where it cannot be confined.")
+@click.option("--no-worker", is_flag=True, help="Leave all runs to `marksheet worker` processes.")
+@cluster.option
 @options.url
-def serve(host: str, port: int, allow_unconfined: bool, url: str | None) -> None:
+def serve(host: str, port: int, allow_unconfined: bool, no_worker: bool, url: str | None) -> None:
     """Serve the HTTP and GraphQL APIs, and work on the runs that they start."""
     admin_key = os.environ.pop("MARKSHEET_ADMIN_KEY", "").strip() or None
     if is_remote(store_url(url)):
@@ -49,6 +51,8 @@ def serve(host: str, port: int, allow_unconfined: bool, url: str | None) -> None
                 lines.append(f"The administrator's API key, which is shown only now: {first[1].secret}")
             write("".join(f"{line}\n" for line in lines))
 
+        if no_worker:
+            service.leave_work_to_others()
         app.serve(service, host, port, announce)
 
 

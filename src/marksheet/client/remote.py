@@ -101,6 +101,11 @@ class Remote:
     def work(self) -> None:
         raise errors.InvalidInput("A worker needs the database itself. Give it the server's postgresql:// URL.")
 
+    def copy_to(self, url: str) -> None:
+        raise errors.InvalidInput(
+            "A copy needs the database itself. Give --url the server's file or postgresql:// URL."
+        )
+
     def close(self) -> None:
         self._http.close()
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from marksheet.datasets import arrays
 from marksheet.engine.coordinator import Coordinator, Halt, Stage
-from marksheet.engine.executor import LocalExecutor
+from marksheet.engine.executor import LocalExecutor, executor_for
 from marksheet.engine.outputs import store_outputs
 from marksheet.engine.recorder import Recorder
 from marksheet.evaluators.results import Results
@@ -31,7 +31,7 @@ def drive(db: Database, lease: Lease, stop: threading.Event) -> None:
     with closing(recorder), suppress(Halt):
         if run.task and input_version_id is not None:
             version_id = _apply(stage, lease, run.task, input_version_id, folder, evaluators)
-        with closing(LocalExecutor(folder)) as executor:
+        with closing(executor_for(folder)) as executor:
             coordinator = Coordinator(stage, version_id, executor, evaluators)
             if run.task:
                 _pass_on_errors(stage, run.task, coordinator)

@@ -1,5 +1,6 @@
 """Where tasks run."""
 
+import os
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol
 
@@ -31,3 +32,12 @@ class LocalExecutor:
     def close(self) -> None:
         self._children.close()
         self._threads.shutdown(cancel_futures=True)
+
+
+def executor_for(folder: str | None) -> Executor:
+    """The cluster that `MARKSHEET_CLUSTER` names, or else this machine."""
+    if address := os.environ.get("MARKSHEET_CLUSTER"):
+        from marksheet.engine.cluster import ClusterExecutor
+
+        return ClusterExecutor(address)
+    return LocalExecutor(folder)

@@ -37,6 +37,8 @@ def ingest(db: Database, data: BinaryIO, options: ImportOptions, untrusted: bool
         with suppress(StoreError), db.write() as tx:
             blocks.release(tx, [upload.id])
         raise
+    finally:
+        upload.ids.close()
 
 
 class _Upload:
@@ -124,10 +126,12 @@ def check_append(db: Database, version: DatasetVersion, source: blocks.Datasourc
         spans += [span._replace(first=span.first + version.rows) for span in blocks.upload_spans(tx, source.id)]
     if len({span.origin.id_prefix for span in spans}) == 1 and all(span.origin.id_field is None for span in spans):
         return
-    check, fields = IdCheck(), merge_fields([version.fields, source.fields])
-    for ids in _ids(db, spans, fields):
-        check.add(ids)
-    if repeat := check.repeat(_ids(db, spans, fields)):
+    fields = merge_fields([version.fields, source.fields])
+    with closing(IdCheck()) as check:
+        for ids in _ids(db, spans, fields):
+            check.add(ids)
+        repeat = check.repeat(_ids(db, spans, fields))
+    if repeat:
         raise InvalidInput(
             f"{source.filename}, row {repeat[2] - version.rows + 1}: the dataset already has the id "
             f"{shown(repeat[0])}. Give new rows new ids."

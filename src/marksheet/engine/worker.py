@@ -2,16 +2,18 @@
 
 import logging
 import threading
+import time
 from contextlib import suppress
 
 from marksheet.engine.driver import drive
-from marksheet.model.errors import MarksheetError, StoreError
+from marksheet.model.errors import ClusterError, MarksheetError, StoreError
 from marksheet.store import leases, runs
 from marksheet.store.database import Database
 
 # Runs share the cores through the operating system, so a small one is not starved behind a huge one.
 RUNS_AT_ONCE = 8
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.25
+_RECONNECT_SECONDS, _RECONNECTIONS = 60.0, 10
 
 log = logging.getLogger(__name__)
 
@@ -24,22 +26,30 @@ class Worker:
         self._ended: dict[leases.Lease, threading.Event] = {}
         self._failures: dict[int, StoreError] = {}
 
+    @property
+    def load(self) -> int:
+        return len(self._ended)
+
     def take(self, lease: leases.Lease) -> None:
         self._failures.pop(lease.run_id, None)
         self._ended[lease] = threading.Event()
         threading.Thread(target=self._work, args=[lease], name=f"marksheet-run-{lease.run_id}", daemon=True).start()
 
     def claim_forever(self, served_only: bool) -> None:
-        """Take up every run whose worker is lost, until this one is closed."""
+        """Take up runs that are queued or whose worker is lost, until this one is closed."""
         while not self._stop.is_set():
+            lease = None
             try:
-                lease = leases.claim(self._db, served_only) if len(self._ended) < RUNS_AT_ONCE else None
+                if self.load < RUNS_AT_ONCE:
+                    lease = leases.claim(self._db, served_only)
+                else:
+                    leases.keep_queued(self._db)
             except StoreError as error:
                 log.warning("%s", error)
-                lease = None
             if lease:
                 self.take(lease)
-            self._stop.wait(_POLL_SECONDS)
+            # The busier a worker, the later it looks, so new runs go to idle ones.
+            self._stop.wait(_POLL_SECONDS * (1 + self.load / 2))
 
     def _await_place(self, lease: leases.Lease) -> bool:
         while not self._places.acquire(timeout=leases.LEASE_SECONDS / 5):
@@ -48,13 +58,30 @@ class Worker:
                     return False
         return True
 
+    def _drive(self, lease: leases.Lease) -> None:
+        """A database server may restart. The run then goes on from what was committed, if it is still ours."""
+        for tries_left in reversed(range(_RECONNECTIONS)):
+            try:
+                return drive(self._db, lease, self._stop)
+            except StoreError as error:
+                if not tries_left or self._db.is_sqlite or isinstance(error, ClusterError) or not self._regain(lease):
+                    raise
+        return None
+
+    def _regain(self, lease: leases.Lease) -> bool:
+        deadline = time.monotonic() + _RECONNECT_SECONDS
+        while not self._stop.wait(0.5) and time.monotonic() < deadline:
+            with suppress(StoreError), self._db.append() as tx:
+                return leases.renew(tx, lease)
+        return False
+
     def _work(self, lease: leases.Lease) -> None:
         reason, passing = "It was interrupted.", True
         try:
             if self._await_place(lease):
                 try:
                     log.info("Took up run %s", lease.run_id)
-                    drive(self._db, lease, self._stop)
+                    self._drive(lease)
                 finally:
                     self._places.release()
         except (MarksheetError, OSError) as error:

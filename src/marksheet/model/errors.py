@@ -53,6 +53,10 @@ class StoreError(MarksheetError):
     code = "UNAVAILABLE"
 
 
+class ClusterError(StoreError):
+    """The cluster cannot be reached. Like a fault of the store, it may pass."""
+
+
 class RowError(MarksheetError):
     """One row cannot be scored. The message becomes that row's error, with no traceback."""
 

@@ -23,9 +23,9 @@ from marksheet.service.runs import Runs
 from marksheet.service.slices import Slices
 from marksheet.service.upkeep import Upkeep
 from marksheet.store import schema
-from marksheet.store.upkeep import copy
 from marksheet.store.builtins import sync_builtin_evaluators
 from marksheet.store.database import Database
+from marksheet.store.upkeep import copy
 
 
 class Service:
@@ -79,7 +79,8 @@ class Service:
 
     def work(self, served_only: bool = False) -> None:
         """Take up runs that have no worker, until the service is closed."""
-        self._context.dispatcher.worker.claim_forever(served_only)
+        if self._context.dispatcher.working:
+            self._context.dispatcher.worker.claim_forever(served_only)
 
     def leave_work_to_others(self) -> None:
         """Queue the runs that users start, for workers elsewhere."""

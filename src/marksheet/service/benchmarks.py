@@ -175,7 +175,7 @@ class Benchmarks(Facet):
                 name=f"Run {runs.count(tx, benchmark.dataset_id, benchmark.id) + 1}" if name is None else name,
             )
             run_id = create_run(tx, self._context, request, benchmark.id)
-            begin = self._context.dispatcher.assign(tx, run_id, background=not self._context.served)
+            begin = self._context.dispatcher.assign(tx, run_id, background=True, served=self._context.served)
             run = runs.get(tx, run_id)
         begin()
         return run

@@ -32,7 +32,7 @@ class Runs(Facet):
         """Start a run, and return at once. A refused request stores nothing."""
         with discarding(self._db, request.upload_id), self._db.write() as tx:
             run_id = create_run(tx, self._context, request)
-            begin = self._context.dispatcher.assign(tx, run_id, request.background and not self._context.served)
+            begin = self._context.dispatcher.assign(tx, run_id, request.background, self._context.served)
             run = runs.get(tx, run_id)
         begin()
         return run
@@ -62,7 +62,7 @@ class Runs(Facet):
             if self._context.served:
                 runs.confine(tx, found.id)
             runs.reopen(tx, found.id, [*retried, *stopped])
-            begin = self._context.dispatcher.assign(tx, found.id, background and not self._context.served)
+            begin = self._context.dispatcher.assign(tx, found.id, background, self._context.served)
             found = runs.get(tx, found.id)
         begin()
         return found

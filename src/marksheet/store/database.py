@@ -63,6 +63,24 @@ class Database:
             cause = str(error.orig).strip().splitlines()[0]
             raise StoreError(f"The store at {self.name} cannot be used: {cause}") from error
 
+    def reclaim(self) -> None:
+        """Give the space of deleted rows back: to the disk on SQLite, and to later rows on PostgreSQL."""
+        with self._engine.connect() as connection:
+            if self.is_sqlite:
+                driver = connection.connection.driver_connection
+                assert driver
+                # In steps, so that other writers get their turn.
+                while (
+                    driver.execute("PRAGMA freelist_count").fetchone()[0]
+                    and driver.execute("PRAGMA auto_vacuum").fetchone()[0]
+                ):
+                    driver.executescript("PRAGMA incremental_vacuum(4096)")
+                driver.executescript("PRAGMA wal_checkpoint(PASSIVE)")
+            else:
+                connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(
+                    "VACUUM results, traces, blocks"
+                )
+
     def close(self) -> None:
         self._engine.dispose()
 

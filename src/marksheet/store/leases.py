@@ -12,7 +12,8 @@ import sqlalchemy as sa
 from marksheet.store.database import Database, Tx, clock
 from marksheet.store.tables import executions, runs
 
-LEASE_SECONDS = 15.0
+LEASE_SECONDS = float(os.environ.get("MARKSHEET_LEASE_SECONDS") or 15)
+RELEASED = {"lease_token": None, "lease_holder": None, "lease_expires": 0.0}
 
 
 class Lease(NamedTuple):
@@ -51,16 +52,32 @@ def seconds_left(tx: Tx) -> Any:
 def grant(tx: Tx, run_id: int, pid: int | None = None) -> Lease:
     """Give a run to a process of this machine. Whoever held it before can write no more."""
     lease = Lease(run_id, secrets.token_hex(16))
-    values = {"lease_token": lease.token, "lease_holder": f"{_machine()}/{pid or os.getpid()}"}
+    values = {"reason": None, "lease_token": lease.token, "lease_holder": f"{_machine()}/{pid or os.getpid()}"}
     tx.execute(runs.update().where(runs.c.id == run_id).values(lease_expires=clock(tx) + LEASE_SECONDS, **values))
     return lease
 
 
-def _lost(tx: Tx, served_only: bool = False) -> list[int]:
+def enqueue(tx: Tx, run_id: int) -> None:
+    """Leave a run for any worker. It counts as running for a lease's length, and as lost if none comes."""
+    tx.execute(
+        runs.update().where(runs.c.id == run_id).values({**RELEASED, "lease_expires": clock(tx) + LEASE_SECONDS})
+    )
+
+
+def keep_queued(db: Database) -> None:
+    """Said by a worker that is too busy to claim: the runs in the queue are not lost."""
+    due = (runs.c.status == "running") & runs.c.lease_holder.is_(None)
+    with db.append() as tx:
+        tx.execute(runs.update().where(due).values(lease_expires=clock(tx) + LEASE_SECONDS))
+
+
+def unclaimed(tx: Tx, served_only: bool = False) -> list[int]:
     query = sa.select(runs.c.id, runs.c.lease_holder, seconds_left(tx)).where(runs.c.status == "running")
     if served_only:
         query = query.where(~sa.exists().where(executions.c.run_id == runs.c.id, ~executions.c.confined))
-    return [id_ for id_, holder, left in tx.execute(query.order_by(runs.c.id)) if is_lost(holder, left)]
+    return [
+        id_ for id_, holder, left in tx.execute(query.order_by(runs.c.id)) if holder is None or is_lost(holder, left)
+    ]
 
 
 def claim(db: Database, served_only: bool) -> Lease | None:
@@ -69,12 +86,12 @@ def claim(db: Database, served_only: bool) -> Lease | None:
     A server takes only runs whose code is confined.
     """
     with db.read() as tx:
-        if not (candidates := _lost(tx, served_only)):
+        if not (candidates := unclaimed(tx, served_only)):
             return None
     with db.append() as tx:
         free = sa.select(runs.c.id).where(runs.c.id.in_(candidates)).order_by(runs.c.id).limit(1)
         run_id = tx.scalar(free.with_for_update(skip_locked=True))
-        return grant(tx, run_id) if run_id in _lost(tx) else None
+        return grant(tx, run_id) if run_id in unclaimed(tx) else None
 
 
 def held(lease: Lease) -> Any:
@@ -87,5 +104,4 @@ def renew(tx: Tx, lease: Lease) -> bool:
 
 
 def hand_back(tx: Tx, lease: Lease, reason: str | None = None) -> None:
-    values = {"lease_token": None, "lease_holder": None, "lease_expires": 0.0, "reason": reason}
-    tx.execute(runs.update().where(held(lease)), values)
+    tx.execute(runs.update().where(held(lease)), {**RELEASED, "reason": reason})

@@ -1,5 +1,6 @@
 """Pieces of results, and of traces."""
 
+import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -17,22 +18,27 @@ from marksheet.store.tables import results, traces
 class Piece(NamedTuple):
     first: int
     last: int
+    rows: int
+    errors: int
     data: bytes
 
     @classmethod
     def of(cls, table: pa.Table) -> "Piece":
         positions = arrays.to_numpy(table.column("position"))
-        return cls(int(positions.min()), int(positions.max()), dump(table))
+        errors = len(table) - table["error"].null_count if "error" in table.column_names else 0
+        return cls(int(positions.min()), int(positions.max()), len(table), errors, dump(table))
 
 
 def add(tx: Tx, execution_id: int, piece: Piece) -> None:
     """Adding a piece again changes nothing, so a commit whose outcome is unknown can be repeated."""
-    tx.execute(insert_new(tx, results), {"execution_id": execution_id, **piece._asdict()})
+    tx.execute(
+        insert_new(tx, results), {"execution_id": execution_id, "checksum": zlib.crc32(piece.data), **piece._asdict()}
+    )
 
 
 def add_trace(tx: Tx, execution_id: int, project_id: int, key: str, piece: Piece) -> None:
-    values = {"execution_id": execution_id, "project_id": project_id, "key": key, **piece._asdict()}
-    tx.execute(insert_new(tx, traces), values)
+    values = {"execution_id": execution_id, "project_id": project_id, "key": key}
+    tx.execute(insert_new(tx, traces), {**values, "first": piece.first, "last": piece.last, "data": piece.data})
 
 
 def ranges(tx: Tx, execution_id: int) -> list[tuple[int, int]]:

@@ -8,6 +8,7 @@ from sqlalchemy import (
     Column,
     Double,
     ForeignKey,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
@@ -269,7 +270,12 @@ results = Table(
     _refers("execution_id", "executions", "CASCADE", primary_key=True),
     Column("first", BigInteger, primary_key=True),
     _required("last", BigInteger),
+    _required("rows", Integer),
+    _required("errors", Integer),
+    _required("checksum", BigInteger),
+    _required("created_at", Moment, default=now),
     _required("data", LargeBinary),
+    Index(None, "created_at", "rows", "errors"),
 )
 
 traces = _record(

@@ -390,12 +390,17 @@ def upgrade() -> None:
         sa.Column("execution_id", ID, nullable=False),
         sa.Column("first", sa.BigInteger(), nullable=False),
         sa.Column("last", sa.BigInteger(), nullable=False),
+        sa.Column("rows", sa.Integer(), nullable=False),
+        sa.Column("errors", sa.Integer(), nullable=False),
+        sa.Column("checksum", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(
             ["execution_id"], ["executions.id"], name="fk_results_execution_id", ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("execution_id", "first", name="pk_results"),
     )
+    op.create_index("ix_results_created_at_rows_errors", "results", ["created_at", "rows", "errors"], unique=False)
     op.create_table(
         "traces",
         sa.Column("id", ID, nullable=False),

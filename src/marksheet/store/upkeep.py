@@ -1,0 +1,109 @@
+"""Looking after a whole store: pruning, measuring and copying it."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from itertools import groupby
+from typing import Any
+
+import sqlalchemy as sa
+
+from marksheet.model.errors import Conflict
+from marksheet.model.upkeep import Metrics
+from marksheet.store import blocks, leases
+from marksheet.store import tables as t
+from marksheet.store.columns import now
+from marksheet.store.database import Database, Tx
+
+_RATE_WINDOW = timedelta(seconds=60)
+
+
+def old_runs(tx: Tx, dataset_id: int | None, before: datetime | None, keep: int) -> list[int]:
+    """Finished runs from before a time, apart from each dataset's newest `keep`."""
+    query = sa.select(*t.runs.c["id", "dataset_id", "status", "created_at"]).order_by(
+        t.runs.c.dataset_id, t.runs.c.id.desc()
+    )
+    rows = tx.execute(query if dataset_id is None else query.where(t.runs.c.dataset_id == dataset_id))
+    older = (row for _, own in groupby(rows, lambda row: row.dataset_id) for row in list(own)[keep:])
+    return sorted(row.id for row in older if row.status != "running" and (before is None or row.created_at < before))
+
+
+def delete_runs(tx: Tx, run_ids: Sequence[int]) -> None:
+    if run_ids:
+        tx.execute(t.runs.delete().where(t.runs.c.id == sa.bindparam("run")), [{"run": id_} for id_ in run_ids])
+
+
+def delete_unused_versions(tx: Tx, dataset_id: int | None) -> int:
+    """Delete versions that are not current, and that no run or other version builds on.
+
+    A dataset's highest number stays too, so that it is never given again.
+    """
+    v, other, deleted = t.dataset_versions, t.dataset_versions.alias(), []
+    unused = [
+        ~sa.exists().where(t.datasets.c.id == v.c.dataset_id, t.datasets.c.current_version == v.c.number),
+        ~sa.exists().where((t.runs.c.version_id == v.c.id) | (t.runs.c.input_version_id == v.c.id)),
+        ~sa.exists().where(other.c.parent_id == v.c.id),
+        sa.exists().where(other.c.dataset_id == v.c.dataset_id, other.c.number > v.c.number),
+        *([] if dataset_id is None else [v.c.dataset_id == dataset_id]),
+    ]
+    while sources := tx.scalars(v.delete().where(*unused).returning(v.c.datasource_id)).all():
+        deleted += sources
+    blocks.release(tx, deleted)
+    return len(deleted)
+
+
+def metrics(tx: Tx) -> Metrics:
+    pieces = t.results.c
+    results, errors = tx.execute(sa.select(sa.func.sum(pieces.rows), sa.func.sum(pieces.errors))).one()
+    recent = tx.scalar(sa.select(sa.func.sum(pieces.rows)).where(pieces.created_at > now() - _RATE_WINDOW))
+    usages = tx.scalars(sa.select(t.executions.c.usage).where(t.executions.c.usage.is_not(None))).all()
+    unfinished = tx.scalar(sa.select(sa.func.count()).where(t.runs.c.status == "running")) or 0
+    waiting = len(leases.unclaimed(tx))
+    return Metrics(
+        runs_waiting=waiting,
+        runs_working=unfinished - waiting,
+        results=int(results or 0),
+        errors=int(errors or 0),
+        results_per_second=int(recent or 0) / _RATE_WINDOW.total_seconds(),
+        judge_calls=sum(usage.calls for usage in usages),
+        judge_tokens=sum(usage.input_tokens + usage.output_tokens for usage in usages),
+        judge_dollars=sum(usage.known_cost for usage in usages),
+        judge_unpriced_calls=sum(usage.unpriced for usage in usages),
+    )
+
+
+def _last_ids(tx: Tx) -> dict[str, int]:
+    """The highest id that each table has ever given out."""
+    if tx.dialect.name == "sqlite":
+        return {row.name: row.seq for row in tx.exec_driver_sql("SELECT name, seq FROM sqlite_sequence")}
+    rows = tx.exec_driver_sql("SELECT sequencename, last_value FROM pg_sequences WHERE schemaname = current_schema()")
+    return {name.removesuffix("_id_seq"): last for name, last in rows if last}
+
+
+def _set_last_id(tx: Tx, table: str, last: int) -> None:
+    values: dict[str, Any] = {"name": table, "last": last}
+    if tx.dialect.name == "sqlite":
+        tx.execute(sa.text("DELETE FROM sqlite_sequence WHERE name = :name"), values)
+        tx.execute(sa.text("INSERT INTO sqlite_sequence VALUES (:name, :last)"), values)
+    else:
+        tx.execute(sa.text("SELECT setval(pg_get_serial_sequence(:name, 'id'), :last)"), values)
+
+
+def copy(source: Database, target: Database) -> dict[str, int]:
+    """Copy one moment of a store into an empty one, with every id, wholly or not at all. Returns the rows by table."""
+    copied = dict.fromkeys(t.metadata.tables, 0)
+    with source.read() as reading, target.write() as writing:
+        for table in (t.datasets, t.users, t.connections, t.verdicts, t.prompts, t.datasources):
+            if writing.scalar(sa.select(sa.exists(table.select()))):
+                raise Conflict(f"The store at {target.name} is not empty: it has {table.name}. Copy into a new one.")
+        writing.execute(t.evaluators.delete())
+        for table in t.metadata.sorted_tables:
+            size = 8 if any(isinstance(column.type, sa.LargeBinary) for column in table.c) else 1000
+            query = table.select().order_by(*table.primary_key).execution_options(yield_per=size)
+            for rows in reading.execute(query).mappings().partitions():
+                writing.execute(table.insert(), list(map(dict, rows)))
+                copied[table.name] += len(rows)
+        for name, last in _last_ids(reading).items():
+            if name in copied:
+                _set_last_id(writing, name, last)
+        writing.execute(t.runs.update().where(t.runs.c.status == "running"), leases.RELEASED)
+    return copied

@@ -193,3 +193,21 @@ class Link(Struct, frozen=True):
     user_id: int | None
     created_at: datetime
     updated_at: datetime
+
+
+class Intake(Struct, frozen=True):
+    """What a definition takes. One that is `open_ended`, as the `frame` form is, also takes any other name."""
+
+    schema: dict[str, Any]
+    frame: bool = False
+    open_ended: bool = False
+
+
+class Detachment(Struct, frozen=True):
+    """What detaching a link would do. `prompts` are those that go if that is asked for."""
+
+    deletes_evaluator: bool
+    prompts: list[str]
+    other_links: list[Link]
+    running: int
+    finished: int

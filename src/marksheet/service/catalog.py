@@ -1,7 +1,7 @@
 """Paged and batched reading, for interfaces that show many things at once."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +9,10 @@ import pyarrow as pa
 from marksheet.datasets import arrays
 from marksheet.datasets import selection as selections
 from marksheet.datasets.rows import Rows
-from marksheet.model.benchmarks import Benchmark, Criteria
+from marksheet.evaluators.offers import offered
+from marksheet.model.benchmarks import Benchmark, Criteria, Slice
 from marksheet.model.catalog import (
     LARGEST_BATCH,
-    LARGEST_PAGE,
     PAGE,
     Datapoint,
     DatapointPage,
@@ -21,12 +21,15 @@ from marksheet.model.catalog import (
     Page,
     Paging,
     ResultPage,
+    check_page,
 )
 from marksheet.model.datasets import Dataset, Selection
-from marksheet.model.errors import InvalidInput, TooLarge
+from marksheet.model.errors import TooLarge
 from marksheet.model.evaluators import Evaluator, EvaluatorVersion, Link, PromptVersion
-from marksheet.model.runs import Execution, Result, Run
+from marksheet.model.runs import Execution, Preview, Result, Run
+from marksheet.service import previews
 from marksheet.service.context import Facet, Ref, needs
+from marksheet.service.datasets import numbered_version
 from marksheet.store import blocks, catalog, datasets, prompts, results, runs
 from marksheet.store.database import Tx
 from marksheet.store.reading import in_order
@@ -34,13 +37,7 @@ from marksheet.store.reading import in_order
 T = TypeVar("T")
 
 _BLOCKS_PER_PAGE = 8
-
-
-def _check_page(first: int, start: int = 0) -> None:
-    if not 0 <= first <= LARGEST_PAGE:
-        raise InvalidInput(f"`first` must be 0 to {LARGEST_PAGE:,}, not {first:,}. Ask for the rest as further pages.")
-    if not 0 <= start < 2**62:
-        raise InvalidInput(f"A page cannot start at position {start}. The first position is 0.")
+_SAMPLED_ROWS = 20
 
 
 def _batch(ids: list[int]) -> list[int]:
@@ -49,13 +46,24 @@ def _batch(ids: list[int]) -> list[int]:
     return ids
 
 
+def _datapoints(tx: Tx, spans: list[blocks.Span], selection: Selection, start: int, stop: int) -> list[Datapoint]:
+    wanted = [span for span in spans if max(start, span.start) < min(stop, span.start + span.size)]
+    items: list[Datapoint] = []
+    for span in wanted[:_BLOCKS_PER_PAGE]:
+        rows = Rows.of([blocks.load(tx, span, True)])
+        chosen = selections.indexes(rows, selection)[: span.size]
+        rows = rows.take(chosen[max(start - span.start, 0) : stop - span.start])
+        items += map(Datapoint, rows.ids, rows.splits, rows.objects())
+    return items
+
+
 class Catalog(Facet):
     """A listing gives ids. A look-up gives the records of those ids that exist, in no set order."""
 
     @needs("viewer")
     def pages(self, listing: Listing, parent_ids: list[int], paging: Paging = Paging()) -> list[Page]:
         """One page of a listing for each parent. A listing of everything has the one parent 0."""
-        _check_page(paging.first)
+        check_page(paging.first)
         with self._db.read() as tx:
             return catalog.pages(tx, listing, _batch(parent_ids), paging)
 
@@ -73,25 +81,43 @@ class Catalog(Facet):
 
     @needs("viewer")
     def datapoints(
-        self, dataset: Ref, start: int = 0, first: int = PAGE, selection: Selection = Selection()
+        self,
+        dataset: Ref,
+        start: int = 0,
+        first: int = PAGE,
+        selection: Selection = Selection(),
+        version: int | None = None,
     ) -> DatapointPage:
-        """Datapoints of the current version, from a position on. Very large rows make a page short."""
-        _check_page(first, start)
+        """Datapoints of a version, by default the current one, from a position on. Large rows make a page short."""
+        check_page(first, start)
         with self._db.read() as tx:
-            if (version := datasets.get(tx, dataset).version) is None:
+            if (found := datasets.get(tx, dataset)).version is None:
                 return DatapointPage([], [], False, 0)
-            total, stop = selections.size(selection, version.splits), start + first
-            spans = blocks.spans(tx, version.id, selection)
-            wanted = [span for span in spans if max(start, span.start) < min(stop, span.start + span.size)]
-            loaded = [(span, blocks.load(tx, span, True)) for span in wanted[:_BLOCKS_PER_PAGE]]
-        items: list[Datapoint] = []
-        for span, block in loaded:
-            rows = Rows.of([block])
-            chosen = selections.indexes(rows, selection)[: span.size]
-            rows = rows.take(chosen[max(start - span.start, 0) : stop - span.start])
-            items += map(Datapoint, rows.ids, rows.splits, rows.objects())
+            chosen = numbered_version(tx, found, version)
+            total = selections.size(selection, chosen.splits)
+            items = _datapoints(tx, blocks.spans(tx, chosen.id, selection), selection, start, start + first)
         stop = start + len(items)
         return DatapointPage(items, list(range(start, stop)), stop < total, total)
+
+    @needs("member")
+    def uploaded(self, upload_id: int, first: int = PAGE) -> list[Datapoint]:
+        """The first datapoints of an upload, with the ids and splits that they would have."""
+        check_page(first)
+        with self._db.read() as tx:
+            return _datapoints(tx, blocks.upload_spans(tx, blocks.datasource(tx, upload_id).id), Selection(), 0, first)
+
+    @needs("viewer")
+    def paths(self, dataset: Ref) -> dict[str, str]:
+        """Every field of a dataset and the paths into its first rows, each with the start of a value found there."""
+        with self._db.read() as tx:
+            version = datasets.get(tx, dataset).version
+        sample = self.datapoints(dataset, first=_SAMPLED_ROWS).items
+        return offered(version.fields if version else (), [each.data for each in sample])
+
+    @needs("member")
+    def inputs(self, request: Preview) -> list[dict[str, Any]]:
+        """What a mapping reads from each row of a preview: nothing, where a row cannot supply every input."""
+        return previews.inputs(self._context, request)
 
     @needs("viewer")
     def results(self, execution_id: int, start: int = 0, first: int = PAGE) -> ResultPage:
@@ -170,3 +196,8 @@ class Catalog(Facet):
     def executions(self, ids: list[int]) -> list[Execution]:
         """Executions, by id."""
         return self._look_up(catalog.executions_in, ids)
+
+    @needs("viewer")
+    def slices(self, ids: list[int]) -> list[Slice]:
+        """Slices, by id."""
+        return self._look_up(catalog.slices_in, ids)

@@ -7,15 +7,19 @@ from typing import Any
 
 from msgspec import UNSET, structs
 
-from marksheet.evaluators.runner import checked_mapping
+from marksheet.evaluators.inputs import schema_of
+from marksheet.evaluators.runner import checked_mapping, signature_of
 from marksheet.model.datasets import Dataset
 from marksheet.model.errors import Conflict, InvalidInput, shown
 from marksheet.model.evaluators import (
     Builtin,
+    Definition,
+    Detachment,
     Evaluator,
     EvaluatorVersion,
     Grants,
     InputMapping,
+    Intake,
     Link,
     LinkChange,
     LinkSpec,
@@ -109,6 +113,14 @@ class Evaluators(Facet):
         with self._db.read() as tx:
             return evaluators.versions(tx, [evaluators.get(tx, evaluator_id).id])
 
+    @needs("member")
+    def intake(self, dataset: Ref, definition: Definition) -> Intake:
+        """The inputs that a definition would have on a dataset. Nothing is run or stored."""
+        with self._db.read() as tx:
+            version = datasets.get(tx, dataset).version
+        shape = signature_of(definition, version.fields if version else ())
+        return Intake(schema_of(shape.inputs), shape.frame, shape.open_ended)
+
     @needs("admin")
     def grant(self, evaluator_id: int, grants: Grants, version_name: str | None = None) -> EvaluatorVersion:
         """Set what one version of a code evaluator may use when it is confined. A new version starts with nothing."""
@@ -173,6 +185,17 @@ class Links(Facet):
             link = links.get(tx, link_id)
             definitions.check_labels(evaluators.definition(tx, link.evaluator)[1], link.output)
             return link
+
+    @needs("viewer")
+    def detachment(self, link_id: int) -> Detachment:
+        """What detaching a link would delete, cancel and keep."""
+        with self._db.read() as tx:
+            link = links.get(tx, link_id)
+            orphans, prompts = links.left_unused(tx, [link_id])
+            others = [each for each in links.of_evaluators(tx, [link.evaluator.id]) if each.id != link_id]
+            states = [e.status for run in runs.of_link(tx, link_id) for e in run.executions if e.link_id == link_id]
+        running = sum(state in ("running", "unknown") for state in states)
+        return Detachment(bool(orphans), prompts, others, running, len(states) - running)
 
     @needs("member")
     def detach(self, link_ids: builtins.list[int], delete_prompts: bool = False) -> builtins.list[int]:

@@ -1,5 +1,7 @@
 """Trying an evaluator on a few rows, with nothing stored."""
 
+from typing import Any
+
 import msgspec
 import numpy as np
 
@@ -10,7 +12,8 @@ from marksheet.datasets.readers import json_values
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.engine.judging import jobs
 from marksheet.engine.preview import try_out
-from marksheet.evaluators.runner import checked_mapping
+from marksheet.evaluators.mapping import known_names, resolve
+from marksheet.evaluators.runner import checked_mapping, mapped_inputs, signature_of
 from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
 from marksheet.model.datasets import Field, Origin
@@ -31,6 +34,13 @@ def preview(context: Context, request: Preview) -> list[Result]:
     with context.db.read() as tx:
         connection = judges.connection_of(tx, plan.definition)
     return jobs.try_out(connection, plan, Rows.of(stored).take(chosen))
+
+
+def inputs(context: Context, request: Preview) -> list[dict[str, Any]]:
+    plan, rows = rows_for(context, request)
+    shape = signature_of(plan.definition, known_names(plan.mapping, plan.fields))
+    columns, _, errors = resolve(rows, plan.mapping, mapped_inputs(shape), plan.fields)
+    return [{} if n in errors else {name: column[n] for name, column in columns.items()} for n in range(len(rows))]
 
 
 def rows_for(context: Context, request: Preview) -> tuple[Plan, Rows]:

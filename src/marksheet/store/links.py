@@ -84,6 +84,12 @@ def _orphaned(doomed: Sequence[int] = ()) -> Any:
     return ~linked & ~sa.exists().where(builtin_evaluators.c.id == evaluators.c.id, ~builtin_evaluators.c.retired)
 
 
+def _orphans(link_ids: Sequence[int]) -> Any:
+    """Whether an evaluator goes with these links."""
+    # Every part of a CTE sees the links as they were, so those being deleted are left out by id.
+    return evaluators.c.id.in_(sa.select(links.c.evaluator_id).where(links.c.id.in_(link_ids))) & _orphaned(link_ids)
+
+
 def drop_unlinked(tx: Tx, evaluator_ids: Sequence[int]) -> None:
     tx.execute(evaluators.delete().where(evaluators.c.id.in_(evaluator_ids), _orphaned()))
 
@@ -97,14 +103,19 @@ def _prompts_of(evaluator_ids: Any) -> Any:
     return users.where(among) & ~users.where(~among)
 
 
+def left_unused(tx: Tx, link_ids: Sequence[int]) -> tuple[list[int], list[str]]:
+    """The ids of the evaluators, and the names of the prompts, that `delete` would take with these links."""
+    orphan_ids = list(tx.scalars(sa.select(evaluators.c.id).where(_orphans(link_ids))))
+    return orphan_ids, list(tx.scalars(sa.select(prompts.c.name).where(_prompts_of(orphan_ids))))
+
+
 def delete(tx: Tx, link_ids: Sequence[int], with_prompts: bool) -> list[int]:
     """Delete links and their projects, and each definition that no other link uses, unless it is a built-in.
 
     With `with_prompts`, those definitions' prompts go too, unless something else uses them.
     """
     doomed, columns = links.c.id.in_(link_ids), links.c["id", "evaluator_id", "project_id"]
-    # Every part of a CTE sees the links as they were, so those being deleted are left out by id.
-    orphans = evaluators.c.id.in_(sa.select(links.c.evaluator_id).where(doomed)) & _orphaned(link_ids)
+    orphans = _orphans(link_ids)
     if tx.dialect.name == "postgresql":
         gone = links.delete().where(doomed).returning(*columns).cte("gone")
         definitions = evaluators.delete().where(orphans).returning(evaluators.c.id).cte("gone_evaluators")

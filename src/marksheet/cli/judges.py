@@ -15,7 +15,7 @@ connection = click.Group("connection", help="Name the providers that judges call
 @connection.command("set")
 @click.argument("name")
 @click.option("--base-url", metavar="URL", help="Such as http://localhost:11434/v1.")
-@click.option("--protocol", type=click.Choice(get_args(Protocol)), default="openai", help="Default: openai.")
+@click.option("--protocol", type=click.Choice(get_args(Protocol)), help="Default: openai.")
 @click.option("--key-variable", metavar="NAME", help="The variable that holds the key. Default: no key.")
 @click.option("--concurrency", metavar="N", type=int, help="The most calls at once. Default: found by trying.")
 @click.option(
@@ -24,10 +24,11 @@ connection = click.Group("connection", help="Name the providers that judges call
 @click.option("--input-price", metavar="USD", type=float, help="For a million tokens. Default: the listed price.")
 @click.option("--output-price", metavar="USD", type=float, help="For a million tokens.")
 @options.url
-def set_(url: str | None, **settings: Any) -> None:
+def set_(url: str | None, name: str, protocol: Protocol | None, **settings: Any) -> None:
     """Add a connection, or replace one."""
+    protocol = protocol or ("anthropic" if name == "anthropic" else "openai")
     with opened(url) as service:
-        name = service.judges.set_connection(Connection(**settings)).name
+        service.judges.set_connection(Connection(name, protocol, **settings))
     tell(f"Judges can now use the models {name}/MODEL.")
 
 

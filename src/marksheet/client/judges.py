@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from marksheet.evaluators.judge import template
 from marksheet.evaluators.judge.ready import READY, SYSTEM
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Choice, Judge, Message, OutputConfig, TemplateFormat
@@ -32,6 +33,10 @@ def judge(entry: "Entry", place: str) -> Judge:
         "MUSTACHE" if any("{{" in message.content.replace('{{"', "") for message in messages) else "F_STRING"
     )
     given = {key: value for key in ("repeats", "timeout") if (value := getattr(entry, key)) is not None}
+    if not any(name for message in messages for name in template.names(template.parse(message.content, style))):
+        raise InvalidInput(
+            f"{place}: the prompt shows the judge nothing of a row. Add a field, as in {{{{response}}}}."
+        )
     return Judge(messages, entry.model, style, entry.parameters or {}, pairwise=entry.use == "pairwise", **given)
 
 

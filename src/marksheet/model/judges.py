@@ -21,7 +21,7 @@ class Connection(Struct, frozen=True, forbid_unknown_fields=True):
     protocol: Protocol = "openai"
     base_url: str | None = None
     key_variable: str | None = None
-    concurrency: Annotated[int, Meta(ge=1, le=4096)] | None = None
+    concurrency: Annotated[int, Meta(ge=1, le=1000)] | None = None
     token_parameter: Literal["max_tokens", "max_completion_tokens"] | None = None
     input_price: Annotated[float, Meta(ge=0, le=1e6)] | None = None
     output_price: Annotated[float, Meta(ge=0, le=1e6)] | None = None

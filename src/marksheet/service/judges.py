@@ -1,5 +1,7 @@
 """Use cases of connections, and of what judges are asked."""
 
+import os
+import re
 from urllib.parse import urlsplit
 
 import msgspec
@@ -19,14 +21,18 @@ from marksheet.service.planning import create_run
 from marksheet.store import blocks, datasets, judges, runs
 from marksheet.store.reading import stored_blocks
 
+# Many keys are identifiers too, but few are all capitals.
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]{0,63}")
+
 
 def _checked(connection: Connection) -> Connection:
     try:
         connection = msgspec.convert(msgspec.to_builtins(connection), Connection)
         url = urlsplit(connection.base_url or "")
+        port = url.port
     except ValueError as error:
         raise InvalidInput(f"The connection is not valid: {error}") from None
-    if not (connection.key_variable or "_").isidentifier() or len(connection.key_variable or "") > 64:
+    if (name := connection.key_variable) and not (_VARIABLE.fullmatch(name) or name in os.environ):
         # The value is left out of the message, since it may well be the key.
         raise InvalidInput("Give the name of the variable that holds the key, such as GEMINI_API_KEY, not the key.")
     if (connection.input_price is None) != (connection.output_price is None):
@@ -35,7 +41,7 @@ def _checked(connection: Connection) -> Connection:
         return msgspec.structs.replace(
             connection, protocol=usual.protocol, key_variable=connection.key_variable or usual.key_variable
         )
-    if url.scheme not in ("http", "https") or not url.hostname or url.username or url.query:
+    if url.scheme not in ("http", "https") or not url.hostname or port == 0 or "@" in url.netloc or url.query:
         raise InvalidInput(
             "A connection needs a base URL such as http://localhost:11434/v1, with no credentials or query."
         )
@@ -85,6 +91,8 @@ class Judges(Facet):
         from marksheet.engine.judging.estimate import estimate
 
         try:
+            if request.task:
+                raise InvalidInput("Judges cannot be estimated before the task has made the outputs that they read.")
             with self._db.write() as tx:
                 # The run is planned as a real one would be, and then rolled back.
                 run = runs.get(tx, create_run(tx, self._context, request, calling=False))

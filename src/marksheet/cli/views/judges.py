@@ -43,15 +43,17 @@ def estimates(found: list[Estimate]) -> None:
     return draw(*parts, table(["Judge", "Model", ">Calls", ">Cached", ">Errors", ">Tokens", ">Cost"], rows), note)
 
 
+def _tokens(call: Trace) -> str:
+    if call.input_tokens is None or call.output_tokens is None:
+        return "tokens not counted"
+    return counted(call.input_tokens + call.output_tokens, "token")
+
+
 def traces(found: Mapping[str, list[Trace]]) -> None:
     parts: list[RenderableType] = []
     for name, calls in found.items():
         for call in calls:
-            facts = (
-                "from the cache"
-                if call.seconds is None
-                else f"{call.seconds:.2f} s, {counted((call.input_tokens or 0) + (call.output_tokens or 0), 'token')}"
-            )
+            facts = "from the cache" if call.seconds is None else f"{call.seconds:.2f} s, {_tokens(call)}"
             parts += [
                 line(f"{name}, row {call.id}: {call.label or call.error} ({facts})", "bold cyan"),
                 *_messages(call.messages),

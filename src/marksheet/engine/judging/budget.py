@@ -1,6 +1,7 @@
 """A run's cap on calls and cost, which its judges share."""
 
 import asyncio
+import math
 from collections.abc import Iterable
 
 from marksheet.model.judges import Spending, Usage
@@ -17,13 +18,16 @@ class Budget:
         usages = list(so_far)
         self._spending, self._flying = spending, 0
         self._calls, self._cost = sum(usage.calls for usage in usages), sum(usage.known_cost for usage in usages)
-        self._dearest = self._cost / self._calls if self._calls else None
+        priced = self._calls - sum(usage.unpriced for usage in usages)
+        self._dearest = self._cost / priced if priced else None
         self._settled = asyncio.Event()
 
     def _exhausted(self) -> str | None:
         most_calls, most_cost = self._spending.max_calls, self._spending.max_cost
         if most_calls is not None and self._calls + self._flying >= most_calls:
             return f"The cap of {most_calls:,} calls is reached. Resume with a higher --max-calls."
+        if most_cost is not None and self._dearest == math.inf:
+            return "The provider did not count a call's tokens, so its cost cannot be capped. Use --max-calls."
         if most_cost is not None and (
             self._flying if self._dearest is None else self._cost + (self._flying + 1) * self._dearest > most_cost
         ):
@@ -44,4 +48,4 @@ class Budget:
         if answered:
             self._calls, self._cost = self._calls + 1, self._cost + (cost or 0)
             # A call of unknown cost cannot be held to a cap, so it counts as the last that the cap allows.
-            self._dearest = float("inf") if cost is None else max(self._dearest or 0, cost)
+            self._dearest = math.inf if cost is None else max(self._dearest or 0, cost)

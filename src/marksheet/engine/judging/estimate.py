@@ -30,5 +30,5 @@ def estimate(name: str, connection: Connection, prompt: Prompt, items: Iterable[
                 calls, size = calls + 1, size + sum(len(message.content.encode()) for message in question.messages)
     tokens = size // _BYTES_IN_A_TOKEN
     each = prices.cost(connection, prompt.judge.model, Tokens(tokens // max(calls, 1), _REPLY_TOKENS, 0))
-    cost = None if each is None else each * calls
+    cost = None if each is None and calls else (each or 0.0) * calls
     return Estimate(name, prompt.judge.model, rows, errors, calls, cached, tokens, calls * _REPLY_TOKENS, cost, example)

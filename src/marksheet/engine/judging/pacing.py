@@ -32,7 +32,9 @@ class Pacing:
         self._recent.append(now)
         self._forget(now)
         if self.rate is not None:
-            self.rate += 0.05 if now - self._throttled < 10 else 0.25
+            # A rate far above what gets through would take many cuts to matter again.
+            ceiling = max(self.rate, 2.0 * max(len(self._recent), self.limit))
+            self.rate = min(self.rate + (0.05 if now - self._throttled < 10 else 0.25), ceiling)
         if crowded and started >= self._round_began:
             self._latencies.append(now - started)
             if len(self._latencies) >= max(self.limit, 4):
@@ -48,11 +50,8 @@ class Pacing:
                 self.limit = self._previous
             if not moved or self.limit == (self.most if self._rising else 1):
                 # After a failed rise, a fall is tried soon: the start itself may be too many.
-                moved, self._hold, self._rising = (
-                    False,
-                    2 if self._rising and not moved else _HOLD_ROUNDS,
-                    not self._rising,
-                )
+                self._hold = 2 if self._rising and not moved else _HOLD_ROUNDS
+                moved, self._rising = False, not self._rising
         self._previous, self._before = self.limit, latency
         self._set(self.limit if not moved else self.limit * 2 if self._rising else self.limit // 2, now)
 

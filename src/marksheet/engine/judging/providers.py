@@ -7,14 +7,14 @@ from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
 
-from marksheet.evaluators.judge.failures import Failure, classify
+from marksheet.evaluators.judge.failures import Failure, Kind, classify
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Judge, Message
 from marksheet.model.judges import Connection
 
 DEFAULT_TOKEN_CAP = 8_000
 TOKEN_PARAMETERS = ("max_tokens", "max_completion_tokens")
-_PLAIN_HEADERS = {"accept", "content-type", "user-agent", "anthropic-version"}
+_PLAIN_HEADERS = {"accept", "content-type", "anthropic-version"}
 
 
 def endpoint(connection: Connection) -> str:
@@ -49,7 +49,8 @@ def request_body(
             "output_config": {**body.get("output_config", {}), "format": {"type": "json_schema", "schema": schema}},
         }
     # OpenAI's reasoning models refuse max_tokens, and Ollama reads nothing else.
-    official = (urlsplit(connection.base_url or "").hostname or "openai.com").endswith(("openai.com", "azure.com"))
+    host = urlsplit(connection.base_url or "https://api.openai.com").hostname or ""
+    official = host.endswith((".openai.com", ".azure.com"))
     return body | {
         connection.token_parameter or TOKEN_PARAMETERS[official]: cap,
         "messages": turns,
@@ -76,14 +77,19 @@ class Provider:
         )
         # The SDKs take an organisation and other headers from the environment. Those are for their own connection.
         foreign = [name for name in self._client.default_headers if name.lower() not in _PLAIN_HEADERS]
-        headers: dict[str, Any] = dict.fromkeys(foreign, sdk.Omit()) if connection.base_url else {}
+        omitted = [*foreign, "Authorization"] if connection.base_url else []
         name, value = ("Authorization", f"Bearer {self._key}") if is_openai else ("X-Api-Key", self._key)
-        headers = {other: omit for other, omit in headers.items() if other.lower() != name.lower()}
-        self._options = {"headers": headers | {name: value if self._key else sdk.Omit()}}
+        if not self._key:
+            # Both SDKs refuse to send a request without a key, unless it leaves out Authorization by name.
+            omitted, value = [*omitted, "Authorization"], sdk.Omit()
+        headers = {other: sdk.Omit() for other in omitted if other.lower() != name.lower()}
+        self._options = {"headers": headers | {name: value}}
 
     def _scrubbed(self, text: str) -> str:
         """Some servers quote the key in their answer. A short one is a placeholder, and may be an ordinary word."""
-        return text.replace(self._key, "[key]") if self._key and len(self._key) >= 8 else text
+        if not self._key or len(self._key) < 8:
+            return text
+        return text.replace(self._key, "[key]").replace(self._key.replace("/", r"\/"), "[key]")
 
     async def call(self, body: Mapping[str, Any], seconds: float) -> str | Failure:
         """The body of the reply. The time limit is for the whole call, however slowly the bytes come."""
@@ -99,9 +105,7 @@ class Provider:
             return classify(error.status_code, error.response.headers, self._scrubbed(error.response.text))
         except (self._sdk.APIConnectionError, OSError) as error:
             cause = error.__cause__ or error
-            kind: Any = (
-                "unreachable" if "Connect" in type(cause).__name__ and "Cannot connect" in str(cause) else "passing"
-            )
+            kind: Kind = "unreachable" if "Cannot connect" in str(cause) else "passing"
             return Failure(kind, self._scrubbed(f"The connection {self._connection.name!r} failed: {cause!r}"))
 
     async def close(self) -> None:

@@ -4,7 +4,6 @@ import asyncio
 import random
 import sys
 import threading
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
@@ -52,7 +51,9 @@ class Scheduler:
     def __init__(self, connection: Connection, provider: Provider) -> None:
         self.provider, self.pacing = provider, Pacing(_most(connection))
         self.users = self._flying = self._waiting = 0
+        self._clock = asyncio.get_running_loop().time
         self._next_start = 0.0
+        self._refused_since: float | None = None
         self._turn, self._freed = asyncio.Lock(), asyncio.Event()
 
     async def _enter(self) -> None:
@@ -63,10 +64,10 @@ class Scheduler:
                 while self._flying >= self.pacing.limit:
                     self._freed.clear()
                     await self._freed.wait()
-                while (delay := max(self._next_start, self.pacing.paused_until) - time.monotonic()) > 0:
+                while (delay := max(self._next_start, self.pacing.paused_until) - self._clock()) > 0:
                     await asyncio.sleep(delay)
                 if self.pacing.rate:
-                    self._next_start = max(self._next_start, time.monotonic() - 0.05) + 1 / self.pacing.rate
+                    self._next_start = max(self._next_start, self._clock() - 0.05) + 1 / self.pacing.rate
                 self._flying += 1
         finally:
             self._waiting -= 1
@@ -78,24 +79,30 @@ class Scheduler:
         attempt: Callable[[Callable[[], Awaitable[str | Failure]]], Awaitable[str | Failure]],
     ) -> tuple[str | Failure, float]:
         """A reply or the last failure, and how long that call took. `attempt` makes each call, or raises to stop."""
-        tries, throttles, first = 0, 0, time.monotonic()
+        tries = throttles = 0
         while True:
             await self._enter()
-            started, crowded = time.monotonic(), self._flying >= self.pacing.limit
+            started, crowded = self._clock(), self._flying >= self.pacing.limit
             try:
                 answer = await attempt(lambda: self.provider.call(body, seconds))
             finally:
                 self._flying -= 1
                 self._freed.set()
-            now = time.monotonic()
+            now = self._clock()
             if isinstance(answer, str):
+                self._refused_since = None
                 self.pacing.succeeded(started, now, crowded or (self._waiting > 0 and self.pacing.rate is None))
                 return answer, now - started
             tries, throttles = tries + (answer.kind != "throttled"), throttles + (answer.kind == "throttled")
             backoff = min(0.5 * 2 ** min(tries + throttles - 1, 6), 30) * random.uniform(0.75, 1)
             wait = backoff if answer.wait is None else answer.wait
-            if answer.kind in ("throttled", "passing") and now + wait - first > _LONGEST_THROTTLE + seconds * tries:
-                return Failure("fatal", f"{answer.message} It asks for too long a wait."), now - started
+            if answer.kind == "throttled" and self._refused_since is None:
+                self._refused_since = now
+            refused_for = now + wait - (now if self._refused_since is None else self._refused_since)
+            if answer.kind in ("throttled", "passing") and refused_for > _LONGEST_THROTTLE:
+                return Failure(
+                    "fatal", f"{answer.message} The wait would pass 15 minutes. Resume later."
+                ), now - started
             if answer.kind == "throttled":
                 self.pacing.throttled(started, now, wait)
             elif answer.kind == "timeout":

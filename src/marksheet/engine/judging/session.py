@@ -27,6 +27,10 @@ _REPORT_SECONDS = 0.1
 # A verdict is remembered until well after it has been committed to the cache.
 _REMEMBERED = 8_192
 _FAILURES_IN_A_ROW = 20
+_WASTED_AT_START = 100
+_UNREPORTED_ROWS = 2_048
+# Turns of the event loop, with some to spare, between a row's last answer and its result.
+_HOPS_TO_A_ROW = 8
 
 
 @dataclass
@@ -58,11 +62,12 @@ class Session:
         deliver: Callable[[Report], bool],
     ) -> None:
         self._connection, self._prompt, self._budget, self._deliver = connection, prompt, budget, deliver
-        self._reuse, self._proven = reuse, proven
+        # Whether these settings have ever got a reply, and a verdict.
+        self._reuse, self._proven, self._fruitful = reuse, proven, proven
         self._report = Report()
         self._asked: OrderedDict[str, asyncio.Future[Verdict | RowError | None]] = OrderedDict()
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._calling = self._failures = 0
+        self._calling = self._failures = self._wasted = 0
         self._reported = 0.0
         self._changed = asyncio.Event()
         self._stopped: str | None = None
@@ -83,7 +88,8 @@ class Session:
                         if len(self._report.rows) > 200 or self._due():
                             await self._hand_on()
                 finally:
-                    await asyncio.sleep(0.01 if self._tasks else 0)
+                    for _ in range(_HOPS_TO_A_ROW):
+                        await asyncio.sleep(0)
                     for task in self._tasks:
                         task.cancel()
                     await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -99,6 +105,7 @@ class Session:
 
     async def _hand_on(self) -> None:
         report, self._report, self._reported = self._report, Report(), asyncio.get_running_loop().time()
+        self._changed.set()
         if not await asyncio.to_thread(self._deliver, report):
             self.halt.set()
 
@@ -116,7 +123,7 @@ class Session:
     async def _feed(self, scheduler: Scheduler, items: Iterator[list[Item]]) -> None:
         while not self._stopped and (some := await asyncio.to_thread(next, items, None)):
             for item in some:
-                while len(self._tasks) > 2 * scheduler.pacing.limit + 64:
+                while len(self._tasks) > 2 * scheduler.pacing.limit + 64 or len(self._report.rows) > _UNREPORTED_ROWS:
                     self._changed.clear()
                     await self._changed.wait()
                 if self._stopped:
@@ -145,6 +152,7 @@ class Session:
         ):
             verdict = twin
         if verdict is not None:
+            self._proven = self._fruitful = True
             self._report.usage.cached += 1
             self._report.traces.append(
                 Trace(item.position, item.id, question.messages, None, verdict.label, *[None] * 5)
@@ -185,23 +193,36 @@ class Session:
         finally:
             self._budget.settle(raw is not None, cost)
         error = answer.message if isinstance(answer, Failure) else reply.error
-        label, tokens = (
-            reply.verdict.label if reply.verdict else None,
-            reply.tokens[:2] if reply.tokens else (None, None),
-        )
+        label = reply.verdict.label if reply.verdict else None
+        tokens = reply.tokens[:2] if reply.tokens else (None, None)
         self._report.traces.append(
             Trace(item.position, item.id, question.messages, raw, label, error, tokens[0], tokens[1], cost, seconds)
         )
         if isinstance(answer, Failure):
-            self._failures += answer.kind != "row"
-            if answer.kind in ("fatal", "unreachable") or (answer.kind == "doubtful" and not self._proven):
-                raise Stop(answer.message)
-            if self._failures >= _FAILURES_IN_A_ROW:
-                raise Stop(f"{_FAILURES_IN_A_ROW} calls in a row failed. {answer.message}")
-        if reply.verdict is None:
-            return RowError(error)
-        self._report.verdicts[key] = reply.verdict
-        return reply.verdict
+            await self._stop_if_general(answer)
+        elif reply.verdict:
+            self._fruitful, self._report.verdicts[key] = True, reply.verdict
+            return reply.verdict
+        elif not self._fruitful:
+            self._wasted += 1
+            if self._wasted >= _WASTED_AT_START:
+                self._stopped = self._stopped or f"None of the first {_WASTED_AT_START} replies was a verdict. {error}"
+        return RowError(error)
+
+    async def _stop_if_general(self, failure: Failure) -> None:
+        """Returns only if the failure is this row's own."""
+        if failure.kind == "row":
+            return
+        self._failures += 1
+        if self._failures >= _FAILURES_IN_A_ROW:
+            raise Stop(f"{_FAILURES_IN_A_ROW} calls in a row failed. {failure.message}")
+        # A refusal comes back sooner than an answer, so the calls beside it are heard out first.
+        while failure.kind == "doubtful" and not self._proven:
+            await asyncio.sleep(_REPORT_SECONDS)
+            if not (self._calling or self._proven):
+                raise Stop(failure.message)
+        if failure.kind in ("fatal", "unreachable"):
+            raise Stop(failure.message)
 
     def _count(self, reply: replies.Reply, cost: float | None) -> None:
         usage, tokens = self._report.usage, reply.tokens or replies.Tokens(0, 0, 0)

@@ -14,13 +14,13 @@ _NO_CREDIT = re.compile(
     r"insufficient_quota|credit balance|spend(ing)?[ _]limit|usage limits?|billing_(hard|not|error)", re.I
 )
 _THIS_ROW = re.compile(
-    r"context[ _](length|size|window)|too long|request too large|too many tokens|"
+    r"context[ _](length|size|window|limit)|too long|request too large|too many tokens|"
     r"content[ _](filter|policy|management)|invalid_prompt",
     re.I,
 )
 _SETTING = re.compile(
-    r"temperature|top_p|max_(completion_)?tokens|param(eter)?\b(?!\": ?null)|unsupported|"
-    r"schema|response_format|api.key|model",
+    r"temperature|top_p|max_(completion_)?tokens|response_format|output_config|json_schema|api.key|"
+    r"(unknown|unsupported|unrecognized|invalid)[ _](parameter|request argument|model)|model_not_found",
     re.I,
 )
 
@@ -34,10 +34,15 @@ class Failure(NamedTuple):
 
 
 def classify(status: int, headers: Mapping[str, str], body: str) -> Failure:
+    if 300 <= status < 400:
+        return Failure("fatal", f"The provider answered {status}, a redirect, which is not followed. Fix the base URL.")
     kind: Kind
     if status in (400, 402, 403, 429) and _NO_CREDIT.search(body):
         kind = "fatal"
-    elif status == 413 or (status in (400, 422, 429) and _THIS_ROW.search(body)):
+    elif status == 413 or (status in (400, 422) and _THIS_ROW.search(body)):
+        kind = "row"
+    elif status == 429 and "request too large" in body.lower():
+        # One request exceeds the whole allowance of tokens for a minute, so no wait would help.
         kind = "row"
     elif status in (429, 529):
         kind = "throttled"

@@ -53,9 +53,9 @@ def read(body: str, protocol: Protocol, labels: Sequence[str]) -> Reply:
 def _tokens(usage: Any) -> Tokens | None:
     if not isinstance(usage, dict):
         return None
-    read_cache = usage.get("cache_read_input_tokens") or 0
+    read_cache, written = (usage.get(f"cache_{use}_input_tokens") or 0 for use in ("read", "creation"))
     counts: tuple[Any, Any, Any] = (
-        usage["input_tokens"] + read_cache if "input_tokens" in usage else usage.get("prompt_tokens"),
+        usage["input_tokens"] + read_cache + written if "input_tokens" in usage else usage.get("prompt_tokens"),
         usage.get("completion_tokens", usage.get("output_tokens")),
         read_cache or (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
     )

@@ -31,13 +31,15 @@ def parse(text: str, format_: TemplateFormat) -> list[Node]:
     if format_ == "NONE":
         return [text]
     open_ = [Section("", False, [])]
-    end = 0
+    end = escaped = 0
     for tag in (_MUSTACHE if format_ == "MUSTACHE" else _F_STRING).finditer(text):
         body = open_[-1].body
         body.append(text[end : tag.start()])
         end = tag.end()
         if tag.lastindex is None:
-            body.append(tag[0][0])
+            # Two closing braces that match no "{{" end nested JSON, and both are meant.
+            body.append(tag[0][0] if escaped or tag[0] == "{{" else tag[0])
+            escaped = escaped + 1 if tag[0] == "{{" else max(escaped - 1, 0)
             continue
         content = tag[tag.lastindex].strip()
         sigil, name = (content[0], content[1:].strip()) if content.startswith(tuple("#^/&!")) else ("", content)

@@ -1,0 +1,138 @@
+"""A scripted provider on loopback, which speaks both protocols."""
+
+import json
+import threading
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from marksheet.model.evaluators import Choice, InputMapping, Judge, LinkSpec, Message, OutputConfig
+
+TOKENS_IN, TOKENS_OUT = 100, 20
+# A dollar for 10,000 tokens in and 1,000 tokens out, so that a call costs three cents.
+PRICES, CALL_COST = {"input_price": 100, "output_price": 1000}, 0.03
+DROP, CUT_OFF, TRICKLE = "drop the connection", "drop it within the body", "send a byte a second"
+_STOPS = {"done": ("stop", "end_turn"), "cap": ("length", "max_tokens"), "refused": ("content_filter", "refusal")}
+
+
+@dataclass
+class Says:
+    text: str
+    stop: str = "done"
+    counted: bool = True
+
+    def body(self, anthropic):
+        stop = _STOPS[self.stop][anthropic]
+        if anthropic:
+            body = {"content": [{"type": "text", "text": self.text}], "stop_reason": stop}
+            usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT}
+        else:
+            body = {"choices": [{"message": {"content": self.text}, "finish_reason": stop}]}
+            usage = {"prompt_tokens": TOKENS_IN, "completion_tokens": TOKENS_OUT}
+        return body | {"usage": usage} if self.counted else body
+
+
+@dataclass
+class Refuses:
+    status: int
+    message: str = "no"
+    headers: dict = field(default_factory=dict)
+
+    def body(self, anthropic):
+        return {"error": {"message": self.message, "param": None}}
+
+
+@dataclass
+class Call:
+    headers: dict
+    body: dict
+    at: float
+
+    @property
+    def text(self):
+        return self.body["messages"][-1]["content"]
+
+
+def verdict(label, explanation="Because."):
+    return Says(json.dumps({"explanation": explanation, "label": label}))
+
+
+def in_turn(*answers):
+    """A script that gives these answers, and then the last for ever."""
+    left = iter(answers)
+    return lambda call: next(left, answers[-1])
+
+
+def judge(prompt="{{text}}", labels=("pass", "fail"), name="judge", paths=None, model="mock/m", **settings):
+    output = OutputConfig("categorical", values=(Choice(labels[0], 1), Choice(labels[1], 0)))
+    definition = Judge((Message("user", prompt),), model, **settings)
+    return LinkSpec(name, definition, InputMapping({}, paths or {}), output)
+
+
+def texts(count):
+    return [{"id": str(n), "text": f"row {n}"} for n in range(count)]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+    def handle(self):
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_POST(self):
+        size = int(self.headers["Content-Length"])
+        if len(raw := self.rfile.read(size)) < size:
+            raise ConnectionError
+        call = Call({name.lower(): value for name, value in self.headers.items()}, json.loads(raw), time.monotonic())
+        self.server.calls.append(call)
+        answer = self.server.script(call)
+        if answer == DROP:
+            raise ConnectionError
+        body = b" " * 10_000 if isinstance(answer, str) else json.dumps(answer.body("messages" in self.path)).encode()
+        self.send_response(getattr(answer, "status", 200))
+        headers = {"Content-Type": "application/json", "Content-Length": len(body), **getattr(answer, "headers", {})}
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        while answer == TRICKLE and not self.server.released.wait(1):
+            self.wfile.write(b" ")
+        if isinstance(answer, str):
+            raise ConnectionError
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+class Provider(ThreadingHTTPServer):
+    """`script` answers each call. One that must hang waits for `released`."""
+
+    request_queue_size = 1024
+
+    def __init__(self, protocol):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.protocol, self.calls, self.released = protocol, [], threading.Event()
+        self.script = in_turn(verdict("pass"))
+        self.url = f"http://127.0.0.1:{self.server_port}" + ("/v1" if protocol == "openai" else "")
+
+    def asked(self):
+        """The prompts since the last time that this was called."""
+        calls, self.calls = self.calls, []
+        return sorted(call.text for call in calls)
+
+    def hang(self):
+        self.released.wait(120)
+        return verdict("pass")
+
+
+@contextmanager
+def providing(protocol="openai"):
+    with Provider(protocol) as provider:
+        threading.Thread(target=provider.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield provider
+        finally:
+            provider.released.set()
+            provider.shutdown()

@@ -1,0 +1,126 @@
+"""Who may say where calls go, and where a key may go."""
+
+import logging
+from pathlib import Path
+
+import pytest
+from judges.provider import Refuses, in_turn, judge, providing, texts, verdict
+from scoring import finish, records, score
+from servers import serving
+
+from marksheet.datasets.writers import write_results
+from marksheet.model.errors import Forbidden, InvalidInput
+from marksheet.model.judges import Connection, Spending
+
+KEY = "sk-the/secret-0123456789"
+both = pytest.mark.parametrize("protocol", ["openai", "anthropic"])
+
+
+@both
+def test_a_key_is_kept_nowhere_even_if_the_provider_quotes_it(local, provider, protocol, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG)
+    monkeypatch.setenv("MOCK_KEY", KEY)
+    local.judges.set_connection(Connection("mock", protocol, provider.url, "MOCK_KEY", concurrency=1))
+    provider.script = in_turn(verdict("pass", KEY), verdict(KEY), Refuses(401, f"Bad key {KEY}"))
+    run, results = score(local, texts(3), judge())
+    assert KEY in provider.calls[0].headers["authorization" if protocol == "openai" else "x-api-key"]
+    assert "Bad key [key]" in run.executions[0].reason
+    write_results(local.runs.results(run.id), Path("export.jsonl"))
+    traces = local.judges.traces(run.executions[0].id)
+    assert len(traces) == 3
+    assert KEY not in repr([run, results, traces, local.judges.connections(), caplog.text])
+    assert [file for file in Path().rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()] == []
+
+
+@both
+@pytest.mark.parametrize("own_key", [None, "OWN_KEY"])
+def test_the_sdks_variables_reach_their_own_connection_alone(local, provider, protocol, own_key, monkeypatch):
+    for name in ("API_KEY", "ADMIN_KEY", "AUTH_TOKEN", "ORG_ID", "PROJECT_ID"):
+        for sdk in ("OPENAI", "ANTHROPIC"):
+            monkeypatch.setenv(f"{sdk}_{name}", f"private-{sdk}-{name}")
+    headers = "X-Gateway: private-1\nauthorization: private-2\nx-api-key: private-3\nUser-Agent: private-4"
+    monkeypatch.setenv(f"{protocol.upper()}_CUSTOM_HEADERS", headers)
+    monkeypatch.setenv("OWN_KEY", "its-own-key")
+    local.judges.set_connection(Connection("mock", protocol, provider.url, own_key))
+    with providing(protocol) as usual:
+        monkeypatch.setenv(f"{protocol.upper()}_BASE_URL", usual.url)
+        run, _ = score(local, texts(1), judge(), judge(name="usual", model=f"{protocol}/m"))
+    assert run.status == "completed"
+    sent, sent_to_usual = str(provider.calls[0].headers), str(usual.calls[0].headers)
+    assert "private" not in sent
+    assert ("its-own-key" in sent) == bool(own_key)
+    assert f"private-{protocol.upper()}-API_KEY" in sent_to_usual
+    assert "private-1" in sent_to_usual
+    assert "its-own-key" not in sent_to_usual
+
+
+@both
+def test_a_redirect_is_not_followed(judged, provider, protocol):
+    with providing(protocol) as elsewhere:
+        provider.script = in_turn(Refuses(307, headers={"Location": f"{elsewhere.url}/chat/completions"}))
+        run, _ = score(judged, texts(1), judge())
+    assert elsewhere.calls == []
+    assert "redirect" in run.executions[0].reason
+
+
+def test_a_provider_that_is_down_stops_the_run(judged, provider, monkeypatch):
+    monkeypatch.setattr("marksheet.engine.judging.scheduler._TRIES", {"unreachable": 1})
+    provider.shutdown()
+    provider.server_close()
+    run, results = score(judged, texts(3), judge())
+    assert (run.status, results) == ("failed", [])
+    assert "'mock' failed" in run.executions[0].reason
+
+
+def test_a_missing_key_or_connection_is_named(judged, provider):
+    run, _ = score(judged, texts(1), judge(), spending=Spending(max_calls=0))
+    judged.judges.set_connection(Connection("mock", base_url=provider.url, key_variable="UNSET_KEY"))
+    with pytest.raises(InvalidInput, match="UNSET_KEY"):
+        score(judged, None, judge())
+    assert "UNSET_KEY" in finish(judged, judged.runs.resume(run.id)).executions[0].reason
+    judged.judges.delete_connection("mock")
+    assert "does not exist" in finish(judged, judged.runs.resume(run.id)).executions[0].reason
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"base_url": None},
+        {"base_url": "localhost:8080"},
+        {"base_url": "http://localhost:port"},
+        {"base_url": "http://:secret@localhost"},
+        {"base_url": "http://localhost?key=secret"},
+        {"key_variable": "gsk_secret123"},
+        {"concurrency": 0},
+        {"input_price": 1},
+        {"input_price": float("nan"), "output_price": 1},
+    ],
+    ids=str,
+)
+def test_a_bad_connection_is_refused_without_quoting_a_secret(local, settings):
+    with pytest.raises(InvalidInput) as refusal:
+        local.judges.set_connection(Connection("mock", **{"base_url": "http://localhost"} | settings))
+    assert "secret" not in str(refusal.value)
+
+
+def test_on_a_server_an_administrator_connects_and_a_member_judges(tmp_path, provider):
+    connection = Connection("mock", base_url=provider.url, key_variable="MOCK_KEY")
+    provider.script = in_turn(verdict("pass", KEY))
+    with serving(str(tmp_path / "served.db"), tmp_path, env={"MOCK_KEY": KEY}) as server:
+        with server.connect() as admin, server.connect(server.key_for("ann", "member")) as member:
+            admin.judges.set_connection(connection)
+            for forbidden in (
+                lambda: member.judges.set_connection(connection),
+                lambda: member.judges.delete_connection("mock"),
+                member.judges.clear_cache,
+            ):
+                with pytest.raises(Forbidden):
+                    forbidden()
+            score(member, texts(2), judge())
+            link = member.links.attach("data", judge("Again: {{text}}", name="attached"))
+            run, _ = score(member, None, link_ids=(link.id,))
+            assert [(each["evaluator"], each["score"]) for each in records(member, run)] == [("attached", 1)] * 2
+            [trace] = member.judges.traces(run.executions[0].id, datapoint_id="1")
+            assert (trace.messages[-1].content, trace.input_tokens, trace.label) == ("Again: row 1", 100, "pass")
+        assert provider.calls[0].headers["authorization"] == f"Bearer {KEY}"
+        assert KEY not in repr([server.contents(), server.stop()])

@@ -1,0 +1,82 @@
+"""Judges from the command line and the SDK."""
+
+from pathlib import Path
+
+import pytest
+from judges.provider import in_turn, texts, verdict
+from support import cli, cli_json, write_jsonl
+
+import marksheet
+from marksheet import Benchmark, Criteria, Dataset, PromptEvaluator
+
+CONFIG = """
+[[evaluator]]
+use = "judge"
+name = "tone"
+model = "mock/m"
+system = "Be strict."
+prompt = "{{what}} for {{reader}}"
+labels = { pass = 1, fail = 0 }
+paths = { what = "text" }
+literals = { reader = "Ann" }
+parameters = { temperature = 0, max_tokens = 50 }
+repeats = 2
+"""
+
+
+def test_a_config_file_is_estimated_capped_resumed_and_traced(provider):
+    write_jsonl("rows.jsonl", texts(3))
+    Path("judges.toml").write_text(CONFIG)
+    cli("connection", "set", "mock", "--base-url", provider.url, "--input-price", 100, "--output-price", 1000)
+    assert "row 0 for Ann" in cli("run", "rows.jsonl", "--config", "judges.toml", "--estimate").stdout
+    assert provider.calls == []
+    stopped = cli("run", "rows.jsonl", "--config", "judges.toml", "--max-calls", 2, status=3)
+    assert "--max-calls" in stopped.stdout + stopped.stderr
+    resumed = cli("resume", 1, "--max-calls", 6).stdout
+    assert "Calls: 6" in resumed
+    assert "$0.18" in resumed
+    assert "disagreed with itself on 0 of 3" in resumed
+    body = provider.calls[0].body
+    assert (body["temperature"], body["max_tokens"]) == (0, 50)
+    assert body["messages"][0]["content"].startswith("Be strict.")
+    assert cli("traces", 1, "--id", 2).stdout.count("row 2 for Ann") == 2
+
+
+def test_a_one_line_judge_reads_the_usual_variables_and_can_bypass_the_cache(provider):
+    write_jsonl("rows.jsonl", texts(3))
+    expression = "judge model=openai/m labels=pass:1,fail:0 prompt='Is {it} good?' it=@text"
+    for flags, calls in (([], 3), ([], 0), (["--no-cache"], 3)):
+        run = cli_json("run", "rows.jsonl", "-e", expression, *flags, env={"OPENAI_BASE_URL": provider.url})
+        [found] = run["evaluators"]
+        assert (found["mean"], found["usage"]["calls"], len(provider.asked())) == (1, calls, calls)
+
+
+def test_the_connection_anthropic_keeps_its_protocol_at_another_url(provider):
+    cli("connection", "set", "anthropic", "--base-url", provider.url)
+    assert {each["name"]: each["protocol"] for each in cli_json("connection", "list")}["anthropic"] == "anthropic"
+
+
+def test_a_prompt_evaluator_is_versioned_previewed_and_executed(judged, provider):
+    with marksheet.connect("local.db"):
+        dataset = Dataset.create("answers")
+        dataset.create_datasource([{"response": "Thanks!"}, {"response": "No."}])
+        criteria = Criteria.create(Benchmark.create("Support", dataset.uid).uid, "Polite", {"rude": 0, "polite": 1})
+        with pytest.raises(ValueError, match="model_name"):
+            PromptEvaluator.create(criteria.uid, "Polite? {response}")
+        evaluator = PromptEvaluator.create(criteria.uid, "Polite? {response}", "Be fair.", "mock/m", {"seed": 1})
+        assert evaluator.render("train")[0]["messages"][-1]["content"] == "Polite? Thanks!"
+        assert (evaluator.estimate("train")["calls"], provider.calls) == (2, [])
+        provider.script = lambda call: verdict("polite" if "Thanks" in call.text else "rude", "So it reads.")
+        execution = evaluator.execute("train", sync=True)
+        results = evaluator.get_execution_result(execution).values()
+        assert sorted((each["score"], each["rationale"]) for each in results) == [(n, "So it reads.") for n in (0, 1)]
+        assert sorted(evaluator.get_traces(execution)["label"]) == ["polite", "rude"]
+
+        provider.asked()
+        provider.script = in_turn(verdict("rude"))
+        assert evaluator.update(user_prompt="Kind? {response}") == "v2"
+        latest = evaluator.get_prompt()
+        assert (latest.messages[0].content, latest.parameters) == ("Be fair.", {"seed": 1})
+        evaluator.execute("train", version_name="v1", sync=True)
+        evaluator.execute("train", sync=True)
+        assert provider.asked() == ["Kind? No.", "Kind? Thanks!"]

@@ -94,3 +94,8 @@ def test_outputs_made_elsewhere_join_by_id(service):
     with pytest.raises(InvalidInput, match="such as 'z'"):
         service.datasets.join(upload(service, [{"id": "z", "out": "Z"}]).id, "data")
     assert counts(service) == before
+
+
+def test_a_long_output_is_stored_whole(local):
+    score(local, ROWS[:1], MATCH, task=Application(Code("def evaluate(n): return 'é' * 900_000")))
+    assert stored_rows(local).objects()[0]["output"] == "é" * 900_000

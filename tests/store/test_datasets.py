@@ -68,6 +68,12 @@ def test_a_repeated_id_in_a_far_block_is_refused_and_nothing_stays(service, smal
     assert counts(service) == {}
 
 
+@pytest.mark.parametrize("last", [3, "3", 299])
+def test_rising_ids_are_still_checked_once_they_stop_rising(local, small_blocks, last):
+    with pytest.raises(InvalidInput, match=f"and 301: both have the id '{last}'"):
+        upload(local, [{"key": n} for n in [*range(300), last]], id_field="key")
+
+
 def test_a_bad_line_after_many_blocks_stores_nothing(service, small_blocks):
     data = io.BytesIO(b'{"a": 1}\n' * 700 + b"{oops\n")
     with pytest.raises(InvalidInput, match="line 701"):

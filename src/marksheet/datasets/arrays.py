@@ -39,6 +39,25 @@ def texts(values: Sequence[Any]) -> pa.Array:
         return utf8([b"" if value is None else value.encode() for value in values], _present(values))
 
 
+def coded(names: Sequence[str], codes: Indexes) -> pa.Array:
+    """A few different strings by their numbers, with -1 for null."""
+    encoded = [*map(str.encode, names), b""]
+    sizes, offsets = np.array(list(map(len, encoded))), np.zeros(len(codes) + 1, np.int64)
+    np.cumsum(sizes[codes], out=offsets[1:])
+    padded = np.array(encoded).view(np.uint8).reshape(len(encoded), -1)
+    data = padded.take(codes, 0)[(np.arange(padded.shape[1]) < sizes[:, None]).take(codes, 0)]
+    buffers = [_bitmap(codes >= 0), pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(codes), buffers)
+
+
+def longest(column: pa.Array | pa.ChunkedArray) -> int:
+    """The bytes in a column's longest string."""
+    if column.null_count == len(column):
+        return 0
+    array = whole(column)
+    return int(np.diff(np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, 8 * array.offset)).max())
+
+
 def from_numpy(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> pa.Array:
     data = _bitmap(values) if values.dtype == np.bool_ else pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [_bitmap(valid), data])

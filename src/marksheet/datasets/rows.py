@@ -83,6 +83,17 @@ class Part:
         ids = list(map(str, self.numbers.tolist() if field is None else self.values(field, None, True)))
         return [prefix + id_ for id_ in ids] if prefix else ids
 
+    def id_array(self) -> pa.Array:
+        field = self.origin.id_field
+        stored = arrays.from_numpy(self.numbers) if field is None else self.array(field)
+        if stored is not None and not self.origin.id_prefix:
+            if stored.type == pa.large_string():
+                return stored
+            # Arrow's kernels are worth their import only for many rows.
+            if stored.type == pa.int64() and len(stored) > 1000:
+                return stored.cast(pa.large_string())
+        return arrays.texts(self.ids())
+
     def splits(self) -> list[str]:
         if self.origin.split is not None:
             return [self.origin.split] * len(self.numbers)
@@ -140,6 +151,11 @@ class Rows:
             self._values[key] = _joined([part.values(name, missing, as_typed) for part in self.parts])
         return self._values[key]
 
+    def is_text(self, name: str) -> bool:
+        """Whether every row has text in a field, known without looking at the values."""
+        columns = [part.array(name) for part in self.parts]
+        return all(each is not None and each.type == pa.large_string() and not each.null_count for each in columns)
+
     def objects(self, as_typed: bool = False) -> list[dict[str, Any]]:
         """The datapoints as they were imported."""
         return _joined([part.objects(as_typed) for part in self.parts])
@@ -150,7 +166,7 @@ class Rows:
 
     @cached_property
     def id_array(self) -> pa.Array:
-        return arrays.texts(self.ids)
+        return pa.concat_arrays([part.id_array() for part in self.parts] or [arrays.texts([])])
 
     @cached_property
     def splits(self) -> list[str]:

@@ -1,13 +1,16 @@
 """Stores a file's blocks as they are parsed, and works out its ids, splits and types."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from typing import BinaryIO
 
 import msgspec
+import pyarrow as pa
 
+from marksheet.datasets import arrays
 from marksheet.datasets.blocks import Block, merge_fields
 from marksheet.datasets.ids import IdCheck
 from marksheet.datasets.rows import Rows, StoredBlock
@@ -46,6 +49,7 @@ class _Upload:
         self.db, self.id, self.options, self.filename = db, id_, options, options.read.filename
         self.id_field = options.id_field or ("id" if options.find_id else None)
         self.id_problem = ""
+        self.rising: float | None = -math.inf
         self.ids, self.digest = IdCheck(), hashlib.sha256()
         self.blocks = self.rows = 0
         self.fields: dict[str, Field] = {}
@@ -74,6 +78,17 @@ class _Upload:
         self.blocks, self.rows = self.blocks + 1, self.rows + block.rows
 
     def _add_ids(self, rows: Rows, name: str) -> None:
+        if self.rising is not None:
+            # Integers that only rise are unique, with no need to remember them.
+            column = rows.parts[0].array(name)
+            if column is not None and column.type == pa.int64() and not column.null_count:
+                numbers = arrays.to_numpy(column)
+                if int(numbers[0]) > self.rising and (numbers[1:] > numbers[:-1]).all():
+                    self.rising = int(numbers[-1])
+                    return
+            self.rising = None
+            for earlier in self._ids_again():
+                self.ids.add(earlier)
         values = rows.values(name, None, as_typed=True)
         if set(map(type, values)) <= {str, int, float} and "" not in values:
             self.ids.add(rows.ids)

@@ -10,7 +10,8 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.evaluators.results import SCHEMA, load
 from marksheet.model import limits
 
-_LONGEST = {"label": limits.LABEL_LENGTH, "rationale": limits.RATIONALE_LENGTH, "error": limits.ERROR_LENGTH}
+# A task's output travels as its rationale.
+_LONGEST = {"label": limits.LABEL_LENGTH, "rationale": limits.OUTPUT_LENGTH, "error": limits.ERROR_LENGTH}
 _CLIPPING_NOTE = 64
 # Field numbers in Arrow's Message.fbs.
 _HEADER, _LENGTH, _COMPRESSION = 2, 0, 3
@@ -32,7 +33,7 @@ def checked(data: bytes, asked: Indexes, ids: pa.Array | None) -> pa.Table | Non
         (np.diff(positions) > 0).all()
         and (np.array_equal(positions, asked) or np.isin(positions, asked).all())
         and np.isfinite(scores).sum() == len(table) - table["score"].null_count
-        and all(_longest(table[name]) <= 4 * most + _CLIPPING_NOTE for name, most in _LONGEST.items())
+        and all(arrays.longest(table[name]) <= 4 * most + _CLIPPING_NOTE for name, most in _LONGEST.items())
         and (ids is None or _has_ids(table, ids, np.flatnonzero(np.isin(asked, positions))))
     )
     return table if sound else None
@@ -40,13 +41,6 @@ def checked(data: bytes, asked: Indexes, ids: pa.Array | None) -> pa.Table | Non
 
 def _has_ids(table: pa.Table, ids: pa.Array, rows: Indexes) -> bool:
     return bool(arrays.take(pa.Table.from_arrays([ids], ["id"]), rows)["id"].equals(table["id"]))
-
-
-def _longest(column: pa.ChunkedArray) -> int:
-    """In bytes."""
-    texts = [part for part in column.chunks if part.null_count < len(part)]
-    offsets = (np.frombuffer(part.buffers()[1], np.int64, len(part) + 1, 8 * part.offset) for part in texts)
-    return max((int(np.diff(each).max()) for each in offsets), default=0)
 
 
 def _is_bounded(data: bytes, rows: int) -> bool:

@@ -13,7 +13,7 @@ from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.engine import messages, replies
 from marksheet.engine.children import LOAD_SECONDS, Child, Children, Died, Limits
 from marksheet.engine.messages import Load, Mode, Refused, Score, Scored
-from marksheet.evaluators.results import Results, clipped
+from marksheet.evaluators.results import Results, clipped, load
 from marksheet.model import limits
 from marksheet.model.evaluators import Grants
 
@@ -125,7 +125,11 @@ class _Supervisor:
             raise _Broken(clipped(reply.reason, limits.ERROR_LENGTH).replace("\0", ""))
         if mode != "probe":
             ids = self._ids(group) if child.confined else None
-            if (table := replies.checked(reply.results, job.positions[group], ids)) is None:
+            # Only built-ins share a process, and no user's code runs in it.
+            table = (
+                load(reply.results) if job.key is None else replies.checked(reply.results, job.positions[group], ids)
+            )
+            if table is None:
                 raise _Broken("The evaluator wrote to the channel that carries its results.")
             self.done.tables.append(table)
         self.done.passed += min(reply.passed, len(group))

@@ -48,6 +48,10 @@ class Input(msgspec.Struct, frozen=True):
     def required(self) -> bool:
         return self.default is REQUIRED
 
+    @property
+    def takes_any_text(self) -> bool:
+        return self.type in ("text", "texts", "any") and not self.choices
+
     def convert(self, value: Any) -> Any:
         """A JSON value as this input's type."""
         if self.type == "any" or (value is None and self.default is None):

@@ -162,7 +162,12 @@ def resolve(rows: Rows, mapping: InputMapping, inputs: Sequence[Input], fields: 
 def _column(source: _Source, rows: Rows, errors: dict[int, str]) -> list[Any]:
     input_ = source.input
     values = source.path.values(rows, as_typed=input_.type in ("text", "texts"))
-    if input_.takes_as_they_are(values):
+    whole_field = (
+        source.path.steps[0] if isinstance(source.path, paths.Singular) and len(source.path.steps) == 1 else None
+    )
+    if (
+        input_.takes_any_text and isinstance(whole_field, str) and rows.is_text(whole_field)
+    ) or input_.takes_as_they_are(values):
         return values
     place = f"Input {input_.name!r} (path {shown(source.text)})"
     absent = f"{place} is missing from this row."

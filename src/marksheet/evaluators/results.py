@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from array import array
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -72,9 +73,9 @@ def _column(values: list[str | None], limit: int) -> pa.Array:
     if values.count(None) == len(values):
         return pa.nulls(len(values), pa.large_string())
     try:
-        array = arrays.texts(values)
-        if array.get_total_buffer_size() <= limit or max(map(len, filter(None, values)), default=0) <= limit:
-            return array
+        column = arrays.texts(values)
+        if arrays.longest(column) <= limit:
+            return column
     except UnicodeEncodeError:
         pass
     return arrays.texts([text and well_formed(clipped(text, limit)) for text in values])
@@ -110,16 +111,20 @@ class Results:
 
     def __init__(self, size: int, longest_rationale: int = limits.RATIONALE_LENGTH) -> None:
         self._longest_rationale = longest_rationale
+        # The labels of a pass or a fail, and which each row has. They never become Python strings.
+        self._choices: tuple[list[str], Indexes] | None = None
         self.done = np.zeros(size, np.bool_)
         self.score = np.full(size, np.nan)
         self.label, self.rationale, self.error = (np.full(size, None, object) for _ in range(3))
 
     @property
     def failures(self) -> int:
-        return int(np.count_nonzero(self.error))
+        return len(self.error) - int(self.error.tolist().count(None))
 
     def fail(self, index: int | Indexes, message: str) -> None:
         self.done[index], self.error[index] = True, message
+        if self._choices:
+            self._choices[1][index] = -1
         self.score[index], self.label[index], self.rationale[index] = np.nan, None, None
 
     def put_scores(self, indexes: Indexes, scores: NDArray[np.float64]) -> None:
@@ -127,23 +132,29 @@ class Results:
 
     def put(self, indexes: Indexes, outcomes: Sequence[Any]) -> None:
         """Record what a function returned for these rows. A RowError stands for one that it raised."""
-        if set(map(type, outcomes)) <= {bool, int, float, type(None)}:
-            with suppress(OverflowError):
-                return self.put_scores(indexes, np.array(outcomes, np.float64))
-        self.done[indexes] = True
+        with suppress(TypeError, ValueError, OverflowError):
+            return self.put_scores(indexes, np.frombuffer(array("d", outcomes)))
+        parts, failed = [], {}
         for index, outcome in zip(indexes.tolist(), outcomes):
             try:
-                self.score[index], self.label[index], self.rationale[index] = _parts(outcome)
+                parts.append(_parts(outcome))
             except RowError as error:
-                self.fail(index, str(error))
+                parts.append((math.nan, None, None))
+                failed[index] = str(error)
+        self.done[indexes] = True
+        self.score[indexes], self.label[indexes], self.rationale[indexes] = zip(*parts)
+        for index, message in failed.items():
+            self.fail(index, message)
         return None
 
     def conform(self, output: OutputConfig, pass_fail: bool = False) -> None:
         """Hold the results to an output config. With `pass_fail`, a score of 1 is a pass and 0 a fail."""
         score = self.score
         if pass_fail:
-            for mask, choice in zip((score == 1, score == 0), verdicts(output)):
-                score[mask], self.label[mask] = choice.score, choice.label
+            passed, failed = choices = verdicts(output)
+            self._choices = [passed.label, failed.label], np.select([score == 1, score == 0], [0, 1], -1)
+            for code, choice in enumerate(choices):
+                score[self._choices[1] == code] = choice.score
         elif output.abstain is not None:
             abstained = (score == output.abstain) | (self.label == ABSTAIN_LABEL)
             score[abstained], self.label[abstained] = np.nan, None
@@ -179,7 +190,7 @@ class Results:
             arrays.from_numpy(positions),
             ids,
             arrays.from_numpy(self.score, ~np.isnan(self.score)),
-            _column(self.label.tolist(), limits.LABEL_LENGTH),
+            arrays.coded(*self._choices) if self._choices else _column(self.label.tolist(), limits.LABEL_LENGTH),
             _column(self.rationale.tolist(), self._longest_rationale),
             _column(self.error.tolist(), limits.ERROR_LENGTH),
         ]

@@ -1,7 +1,7 @@
 """The one runner of built-in and code evaluators: it maps inputs, isolates bad rows and watches the time."""
 
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,15 +16,12 @@ from marksheet.evaluators.code.signature import Signature, signature
 from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.judge.prompt import inputs_of
 from marksheet.evaluators.results import Results
-from marksheet.evaluators.scorer import Plan, Scorer
+from marksheet.evaluators.scorer import Mark, Plan, Scorer
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Builtin, Definition, InputMapping, Judge
 
 RETIRED = "The built-in {!r} is no longer installed. Install it again, or detach it."
-
-# Told the range of rows before each call, so that a hang or a crash can be placed.
-Mark = Callable[[int, int], None]
 
 
 class Outcome(NamedTuple):
@@ -99,7 +96,7 @@ class Runner:
         """Score rows until `budget` seconds have passed. `together` makes one call, whose failure is every row's."""
         deadline, results = time.monotonic() + budget, Results(len(rows), self._longest)
         resolved, usable = self._resolve(rows)
-        call, stride = self.scorer.bind(rows, resolved), self.scorer.stride or len(rows)
+        call, stride = self.scorer.bind(rows, resolved, mark, deadline), self.scorer.stride or len(rows)
         waiting = [usable[start : start + stride] for start in range(0, len(usable), stride)][::-1]
         progressed = False
         while waiting and not (progressed and time.monotonic() > deadline):

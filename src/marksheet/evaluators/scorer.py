@@ -17,6 +17,10 @@ from marksheet.model.evaluators import Definition, Grants, InputMapping, OutputC
 Call = Callable[[Indexes, Results], None]
 
 
+# Told the range of rows before each call, so that a hang or a crash can be placed.
+Mark = Callable[[int, int], None]
+
+
 class Plan(msgspec.Struct, frozen=True):
     """All that it takes to score rows, away from the store. Code with `grants` is confined to them."""
 
@@ -33,7 +37,8 @@ class Scorer(Protocol):
     stride: int | None
     pass_fail: bool
 
-    def bind(self, rows: Rows, resolved: Resolved) -> Call: ...
+    def bind(self, rows: Rows, resolved: Resolved, mark: Mark, deadline: float) -> Call:
+        """A scorer that goes row by row may place its own calls with `mark`, and stop at the `deadline`."""
 
 
 def pick(columns: Mapping[str, list[Any]], indexes: Indexes) -> list[list[Any]]:

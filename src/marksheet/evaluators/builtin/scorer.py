@@ -9,7 +9,7 @@ from marksheet.evaluators.builtin.definition import BuiltinDefinition
 from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.mapping import Resolved
 from marksheet.evaluators.results import Results
-from marksheet.evaluators.scorer import Call, pick
+from marksheet.evaluators.scorer import Call, Mark, pick
 from marksheet.model.errors import RowError
 from marksheet.model.evaluators import PASS_FAIL
 
@@ -22,7 +22,7 @@ class BuiltinScorer:
         self.inputs: Sequence[Input] = definition.inputs
         self.pass_fail = definition.output.values == PASS_FAIL.values
 
-    def bind(self, rows: Rows, resolved: Resolved) -> Call:
+    def bind(self, rows: Rows, resolved: Resolved, mark: Mark, deadline: float) -> Call:
         function = self.definition.bind(resolved.constants, list(resolved.columns))
 
         def call(indexes: Indexes, results: Results) -> None:

@@ -15,7 +15,7 @@ from marksheet.evaluators.code.loading import describe
 from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.mapping import Resolved
 from marksheet.evaluators.results import Results
-from marksheet.evaluators.scorer import Call, Plan
+from marksheet.evaluators.scorer import Call, Mark, Plan
 from marksheet.model.errors import RowError, shown
 
 _SAME_INDEX = "Build the result on the input's index: pd.DataFrame({'score': ...}, index=df.index)."
@@ -50,7 +50,7 @@ class FrameScorer:
             return _SAME_INDEX
         return f"A lone parameter gets a DataFrame. To get one row's value, annotate it: `{self.parameter}: str`."
 
-    def bind(self, rows: Rows, resolved: Resolved) -> Call:
+    def bind(self, rows: Rows, resolved: Resolved, mark: Mark, deadline: float) -> Call:
         frame = self.frame(rows, resolved)
 
         def call(indexes: Indexes, results: Results) -> None:

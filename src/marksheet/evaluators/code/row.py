@@ -1,7 +1,8 @@
 """The row form: a function of one datapoint's inputs."""
 
 import inspect
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ from marksheet.evaluators.code.loading import describe
 from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.mapping import Resolved
 from marksheet.evaluators.results import Results
-from marksheet.evaluators.scorer import Call, pick
+from marksheet.evaluators.scorer import Call, Mark, pick
 from marksheet.model.errors import RowError
 
 _CONCURRENCY = 16
@@ -31,24 +32,38 @@ class RowScorer:
         ]
         self.function, self.timeout = function, timeout
         self.is_async = inspect.iscoroutinefunction(inspect.unwrap(function, stop=inspect.iscoroutinefunction))
-        self.stride: int | None = _CONCURRENCY if self.is_async else 1
+        self.stride: int | None = _CONCURRENCY if self.is_async else None
         if self.is_async:
             import asyncio
 
             # One loop for the process's life, since clients made at import bind to the first that they meet.
             self._runner = asyncio.Runner()
 
-    def bind(self, rows: Rows, resolved: Resolved) -> Call:
+    def bind(self, rows: Rows, resolved: Resolved, mark: Mark, deadline: float) -> Call:
         function, constants, names = self.function, resolved.constants, list(resolved.columns)
 
-        def call(indexes: Indexes, results: Results) -> None:
-            values = zip(*pick(resolved.columns, indexes)) if names else [()] * len(indexes)
-            calls = [function(**dict(zip(names, row)), **constants) for row in values]
-            if self.is_async:
-                calls = self._runner.run(self._gather(calls))
-            results.put(indexes, calls)
+        def values(indexes: Indexes) -> Iterable[tuple[Any, ...]]:
+            return zip(*pick(resolved.columns, indexes)) if names else [()] * len(indexes)
 
-        return call
+        def together(indexes: Indexes, results: Results) -> None:
+            calls = [function(**dict(zip(names, row)), **constants) for row in values(indexes)]
+            results.put(indexes, self._runner.run(self._gather(calls)))
+
+        def in_turn(indexes: Indexes, results: Results) -> None:
+            outcomes = []
+            for index, row in zip(indexes.tolist(), values(indexes)):
+                mark(index, index + 1)
+                try:
+                    outcome = function(**dict(zip(names, row)), **constants)
+                    # A function may fill the same dict again for the next row.
+                    outcomes.append(outcome.copy() if type(outcome) is dict else outcome)
+                except BaseException as error:
+                    outcomes.append(RowError(describe(error)))
+                if time.monotonic() > deadline:
+                    break
+            results.put(indexes[: len(outcomes)], outcomes)
+
+        return together if self.is_async else in_turn
 
     async def _gather(self, coroutines: list[Any]) -> list[Any]:
         import asyncio

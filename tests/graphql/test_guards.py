@@ -19,7 +19,25 @@ def test_no_credential_gets_nothing_and_a_viewer_changes_nothing(api):
     link = api.attach("Code", dataset, "code")
     execution = api.finish(run := api.start(dataset))
     links = {"Code": link, **{kind: api.attach(kind, dataset, kind.lower()) for kind in ("Builtin", "Llm")}}
+    benchmark = api.mutate("createBenchmark", "benchmark { id config }", datasetId=dataset, name="b")["benchmark"]
+    new_criteria = {"benchmarkId": benchmark["id"], "labelMap": {"no": 0, "yes": 1}}
+    criteria = api.mutate("createCriteria", "criteria { id }", name="c", **new_criteria)["criteria"]
+    slice_ = api.mutate("createSlice", "slice { id }", datasetId=dataset, name="s", datapointIds=[])["slice"]
     inputs = {
+        "createBenchmark": {"datasetId": dataset, "name": "new"},
+        "importBenchmark": {"datasetId": dataset, "name": "new", "config": benchmark["config"]},
+        "createCriteria": {"name": "new", **new_criteria},
+        "createCriteriaEvaluator": {"criteriaId": criteria["id"], "evaluator": api.new("Builtin")},
+        "executeBenchmark": {"benchmarkId": benchmark["id"]},
+        "createSlice": {"datasetId": dataset, "name": "new", "datapointIds": []},
+        "deleteSlice": {"sliceId": slice_["id"]},
+        "drawSample": {"runId": run["id"], "evaluator": "code", "size": 1},
+        "addLabels": {"datasetId": dataset, "evaluator": "code", "field": "expected"},
+        "setConnection": {"name": "openai"},
+        "deleteConnection": {"name": "openai"},
+        "estimateExecution": {"datasetId": dataset},
+        "renderPrompt": {"evaluator": {"datasetEvaluatorId": links["Llm"]["id"]}, "context": {"output": "a"}},
+        "resumeRun": {"runId": run["id"], "retryErrors": True},
         "createDataset": {"name": "new"},
         "addDatapoints": {"datasetId": dataset, "datapoints": [{"output": "c"}]},
         "deleteDataset": {"datasetId": dataset, "force": True},
@@ -63,6 +81,12 @@ def test_queries_past_a_limit_are_refused(api):
         (f"query($n: Int = 500) {{ {nested} }} {links}", {}, "costs"),
         (f"{{ builtInEvaluators {{ {unpaged} }} }}", {}, "costs"),
         ("{ datasets(first: 500) { edges { node { datapoints(first: 1) { totalCount } } } } }", {}, "costs"),
+        ("{ runs { edges { node { report { __typename } } } } }", {}, "costs"),
+        (
+            "{ runs(first: 4) { edges { node { executions { traces { calls(first: 1000) { label } } } } } } }",
+            {},
+            "costs",
+        ),
     ]:
         with pytest.raises(api.Refused, match=f"TOO_LARGE: .*{expected}"):
             api(query, variables)
@@ -81,7 +105,7 @@ def test_a_list_that_is_longer_than_assumed_stops_at_the_limit(local, monkeypatc
     for number in range(20):
         local.links.attach("data", builtin("exact_match", f"link{number}"))
     query = "{ builtInEvaluators { datasetEvaluators { evaluator { datasetEvaluators { id } } } } }"
-    assert "more than 200 values" in answer(local, query)
+    assert "costs more than 200" in answer(local, query)
 
 
 @pytest.mark.parametrize(("error", "code"), [(KeyError("secret"), "INTERNAL"), (StoreError("secret"), "UNAVAILABLE")])
@@ -114,6 +138,6 @@ def test_a_malformed_request_says_what_is_wrong(api):
 
 
 def test_every_weighted_field_exists():
-    for name in limits._WEIGHTS:
+    for name in [*limits._WEIGHTS, *limits._PAGED, *limits._UNPAGED]:
         type_, field = name.split(".")
         assert field in schema._schema.get_type(type_).fields

@@ -40,13 +40,7 @@ def create(
         raise InvalidInput("Give either the rows' ids or a rule, as in --where 'topic == billing'.")
     rule = None if where is None else parse_rule(where)
     with opened(url) as service:
-        made = service.slices.create(name, slice_name, description, rule)
-        if ids:
-            try:
-                service.slices.add(made.id, list(ids))
-            except InvalidInput:
-                service.slices.delete(name, made.id)
-                raise
+        made = service.slices.create(name, slice_name, description, rule, list(ids))
     if as_json:
         write_json(shapes.slice_(made, len(set(ids)) or None))
     else:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Result
 
 PAGE = 50
@@ -20,16 +21,25 @@ Listing = Literal[
     "dataset_links",
     "dataset_benchmarks",
     "dataset_runs",
+    "dataset_slices",
     "evaluator_links",
     "evaluator_datasets",
     "evaluator_versions",
     "benchmark_criteria",
     "benchmark_runs",
     "link_executions",
+    "project_executions",
 ]
 ROOT = 0
 
 SortKey = Literal["id", "name", "kind", "created_at", "updated_at"]
+
+
+def check_page(first: int, start: int = 0) -> None:
+    if not 0 <= first <= LARGEST_PAGE:
+        raise InvalidInput(f"`first` must be 0 to {LARGEST_PAGE:,}, not {first:,}. Ask for the rest as further pages.")
+    if not 0 <= start < 2**62:
+        raise InvalidInput(f"A page cannot start at position {start}. The first position is 0.")
 
 
 class Paging(Struct, frozen=True, forbid_unknown_fields=True):

@@ -122,7 +122,7 @@ class Catalog(Facet):
     @needs("viewer")
     def results(self, execution_id: int, start: int = 0, first: int = PAGE) -> ResultPage:
         """An execution's results so far, from a position on."""
-        _check_page(first, start)
+        check_page(first, start)
         held: list[pa.Table] = []
         with self._db.read() as tx:
             runs.execution(tx, execution_id)

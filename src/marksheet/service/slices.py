@@ -46,8 +46,18 @@ def values_by_id(db: Database, version: DatasetVersion, text: str) -> Iterator[t
 
 class Slices(Facet):
     @needs("member")
-    def create(self, dataset: Ref, name: str, description: str = "", rule: Rule | None = None) -> Slice:
-        """Make a slice, of the rows that meet a rule, or else with no members yet."""
+    def create(
+        self,
+        dataset: Ref,
+        name: str,
+        description: str = "",
+        rule: Rule | None = None,
+        ids: builtins.list[str] | None = None,
+    ) -> Slice:
+        """Make a slice, of the rows that meet a rule, or else of those with these ids."""
+        if rule and ids:
+            raise InvalidInput("A slice takes a rule or ids, not both.")
+        known = self._known(dataset, ids) if ids else None
         with self._db.write() as tx:
             found = datasets.get(tx, dataset)
             dataset_id, fields = found.id, found.version.fields if found.version else {}
@@ -55,7 +65,17 @@ class Slices(Facet):
                 raise InvalidInput(f"No row has {shown(rule.path)}. {choices(rule.path, fields)}")
             if check_name("A slice's name", name) in {each.name for each in slices.of_dataset(tx, dataset_id)}:
                 raise Conflict(f"The dataset already has a slice named {name!r}. Choose another name.")
-            return slices.create(tx, dataset_id=dataset_id, name=name, description=description, rule=rule)
+            made = slices.create(tx, dataset_id=dataset_id, name=name, description=description, rule=rule)
+            if known:
+                slices.set_members(tx, made.id, known)
+            return made
+
+    def _known(self, dataset: Ref, ids: builtins.list[str]) -> set[str]:
+        with self._db.read() as tx:
+            found = datasets.get(tx, dataset)
+        known = {id_ for rows in rows_by_id(self._db, current_version(found), set(ids), ()) for id_ in rows.ids}
+        check_known(ids, known, found.name)
+        return known
 
     @needs("viewer")
     def get(self, dataset: Ref, slice: Ref) -> Slice:
@@ -73,9 +93,8 @@ class Slices(Facet):
     def add(self, slice_id: int, ids: builtins.list[str]) -> None:
         """Add datapoints of the dataset's current version to a slice."""
         with self._db.read() as tx:
-            dataset = datasets.get(tx, slices.get(tx, slice_id).dataset_id)
-        known = {id_ for rows in rows_by_id(self._db, current_version(dataset), set(ids), ()) for id_ in rows.ids}
-        check_known(ids, known, dataset.name)
+            dataset_id = slices.get(tx, slice_id).dataset_id
+        known = self._known(dataset_id, ids)
         with self._db.write() as tx:
             slices.set_members(tx, slice_id, _listed(tx, slice_id) | known)
 

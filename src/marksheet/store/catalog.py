@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from marksheet.model.benchmarks import Benchmark, Criteria
+from marksheet.model.benchmarks import Benchmark, Criteria, Slice
 from marksheet.model.catalog import ROOT, Listing, Named, Page, Paging
 from marksheet.model.datasets import Dataset
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.evaluators import Evaluator, EvaluatorVersion, Link
 from marksheet.model.runs import Execution, Run
-from marksheet.store import benchmarks, datasets, evaluators, links, runs
+from marksheet.store import benchmarks, datasets, evaluators, links, runs, slices
 from marksheet.store import tables as t
 from marksheet.store.database import Tx
 
@@ -36,12 +36,14 @@ _LISTINGS: dict[Listing, Any] = {
     "dataset_links": _children(_LINKS, _LINKS.c.dataset_id).join(t.evaluators).add_columns(t.evaluators.c.kind),
     "dataset_benchmarks": _children(t.benchmarks, t.benchmarks.c.dataset_id),
     "dataset_runs": _children(t.runs, t.runs.c.dataset_id),
+    "dataset_slices": _children(t.slices, t.slices.c.dataset_id),
     "evaluator_links": _children(_LINKS, _LINKS.c.evaluator_id),
     "evaluator_datasets": _children(t.datasets, _LINKS.c.evaluator_id).join(_LINKS).distinct(),
     "evaluator_versions": _children(t.evaluator_versions, t.evaluator_versions.c.evaluator_id),
     "benchmark_criteria": _children(t.criteria, t.criteria.c.benchmark_id),
     "benchmark_runs": _children(t.runs, t.runs.c.benchmark_id),
     "link_executions": _children(t.executions, t.executions.c.link_id),
+    "project_executions": _children(t.executions, t.executions.c.project_id),
 }
 
 
@@ -150,6 +152,10 @@ def benchmarks_in(tx: Tx, ids: Sequence[int]) -> list[Benchmark]:
 
 def criteria_in(tx: Tx, ids: Sequence[int]) -> list[Criteria]:
     return benchmarks.criteria_matching(tx, t.criteria.c.id.in_(ids))
+
+
+def slices_in(tx: Tx, ids: Sequence[int]) -> list[Slice]:
+    return slices.matching(tx, t.slices.c.id.in_(ids))
 
 
 def runs_in(tx: Tx, ids: Sequence[int]) -> list[Run]:

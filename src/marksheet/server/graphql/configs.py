@@ -3,13 +3,12 @@
 from enum import Enum
 from typing import Annotated, Any
 
-import msgspec
 import strawberry
 from strawberry.scalars import JSON
 
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Choice, InputMapping, OutputConfig
-from marksheet.server.graphql.scalars import check_one_of
+from marksheet.server.graphql.scalars import check_one_of, converted
 
 
 @strawberry.type
@@ -26,10 +25,7 @@ class EvaluatorInputMappingInput:
 
 def mapping_from(given: EvaluatorInputMappingInput | None) -> InputMapping:
     parts = {name: part for name, part in vars(given).items() if part is not None} if given else {}
-    try:
-        return msgspec.convert(parts, InputMapping)
-    except msgspec.ValidationError as error:
-        raise InvalidInput(f"literalMapping must be an object, and pathMapping an object of strings: {error}") from None
+    return converted(parts, InputMapping, "literalMapping must be an object, and pathMapping an object of strings")
 
 
 @strawberry.enum

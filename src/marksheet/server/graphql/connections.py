@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import strawberry
 
-from marksheet.model.catalog import PAGE, ROOT, Listing, Paging, SortKey
+from marksheet.model.catalog import PAGE, ROOT, Listing, Paging, SortKey, check_page
 from marksheet.server.graphql.nodes import Node, global_id, load_many, number_of
 from marksheet.server.graphql.session import Info
 
@@ -70,6 +70,15 @@ def positioned(
     nodes: Sequence[T], positions: Sequence[int], more: bool, after: str | None, total: int
 ) -> Connection[T]:
     return _connection(nodes, [global_id("Position", each) for each in positions], more, after, total)
+
+
+def page_of(items: Sequence[Any], first: int | None, after: str | None, node: Callable[[Any], T]) -> Connection[T]:
+    """A page of items that were read whole."""
+    check_page(size(first), start := start_after(after))
+    positions = range(len(items))[start : start + size(first)]
+    return positioned(
+        [node(items[each]) for each in positions], positions, positions.stop < len(items), after, len(items)
+    )
 
 
 def _parent(root: object) -> int:

@@ -13,6 +13,7 @@ from marksheet.server.graphql.evaluators import DatasetEvaluator
 from marksheet.server.graphql.nodes import Node, described, find
 from marksheet.server.graphql.runs import Run
 from marksheet.server.graphql.session import Info
+from marksheet.server.graphql.slices import Slice
 from marksheet.server.graphql.sorting import DatasetEvaluatorFilter, DatasetEvaluatorSort
 
 
@@ -22,6 +23,12 @@ class Datapoint:
     datapoint_id: str
     split: str
     data: JSON
+
+
+@strawberry.type
+class Label:
+    datapoint_id: str
+    label: JSON
 
 
 @strawberry.type
@@ -40,6 +47,7 @@ class Dataset(Node):
     evaluator_count: int = count("dataset_links")
     benchmarks: Connection[Benchmark] = connection("Benchmark", "dataset_benchmarks")
     runs: Connection[Run] = connection("Run", "dataset_runs", "id")
+    slices: Connection[Slice] = connection("Slice", "dataset_slices")
 
     @strawberry.field
     async def dataset_evaluator(self, info: Info, dataset_evaluator_id: strawberry.ID) -> DatasetEvaluator:
@@ -69,6 +77,13 @@ class Dataset(Node):
         )
         items = [Datapoint(datapoint_id=each.id, split=each.split, data=JSON(each.data)) for each in page.items]
         return connections.positioned(items, page.positions, page.more, after, page.total)
+
+    @described("An evaluator's ground truth, by datapoint id. A label does not carry over to a changed datapoint.")
+    def labels(
+        self, info: Info, evaluator: str, version: int | None = None, first: int | None = PAGE, after: str | None = None
+    ) -> Connection[Label]:
+        given = sorted(info.context.service.labels.get(self.record.id, evaluator, version).items())
+        return connections.page_of(given, first, after, lambda pair: Label(datapoint_id=pair[0], label=pair[1]))
 
 
 def selection_from(splits: list[str] | None, rows: int | None = None) -> Selection:

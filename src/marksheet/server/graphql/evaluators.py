@@ -110,6 +110,7 @@ KINDS: dict[str, type[Evaluator]] = {"BUILTIN": BuiltInEvaluator, "CODE": CodeEv
 class Project(Node):
     look_up = "projects"
     name: str
+    executions: Connection[_Execution] = connection("Execution", "project_executions", "id")
 
 
 @strawberry.type(description="A link: an evaluator attached to a dataset.")

@@ -21,11 +21,20 @@ COST = 100_000
 UNPAGED = 20
 # These fields read blocks or run code for each parent, where the others share one look-up.
 _WEIGHTS = {
-    "Dataset.datapoints": 500,
-    "Execution.results": 500,
-    "Traces.logs": 500,
-    "Mutation.evaluatorPreviews": 20_000,
+    **dict.fromkeys(
+        ("Dataset.datapoints", "Execution.results", "Traces.logs", "Traces.calls", "Benchmark.config"), 500
+    ),
+    "Mutation.renderPrompt": 500,
+    # These may read a whole dataset or run.
+    **dict.fromkeys(("Dataset.labels", "Slice.members", "Run.sample", "Run.report", "Run.agreement"), 4_000),
+    **dict.fromkeys(("Mutation.drawSample", "Mutation.addLabels", "Mutation.createSlice"), 4_000),
+    "Run.compare": 8_000,
+    **dict.fromkeys(("Run.gates", "Mutation.estimateExecution", "Mutation.evaluatorPreviews"), 20_000),
 }
+# The nearest `first` gives the length of these lists, as it does that of edges.
+_PAGED = {"Traces.calls", "Criteria.trend", "EvaluatorComparison.regressions", "Agreement.disputes"}
+# These are not of nodes, but grow with the data as those do.
+_UNPAGED = {"Report.groups", "EvaluatorComparison.groups", "Run.sample", "DrawSamplePayload.sample"}
 
 _TOO_DEEP = f"The query is nested more than {DEPTH} deep, fragments included. Fetch the deeper part with node(id)."
 
@@ -71,7 +80,7 @@ class _Estimate:
         self._selections = self._aliases = 0
 
     def cost(self, node: Any, parent: Any, page: int, depth: int) -> int:
-        """The cost of a node's selections on one `parent`. `page` is the number of edges, if that is a connection."""
+        """The cost of a node's selections on one `parent`. `page` is the nearest `first` above them."""
         total = 0
         for each in node.selection_set.selections if node.selection_set else ():
             self._count(each, depth)
@@ -96,11 +105,14 @@ class _Estimate:
         name = node.name.value
         if (field := getattr(parent, "fields", {}).get(name)) is None:
             return 1 + self.cost(node, None, 1, depth + 1)
-        type_, times = core.get_named_type(field.type), 1
-        if core.is_list_type(core.get_nullable_type(field.type)):
+        type_, times, key = core.get_named_type(field.type), 1, f"{parent.name}.{name}"
+        page = self._first(node) if "first" in field.args else page
+        if name == "edges" or key in _PAGED:
+            times = page
+        elif core.is_list_type(core.get_nullable_type(field.type)):
             nodes = self._schema.get_type("Node") in getattr(type_, "interfaces", ())
-            times = page if name == "edges" else UNPAGED if nodes else 1
-        return _WEIGHTS.get(f"{parent.name}.{name}", 1) + times * self.cost(node, type_, self._first(node), depth + 1)
+            times = UNPAGED if nodes or key in _UNPAGED else 1
+        return _WEIGHTS.get(key, 1) + times * self.cost(node, type_, page, depth + 1)
 
     def _first(self, node: core.FieldNode) -> int:
         given = next((each.value for each in node.arguments or () if each.name.value == "first"), None)
@@ -133,7 +145,7 @@ class Meter(SchemaExtension):
     """Holds a query to the limit while it runs, since an unpaged list may be longer than was assumed."""
 
     def resolve(self, _next: Callable[..., Any], root: Any, info: Any, *args: Any, **kwargs: Any) -> Any:
-        info.context.resolved += 1
+        info.context.resolved += _WEIGHTS.get(f"{info.parent_type.name}.{info.field_name}", 1)
         if info.context.resolved > COST:
-            raise TooLarge(f"The answer has more than {COST:,} values. Ask for fewer fields, or for smaller pages.")
+            raise TooLarge(f"The answer costs more than {COST:,}. Ask for fewer fields, or for smaller pages.")
         return _next(root, info, *args, **kwargs)

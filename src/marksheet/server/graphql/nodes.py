@@ -95,10 +95,10 @@ async def find(info: Info, given: str, *expected: str) -> Any:
 
 
 def reference(type_name: str, attribute: str) -> Any:
-    """A field for the node whose number is in an attribute of the record."""
+    """A field for the node whose number is in an attribute of the record, or of a mirrored struct."""
 
-    async def resolve(root: Node, info: Info) -> Any:
-        number = getattr(root.record, attribute)
+    async def resolve(root: Any, info: Info) -> Any:
+        number = getattr(root.record if isinstance(root, Node) else root, attribute)
         return None if number is None else await load(info, type_name, number)
 
     return strawberry.field(resolver=resolve)

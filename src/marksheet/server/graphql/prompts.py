@@ -9,7 +9,9 @@ from strawberry.scalars import JSON
 from strawberry.utils.str_converters import to_snake_case
 
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.evaluators import Judge, Message
+from marksheet.model.evaluators import Judge, Message, OutputConfig
+from marksheet.model.judges import PAIRWISE
+from marksheet.server.graphql.mirrors import answering, mirror
 from marksheet.server.graphql.nodes import Node, described, reference
 from marksheet.server.graphql.scalars import Identifier
 from marksheet.server.graphql.users import User
@@ -47,10 +49,9 @@ class Prompt(Node):
     name: Identifier
 
 
-@strawberry.type
+@mirror(Message)
 class PromptMessage:
     role: PromptMessageRole
-    content: str
 
 
 @strawberry.type
@@ -80,9 +81,17 @@ class PromptVersion(Node):
     def template_format(self) -> PromptTemplateFormat:
         return PromptTemplateFormat(self.judge.template_format)
 
+    @answering("The templates, before any row is filled in.")
+    def messages(self) -> tuple[Message, ...]:
+        return self.judge.messages
+
     @strawberry.field
-    def messages(self) -> list[PromptMessage]:
-        return [PromptMessage(role=PromptMessageRole(each.role), content=each.content) for each in self.judge.messages]
+    def repeats(self) -> int:
+        return self.judge.repeats
+
+    @strawberry.field
+    def pairwise(self) -> bool:
+        return self.judge.pairwise
 
     @strawberry.field
     def invocation_parameters(self) -> JSON:
@@ -120,13 +129,34 @@ class ChatPromptVersionInput:
     invocation_parameters: JSON | None = None
     tools: JSON | None = strawberry.field(default=None, description="Ignored: the labels give the reply's schema.")
 
-    def judge(self) -> Judge:
+    def judge(self, earlier: Judge | None = None) -> Judge:
+        """What a prompt does not say, such as the repeats, is kept from the `earlier` judge."""
         messages = tuple(
             Message(each.role.value, "".join(part.text.text for part in each.content))
             for each in self.template.messages
         )
         model = f"{self.connection or self.model_provider.value}/{self.model_name}"
-        return Judge(messages, model, self.template_format.value, _parameters(self.invocation_parameters))
+        return msgspec.structs.replace(
+            earlier or Judge(messages, model),
+            messages=messages,
+            model=model,
+            template_format=self.template_format.value,
+            parameters=_parameters(self.invocation_parameters),
+        )
+
+
+@strawberry.input
+class AskingInput:
+    repeats: int | None = strawberry.field(default=None, description="How many times each row is asked.")
+    pairwise: bool | None = strawberry.field(default=None, description="Compare the inputs a and b, in both orders.")
+
+    def asking(self, judge: Judge) -> Judge:
+        given = {"repeats": self.repeats, "pairwise": self.pairwise}
+        return msgspec.structs.replace(judge, **{name: value for name, value in given.items() if value is not None})
+
+
+def own_labels(definition: object) -> OutputConfig | None:
+    return PAIRWISE if isinstance(definition, Judge) and definition.pairwise else None
 
 
 def _parameters(given: object) -> dict[str, Any]:

@@ -2,11 +2,13 @@
 
 import strawberry
 
+from marksheet.model import judges
 from marksheet.model.catalog import PAGE
 from marksheet.server.graphql.benchmarks import Benchmark
 from marksheet.server.graphql.connections import Connection, connection, count, listed, paging_of
 from marksheet.server.graphql.datasets import Dataset
 from marksheet.server.graphql.evaluators import BuiltInEvaluator, Evaluator
+from marksheet.server.graphql.mirrors import answering
 from marksheet.server.graphql.nodes import Node, described, find
 from marksheet.server.graphql.runs import Run
 from marksheet.server.graphql.session import Info
@@ -37,6 +39,10 @@ class Query:
     @strawberry.field
     def built_in_evaluators(self, info: Info) -> list[BuiltInEvaluator]:
         return [Evaluator.of(each) for each in info.context.service.evaluators.builtins()]
+
+    @answering("The connections to providers, `openai` and `anthropic` included.")
+    def connections(self, info: Info) -> list[judges.Connection]:
+        return info.context.service.judges.connections()
 
     @described("Every definition, the built-ins included.")
     async def evaluators(

@@ -1,4 +1,4 @@
-"""Runs, their executions, and the results and traces of those."""
+"""Runs, their executions, and the results of those."""
 
 from datetime import datetime
 from enum import Enum
@@ -8,9 +8,12 @@ import strawberry
 from msgspec.structs import asdict
 
 from marksheet.model.catalog import PAGE
-from marksheet.server.graphql import configs
+from marksheet.model.judges import Spending, Usage
+from marksheet.server.graphql import analysis, configs
 from marksheet.server.graphql.connections import Connection, positioned, size, start_after
-from marksheet.server.graphql.evaluators import DatasetEvaluator, EvaluatorKind
+from marksheet.server.graphql.evaluators import DatasetEvaluator
+from marksheet.server.graphql.judges import Traces
+from marksheet.server.graphql.mirrors import holding
 from marksheet.server.graphql.nodes import Node, described, reference
 from marksheet.server.graphql.session import Info
 from marksheet.server.graphql.users import User
@@ -30,6 +33,14 @@ class RunStatus(Enum):
     FAILED = "failed"
     CANCELLED = "cancelled"
     UNKNOWN = "unknown"
+
+
+@strawberry.enum(description="TASK calls the application under test. Its scores are latencies in seconds.")
+class ExecutionKind(Enum):
+    LLM = "LLM"
+    CODE = "CODE"
+    BUILTIN = "BUILTIN"
+    TASK = "TASK"
 
 
 @strawberry.type
@@ -68,25 +79,17 @@ class Result:
     error: str | None
 
 
-@strawberry.type
-class Traces:
-    execution_id: strawberry.Private[int]
-
-    @described("What the evaluator's code printed.")
-    def logs(self, info: Info) -> str:
-        return info.context.service.runs.logs(self.execution_id)
-
-
 @strawberry.type(description="One link run over one selection, with the mapping and output config that it used.")
 class Execution(Node):
     look_up = "executions"
     name: str
-    kind: EvaluatorKind
+    kind: ExecutionKind
     evaluator_name: str
     version_name: str | None
     status: RunStatus
     reason: str | None
     summary: Summary
+    usage: Usage | None = holding(Usage | None)
     input_mapping: configs.EvaluatorInputMapping = configs.input_mapping()
     output_configs: list[configs.AnyConfig] = configs.output_configs()
     run: "Run" = reference("Run", "run_id")
@@ -115,6 +118,16 @@ class Run(Node):
     dataset: _Dataset = reference("Dataset", "dataset_id")
     benchmark: _Benchmark | None = reference("Benchmark", "benchmark_id")
     user: User | None = reference("User", "user_id")
+    spending: Spending = holding(Spending)
+    report = analysis.report
+    compare = analysis.compare
+    gates = analysis.gates
+    agreement = analysis.agreement
+    sample = analysis.sample
+
+    @described("The call of the application under test, which comes before the executions.")
+    def task(self) -> Execution | None:
+        return Execution.of(self.record.task) if self.record.task else None
 
     @strawberry.field
     def splits(self) -> list[str] | None:

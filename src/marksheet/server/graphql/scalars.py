@@ -1,13 +1,17 @@
-"""The API's own scalars, and the rule for inputs that offer a choice."""
+"""The API's own scalars, and the checks of inputs that GraphQL's types cannot make."""
 
-from typing import Any, NewType
+from typing import Any, NewType, TypeVar
 
+import msgspec
 import strawberry
 
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.names import check_identifier
 
+T = TypeVar("T")
+
 Identifier = NewType("Identifier", str)
+Long = NewType("Long", int)
 
 
 def _identifier(value: object) -> str:
@@ -22,7 +26,8 @@ SCALARS: dict[object, Any] = {
         description="Lower-case ASCII letters, digits, _ and -, beginning and ending with a letter or digit.",
         serialize=str,
         parse_value=_identifier,
-    )
+    ),
+    Long: strawberry.scalar(name="Long", description="An integer that may not fit in 32 bits.", serialize=int),
 }
 
 
@@ -30,3 +35,10 @@ def check_one_of(**options: object) -> None:
     given = [name for name, value in options.items() if value is not None]
     if len(given) != 1:
         raise InvalidInput(f"Give exactly one of {', '.join(options)}. Found: {', '.join(given) or 'none'}.")
+
+
+def converted(given: object, type_: type[T], requirement: str) -> T:
+    try:
+        return msgspec.convert(given, type_)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"{requirement}: {error}") from None

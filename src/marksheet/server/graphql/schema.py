@@ -7,16 +7,29 @@ from strawberry.schema.config import StrawberryConfig
 
 from marksheet.server.graphql.evaluators import KINDS
 from marksheet.server.graphql.limits import Meter
+from marksheet.server.graphql.mutations.benchmarks import BenchmarkMutations
 from marksheet.server.graphql.mutations.datasets import DatasetMutations
+from marksheet.server.graphql.mutations.judges import JudgeMutations
+from marksheet.server.graphql.mutations.labels import LabelMutations
 from marksheet.server.graphql.mutations.links import LinkMutations
 from marksheet.server.graphql.mutations.previews import PreviewMutations
 from marksheet.server.graphql.mutations.runs import RunMutations
+from marksheet.server.graphql.mutations.slices import SliceMutations
 from marksheet.server.graphql.query import Query
 from marksheet.server.graphql.scalars import SCALARS
 
 
 @strawberry.type
-class Mutation(RunMutations, PreviewMutations, LinkMutations, DatasetMutations):
+class Mutation(
+    BenchmarkMutations,
+    LabelMutations,
+    SliceMutations,
+    JudgeMutations,
+    RunMutations,
+    PreviewMutations,
+    LinkMutations,
+    DatasetMutations,
+):
     pass
 
 

@@ -16,7 +16,7 @@ from marksheet.server.graphql.configs import (
 )
 from marksheet.server.graphql.evaluators import DatasetEvaluator, Evaluator
 from marksheet.server.graphql.nodes import described, find, global_id, number_of
-from marksheet.server.graphql.prompts import ChatPromptVersionInput
+from marksheet.server.graphql.prompts import AskingInput, ChatPromptVersionInput, own_labels
 from marksheet.server.graphql.query import Payload
 from marksheet.server.graphql.scalars import Identifier, check_one_of
 from marksheet.server.graphql.session import Info
@@ -45,7 +45,7 @@ class CreateDatasetCodeEvaluatorInput(_CreateInput):
 
 
 @strawberry.input(description="Takes `evaluatorId` to share a definition, or a prompt to make one.")
-class CreateDatasetLLMEvaluatorInput(_CreateInput):
+class CreateDatasetLLMEvaluatorInput(AskingInput, _CreateInput):
     evaluator_id: ID | None = None
     prompt_version: ChatPromptVersionInput | None = None
     prompt_version_id: ID | None = None
@@ -66,7 +66,7 @@ class UpdateDatasetCodeEvaluatorInput(UpdateDatasetBuiltinEvaluatorInput):
 
 
 @strawberry.input(description=_UPDATE)
-class UpdateDatasetLLMEvaluatorInput(UpdateDatasetBuiltinEvaluatorInput):
+class UpdateDatasetLLMEvaluatorInput(AskingInput, UpdateDatasetBuiltinEvaluatorInput):
     dataset_id: ID | None = None
     prompt_version: ChatPromptVersionInput | None = None
     prompt_version_id: ID | None = None
@@ -93,12 +93,14 @@ async def _shared(info: Info, evaluator_id: ID, type_name: str) -> Shared:
 
 
 async def _judge(
-    info: Info, given: CreateDatasetLLMEvaluatorInput | UpdateDatasetLLMEvaluatorInput
-) -> tuple[Any, int | None]:
-    """The judge that an input describes, if any, and the prompt version that it builds on."""
+    info: Info, given: CreateDatasetLLMEvaluatorInput | UpdateDatasetLLMEvaluatorInput, current: Judge | None = None
+) -> tuple[Judge, int | None]:
+    """The judge that an input describes, and the prompt version that it builds on."""
     base = None if given.prompt_version_id is None else await find(info, given.prompt_version_id, "PromptVersion")
-    judge: Judge | None = given.prompt_version.judge() if given.prompt_version else base and base.judge
-    return judge, base and base.record.id
+    stored: Judge | None = base.judge if base else None
+    judge = given.prompt_version.judge(current or stored) if given.prompt_version else stored or current
+    assert judge
+    return given.asking(judge), base and base.record.id
 
 
 def _attach(
@@ -108,7 +110,7 @@ def _attach(
         given.name,
         definition,
         mapping_from(given.input_mapping),
-        output_from(given.output_configs),
+        output_from(given.output_configs) or own_labels(definition),
         given.description,
         prompt_version_id=prompt_version_id,
     )
@@ -161,6 +163,10 @@ class LinkMutations:
     ) -> DatasetEvaluatorMutationPayload:
         check_one_of(evaluatorId=input.evaluator_id, promptVersion=input.prompt_version or input.prompt_version_id)
         if input.evaluator_id is not None:
+            if input.repeats is not None or input.pairwise is not None:
+                raise InvalidInput(
+                    "repeats and pairwise belong to the shared definition. Leave them out, or update it."
+                )
             return _attach(info, input, await _shared(info, input.evaluator_id, "LLMEvaluator"))
         return _attach(info, input, *await _judge(info, input))
 
@@ -187,10 +193,12 @@ class LinkMutations:
         link = await _link(info, input, "LLM")
         if input.dataset_id is not None and number_of(input.dataset_id, "Dataset") != link.dataset_id:
             raise InvalidInput(f"{link.name!r} is attached to another dataset. Correct datasetId, or leave it out.")
-        (judge, base), latest = await _judge(info, input), await Evaluator.of(link.evaluator).latest(info)
-        if judge in (None, latest.definition) and base in (None, latest.prompt_version_id):
+        latest = await Evaluator.of(link.evaluator).latest(info)
+        judge, base = await _judge(info, input, latest.definition)
+        if judge == latest.definition and base in (None, latest.prompt_version_id):
             return _update(info, input, link)
-        return _update(info, input, link, definition=judge, prompt_version_id=base)
+        labels = {"output": own_labels(judge)} if judge.pairwise and not latest.definition.pairwise else {}
+        return _update(info, input, link, definition=judge, prompt_version_id=base, **labels)
 
     @described("Returns the ids removed. Unknown ones are skipped.")
     def delete_dataset_evaluators(

@@ -9,6 +9,7 @@ from strawberry.utils.str_converters import to_camel_case
 from marksheet.model import limits
 from marksheet.model.errors import Forbidden, InvalidInput, TooLarge, shown
 from marksheet.model.evaluators import Code, Judge, LinkSpec, Shared
+from marksheet.model.judges import Rendered
 from marksheet.model.runs import Preview
 from marksheet.server.graphql.configs import (
     AnnotationConfigInput,
@@ -16,8 +17,9 @@ from marksheet.server.graphql.configs import (
     mapping_from,
     output_from,
 )
+from marksheet.server.graphql.mirrors import holding
 from marksheet.server.graphql.nodes import described, find
-from marksheet.server.graphql.prompts import ChatPromptVersionInput
+from marksheet.server.graphql.prompts import AskingInput, ChatPromptVersionInput, own_labels
 from marksheet.server.graphql.scalars import check_one_of
 from marksheet.server.graphql.session import Info
 
@@ -29,7 +31,7 @@ class _InlineInput:
     output_configs: list[AnnotationConfigInput] | None = None
 
     def spec(self, definition: Code | Judge) -> LinkSpec:
-        return LinkSpec(self.name, definition, output=output_from(self.output_configs))
+        return LinkSpec(self.name, definition, output=output_from(self.output_configs) or own_labels(definition))
 
 
 @strawberry.input
@@ -38,7 +40,7 @@ class InlineCodeEvaluatorInput(_InlineInput):
 
 
 @strawberry.input
-class InlineLLMEvaluatorInput(_InlineInput):
+class InlineLLMEvaluatorInput(AskingInput, _InlineInput):
     prompt_version: ChatPromptVersionInput
 
 
@@ -61,6 +63,11 @@ class EvaluatorPreviewItemInput:
 @strawberry.input
 class EvaluatorPreviewsInput:
     previews: list[EvaluatorPreviewItemInput]
+
+
+@strawberry.input
+class RenderPromptInput(EvaluatorPreviewItemInput):
+    pass
 
 
 @strawberry.enum
@@ -90,12 +97,17 @@ class EvaluatorPreviewsPayload:
     results: list[EvaluationResult]
 
 
+@strawberry.type
+class RenderPromptPayload:
+    prompt: Rendered = holding(Rendered)
+
+
 async def _subject(info: Info, given: EvaluatorPreviewInput) -> tuple[str, AnnotatorKind, LinkSpec | int]:
     check_one_of(**{to_camel_case(name): value for name, value in vars(given).items()})
     if code := given.inline_code_evaluator:
         return code.name, AnnotatorKind.CODE, code.spec(Code(code.source_code))
     if llm := given.inline_llm_evaluator:
-        return llm.name, AnnotatorKind.LLM, llm.spec(llm.prompt_version.judge())
+        return llm.name, AnnotatorKind.LLM, llm.spec(llm.asking(llm.prompt_version.judge()))
     if given.dataset_evaluator_id is not None:
         link = (await find(info, given.dataset_evaluator_id, "DatasetEvaluator")).record
         return link.name, AnnotatorKind.LLM if link.evaluator.kind == "LLM" else AnnotatorKind.CODE, link.id
@@ -106,15 +118,18 @@ async def _subject(info: Info, given: EvaluatorPreviewInput) -> tuple[str, Annot
     return stored.name, AnnotatorKind.CODE, LinkSpec(stored.name, Shared(stored.record.id))
 
 
+def _request(evaluator: LinkSpec | int, item: EvaluatorPreviewItemInput) -> Preview:
+    context: object = item.context
+    if not isinstance(context, dict):
+        raise InvalidInput(f"A preview's context must be a JSON object, not {shown(context)}.")
+    return Preview(evaluator, mapping_from(item.input_mapping) if item.input_mapping else None, objects=(context,))
+
+
 async def _try(info: Info, item: EvaluatorPreviewItemInput) -> EvaluationResult:
     name = "unknown"
     try:
         name, kind, evaluator = await _subject(info, item.evaluator)
-        context: object = item.context
-        if not isinstance(context, dict):
-            raise InvalidInput(f"A preview's context must be a JSON object, not {shown(context)}.")
-        mapping = mapping_from(item.input_mapping) if item.input_mapping else None
-        (result,) = info.context.service.runs.preview(Preview(evaluator, mapping, objects=(context,)))
+        (result,) = info.context.service.runs.preview(_request(evaluator, item))
     except Forbidden:
         raise
     except InvalidInput as error:
@@ -129,8 +144,13 @@ async def _try(info: Info, item: EvaluatorPreviewItemInput) -> EvaluationResult:
 
 @strawberry.type
 class PreviewMutations:
-    @described("Stores nothing. A preview that fails has an `error`, and the others go on.")
+    @described("Stores nothing, but a judge calls its model. One that fails has an `error`, and the others go on.")
     async def evaluator_previews(self, info: Info, input: EvaluatorPreviewsInput) -> EvaluatorPreviewsPayload:
         if len(input.previews) > limits.PREVIEW_ROWS:
             raise TooLarge(f"A call takes {limits.PREVIEW_ROWS} previews, not {len(input.previews):,}. Start a run.")
         return EvaluatorPreviewsPayload(results=[await _try(info, item) for item in input.previews])
+
+    @described("The messages that a judge would be sent for one object. No call is made.")
+    async def render_prompt(self, info: Info, input: RenderPromptInput) -> RenderPromptPayload:
+        *_, evaluator = await _subject(info, input.evaluator)
+        return RenderPromptPayload(prompt=info.context.service.judges.render(_request(evaluator, input))[0])

@@ -1,24 +1,76 @@
-"""Starting and cancelling executions."""
+"""Estimating, starting, resuming and cancelling executions."""
 
 import strawberry
 
 from marksheet.model.errors import InvalidInput
-from marksheet.model.runs import RunRequest
+from marksheet.model.evaluators import Code
+from marksheet.model.judges import Estimate, Spending
+from marksheet.model.runs import Application, RunRequest
+from marksheet.server.graphql.configs import EvaluatorInputMappingInput, mapping_from
 from marksheet.server.graphql.datasets import selection_from
+from marksheet.server.graphql.judges import SpendingInput
+from marksheet.server.graphql.mirrors import built, holding
 from marksheet.server.graphql.nodes import described, number_of
 from marksheet.server.graphql.query import Payload
 from marksheet.server.graphql.runs import Run
 from marksheet.server.graphql.session import Info
 
+_USUAL = Application(Code(""))
+
+
+@strawberry.input(description="The application under test, in Python. What it returns is stored, and then scored.")
+class TaskInput:
+    source_code: str
+    function: str
+    input_mapping: EvaluatorInputMappingInput | None = None
+    output_field: str | None = strawberry.field(default=None, description="Null means a new field `output`.")
+    concurrency: int = _USUAL.concurrency
+    timeout: float = strawberry.field(default=_USUAL.code.timeout, description="Seconds for one call.")
+
+    def application(self) -> Application:
+        return Application(
+            Code(self.source_code, self.function, "task.py", timeout=self.timeout),
+            mapping_from(self.input_mapping),
+            output_field=self.output_field,
+            concurrency=self.concurrency,
+        )
+
 
 @strawberry.input
-class StartExecutionInput:
+class EstimateExecutionInput:
     dataset_id: strawberry.ID
     dataset_evaluator_ids: list[strawberry.ID] | None = strawberry.field(default=None, description="Null means all.")
     splits: list[str] | None = None
     rows: int | None = None
     version_name: str | None = None
+    spending: SpendingInput | None = None
+
+    def request(self, name: str | None = None, task: TaskInput | None = None) -> RunRequest:
+        if self.dataset_evaluator_ids == []:
+            raise InvalidInput("datasetEvaluatorIds is empty. Name some links, or leave it out to run them all.")
+        return RunRequest(
+            number_of(self.dataset_id, "Dataset"),
+            link_ids=tuple(number_of(each, "DatasetEvaluator") for each in self.dataset_evaluator_ids or ()),
+            version_name=self.version_name,
+            selection=selection_from(self.splits, self.rows),
+            name=name,
+            spending=built(Spending, self.spending) if self.spending else Spending(),
+            task=task.application() if task else None,
+        )
+
+
+@strawberry.input
+class StartExecutionInput(EstimateExecutionInput):
     name: str | None = None
+    task: TaskInput | None = None
+
+
+@strawberry.input(description="A cap that is given replaces the run's, and counts what the run has already spent.")
+class ResumeRunInput:
+    run_id: strawberry.ID
+    retry_errors: bool = False
+    max_cost: float | None = None
+    max_calls: int | None = None
 
 
 @strawberry.input
@@ -37,19 +89,26 @@ class RunMutationPayload(Payload):
 
 
 @strawberry.type
+class EstimateExecutionPayload:
+    estimates: list[Estimate] = holding(list[Estimate])
+
+
+@strawberry.type
 class RunMutations:
     @described("Start a run with one execution for each link, and return at once.")
     def start_execution(self, info: Info, input: StartExecutionInput) -> RunMutationPayload:
-        if input.dataset_evaluator_ids == []:
-            raise InvalidInput("datasetEvaluatorIds is empty. Name some links, or leave it out to run them all.")
-        request = RunRequest(
-            number_of(input.dataset_id, "Dataset"),
-            link_ids=tuple(number_of(each, "DatasetEvaluator") for each in input.dataset_evaluator_ids or ()),
-            version_name=input.version_name,
-            selection=selection_from(input.splits, input.rows),
-            name=input.name,
-        )
-        return RunMutationPayload(info=info, run=Run.of(info.context.service.runs.start(request)))
+        started = info.context.service.runs.start(input.request(input.name, input.task))
+        return RunMutationPayload(info=info, run=Run.of(started))
+
+    @described("What each judge of such a run would use. No call is made, and nothing is stored.")
+    def estimate_execution(self, info: Info, input: EstimateExecutionInput) -> EstimateExecutionPayload:
+        return EstimateExecutionPayload(estimates=info.context.service.judges.estimate(input.request()))
+
+    @described("Score a run's missing rows and, if asked, its errored ones.")
+    def resume_run(self, info: Info, input: ResumeRunInput) -> RunMutationPayload:
+        runs, number = info.context.service.runs, number_of(input.run_id, "Run")
+        spending = runs.get(number).spending.raised(input.max_cost, input.max_calls)
+        return RunMutationPayload(info=info, run=Run.of(runs.resume(number, input.retry_errors, spending=spending)))
 
     @described("Stop one execution, and keep its results so far.")
     def cancel_execution(self, info: Info, input: CancelExecutionInput) -> RunMutationPayload:

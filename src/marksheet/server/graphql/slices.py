@@ -1,0 +1,47 @@
+"""Slices of a dataset."""
+
+from enum import Enum
+
+import strawberry
+from strawberry.scalars import JSON
+
+from marksheet.model.catalog import PAGE
+from marksheet.server.graphql.connections import Connection, page_of
+from marksheet.server.graphql.nodes import Node
+from marksheet.server.graphql.session import Info
+
+
+@strawberry.enum
+class RuleOperator(Enum):
+    EQ = "=="
+    NE = "!="
+    LT = "<"
+    LE = "<="
+    GT = ">"
+    GE = ">="
+    CONTAINS = "contains"
+
+
+@strawberry.type(description="Rows whose value at `path` compares so with `value`: a text, a number or a boolean.")
+class Rule:
+    path: str
+    operator: RuleOperator
+    value: JSON
+
+
+@strawberry.type
+class SliceMember:
+    datapoint_id: str
+
+
+@strawberry.type(description="The rows that meet a rule or, without one, those whose ids were given.")
+class Slice(Node):
+    look_up = "slices"
+    name: str
+    description: str
+    rule: Rule | None
+
+    @strawberry.field
+    def members(self, info: Info, first: int | None = PAGE, after: str | None = None) -> Connection[SliceMember]:
+        ids = info.context.service.slices.ids(self.record.id)
+        return page_of(ids, first, after, lambda id_: SliceMember(datapoint_id=id_))

@@ -26,5 +26,7 @@ def opened(url: str | None, also: str | None = None) -> "Service":
     if also:
         import_module(also)
     gc.freeze()
+    # Hundreds of judge calls in flight would otherwise set off collections that find nothing.
+    gc.set_threshold(20_000)
     gc.enable()
     return service

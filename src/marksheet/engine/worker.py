@@ -43,7 +43,7 @@ class Worker:
                 if self.load < RUNS_AT_ONCE:
                     lease = leases.claim(self._db, served_only)
                 else:
-                    leases.keep_queued(self._db)
+                    leases.keep_queued(self._db, served_only)
             except StoreError as error:
                 log.warning("%s", error)
             if lease:

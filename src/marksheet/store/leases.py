@@ -3,17 +3,33 @@
 import os
 import secrets
 import socket
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from marksheet.model.errors import InvalidInput, shown
 from marksheet.store.database import Database, Tx, clock
 from marksheet.store.tables import executions, runs
 
-LEASE_SECONDS = float(os.environ.get("MARKSHEET_LEASE_SECONDS") or 15)
 RELEASED = {"lease_token": None, "lease_holder": None, "lease_expires": 0.0}
+# A lease must outlast the gap between heartbeats, or workers would take runs from each other without end.
+_SHORTEST_SECONDS, _LONGEST_SECONDS = 2, 86_400
+
+
+def _lease_seconds() -> float:
+    text = os.environ.get("MARKSHEET_LEASE_SECONDS") or "15"
+    with suppress(ValueError):
+        if _SHORTEST_SECONDS <= float(text) <= _LONGEST_SECONDS:
+            return float(text)
+    raise InvalidInput(
+        f"MARKSHEET_LEASE_SECONDS is {shown(text)}. Give a number from {_SHORTEST_SECONDS} to {_LONGEST_SECONDS:,}."
+    )
+
+
+LEASE_SECONDS = _lease_seconds()
 
 
 class Lease(NamedTuple):
@@ -23,9 +39,12 @@ class Lease(NamedTuple):
 
 @cache
 def _machine() -> str:
-    """Names the place in which process ids mean the same thing."""
-    namespace = Path("/proc/self/ns/pid")
-    return f"{socket.gethostname()}/{namespace.stat().st_ino if namespace.exists() else 0}"
+    """Names the place in which process ids mean the same thing. Cloned machines may share a host name."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{socket.gethostname()}/{boot}/{Path('/proc/self/ns/pid').stat().st_ino}"
+    except OSError:
+        return socket.gethostname()
 
 
 def _has_died(holder: str) -> bool:
@@ -37,8 +56,8 @@ def _has_died(holder: str) -> bool:
 
     try:
         return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)
 
 
 def is_lost(holder: str | None, seconds_left: float) -> bool:
@@ -64,17 +83,20 @@ def enqueue(tx: Tx, run_id: int) -> None:
     )
 
 
-def keep_queued(db: Database) -> None:
-    """Said by a worker that is too busy to claim: the runs in the queue are not lost."""
-    due = (runs.c.status == "running") & runs.c.lease_holder.is_(None)
+def _unfinished(served_only: bool) -> list[Any]:
+    confined = ~sa.exists().where(executions.c.run_id == runs.c.id, ~executions.c.confined)
+    return [runs.c.status == "running", *([confined] if served_only else [])]
+
+
+def keep_queued(db: Database, served_only: bool) -> None:
+    """Said by a worker that is too busy to claim: the queued runs that it could take are not lost."""
+    due = sa.and_(runs.c.lease_holder.is_(None), *_unfinished(served_only))
     with db.append() as tx:
         tx.execute(runs.update().where(due).values(lease_expires=clock(tx) + LEASE_SECONDS))
 
 
 def unclaimed(tx: Tx, served_only: bool = False) -> list[int]:
-    query = sa.select(runs.c.id, runs.c.lease_holder, seconds_left(tx)).where(runs.c.status == "running")
-    if served_only:
-        query = query.where(~sa.exists().where(executions.c.run_id == runs.c.id, ~executions.c.confined))
+    query = sa.select(runs.c.id, runs.c.lease_holder, seconds_left(tx)).where(*_unfinished(served_only))
     return [
         id_ for id_, holder, left in tx.execute(query.order_by(runs.c.id)) if holder is None or is_lost(holder, left)
     ]

@@ -27,7 +27,7 @@ def run(bench: Bench) -> str:
 
 
 @contextmanager
-def _serving(store: Path) -> Iterator[tuple[str, str]]:
+def serving(store: Path) -> Iterator[tuple[str, str]]:
     """The address and key of a server that has answered its health check."""
     key, command = secrets.token_urlsafe(), [sys.executable, "-m", "marksheet", "serve", "--port", "0", "--url", store]
     environment = {**os.environ, "MARKSHEET_ADMIN_KEY": key}
@@ -49,7 +49,7 @@ def _serving(store: Path) -> Iterator[tuple[str, str]]:
 def _new_server(bench: Bench) -> Iterator[None]:
     with (
         TemporaryDirectory(dir=bench.scratch) as folder,
-        _serving(Path(folder, "marksheet.db")) as (address, key),
+        serving(Path(folder, "marksheet.db")) as (address, key),
         marksheet.connect(address, key),
     ):
         yield
@@ -61,7 +61,7 @@ def _starting(bench: Bench) -> Iterator[Row]:
         with TemporaryDirectory(dir=bench.scratch) as folder:
             for each in times.values():
                 began = time.perf_counter()
-                with _serving(Path(folder, "marksheet.db")):
+                with serving(Path(folder, "marksheet.db")):
                     each.append(time.perf_counter() - began)
     for store, each in times.items():
         yield timing_row(f"From the command to `/healthz`, on {store}", each, "1.5 s", 1.5)

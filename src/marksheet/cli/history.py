@@ -50,13 +50,18 @@ def show(ref: str, logs: bool, as_json: bool, url: str | None) -> None:
 @click.argument("file", type=Path)
 @options.url
 def export(ref: str, file: Path, url: str | None) -> None:
-    """Write a run's results to a .jsonl, .csv or .parquet file."""
+    """Write a run's results to a .jsonl, .csv or .parquet file, or its report to an .html file."""
     with opened(url) as service:
         from marksheet.datasets.writers import check_target, write_results
 
-        check_target(file, datapoints=False)
-        run = service.runs.get(ref)
-        write_results(service.runs.results(run.id), file)
+        if file.suffix.lower() == ".html":
+            from marksheet.server.web import report
+
+            report.write(service, run := service.runs.get(ref), file)
+        else:
+            check_target(file, datapoints=False)
+            run = service.runs.get(ref)
+            write_results(service.runs.results(run.id), file)
     unfinished = "" if run.status == "completed" else f" The run did not complete: its status is {run.status}."
     tell(f"Wrote the results of run {run.id} to {file}.{unfinished}")
 

@@ -64,7 +64,7 @@ def _format(path: Path, datapoints: bool) -> Format:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path) -> Iterator[BinaryIO]:
     if str(path) == "-":
         sys.stdout.flush()
         yield sys.stdout.buffer
@@ -122,7 +122,7 @@ def _defused(column: pa.ChunkedArray) -> pa.ChunkedArray:
 def write_results(tables: Iterable[pa.Table], path: Path) -> int:
     """Write tables of id, evaluator, score, label, rationale and error. Returns the number of records."""
     format_ = _format(path, datapoints=False)
-    with _opened(path) as file:
+    with replacing(path) as file:
         if format_ != "jsonl":
             return _write_tables(tables, _RESULTS, format_, file)
         count = 0
@@ -161,7 +161,7 @@ def _write_objects(batches: Iterable[Rows], as_array: bool, file: BinaryIO) -> i
 def write_datapoints(batches: Iterable[Rows], fields: dict[str, Field], path: Path) -> int:
     """Write datapoints that have the given fields. Returns their number."""
     format_ = _format(path, datapoints=True)
-    with _opened(path) as file:
+    with replacing(path) as file:
         if format_ in ("jsonl", "json"):
             return _write_objects(batches, format_ == "json", file)
         types = {

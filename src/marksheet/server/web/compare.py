@@ -1,5 +1,62 @@
-"""The pages of comparisons."""
+"""The page that compares two runs."""
 
-from starlette.routing import Route
+from msgspec import Struct
+from starlette.responses import Response
 
-ROUTES: list[Route] = []
+from marksheet.model.analysis import EvaluatorComparison
+from marksheet.model.errors import InvalidInput
+from marksheet.server.web.pages import Visit, page
+from marksheet.server.web.runs import Id, Offset, execution_of
+
+_PAGE = 20
+_OFFERED = 100
+
+
+class Asked(Struct):
+    base: Id | None = None
+    new: Id | None = None
+    evaluator: str | None = None
+    by: str | None = None
+    offset: Offset = 0
+
+
+def show(visit: Visit) -> Response:
+    """Without a base, a run is compared with the one before it on its dataset."""
+    runs, asked = visit.service.runs, visit.query(Asked)
+    base, new = (None if each is None else runs.get(each) for each in (asked.base, asked.new))
+    if new and not base:
+        earlier = (run for run in runs.list(_OFFERED, new.dataset_id) if run.id < new.id and run.status != "running")
+        base = next(earlier, None)
+    offered = {run.id: run for run in (*runs.list(_OFFERED), base, new) if run}
+    return visit.render("compare.html", base=base, new=new, offered=list(offered.values()), asked=asked)
+
+
+def _urgency(one: EvaluatorComparison) -> tuple[bool, int]:
+    return one.verdict != "worse", -one.regressed
+
+
+def result(visit: Visit) -> Response:
+    service, asked = visit.service, visit.query(Asked)
+    if asked.base is None or asked.new is None:
+        raise InvalidInput("Choose two runs to compare.")
+    base, new = service.runs.get(asked.base), service.runs.get(asked.new)
+    found = service.analysis.compare(base.id, new.id, asked.by, _PAGE, asked.offset)
+    evaluators = sorted(found.evaluators, key=_urgency)
+    chosen = next((one for one in evaluators if one.name == asked.evaluator), evaluators[0])
+    before = service.browsing.at(base.id, [change.base_position for change in chosen.regressions])
+    after = service.browsing.at(new.id, [change.new_position for change in chosen.regressions])
+    return visit.render(
+        "compare_result.html",
+        base=base,
+        new=new,
+        notes=found.notes,
+        evaluators=evaluators,
+        chosen=chosen,
+        executions=[next(e for e in base.executions if e.id == chosen.base_execution), execution_of(new, chosen.name)],
+        regressions=list(zip(before, after)),
+        offset=asked.offset,
+        size=_PAGE,
+    )
+
+
+ROUTES = [page("/compare", show), page("/compare/result", result)]

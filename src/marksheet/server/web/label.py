@@ -1,5 +1,98 @@
-"""The pages of labelling."""
+"""The pages on which a random sample is labelled, and an evaluator is measured against the labels."""
 
-from starlette.routing import Route
+from msgspec import Struct
+from starlette.responses import Response
 
-ROUTES: list[Route] = []
+from marksheet.model.analysis import Drawn
+from marksheet.model.errors import InvalidInput, NotFound
+from marksheet.model.runs import Execution
+from marksheet.server.web import datapoints
+from marksheet.server.web.pages import Visit, action, page, redirect
+from marksheet.server.web.runs import Offset, execution_of
+
+
+class Asked(Struct):
+    evaluator: str | None = None
+    at: Offset | None = None
+    truth: str | None = None
+
+
+class Drawing(Struct):
+    size: int
+
+
+class Answer(Struct):
+    at: Offset
+    label: str
+
+
+def _options(execution: Execution) -> list[str]:
+    """The labels to choose from, in an order that is the same for every row. With none, a score is typed."""
+    declared = [choice.label for choice in execution.output.values]
+    return declared or (["true", "false"] if execution.summary.pass_rate else [])
+
+
+def _drawn(sample: list[Drawn], at: int) -> Drawn:
+    if at >= len(sample):
+        raise NotFound(f"The sample has {len(sample):,} rows only. Draw more to go on.")
+    return sample[at]
+
+
+def show(visit: Visit, run_id: int) -> Response:
+    service, asked = visit.service, visit.query(Asked)
+    execution = execution_of(run := service.runs.get(run_id), asked.evaluator)
+    sample = service.analysis.sample(run_id, execution.name)
+    waiting = [index for index, each in enumerate(sample) if each.label is None]
+    at = next(iter(waiting), None) if asked.at is None else asked.at
+    # The template gets the datapoint without its results, so that no verdict can reach the page.
+    datapoint = {} if at is None else service.browsing.at(run_id, [_drawn(sample, at).position])[0].datapoint
+    gist = datapoints.gist(execution, datapoint)
+    return visit.render(
+        "label.html",
+        run=run,
+        execution=execution,
+        sample=sample,
+        labelled=len(sample) - len(waiting),
+        at=at,
+        gist=gist,
+        rest={name: value for name, value in datapoint.items() if name not in gist},
+        options=_options(execution),
+    )
+
+
+def draw(visit: Visit, run_id: int) -> Response:
+    name = execution_of(visit.service.runs.get(run_id), visit.query(Asked).evaluator).name
+    visit.service.analysis.sample(run_id, name, visit.form(Drawing).size)
+    return redirect(f"/runs/{run_id}/label", evaluator=name)
+
+
+def answer(visit: Visit, run_id: int) -> Response:
+    service, given = visit.service, visit.form(Answer)
+    execution = execution_of(run := service.runs.get(run_id), visit.query(Asked).evaluator)
+    if (options := _options(execution)) and given.label not in options:
+        raise InvalidInput(f"Choose one of the labels: {', '.join(options)}.")
+    drawn = _drawn(service.analysis.sample(run_id, execution.name), given.at)
+    service.labels.add(run.dataset_id, execution.name, {drawn.id: given.label}, run.version)
+    return redirect(f"/runs/{run_id}/label", evaluator=execution.name)
+
+
+def agreement(visit: Visit, run_id: int) -> Response:
+    run, asked = visit.service.runs.get(run_id), visit.query(Asked)
+    return visit.render("agreement.html", run=run, execution=execution_of(run, asked.evaluator), truth=asked.truth)
+
+
+def measured(visit: Visit, run_id: int) -> Response:
+    service, asked = visit.service, visit.query(Asked)
+    name = execution_of(run := service.runs.get(run_id), asked.evaluator).name
+    has_truth = asked.truth or service.labels.get(run.dataset_id, name, run.version)
+    found = service.analysis.agreement(run_id, asked.truth, name)[0] if has_truth else None
+    return visit.render("agreement_result.html", run=run, name=name, found=found)
+
+
+ROUTES = [
+    page("/runs/{run_id}/label", show),
+    action("/runs/{run_id}/label", answer, refused=show),
+    action("/runs/{run_id}/sample", draw, refused=show),
+    page("/runs/{run_id}/agreement", agreement),
+    page("/runs/{run_id}/agreement/result", measured),
+]

@@ -1,24 +1,19 @@
 """The templates, and the filters and functions that they have."""
 
-import json
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
 import jinja2
 
-from marksheet.server.web import charts
+from marksheet.client import comparisons
+from marksheet.server.web import charts, datapoints
 from marksheet.stats import wording
 
 
 def address(path: str, /, **query: object) -> str:
     given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
     return f"{path}?{given}" if given else path
-
-
-def as_text(value: object, indent: int | None = None) -> str:
-    """A datapoint's value: text as it is, and anything else as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent, default=str)
 
 
 def _count(number: int, noun: str = "") -> str:
@@ -47,9 +42,11 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(
-    text=as_text, count=_count, figure=_figure, ago=_ago, span=wording.span, dollars=wording.dollars
+    text=datapoints.as_text, count=_count, figure=_figure, ago=_ago, span=wording.span, dollars=wording.dollars
 )
-_TEMPLATES.globals.update(address=address, charts=charts, usage_lines=wording.usage_lines)
+_TEMPLATES.globals.update(
+    address=address, charts=charts, datapoints=datapoints, words=comparisons, usage_lines=wording.usage_lines
+)
 
 
 def render(template: str, /, **values: Any) -> bytes:

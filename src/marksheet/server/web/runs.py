@@ -1,12 +1,80 @@
 """The pages of runs."""
 
+from typing import Annotated
+
+from msgspec import Meta, Struct
 from starlette.responses import Response
 
-from marksheet.server.web.pages import Visit, page
+from marksheet.model.catalog import ROOT
+from marksheet.model.errors import NotFound, choices, shown
+from marksheet.model.runs import Execution, Run
+from marksheet.server.web.pages import Visit, action, page, redirect
+
+Offset = Annotated[int, Meta(ge=0, lt=10**9)]
+Id = Annotated[int, Meta(ge=1, lt=10**9)]
+
+_PAGE = 50
+
+
+class Listed(Struct):
+    dataset: Id | None = None
+    offset: Offset = 0
+
+
+class Grouping(Struct):
+    by: str | None = None
+
+
+class Resumption(Struct):
+    retry_errors: bool = False
+    max_cost: float | None = None
+    max_calls: int | None = None
+
+
+def execution_of(run: Run, name: str | None) -> Execution:
+    """An evaluator of a run, by default its first."""
+    known = {each.name: each for each in run.executions}
+    if name is not None and name not in known:
+        raise NotFound(f"Run {run.id} has no evaluator {shown(name)}. {choices(name, known)}")
+    return known[name] if name else run.executions[0]
 
 
 def listing(visit: Visit) -> Response:
-    return visit.render("runs.html", runs=visit.service.runs.list())
+    service, asked = visit.service, visit.query(Listed)
+    runs = service.runs.list(asked.offset + _PAGE, asked.dataset)[asked.offset :]
+    (total,) = service.catalog.counts("dataset_runs" if asked.dataset else "runs", [asked.dataset or ROOT])
+    return visit.render("runs.html", runs=runs, total=total, size=_PAGE, asked=asked, datasets=service.datasets.list())
 
 
-ROUTES = [page("/", listing), page("/runs", listing)]
+def show(visit: Visit, run_id: int) -> Response:
+    run = visit.service.runs.get(run_id)
+    (version,) = (each for each in visit.service.datasets.versions(run.dataset_id) if each.id == run.version_id)
+    return visit.render("run.html", run=run, fields=version.fields, by=visit.query(Grouping).by)
+
+
+def groups(visit: Visit, run_id: int) -> Response:
+    return visit.render(
+        "run_groups.html", report=visit.service.analysis.report(run_id, by := visit.query(Grouping).by), by=by
+    )
+
+
+def cancel(visit: Visit, run_id: int) -> Response:
+    visit.service.runs.cancel(run_id)
+    return redirect(f"/runs/{run_id}")
+
+
+def resume(visit: Visit, run_id: int) -> Response:
+    asked = visit.form(Resumption)
+    spending = visit.service.runs.get(run_id).spending.raised(asked.max_cost, asked.max_calls)
+    visit.service.runs.resume(run_id, asked.retry_errors, spending=spending)
+    return redirect(f"/runs/{run_id}")
+
+
+ROUTES = [
+    page("/", listing),
+    page("/runs", listing),
+    page("/runs/{run_id}", show),
+    page("/runs/{run_id}/groups", groups),
+    action("/runs/{run_id}/cancel", cancel, refused=show),
+    action("/runs/{run_id}/resume", resume, refused=show),
+]

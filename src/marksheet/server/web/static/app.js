@@ -68,7 +68,12 @@
   addEventListener("DOMContentLoaded", () => {
     all("[data-load]").forEach(load);
     setTimeout(refresh, 500);
+    all("[data-submit] select").find((each) => each.name === sessionStorage.focus)?.focus();
+    delete sessionStorage.focus;
   });
+
+  let byKeyboard = false;
+  for (const type of ["keydown", "pointerdown"]) addEventListener(type, () => (byKeyboard = type === "keydown"));
 
   addEventListener("click", ({ target }) => {
     const opener = target.closest("[data-open]");
@@ -82,7 +87,10 @@
   });
 
   addEventListener("change", ({ target }) => {
-    if (target.matches("[data-submit] select")) target.form.requestSubmit();
+    if (!target.matches("[data-submit] select")) return;
+    // Arrow keys change a select, so the next page gives it the focus back.
+    if (byKeyboard) sessionStorage.focus = target.name;
+    target.form.requestSubmit();
   });
 
   // Empty fields would only clutter the address.

@@ -1,0 +1,109 @@
+"""Which parts of a datapoint to show, and how two values differ."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from rapidfuzz.distance import Indel
+
+from marksheet.datasets.rows import ABSENT, Rows
+from marksheet.evaluators import paths
+from marksheet.model.browsing import Row
+from marksheet.model.datasets import LATENCY, UID
+from marksheet.model.runs import Execution
+
+_EXPECTED = ("expected", "reference")
+_ACTUAL = ("actual", "output", "response")
+_BOOKKEEPING = ("id", "split", LATENCY, UID)
+_COLUMNS = 3
+_WORD = re.compile(r"(?:\w+(?:[.,]\d+)*|\W) ?")
+# Aligning two texts takes time and memory in proportion to the product of their lengths.
+_LONGEST_ALIGNED = 20_000
+
+# Stretches of a text, each with whether the other text lacks it.
+Marked = list[tuple[str, bool]]
+
+
+class Pair(NamedTuple):
+    first: Marked
+    second: Marked
+
+
+def as_text(value: object, indent: int | None = None) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent, default=str)
+
+
+def difference(first: object, second: object) -> Pair:
+    """Word by word. Very long texts are left unmarked."""
+    one, other = as_text(first, 2), as_text(second, 2)
+    if max(len(one), len(other)) > _LONGEST_ALIGNED:
+        return Pair([(one, False)], [(other, False)])
+    left, right = _WORD.findall(one), _WORD.findall(other)
+    steps = Indel.opcodes([word.removesuffix(" ") for word in left], [word.removesuffix(" ") for word in right])
+    return Pair(
+        [("".join(left[s.src_start : s.src_end]), s.tag != "equal") for s in steps if s.tag != "insert"],
+        [("".join(right[s.dest_start : s.dest_end]), s.tag != "equal") for s in steps if s.tag != "delete"],
+    )
+
+
+def _at(datapoint: dict[str, Any], path: str) -> Any:
+    if path in datapoint:
+        return datapoint[path]
+    return paths.parse(path, datapoint).values(Rows.of_objects([datapoint]))[0]
+
+
+def inputs(execution: Execution, row: Row) -> dict[str, Any]:
+    """What an evaluator could read of a row: a literal wins, then a path, then a field."""
+    mapped = {name: _at(row.datapoint, path) for name, path in execution.mapping.path_mapping.items()}
+    found = row.datapoint | mapped | execution.mapping.literal_mapping
+    return {name: value for name, value in found.items() if value is not ABSENT}
+
+
+def expected_and_actual(execution: Execution, row: Row) -> Pair | None:
+    found = inputs(execution, row)
+    expected, actual = ([found[name] for name in names if name in found] for names in (_EXPECTED, _ACTUAL))
+    return difference(expected[0], actual[0]) if expected and actual else None
+
+
+def _content(fields: Iterable[str]) -> list[str]:
+    return [name for name in fields if name not in _BOOKKEEPING]
+
+
+def gist(execution: Execution, datapoint: dict[str, Any]) -> dict[str, Any]:
+    """What it takes to label a row: its own fields, and of those that nest others, what the evaluator was given."""
+    mapped = {path: _at(datapoint, path) for path in execution.mapping.path_mapping.values() if datapoint}
+    own = {name: datapoint[name] for name in _content(datapoint) if not (mapped and isinstance(datapoint[name], dict))}
+    return own | {path: value for path, value in mapped.items() if value is not ABSENT}
+
+
+def columns(execution: Execution, rows: Sequence[Row]) -> dict[str, list[Any]]:
+    """The few values that say most in a table: those that were scored, and before them the longest others."""
+    objects = [row.datapoint for row in rows]
+    fields = _content(dict.fromkeys(name for each in objects for name in each))
+    mapped = [*execution.mapping.path_mapping.values(), *(name for name in (*_ACTUAL, *_EXPECTED) if name in fields)]
+    scored = list(dict.fromkeys(mapped))[: _COLUMNS - 1]
+    others = [name for name in fields if name not in scored]
+    others.sort(key=lambda name: -sum(len(text) for each in objects if isinstance(text := each.get(name), str)))
+    chosen, batch = [*others[: _COLUMNS - len(scored)], *scored] if rows else [], Rows.of_objects(objects)
+    return {
+        path: ["" if value is ABSENT else value for value in paths.parse(path, fields).values(batch)] for path in chosen
+    }
+
+
+class Contrast(NamedTuple):
+    """One row in two runs: the texts that both had, and the inputs that differ."""
+
+    same: dict[str, str]
+    changed: dict[str, Pair]
+
+
+def contrast(base: Execution, before: Row, new: Execution, after: Row) -> Contrast:
+    old, now = inputs(base, before), inputs(new, after)
+    changed = [name for name in _content(old | now) if old.get(name) != now.get(name)]
+    same = [name for name in _content(after.datapoint) if name not in changed and isinstance(now.get(name), str)]
+    return Contrast(
+        {name: now[name] for name in same[:_COLUMNS]},
+        {name: difference(old.get(name, ""), now.get(name, "")) for name in changed},
+    )

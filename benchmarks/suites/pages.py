@@ -18,7 +18,7 @@ def run(bench: Bench) -> str:
     count, store = SIZES[size], bench.scratch / "pages.db"
     with marksheet.connect(store):
         for _ in range(2):
-            marksheet.run(bench.workload(size), *evaluators("builtin"))
+            marksheet.run(bench.workload(size), evaluators("builtin"))
     with Service.open(str(store)) as service:
         service.analysis.sample(2, "exact", 50)
     pages = {

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import inspect as types
 from servers import furnish
 
+from marksheet.model.analysis import Gate
 from marksheet.server.app import create_app
 from marksheet.service.operations import OPERATIONS
 
@@ -17,6 +18,8 @@ SIMPLEST = {types.StrType: "data", types.IntType: 1, types.FloatType: 1, types.B
 def sample(type_):
     """A valid value, which names what `furnish` stores."""
     match type_:
+        case types.StructType() if type_.cls is Gate:
+            return {"evaluator": "data", "min": 0}
         case types.StructType():
             tag = {type_.tag_field: type_.tag} if type_.tag else {}
             return tag | {field.encode_name: sample(field.type) for field in type_.fields if field.required}

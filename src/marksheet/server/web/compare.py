@@ -31,8 +31,8 @@ def show(visit: Visit) -> Response:
     return visit.render("compare.html", base=base, new=new, offered=list(offered.values()), asked=asked)
 
 
-def _urgency(one: EvaluatorComparison) -> tuple[bool, int]:
-    return one.verdict != "worse", -one.regressed
+def _urgency(one: EvaluatorComparison) -> tuple[bool, bool]:
+    return one.verdict != "worse", not one.regressed
 
 
 def result(visit: Visit) -> Response:

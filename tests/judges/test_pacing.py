@@ -115,16 +115,24 @@ def test_concurrency_climbs_although_latency_varies():
     assert sum(model.crowds) / 5000 > 128
 
 
+def test_one_slow_spell_does_not_end_the_climb():
+    def admit():
+        model.latency = 0.5 if 0.25 < now() < 0.5 else 0.1
+
+    seconds, _ = drive(model := Model(admit=admit), 5000, concurrency=512)
+    assert seconds < 5
+
+
 def test_a_users_cap_holds():
     drive(model := Model(), 300, concurrency=3)
     assert max(model.crowds) == 3
 
 
-@pytest.mark.parametrize("slots", [1, 4])
-def test_concurrency_falls_for_a_server_that_only_queues(slots):
-    seconds, _ = drive(model := Model(2, slots), 1000)
+@pytest.mark.parametrize(("slots", "latency"), [(1, 2), (4, 2), (1, 0.02)])
+def test_concurrency_falls_for_a_server_that_only_queues(slots, latency):
+    seconds, _ = drive(model := Model(latency, slots), 1000)
     assert sum(model.crowds[500:]) / 500 < 2 * slots
-    assert seconds < 1000 * 2 / slots / 0.9
+    assert seconds < 1000 * latency / slots / 0.9
 
 
 def test_the_pace_recovers_after_an_outage():

@@ -4,6 +4,7 @@ from collections import deque
 from statistics import fmean
 
 _START = 8
+_QUICK_SECONDS = 0.25
 _HOLD_ROUNDS = 12
 _SLOWEST_RATE = 0.2
 _THROTTLES_THAT_PAUSE_ALL = 20
@@ -20,7 +21,7 @@ class Pacing:
         self.rate: float | None = None
         self.paused_until = 0.0
         self._rising, self._hold, self._before = True, 0, float("inf")
-        self._previous = self.limit
+        self._previous, self._first_climb, self._patience = self.limit, True, 1
         self._round_began = self._slowed = self._throttled = float("-inf")
         self._latencies: list[float] = []
         self._recent: deque[float] = deque()
@@ -45,15 +46,22 @@ class Pacing:
             self._hold -= 1
             moved = self._hold == 0
         else:
-            moved = latency < (1.35 if self._rising else 0.65) * self._before
+            # A step must beat what latency would do in a mere queue, which is to follow the limit.
+            tolerance = 0.65 if not self._rising else 2.7 if self.limit > 2 * self._previous else 1.35
+            moved = latency < tolerance * self._before
             if not moved:
                 self.limit = self._previous
             if not moved or self.limit == (self.most if self._rising else 1):
                 # After a failed rise, a fall is tried soon: the start itself may be too many.
-                self._hold = 2 if self._rising and not moved else _HOLD_ROUNDS
+                self._hold = _HOLD_ROUNDS if moved else 2 if self._rising else self._patience
+                # One slow round may be chance, so a rise is tried again early, and then ever less often.
+                self._patience = min(self._patience * (1 if self._rising else 2), _HOLD_ROUNDS)
                 moved, self._rising = False, not self._rising
         self._previous, self._before = self.limit, latency
-        self._set(self.limit if not moved else self.limit * 2 if self._rising else self.limit // 2, now)
+        # Overshooting costs little while calls are quick, so the first climb then takes longer strides.
+        self._first_climb = self._first_climb and moved and self._rising
+        stride = 4 if self._first_climb and latency < _QUICK_SECONDS and self.rate is None else 2
+        self._set(self.limit if not moved else self.limit * stride if self._rising else self.limit // 2, now)
 
     def _set(self, limit: int, now: float) -> None:
         self.limit, self._round_began, self._latencies = max(1, min(limit, self.most)), now, []

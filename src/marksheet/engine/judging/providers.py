@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
 
+import msgspec
+
 from marksheet.evaluators.judge.failures import Failure, Kind, classify
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Judge, Message
@@ -66,7 +68,6 @@ class Provider:
         self._connection, self._key = connection, key_of(connection)
         self._sdk = sdk = import_module(connection.protocol)
         is_openai = connection.protocol == "openai"
-        self._path = "/chat/completions" if is_openai else "/v1/messages"
         self._client = (sdk.AsyncOpenAI if is_openai else sdk.AsyncAnthropic)(
             api_key=self._key or "none",
             base_url=endpoint(connection) or None,
@@ -75,6 +76,9 @@ class Provider:
             # A redirect could take the key to another host.
             http_client=sdk.DefaultAioHttpClient(follow_redirects=False),
         )
+        # A whole URL and an encoded body spare the SDK a good part of its work for each call.
+        base = self._client.base_url
+        self._url = str(base.copy_with(path=base.path + ("chat/completions" if is_openai else "v1/messages")))
         # The SDKs take an organisation and other headers from the environment. Those are for their own connection.
         foreign = [name for name in self._client.default_headers if name.lower() not in _PLAIN_HEADERS]
         omitted = [*foreign, "Authorization"] if connection.base_url else []
@@ -95,7 +99,8 @@ class Provider:
         """The body of the reply. The time limit is for the whole call, however slowly the bytes come."""
         try:
             async with asyncio.timeout(seconds):
-                reply = await self._client.post(self._path, cast_to=bytes, body=body, options=self._options)
+                content = msgspec.json.encode(body)
+                reply = await self._client.post(self._url, cast_to=bytes, content=content, options=self._options)
             return self._scrubbed(reply.decode(errors="replace"))
         except TimeoutError:
             return Failure(

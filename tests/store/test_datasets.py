@@ -139,3 +139,17 @@ def test_a_file_on_disk_gives_the_same_version_and_lines_as_a_stream(local, smal
     path.write_bytes(path.read_bytes().replace(b'"n": 280', b"oops"))
     with path.open("rb") as file, pytest.raises(InvalidInput, match="line 281:"):
         local.datasets.upload(file, options)
+
+
+def test_many_small_appends_keep_every_version_in_few_blocks(service):
+    rows = [{"n": n, **({"odd": [n]} if n % 2 else {})} for n in range(80)]
+    for n, row in enumerate(rows):
+        publish(service, [row], append=True, split="test" if n == 5 else None)
+    assert len(list(service.datasets.blocks("data"))) < 32
+    for version in (80, 37, 36, 35, 3):
+        stored = stored_rows(service, version=version)
+        assert (stored.objects(), stored.ids) == (rows[:version], [str(n) for n in range(version)])
+        assert stored.splits == ["test" if n == 5 else "train" for n in range(version)]
+    assert service.upkeep.check().problems == []
+    service.datasets.delete("data")
+    assert counts(service) == {}

@@ -23,6 +23,7 @@ from marksheet.model.errors import InvalidInput
 Encoding = Literal["plain", "json", "cells"]
 
 _NARROW_BYTES = 64
+_MANY_FIELDS = 12
 _KINDS: dict[type, Kind] = {
     str: "text",
     int: "int",
@@ -103,7 +104,10 @@ def from_rows(rows: Sequence[Mapping[str, Any]]) -> Block:
     numbers = {name: number for number, name in enumerate(dict.fromkeys(name for shape in shapes for name in shape))}
     check_width(len(numbers))
     if len(shapes) == 1:
-        return from_columns({name: column_of([row[name] for row in rows]) for name in numbers}, len(rows))
+        # Many columns are read a row at a time, which keeps each row in the processor's cache.
+        wide = len(numbers) > _MANY_FIELDS
+        values = zip(*[row.values() for row in rows]) if wide else ([row[name] for row in rows] for name in numbers)
+        return from_columns(dict(zip(numbers, map(column_of, values))), len(rows))
     usual = tuple(numbers)
     spelled = {shape: None if shape == usual else ",".join(str(numbers[name]) for name in shape) for shape in shapes}
     columns = {name: column_of([row.get(name) for row in rows]) for name in numbers}

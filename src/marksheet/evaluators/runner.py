@@ -106,7 +106,7 @@ class Runner:
                 call(indexes, results)
             except BaseException as error:
                 if len(indexes) > 1 and not together:
-                    waiting += np.array_split(indexes, 2 if len(indexes) > 8 else len(indexes))[::-1]
+                    waiting += np.array_split(indexes, 2 if len(indexes) > 3 else len(indexes))[::-1]
                     continue
                 results.fail(indexes, describe(error))
             progressed = True

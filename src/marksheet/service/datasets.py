@@ -8,6 +8,7 @@ from typing import BinaryIO
 from marksheet.datasets import selection as selections
 from marksheet.datasets.rows import StoredBlock
 from marksheet.engine import ingest
+from marksheet.engine.compaction import compact
 from marksheet.model.datasets import Dataset, DatasetVersion, ImportOptions, Selection, Upload
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, StoreError, choices
 from marksheet.model.names import check_name
@@ -106,6 +107,8 @@ class Datasets(Facet):
                     target = find_or_create(tx, dataset)
                     # The ids were checked outside the lock, so they are checked again if the dataset has moved on.
                     if not append or target.version == parent:
+                        if parent:
+                            compact(tx, parent)
                         datasets.publish(tx, target.id, source, parent)
                         return datasets.get(tx, target.id)
 

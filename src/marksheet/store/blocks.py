@@ -37,6 +37,7 @@ class Span(NamedTuple):
     rows: int
     start: int
     size: int
+    splits: dict[str, int]
 
 
 def begin_upload(tx: Tx, filename: str) -> int:
@@ -50,14 +51,22 @@ def add_block(
     if (block_id := tx.scalar(find)) is None:
         tx.execute(insert_new(tx, blocks), {"digest": block.digest, "narrow": block.narrow, "wide": block.wide})
         block_id = tx.scalar(find)
-    entry = {
-        "datasource_id": datasource_id,
-        "position": position,
-        "block_id": block_id,
-        "splits": splits,
-        "origin": origin,
-    }
-    tx.execute(datasource_blocks.insert(), entry)
+    assert block_id is not None
+    list_block(tx, datasource_id, position, block_id, splits, origin)
+
+
+def list_block(
+    tx: Tx, datasource_id: int, position: int, block_id: int, splits: dict[str, int], origin: Origin | None
+) -> None:
+    entry = {"datasource_id": datasource_id, "position": position, "block_id": block_id}
+    tx.execute(datasource_blocks.insert(), {**entry, "splits": splits, "origin": origin})
+
+
+def sizes(tx: Tx, block_ids: Sequence[int]) -> dict[int, int]:
+    size = sa.func.length(blocks.c.narrow) + sa.func.length(blocks.c.wide)
+    query = sa.select(blocks.c.id, size.label("size"))
+    parts = (block_ids[start : start + 10_000] for start in range(0, len(block_ids), 10_000))
+    return {row.id: row.size for part in parts for row in tx.execute(query.where(blocks.c.id.in_(part)))}
 
 
 def finish_upload(tx: Tx, source: Datasource) -> None:
@@ -74,7 +83,9 @@ def datasource(tx: Tx, datasource_id: int) -> Datasource:
 
 def release(tx: Tx, datasource_ids: Sequence[int]) -> None:
     """Delete those datasources that no version uses, uploads that were abandoned, and the blocks left over."""
-    unused = ~sa.exists().where(dataset_versions.c.datasource_id == datasources.c.id)
+    unused = sa.and_(
+        *(~sa.exists().where(key == datasources.c.id) for key in dataset_versions.c["datasource_id", "merged_id"])
+    )
     wanted = datasources.c.id.in_(datasource_ids) | (datasources.c.created_at < now() - _UPLOAD_LIFE)
     if tx.execute(datasources.delete().where(wanted, unused)).rowcount:
         tx.execute(blocks.delete().where(~sa.exists().where(datasource_blocks.c.block_id == blocks.c.id)))
@@ -83,10 +94,10 @@ def release(tx: Tx, datasource_ids: Sequence[int]) -> None:
 def spans(tx: Tx, version_id: int, selection: Selection) -> list[Span]:
     """The blocks of a version that hold selected rows, in order."""
     v = dataset_versions
-    line = sa.select(v.c.parent_id, v.c.datasource_id, v.c.number).where(v.c.id == version_id).cte(recursive=True)
-    line = line.union_all(
-        sa.select(v.c.parent_id, v.c.datasource_id, v.c.number).join(line, v.c.id == line.c.parent_id)
-    )
+    parent = sa.case((v.c.merged_id.is_(None), v.c.parent_id)).label("parent_id")
+    step = sa.select(parent, sa.func.coalesce(v.c.merged_id, v.c.datasource_id).label("datasource_id"), v.c.number)
+    line = step.where(v.c.id == version_id).cte(recursive=True)
+    line = line.union_all(step.join(line, v.c.id == line.c.parent_id))
     return _spans(
         tx, _entries().join(line, line.c.datasource_id == datasources.c.id).order_by(line.c.number), selection
     )
@@ -113,7 +124,7 @@ def _spans(tx: Tx, entries: Any, selection: Selection) -> list[Span]:
         if selection.rows is not None:
             size = min(size, selection.rows - start)
         if size:
-            found.append(Span(block_id, origin, first, rows, start, size))
+            found.append(Span(block_id, origin, first, rows, start, size, splits))
         first, start = first + rows, start + size
     return found
 

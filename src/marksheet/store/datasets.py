@@ -89,10 +89,19 @@ def publish(tx: Tx, dataset_id: int, source: blocks.Datasource, parent: DatasetV
     return published
 
 
+def set_merged(tx: Tx, version_id: int, datasource_id: int) -> None:
+    tx.execute(dataset_versions.update().where(dataset_versions.c.id == version_id), {"merged_id": datasource_id})
+
+
 def delete(tx: Tx, dataset_id: int) -> None:
     """Delete a dataset that has no links, with its runs and every block that nothing else uses."""
     mine = dataset_versions.c.dataset_id == dataset_id
-    sources = tx.scalars(sa.select(dataset_versions.c.datasource_id).where(mine)).all()
+    sources = [
+        id_
+        for row in tx.execute(sa.select(*dataset_versions.c["datasource_id", "merged_id"]).where(mine))
+        for id_ in row
+        if id_
+    ]
     tx.execute(runs.delete().where(runs.c.dataset_id == dataset_id))
     tx.execute(datasets.delete().where(datasets.c.id == dataset_id))
     blocks.release(tx, sources)

@@ -115,6 +115,8 @@ dataset_versions = _record(
     _required("number", Integer),
     _refers("parent_id", "dataset_versions", nullable=True),
     _refers("datasource_id", "datasources"),
+    # If set, the same rows, the parent's included, in fewer blocks.
+    _refers("merged_id", "datasources", nullable=True),
     _required("digest", Text),
     _required("rows", BigInteger),
     _required("fields", Json(dict[str, Field])),

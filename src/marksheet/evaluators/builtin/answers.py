@@ -18,18 +18,18 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE,
 )
+_UP_TO_LAST_DIGIT = re.compile(r".*\d", re.DOTALL)
 _EXACT = Context(prec=100, Emax=MAX_EMAX)
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 
 
 def _last_number(text: str) -> Decimal | None:
-    # No number spans a space, so the search can start from the end, a word at a time.
-    for word in reversed(text.split()):
-        if numbers := _NUMBER.findall(word):
-            sign, digits, exponent = numbers[-1]
-            return Decimal(("-" if sign else "") + digits.replace(",", "") + exponent)
-    return None
+    if (last_digit := _UP_TO_LAST_DIGIT.match(text)) is None:
+        return None
+    # No number spans a space, so only the word of the last digit is searched.
+    sign, digits, exponent = _NUMBER.findall(text, text.rfind(" ", 0, last_digit.end()) + 1, last_digit.end() + 1)[-1]
+    return Decimal(("-" if sign else "") + digits.replace(",", "") + exponent)
 
 
 def _tolerance(value: float) -> Decimal:

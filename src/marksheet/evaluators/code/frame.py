@@ -54,7 +54,10 @@ class FrameScorer:
         frame = self.frame(rows, resolved)
 
         def call(indexes: Indexes, results: Results) -> None:
-            self.score(frame if len(indexes) == len(frame) else frame.iloc[indexes], indexes, results)
+            start, stop = int(indexes[0]), int(indexes[-1]) + 1
+            self.score(
+                frame.iloc[start:stop] if stop - start == len(indexes) else frame.iloc[indexes], indexes, results
+            )
 
         return call
 

@@ -147,6 +147,7 @@ def upgrade() -> None:
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("parent_id", ID, nullable=True),
         sa.Column("datasource_id", ID, nullable=False),
+        sa.Column("merged_id", ID, nullable=True),
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("rows", sa.BigInteger(), nullable=False),
         sa.Column("fields", sa.Text(), nullable=False),
@@ -156,12 +157,14 @@ def upgrade() -> None:
             ["dataset_id"], ["datasets.id"], name="fk_dataset_versions_dataset_id", ondelete="CASCADE"
         ),
         sa.ForeignKeyConstraint(["datasource_id"], ["datasources.id"], name="fk_dataset_versions_datasource_id"),
+        sa.ForeignKeyConstraint(["merged_id"], ["datasources.id"], name="fk_dataset_versions_merged_id"),
         sa.ForeignKeyConstraint(["parent_id"], ["dataset_versions.id"], name="fk_dataset_versions_parent_id"),
         sa.PrimaryKeyConstraint("id", name="pk_dataset_versions"),
         sa.UniqueConstraint("dataset_id", "number", name="uq_dataset_versions_dataset_id_number"),
         sqlite_autoincrement=True,
     )
     op.create_index("ix_dataset_versions_datasource_id", "dataset_versions", ["datasource_id"], unique=False)
+    op.create_index("ix_dataset_versions_merged_id", "dataset_versions", ["merged_id"], unique=False)
     op.create_index("ix_dataset_versions_parent_id", "dataset_versions", ["parent_id"], unique=False)
     op.create_table(
         "datasource_blocks",

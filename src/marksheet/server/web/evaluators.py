@@ -1,5 +1,137 @@
-"""The pages of evaluator set-up."""
+"""The pages of a dataset's evaluators: choosing one, its versions and grants, and detaching it."""
 
-from starlette.routing import Route
+from difflib import unified_diff
+from itertools import islice
 
-ROUTES: list[Route] = []
+from msgspec import Struct
+from starlette.responses import Response
+
+from marksheet.client.judges import READY
+from marksheet.model.errors import NotFound, choices, shown
+from marksheet.model.evaluators import Code, EvaluatorVersion, Grants, Judge
+from marksheet.server.web import editing
+from marksheet.server.web.datapoints import as_text
+from marksheet.server.web.pages import Visit, action, page, redirect
+
+_EXECUTIONS = 10
+
+
+class Shown(Struct):
+    version: str | None = None
+
+
+class Granting(Struct):
+    version: str
+    network: bool = False
+    read: str = ""
+    write: str = ""
+    variables: str = ""
+
+
+class Detaching(Struct):
+    prompts: bool = False
+
+
+def attached(visit: Visit, dataset_id: int) -> Response:
+    dataset = visit.service.datasets.get(dataset_id)
+    return visit.render("dataset_evaluators.html", dataset=dataset, links=visit.service.links.list(dataset_id))
+
+
+def choose(visit: Visit, dataset_id: int) -> Response:
+    service = visit.service
+    existing = {link.evaluator.id: link for link in service.links.list() if link.evaluator.kind != "BUILTIN"}
+    return visit.render(
+        "evaluator_choice.html",
+        dataset=service.datasets.get(dataset_id),
+        builtins=service.evaluators.builtins(),
+        ready=READY,
+        existing=list(existing.values()),
+        names={each.id: each.name for each in service.datasets.list()},
+    )
+
+
+def _parts(definition: Code | Judge) -> dict[str, str]:
+    """A definition as titled texts, which can be shown and compared alike."""
+    settings: dict[str, object] = {"timeout": f"{definition.timeout:g} s"}
+    if isinstance(definition, Code):
+        parts = {each.filename: each.source for each in (definition, *definition.modules.values())}
+        settings |= {"function": definition.function, "memory": f"{definition.memory_mb} MB", "scope": definition.scope}
+    else:
+        parts = {f"Message {n}: {each.role}": each.content for n, each in enumerate(definition.messages, 1)}
+        settings |= {"model": definition.model, "repeats": definition.repeats, "parameters": definition.parameters}
+        settings |= {"template": definition.template_format.lower(), "pairwise": definition.pairwise}
+    return parts | {"Settings": "\n".join(f"{name}: {as_text(value)}" for name, value in sorted(settings.items()))}
+
+
+def _differences(before: EvaluatorVersion, after: EvaluatorVersion) -> dict[str, list[str]]:
+    old, new = _parts(before.definition), _parts(after.definition)
+    found = {}
+    for title in new | old:
+        lines = unified_diff(old.get(title, "").splitlines(), new.get(title, "").splitlines(), lineterm="")
+        # The first three lines name the files and the first place.
+        found[title] = list(islice(lines, 3, None))
+    return {title: lines for title, lines in found.items() if lines}
+
+
+def show(visit: Visit, link_id: int) -> Response:
+    service = visit.service
+    link = service.links.get(link_id)
+    versions = service.evaluators.versions(link.evaluator.id)
+    names, wanted = [each.name for each in versions], visit.query(Shown).version
+    if wanted and wanted not in names:
+        raise NotFound(f"{link.name!r} has no version {shown(wanted)}. {choices(wanted, names)}")
+    upto = versions[: names.index(wanted) + 1] if wanted else versions
+    version, before = upto[-1] if upto else None, upto[-2] if upto[1:] else None
+    return visit.render(
+        "evaluator.html",
+        link=link,
+        dataset=service.datasets.get(link.dataset_id),
+        versions=versions,
+        version=version,
+        before=before,
+        parts=version and _parts(version.definition),
+        differences=version and before and _differences(before, version),
+        executions=service.runs.executions(link_id)[-_EXECUTIONS:],
+        users={each.id: each.name for each in service.accounts.users()},
+    )
+
+
+def _lines(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.splitlines())))
+
+
+def grant(visit: Visit, link_id: int) -> Response:
+    form = visit.form(Granting)
+    grants = Grants(form.network, _lines(form.read), _lines(form.write), _lines(form.variables))
+    visit.service.evaluators.grant(visit.service.links.get(link_id).evaluator.id, grants, form.version)
+    return redirect(f"/evaluators/{link_id}", version=form.version)
+
+
+def consequences(visit: Visit, link_id: int) -> Response:
+    service = visit.service
+    link, plan = service.links.get(link_id), service.links.detachment(link_id)
+    datasets = service.catalog.datasets([each.dataset_id for each in (link, *plan.other_links)])
+    return visit.render(
+        "detach.html",
+        link=link,
+        plan=plan,
+        names={each.id: each.name for each in datasets},
+        versions=service.catalog.counts("evaluator_versions", [link.evaluator.id])[0],
+    )
+
+
+def detach(visit: Visit, link_id: int) -> Response:
+    link = visit.service.links.get(link_id)
+    visit.service.links.detach([link_id], visit.form(Detaching).prompts)
+    return redirect(f"/datasets/{link.dataset_id}/evaluators")
+
+
+ROUTES = [
+    page("/datasets/{dataset_id}/evaluators", attached),
+    page("/datasets/{dataset_id}/evaluators/choose", choose),
+    *editing.ROUTES,
+    page("/evaluators/{link_id}", show),
+    action("/evaluators/{link_id}/grants", grant, refused=show),
+    page("/evaluators/{link_id}/detach", consequences),
+    action("/evaluators/{link_id}/detach", detach),
+]

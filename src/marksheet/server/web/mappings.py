@@ -1,0 +1,74 @@
+"""The part of an evaluator's form that its input schema decides."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from marksheet.evaluators.inputs import REQUIRED, Input, InputType
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import InputMapping, Intake
+from marksheet.server.web.datapoints import as_text
+
+_TYPES: dict[str, InputType] = {"array": "texts", "string": "text", "boolean": "bool", "number": "number"}
+
+
+class Slot(NamedTuple):
+    """One input, and what the form says of it. `source` is "path" or "literal", and picks the text that counts."""
+
+    input: Input
+    source: str
+    path: str
+    literal: str
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return ("true", "false") if self.input.type == "bool" else self.input.choices
+
+
+def _input(name: str, schema: Mapping[str, Any]) -> Input:
+    described = schema["properties"].get(name, {"default": None})
+    type_ = next((type_ for word, type_ in _TYPES.items() if word in described.get("type", ())), "any")
+    default = REQUIRED if name in schema["required"] else described.get("default")
+    return Input(name, type_, default, described.get("description", ""), tuple(described.get("enum", ())))
+
+
+def _spelled(input_: Input, value: Any) -> str:
+    # Text that would be read back as something else, such as 12, needs its quotes.
+    quoted = isinstance(value, str) and input_.read(value) != value
+    return as_text([value])[1:-1] if quoted else as_text(value)
+
+
+def _saved(input_: Input, saved: InputMapping, fields: Collection[str]) -> Slot:
+    name = input_.name
+    path = saved.path_mapping.get(name, name if name in fields else "")
+    if name in saved.literal_mapping:
+        return Slot(input_, "literal", path, _spelled(input_, saved.literal_mapping[name]))
+    return Slot(input_, "path" if path or input_.required else "literal", path, "")
+
+
+def slots(intake: Intake, saved: InputMapping, typed: Mapping[str, str], fields: Collection[str]) -> list[Slot]:
+    """What was typed, else what is saved, else the field of the same name."""
+    names = list(intake.schema["properties"])
+    if intake.open_ended:
+        filled = [key.partition(".")[2] for key in typed if key.startswith(("path.", "literal.")) and typed[key]]
+        names += filter(None, [*saved.path_mapping, *saved.literal_mapping, *filled, typed.get("another", "").strip()])
+    found = []
+    for name in dict.fromkeys(names):
+        slot = _saved(_input(name, intake.schema), saved, fields)
+        found.append(Slot(slot.input, *(typed.get(f"{part}.{name}", getattr(slot, part)) for part in Slot._fields[1:])))
+    return found
+
+
+def mapping(given: list[Slot], saved: InputMapping, fields: Collection[str]) -> InputMapping:
+    literals, paths = {}, {}
+    for input_, source, path, literal in given:
+        name, was = input_.name, saved.literal_mapping
+        if source == "path" and path:
+            if path != name or name not in fields or name in saved.path_mapping:
+                paths[name] = path
+        elif source == "literal" and name in was and literal == _spelled(input_, was[name]):
+            literals[name] = was[name]
+        elif source == "literal" and literal:
+            literals[name] = input_.read(literal)
+        elif input_.required and fields and name not in fields:
+            raise InvalidInput(f"The input {name!r} has nothing to read yet. Choose a field for it, or give a value.")
+    return InputMapping(literals, paths)

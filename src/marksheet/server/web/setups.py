@@ -1,0 +1,180 @@
+"""An evaluator as its form has it: what the form starts from, and what the typed text makes of that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from marksheet.client import judges
+from marksheet.client.drafts import Entry
+from marksheet.evaluators.judge.ready import SYSTEM
+from marksheet.model.errors import InvalidInput, NotFound, shown
+from marksheet.model.evaluators import (
+    Builtin,
+    Choice,
+    Code,
+    Definition,
+    Direction,
+    Evaluator,
+    InputMapping,
+    Judge,
+    Link,
+    Message,
+    OutputConfig,
+    Scope,
+)
+from marksheet.server.web.datapoints import as_text
+from marksheet.service import Service
+
+_SOURCE = '''def evaluate(response: str) -> bool:
+    """Return a boolean, a number or a label."""
+    return len(response.split()) <= 100
+'''
+_PROMPT = "<response>\n{{response}}\n</response>\n\nThe response is good if it is clear and polite."
+_LABELS = OutputConfig("categorical", values=(Choice("good", 1.0), Choice("bad", 0.0)))
+
+
+@dataclass(frozen=True)
+class Setup:
+    """`stored` is the evaluator, unless it is still to be made. `link` is the one that is being edited."""
+
+    name: str
+    definition: Definition
+    output: OutputConfig
+    description: str | None = None
+    mapping: InputMapping = field(default_factory=InputMapping)
+    stored: Evaluator | None = None
+    link: Link | None = None
+
+    @property
+    def kind(self) -> str:
+        return type(self.definition).__name__.lower()
+
+    @property
+    def writable(self) -> bool:
+        """Whether the form has the definition. One that is being shared is taken as it is."""
+        return self.kind != "builtin" and (self.stored is None or self.link is not None)
+
+    @property
+    def fixed_output(self) -> bool:
+        return bool(self.link and self.link.criteria_id) or getattr(self.definition, "pairwise", False)
+
+
+def _latest(service: Service, evaluator: Evaluator) -> Definition:
+    if evaluator.kind == "BUILTIN":
+        return Builtin(evaluator.name)
+    return service.evaluators.versions(evaluator.id)[-1].definition
+
+
+def of_link(service: Service, link: Link) -> Setup:
+    definition = _latest(service, link.evaluator)
+    return Setup(link.name, definition, link.output, link.description, link.mapping, link.evaluator, link)
+
+
+def of_stored(service: Service, evaluator_id: int) -> Setup:
+    for each in service.catalog.evaluators([evaluator_id]):
+        return Setup(each.name, _latest(service, each), each.output, each.description, stored=each)
+    raise NotFound(f"There is no evaluator {evaluator_id}. Choose another.")
+
+
+def fresh(use: str) -> Setup:
+    """New code, a new judge, or a copy of a ready-made one."""
+    if use == "code":
+        return Setup("", Code(_SOURCE), OutputConfig())
+    if not judges.is_judge(use):
+        raise NotFound(f"There is no kind of evaluator {shown(use)}. Choose another.")
+    ready = judges.READY.get(use)
+    judge = judges.judge(Entry(use, model="unset", prompt=None if ready else _PROMPT, system=SYSTEM), use)
+    output = judges.output(use) or _LABELS
+    return Setup(use if ready else "", structs.replace(judge, model=""), output, ready.description if ready else None)
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else repr(float(value)).removesuffix(".0")
+
+
+def _labels_text(output: OutputConfig) -> str:
+    return "\n".join(c.label if c.score is None else f"{c.label} = {_number(c.score)}" for c in output.values)
+
+
+def texts(setup: Setup) -> dict[str, str]:
+    """The text that each field starts with."""
+    definition, output = setup.definition, setup.output
+    found = {"name": setup.name, "description": setup.description or "", "direction": output.direction}
+    found |= {"labels": _labels_text(output), "lower": _number(output.lower), "upper": _number(output.upper)}
+    if isinstance(definition, Code):
+        found |= {"source": definition.source, "function": definition.function, "scope": definition.scope}
+        found |= {"timeout": _number(definition.timeout), "memory": str(definition.memory_mb)}
+    elif isinstance(definition, Judge):
+        found |= {f"message.{number}": message.content for number, message in enumerate(definition.messages)}
+        found |= {"model": definition.model, "repeats": str(definition.repeats), "timeout": _number(definition.timeout)}
+        found["parameters"] = as_text(definition.parameters)
+    return found
+
+
+def _read(typed: Mapping[str, str], name: str, shape: Any, wanted: str) -> Any:
+    try:
+        return msgspec.convert(typed[name].strip() or None, shape, strict=False)
+    except msgspec.ValidationError:
+        raise InvalidInput(f"The field {name!r} must be {wanted}, not {shown(typed[name])}.") from None
+
+
+def _parameters(text: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(text.strip() or "{}", type=dict[str, Any])
+    except (ValueError, RecursionError):
+        raise InvalidInput(f'The parameters must be JSON such as {{"temperature": 0}}, not {shown(text)}.') from None
+
+
+def _edited(was: str, now: str) -> str:
+    """A browser rewrites line breaks, which is no reason for a new version."""
+    return was if was.replace("\r\n", "\n") == now else now
+
+
+def definition(setup: Setup, typed: Mapping[str, str]) -> Definition:
+    """What the form has no field for, such as code's own modules, is kept."""
+    was = setup.definition
+    if isinstance(was, Builtin) or not setup.writable:
+        return was
+    timeout = _read(typed, "timeout", float, "a number of seconds")
+    if isinstance(was, Code):
+        return structs.replace(
+            was,
+            source=_edited(was.source, typed["source"]),
+            function=typed["function"].strip(),
+            timeout=timeout,
+            memory_mb=_read(typed, "memory", int, "a whole number of megabytes"),
+            scope=_read(typed, "scope", Scope, "auto, rows or whole"),
+        )
+    messages = (Message(m.role, _edited(m.content, typed[f"message.{n}"])) for n, m in enumerate(was.messages))
+    return structs.replace(
+        was,
+        messages=tuple(message for message in messages if message.content.strip()),
+        model=typed["model"].strip(),
+        parameters=_parameters(typed["parameters"]),
+        repeats=_read(typed, "repeats", int, "a whole number"),
+        timeout=timeout,
+    )
+
+
+def _choice(line: str) -> Choice:
+    label, equals, score = line.rpartition("=")
+    try:
+        return Choice(label.strip(), float(score)) if equals else Choice(line.strip())
+    except ValueError:
+        raise InvalidInput(f"The label {shown(line)} needs a number after its =, as in good = 1.") from None
+
+
+def output(setup: Setup, typed: Mapping[str, str]) -> OutputConfig:
+    was, lines = setup.output, filter(str.strip, typed["labels"].split("\n"))
+    values = was.values if typed["labels"] == _labels_text(was) else tuple(map(_choice, lines))
+    lower, upper = (_read(typed, name, float | None, "a number") for name in ("lower", "upper"))
+    now = structs.replace(was, direction=_read(typed, "direction", Direction, "one of its choices"))
+    if (values, lower, upper) == (was.values, was.lower, was.upper):
+        return now
+    if values and (lower, upper) != (None, None):
+        raise InvalidInput("Give either labels, or the lowest and highest score, but not both.")
+    kind = "categorical" if values else "freeform" if (lower, upper) == (None, None) else "continuous"
+    return structs.replace(now, kind=kind, values=values, lower=lower, upper=upper)

@@ -1,0 +1,85 @@
+// Behaviour that the set-up pages ask for with attributes:
+//   data-swap="ids"   on a button, sends its form in the background and takes those parts from the answer;
+//                     data-busy is shown meanwhile, and data-auto presses it on each "change", or from "load" on
+//   data-shape        on such a part, leaves it alone for as long as the answer's has the same value
+//   data-reveal="id"  on such a part, opens those details
+//   data-copy="id"    copies that field's text
+//   data-once         marks an answer that a reload must not ask for again
+"use strict";
+
+(() => {
+  const byId = (id) => document.getElementById(id);
+  const paragraph = (className, role, textContent) =>
+    Object.assign(document.createElement("p"), { className, role, textContent });
+  let latest = 0;
+
+  async function answer(button) {
+    const { form } = button;
+    const fields = new FormData(form, button);
+    const body = form.enctype === "multipart/form-data" ? fields : new URLSearchParams(fields);
+    const address = button.getAttribute("formaction") ?? form.getAttribute("action");
+    const response = await fetch(address, { method: "POST", body });
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    if (response.ok) return page;
+    throw new Error(page.querySelector("[role=alert]")?.textContent ?? "Sign in again in another tab, and retry.");
+  }
+
+  function replace(part, newer) {
+    if ("shape" in part.dataset) {
+      if (part.dataset.shape === newer.dataset.shape) return;
+      // The user may have typed on while the answer was on its way.
+      for (const field of newer.querySelectorAll("[name*='.']")) {
+        field.value = part.querySelector(`[name="${CSS.escape(field.name)}"]`)?.value ?? field.value;
+      }
+    }
+    const focused = part.contains(document.activeElement) && document.activeElement.name;
+    part.replaceWith(newer);
+    if (focused) newer.querySelector(`[name="${CSS.escape(focused)}"]`)?.focus();
+    if (newer.dataset.reveal) byId(newer.dataset.reveal).open = true;
+  }
+
+  async function swap(button) {
+    const turn = ++latest;
+    const ids = button.dataset.swap.split(" ");
+    const outcome = byId(ids.at(-1));
+    const asked = answer(button);
+    outcome.dataset.waiting = "";
+    outcome.querySelector(".loading")?.remove();
+    if (button.dataset.busy) outcome.prepend(paragraph("loading", "status", button.dataset.busy));
+    // What is on show is about to be replaced, so it must not be acted on.
+    outcome.querySelectorAll("button").forEach((each) => (each.disabled = true));
+    try {
+      const page = await asked;
+      if (turn === latest) for (const id of ids) replace(byId(id), page.getElementById(id));
+    } catch (error) {
+      if (turn !== latest) return;
+      delete outcome.dataset.waiting;
+      const reason = error instanceof TypeError ? "The server did not answer. Try again." : error.message;
+      outcome.replaceChildren(paragraph("notice bad", "alert", reason));
+    }
+  }
+
+  addEventListener("submit", (event) => {
+    if (!event.submitter?.dataset.swap) return;
+    event.preventDefault();
+    swap(event.submitter);
+  });
+
+  addEventListener("change", ({ target }) => {
+    const button = target.form?.querySelector("[data-auto]");
+    if (button && (button.formNoValidate || target.form.checkValidity())) swap(button);
+  });
+
+  addEventListener("click", async ({ target }) => {
+    if (!target.dataset.copy) return;
+    const field = byId(target.dataset.copy);
+    field.select();
+    // There is no clipboard on plain HTTP.
+    const copied = await navigator.clipboard?.writeText(field.value).then(() => true, () => false);
+    target.textContent = copied ? "Copied" : "Press Ctrl+C";
+  });
+
+  if (document.querySelector("[data-once]")) history.replaceState(null, "", location.href);
+  document.querySelector("form [role=alert]")?.scrollIntoView({ block: "center" });
+  document.querySelectorAll("[data-auto=load]").forEach(swap);
+})();

@@ -75,7 +75,9 @@ class Database:
                     and driver.execute("PRAGMA auto_vacuum").fetchone()[0]
                 ):
                     driver.executescript("PRAGMA incremental_vacuum(4096)")
-                driver.executescript("PRAGMA wal_checkpoint(PASSIVE)")
+                # Emptying the log holds up writers while it waits for readers, so it does not wait long.
+                driver.executescript("PRAGMA busy_timeout=1000; PRAGMA wal_checkpoint(TRUNCATE)")
+                driver.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
             else:
                 connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(
                     "VACUUM results, traces, blocks"

@@ -17,7 +17,8 @@ def check(as_json: bool, url: str | None) -> None:
     if as_json:
         write_json(found)
     else:
-        checked = f"{counted(found.blocks, 'block')}, {counted(found.versions, 'version')} and {counted(found.executions, 'execution')}"
+        stored = f"{counted(found.blocks, 'block')}, {counted(found.versions, 'version')}"
+        checked = f"{stored} and {counted(found.executions, 'execution')}"
         verdict = "Restore the store from a backup, or delete what is damaged." if found.problems else "All is sound."
         write(printable("\n".join([*found.problems, f"Checked {checked}. {verdict}\n"])))
     if found.problems:

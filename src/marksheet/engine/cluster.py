@@ -7,7 +7,7 @@ import secrets
 import threading
 import time
 import warnings
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any
 
@@ -19,6 +19,7 @@ from marksheet.model.errors import ClusterError, MarksheetError
 _CONNECT_SECONDS = 10
 _PATIENCE_SECONDS = 60.0
 _RECOUNT_SECONDS = 2.0
+_LOOK_SECONDS = 0.25
 _MOST_SLOTS = 1024
 _TRIES = 5
 _LOST = (OSError, CancelledError, asyncio.CancelledError)
@@ -65,8 +66,8 @@ class ClusterExecutor:
     def slots(self) -> int:
         if time.monotonic() - self._counted > _RECOUNT_SECONDS and self._client.status == "running":
             self._counted = time.monotonic()
-            # A client that is being replaced has no scheduler to ask.
-            with suppress(*_LOST, AttributeError, RuntimeError):
+            # A client that is losing its scheduler fails in many ways, and the last count will do.
+            with suppress(Exception):
                 threads = sum(self._client.nthreads(callback_timeout=_RECOUNT_SECONDS).values())
                 if not threads and self._slots:
                     log.warning("The cluster at %s has no workers. Waiting for one.", self._address)
@@ -97,14 +98,21 @@ class ClusterExecutor:
         raise ClusterError(f"The cluster at {self._address} lost a task {_TRIES} times. The last time: {cause}.")
 
     def _outcome(self, client: Any, call: tuple[Any, ...]) -> bytes | None:
+        """Dask's own time limit would cancel a transfer that is under way, and that of other results with it."""
+
+        async def fetch() -> bytes | None:
+            outcome: bytes | None = await future
+            return outcome
+
         future = client.submit(*call, key=f"marksheet-{secrets.token_hex(16)}")
+        fetching = asyncio.run_coroutine_threadsafe(fetch(), client.loop.asyncio_loop)
         try:
             while not self._closed.is_set() and client.status == "running":
-                with suppress(TimeoutError):
-                    outcome: bytes | None = future.result(timeout=1)
-                    return outcome
+                if wait([fetching], _LOOK_SECONDS).done or fetching.cancelled():
+                    return fetching.result()
             return None
         finally:
+            fetching.cancel()
             future.release()
 
     def _connected(self) -> Any:
@@ -131,7 +139,8 @@ class ClusterExecutor:
         # A reconnection that is under way would otherwise leave its client open.
         with self._connecting:
             if self._client.status == "running":
-                with suppress(*_LOST, AttributeError):
+                # Workers that do not hear of it end the processes when they fall idle.
+                with suppress(Exception):
                     self._client.run(*_hosted("end", self._token), on_error="ignore", callback_timeout=5)
             self._disconnect()
         self._threads.shutdown(cancel_futures=True)

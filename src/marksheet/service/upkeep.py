@@ -8,6 +8,8 @@ from marksheet.service.context import Facet, Ref, needs
 from marksheet.store import checking, datasets, upkeep
 from marksheet.store.columns import now
 
+_MOST_DAYS = 100_000
+
 
 class Upkeep(Facet):
     @needs("viewer")
@@ -30,14 +32,16 @@ class Upkeep(Facet):
         versions: bool = False,
         dry_run: bool = False,
     ) -> Pruned:
-        """Delete finished runs that are over `days` old and not among their dataset's newest `keep`, and free the space.
+        """Delete finished runs over `days` old and not among their dataset's newest `keep`, and free the space.
 
         With `versions`, old dataset versions that no run uses go too.
         """
         if days is None and keep is None:
             raise InvalidInput("Say which runs are old: give an age in days, a number to keep, or both.")
-        if not (0 <= (days or 0) <= 100_000 and (keep or 0) >= 0):
-            raise InvalidInput("The age and the number to keep must be 0 or more.")
+        if not 0 <= (days or 0) <= _MOST_DAYS:
+            raise InvalidInput(f"The age is {days} days. Give one from 0 to {_MOST_DAYS:,}.")
+        if (keep or 0) < 0:
+            raise InvalidInput(f"The number of runs to keep is {keep}. Give 0 or more.")
         with self._db.write() as tx:
             dataset_id = None if dataset is None else datasets.get(tx, dataset).id
             old = upkeep.old_runs(tx, dataset_id, None if days is None else now() - timedelta(days), keep or 0)

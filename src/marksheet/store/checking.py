@@ -1,10 +1,11 @@
 """Verifies a store: that blocks and pieces are as they were written, and that the totals are what they add up to."""
 
 import hashlib
-import math
 import zlib
 from collections.abc import Iterator
+from typing import Any
 
+import msgspec
 import numpy as np
 import sqlalchemy as sa
 
@@ -19,17 +20,22 @@ from marksheet.store import tables as t
 from marksheet.store.database import Database, Tx
 
 _MOST_PROBLEMS = 100
+_EXACT = ("scored", "abstained", "errors", "numbers", "binary", "lowest", "highest")
+_ROUNDING = 1e-11
 
 
 def check(db: Database) -> Findings:
     with db.read() as tx:
         ids = {table: tx.scalars(sa.select(table.c.id)).all() for table in (t.blocks, t.dataset_versions, t.executions)}
         problems = list(_database(tx))
-    for verify, own in zip((_block, _version, _execution), ids.values()):
+    for verify, (table, own) in zip((_block, _version, _execution), ids.items()):
         for id_ in own:
             # Each thing is seen at one moment, so a store can be checked while it is in use.
             with db.read() as tx:
-                problems += verify(tx, id_)
+                try:
+                    problems += verify(tx, id_)
+                except msgspec.DecodeError as error:
+                    problems.append(f"Row {id_} of {table.name} cannot be read: {error}.")
     blocks_, versions, executions = map(len, ids.values())
     return Findings(blocks_, versions, executions, problems[:_MOST_PROBLEMS])
 
@@ -44,48 +50,63 @@ def _database(tx: Tx) -> Iterator[str]:
 
 
 def _block(tx: Tx, block_id: int) -> Iterator[str]:
-    for digest, narrow, wide in tx.execute(
-        sa.select(*t.blocks.c["digest", "narrow", "wide"]).where(t.blocks.c.id == block_id)
-    ):
+    query = sa.select(*t.blocks.c["digest", "narrow", "wide"]).where(t.blocks.c.id == block_id)
+    for digest, narrow, wide in tx.execute(query).all():
         if hashlib.sha256(narrow + wide).hexdigest() != digest:
-            entries = t.datasource_blocks.join(
-                t.dataset_versions, t.dataset_versions.c.datasource_id == t.datasource_blocks.c.datasource_id
-            )
-            owners = (
-                sa.select(t.datasets.c.name)
-                .select_from(entries.join(t.datasets))
-                .where(t.datasource_blocks.c.block_id == block_id)
-            )
-            yield f"Block {block_id} of the dataset {', '.join(sorted(set(tx.scalars(owners))))} does not match its digest."
+            entries, versions = t.datasource_blocks, t.dataset_versions
+            owners = sa.select(t.datasets.c.name).join_from(t.datasets, versions).distinct()
+            owners = owners.join(entries, entries.c.datasource_id.in_([versions.c.datasource_id, versions.c.merged_id]))
+            names = ", ".join(sorted(tx.scalars(owners.where(entries.c.block_id == block_id))))
+            yield f"Block {block_id} of {f'the dataset {names}' if names else 'an upload'} does not match its digest."
 
 
 def _version(tx: Tx, version_id: int) -> Iterator[str]:
-    query = sa.select(t.datasets.c.name, *t.dataset_versions.c["number", "rows"]).join_from(
-        t.dataset_versions, t.datasets
-    )
-    for name, number, rows in tx.execute(query.where(t.dataset_versions.c.id == version_id)):
+    versions = t.dataset_versions
+    query = sa.select(t.datasets.c.name, *versions.c["number", "rows"]).join_from(versions, t.datasets)
+    for name, number, rows in tx.execute(query.where(versions.c.id == version_id)).all():
         if (found := sum(span.rows for span in blocks.spans(tx, version_id, Selection()))) != rows:
             yield f"Version {number} of the dataset {name} should have {rows:,} rows, and its blocks have {found:,}."
 
 
 def _execution(tx: Tx, execution_id: int) -> Iterator[str]:
-    query = sa.select(*t.executions.c["run_id", "name", "status", "totals"], t.runs.c.rows).join_from(
-        t.executions, t.runs
-    )
-    for run_id, name, status, stored, rows in tx.execute(query.where(t.executions.c.id == execution_id)).all():
-        place, totals, seen = f"Run {run_id}, {name}", Totals(), np.zeros(rows, np.bool_)
-        pieces = sa.select(*t.results.c["first", "checksum", "data"]).where(t.results.c.execution_id == execution_id)
-        for first, checksum, data in tx.execute(pieces.execution_options(yield_per=8)):
-            if zlib.crc32(data) != checksum:
-                yield f"{place}: the results from position {first:,} do not match their checksum."
-                continue
-            running_totals.add(totals, table := load(data))
-            positions = arrays.to_numpy(table["position"])
-            seen[positions[positions < rows]] = True
-        counts = [(each.scored, each.abstained, each.errors) for each in (stored, totals)]
-        if counts[0] != counts[1] or not math.isclose(stored.sum, totals.sum, rel_tol=1e-9, abs_tol=1e-6):
-            yield f"{place}: its totals (scored, abstained, errors, sum) are {(*counts[0], stored.sum)}, and its results give {(*counts[1], totals.sum)}."
-        if seen.sum() != sum(counts[1]):
-            yield f"{place}: some rows have more than one result."
-        if status == "completed" and not seen.all():
-            yield f"{place}: it is marked completed, and {rows - seen.sum():,} rows have no result."
+    query = sa.select(*t.executions.c["id", "run_id", "name", "status", "totals"], t.runs.c.rows)
+    for execution in tx.execute(query.join_from(t.executions, t.runs).where(t.executions.c.id == execution_id)).all():
+        yield from (f"Run {execution.run_id}, {execution.name}: {problem}" for problem in _results(tx, execution))
+
+
+def _results(tx: Tx, execution: Any) -> Iterator[str]:
+    totals, seen, readable = Totals(), np.zeros(execution.rows, np.bool_), True
+    pieces = t.results.select().where(t.results.c.execution_id == execution.id).order_by(t.results.c.first)
+    for piece in tx.execute(pieces.execution_options(yield_per=8)):
+        if zlib.crc32(piece.data) != piece.checksum:
+            readable = False
+            yield f"the results from position {piece.first:,} do not match their checksum."
+            continue
+        errors = totals.errors
+        running_totals.add(totals, table := load(piece.data))
+        positions = arrays.to_numpy(table["position"])
+        seen[positions[positions < execution.rows]] = True
+        found = positions.min(), positions.max(), len(table), totals.errors - errors
+        if found != (piece.first, piece.last, piece.rows, piece.errors):
+            yield f"the results from position {piece.first:,} are not those that their record describes."
+    if not readable:
+        # Every figure below would be wrong for that one reason.
+        return
+    yield from _differences(execution.totals, totals)
+    if seen.sum() != totals.scored + totals.abstained + totals.errors:
+        yield "some rows have more than one result."
+    if execution.status == "completed" and not seen.all():
+        yield f"it is marked completed, and {execution.rows - seen.sum():,} rows have no result."
+
+
+def _differences(stored: Totals, found: Totals) -> Iterator[str]:
+    names = [name for name in _EXACT if getattr(stored, name) != getattr(found, name)]
+    # Which labels get a count of their own, and how sums round, depend on the order in which results came.
+    if running_totals.OTHER not in found.labels and stored.labels != found.labels:
+        names.append("labels")
+    largest = max(abs(found.lowest or 0), abs(found.highest or 0))
+    for name, scale in (("sum", largest), ("squares", largest * largest)):
+        if abs(getattr(stored, name) - getattr(found, name)) > scale * found.numbers * _ROUNDING:
+            names.append(name)
+    for name in names:
+        yield f"its total `{name}` is {getattr(stored, name)}, and its results give {getattr(found, name)}."

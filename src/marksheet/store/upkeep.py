@@ -37,7 +37,8 @@ def delete_unused_versions(tx: Tx, dataset_id: int | None) -> int:
 
     A dataset's highest number stays too, so that it is never given again.
     """
-    v, other, deleted = t.dataset_versions, t.dataset_versions.alias(), []
+    v, other = t.dataset_versions, t.dataset_versions.alias()
+    deleted: list[Any] = []
     unused = [
         ~sa.exists().where(t.datasets.c.id == v.c.dataset_id, t.datasets.c.current_version == v.c.number),
         ~sa.exists().where((t.runs.c.version_id == v.c.id) | (t.runs.c.input_version_id == v.c.id)),
@@ -45,9 +46,9 @@ def delete_unused_versions(tx: Tx, dataset_id: int | None) -> int:
         sa.exists().where(other.c.dataset_id == v.c.dataset_id, other.c.number > v.c.number),
         *([] if dataset_id is None else [v.c.dataset_id == dataset_id]),
     ]
-    while sources := tx.scalars(v.delete().where(*unused).returning(v.c.datasource_id)).all():
+    while sources := tx.execute(v.delete().where(*unused).returning(v.c.datasource_id, v.c.merged_id)).all():
         deleted += sources
-    blocks.release(tx, deleted)
+    blocks.release(tx, [id_ for sources in deleted for id_ in sources if id_])
     return len(deleted)
 
 
@@ -92,8 +93,9 @@ def copy(source: Database, target: Database) -> dict[str, int]:
     """Copy one moment of a store into an empty one, with every id, wholly or not at all. Returns the rows by table."""
     copied = dict.fromkeys(t.metadata.tables, 0)
     with source.read() as reading, target.write() as writing:
-        for table in (t.datasets, t.users, t.connections, t.verdicts, t.prompts, t.datasources):
-            if writing.scalar(sa.select(sa.exists(table.select()))):
+        for table in t.metadata.sorted_tables:
+            # A store has the built-ins as soon as it has been opened.
+            if table not in (t.evaluators, t.builtin_evaluators) and writing.scalar(sa.select(table.select().exists())):
                 raise Conflict(f"The store at {target.name} is not empty: it has {table.name}. Copy into a new one.")
         writing.execute(t.evaluators.delete())
         for table in t.metadata.sorted_tables:

@@ -51,13 +51,13 @@ class Marksheet:
 
     @contextmanager
     def trial(self, folder: Path) -> Iterator[Stored]:
-        with _database(self.postgres) if self.postgres else nullcontext(str(folder / "marksheet.db")) as url:
+        with database(self.postgres) if self.postgres else nullcontext(str(folder / "marksheet.db")) as url:
             options = [word for expression in self.evaluators for word in ("-e", expression)]
             yield Stored([sys.executable, "-m", "marksheet", "run", self.file, "--url", url, *options], url)
 
 
 @contextmanager
-def _database(server: str) -> Iterator[str]:
+def database(server: str) -> Iterator[str]:
     import psycopg
 
     name, parts = f"marksheet_benchmark_{secrets.token_hex(6)}", urlsplit(server)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from urllib.request import urlopen
 
 import marksheet
@@ -27,12 +27,12 @@ def run(bench: Bench) -> str:
 
 
 @contextmanager
-def serving(store: Path) -> Iterator[tuple[str, str]]:
+def serving(store: Path | str) -> Iterator[tuple[str, str]]:
     """The address and key of a server that has answered its health check."""
     key, command = secrets.token_urlsafe(), [sys.executable, "-m", "marksheet", "serve", "--port", "0", "--url", store]
     environment = {**os.environ, "MARKSHEET_ADMIN_KEY": key}
     with (
-        store.with_suffix(".log").open("w+") as log,
+        TemporaryFile("w+") as log,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment) as process,
     ):
         try:

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 from servers import furnish
 
+from marksheet.model.errors import Unauthenticated
 from marksheet.server import web
 
 
@@ -72,3 +73,13 @@ def test_a_bad_address_gets_a_page_that_says_why(site, address, status, text):
         response = http.get(address, headers={"Accept": "text/html"})
     assert response.status_code == status and text in response.text
     assert response.headers["content-security-policy"].startswith("default-src 'none'; script-src 'self';")
+
+
+def test_a_session_ends_with_the_key_that_opened_it(service):
+    service.accounts.add_user("reader", "viewer")
+    new = service.accounts.create_key("reader")
+    session = service.sign_in_with_key(new.secret)
+    assert service.acting_for(session, "session").accounts.me().name == "reader"
+    service.accounts.revoke_key(new.key.id)
+    with pytest.raises(Unauthenticated):
+        service.acting_for(session, "session")

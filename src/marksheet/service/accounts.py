@@ -12,9 +12,9 @@ from marksheet.store.database import Database, Tx
 _FROM_ENVIRONMENT = "MARKSHEET_ADMIN_KEY"
 
 
-def _issue(tx: Tx, user: User, name: str, kind: KeyKind) -> NewKey:
+def _issue(tx: Tx, user: User, name: str, kind: KeyKind, parent_id: int | None = None) -> NewKey:
     secret = f"msk_{secrets.token_urlsafe(32)}"
-    return NewKey(accounts.create_key(tx, user.id, name, kind, secret), secret)
+    return NewKey(accounts.create_key(tx, user.id, name, kind, secret, parent_id), secret)
 
 
 def _administrators(tx: Tx) -> list[User]:
@@ -38,8 +38,12 @@ def bootstrap(db: Database, admin_key: str | None) -> list[NewKey]:
 
 def authenticate(db: Database, secret: str, kind: KeyKind) -> User:
     with db.read() as tx:
-        if found := accounts.holder(tx, secret, [kind]):
-            return found[1]
+        return _holder(tx, secret, kind)[1]
+
+
+def _holder(tx: Tx, secret: str, kind: KeyKind) -> tuple[int, User]:
+    if found := accounts.holder(tx, secret, [kind]):
+        return found
     raise Unauthenticated("The key is unknown or revoked. Set MARKSHEET_API_KEY to a key from `marksheet key create`.")
 
 
@@ -56,9 +60,10 @@ def sign_in(db: Database, secret: str) -> str:
 
 def sign_in_with_key(db: Database, secret: str) -> str:
     """A session for the holder of an API key, so that the browser need not keep the key."""
-    user = authenticate(db, secret, "api")
+    authenticate(db, secret, "api")
     with db.write() as tx:
-        return _issue(tx, user, "browser", "session").secret
+        key_id, user = _holder(tx, secret, "api")
+        return _issue(tx, user, "browser", "session", key_id).secret
 
 
 def sign_out(db: Database, session: str) -> None:

@@ -50,10 +50,19 @@ def keys(tx: Tx, user_id: int | None = None) -> list[Key]:
     return [Key(*row) for row in tx.execute(query if user_id is None else query.where(api_keys.c.user_id == user_id))]
 
 
-def create_key(tx: Tx, user_id: int, name: str, kind: KeyKind, secret: str) -> Key:
+def create_key(tx: Tx, user_id: int, name: str, kind: KeyKind, secret: str, parent_id: int | None = None) -> Key:
     tx.execute(api_keys.delete().where(~_alive() | (api_keys.c.digest == _digest(secret))))
     expires = now() + _LIFE[kind] if kind in _LIFE else None
-    key_id = add(tx, api_keys, user_id=user_id, name=name, kind=kind, digest=_digest(secret), expires_at=expires)
+    key_id = add(
+        tx,
+        api_keys,
+        user_id=user_id,
+        name=name,
+        kind=kind,
+        digest=_digest(secret),
+        expires_at=expires,
+        parent_id=parent_id,
+    )
     return next(key for key in keys(tx, user_id) if key.id == key_id)
 
 

@@ -68,6 +68,8 @@ api_keys = _record(
     _required("name", Text),
     _required("kind", Text),
     _required("digest", Text, unique=True),
+    # The key that opened a session, which ends with it.
+    _refers("parent_id", "api_keys", "CASCADE", nullable=True),
     Column("expires_at", Moment),
 )
 

@@ -158,7 +158,7 @@ def test_a_judge_shows_its_prompt_and_its_cost_before_any_call(page, admin, data
         press(page, "Run", "link")
         expect(page.locator("#estimate td").nth(1)).to_have_text("3")
         assert provider.calls == []
-        fill(page, {"Most calls": "2"})
+        fill(page, {"Cap in calls": "2"})
         press(page, "Start run")
         assert finish(admin, admin.runs.list(1, dataset.id)[0]).spending.max_calls == 2
         page.goto(f"/evaluators/{admin.links.list(dataset.id)[0].id}/edit")
@@ -190,7 +190,7 @@ def test_awkward_text_is_plain_and_a_viewer_is_offered_nothing(sign_in, admin, s
     home = f"/datasets/{publish(admin, [*rows, {'id': 'y' * 5000, 'text': markup}]).id}"
     link = score(admin, None, code("def evaluate(text: str): return 1"))[0].executions[0].link_id
     read = [home + tab for tab in ("", "/rows/0", "/rows/1", "/versions", "/slices", "/evaluators", "/runs")]
-    read += ["/datasets", f"/evaluators/{link}"]
+    read += ["/datasets", f"{home}/settings", f"/evaluators/{link}", f"/evaluators/{link}/detach"]
     written = [f"/evaluators/{link}/edit", f"{home}/run"]
     for key, paths in ((site.key, read + written), (site.key_for("reader", "viewer"), read)):
         page = sign_in(key)

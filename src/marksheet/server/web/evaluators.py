@@ -54,7 +54,8 @@ def _parts(definition: Code | Judge) -> dict[str, str]:
     """A definition as titled texts, which can be shown and compared alike."""
     settings: dict[str, object] = {"timeout": f"{definition.timeout:g} s"}
     if isinstance(definition, Code):
-        parts = {each.filename: each.source for each in (definition, *definition.modules.values())}
+        parts = {definition.filename: definition.source}
+        parts |= {each.filename: each.source for each in definition.modules.values()}
         settings |= {"function": definition.function, "memory": f"{definition.memory_mb} MB", "scope": definition.scope}
     else:
         parts = {f"Message {n}: {each.role}": each.content for n, each in enumerate(definition.messages, 1)}

@@ -26,7 +26,7 @@ class Slot(NamedTuple):
 
 def _input(name: str, schema: Mapping[str, Any]) -> Input:
     described = schema["properties"].get(name, {"default": None})
-    type_ = next((type_ for word, type_ in _TYPES.items() if word in described.get("type", ())), "any")
+    type_: InputType = next((each for word, each in _TYPES.items() if word in described.get("type", ())), "any")
     default = REQUIRED if name in schema["required"] else described.get("default")
     return Input(name, type_, default, described.get("description", ""), tuple(described.get("enum", ())))
 

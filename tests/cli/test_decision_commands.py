@@ -150,6 +150,7 @@ def test_slices_by_rule_and_by_ids_reach_the_report():
     cli("slice", "create", "quiz", "picked", "r0", "r39")
     cli("slice", "create", "quiz", "typo", "r0", "nope", status=2)
     assert "PATH OPERATOR VALUE" in cli("slice", "create", "quiz", "x", "--where", "topic = a", status=2).stderr
+    assert "not UTF-8" in cli("slice", "create", "quiz", "x", "--where", "topic == \udce9", status=2).stderr
     assert [one["name"] for one in cli_json("slice", "list", "quiz")] == ["late", "picked"]
     assert "n >= 20" in cli("slice", "list", "quiz").stdout
     groups = cli_json("report", "main", "--by", "topic")["groups"]

@@ -33,6 +33,8 @@ def refused(*arguments):
         ("contains text=@response words=thank you", "Quote a value"),
         ("contains text=@response words='thank you", "must close"),
         ("absent.py", "absent.py"),
+        ("~absent.py", "~absent.py cannot be read"),
+        ("absent.py timeout=\udce9", "not UTF-8"),
         ("absent.py timeout=soon", "timeout cannot be 'soon'"),
         ("absent.py scope=row", "Did you mean 'rows'?"),
     ],
@@ -50,6 +52,9 @@ def test_a_bad_expression_stores_nothing(expression, message):
         ("[[evaluator]]\nname = 'a'", "'use' is missing"),
         ("[[evaluator]]\nuse = 'length'\nlabels = ['a']\nmin = 0", "not both"),
         ("[[evaluator]]\nuse = length", "line 2"),
+        ('[[evaluator]]\nuse = "a\\u0000.py"', "Remove the NUL"),
+        pytest.param("a = " + "9" * 5000, "a number is too long", id="long"),
+        pytest.param("a = " + "[" * 5000, "nested too deeply", id="deep"),
     ],
 )
 def test_a_bad_config_stores_nothing(config, message):

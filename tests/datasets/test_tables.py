@@ -169,3 +169,20 @@ def test_only_a_named_index_becomes_a_column(through):
 def test_a_frame_without_a_json_form_is_refused(through, frame, message):
     with pytest.raises(InvalidInput, match=message):
         through(frame)
+
+
+def test_a_duration_past_all_calendars_is_refused(refused):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["took"])
+    book.active.append([1e300])
+    book.active["A2"].number_format = "[hh]:mm:ss"
+    book.save(file)
+    assert refused("a.xlsx", file.getvalue()).startswith("a.xlsx, row 2: a duration is too long")
+
+
+def test_a_decimal_of_an_absurd_scale_is_refused(refused):
+    column = pa.Array.from_buffers(pa.decimal128(2, 2**30), 1, [None, pa.py_buffer(bytes(16))])
+    table, file = pa.table({"price": column}), io.BytesIO()
+    with pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table)
+    assert "has a scale past 76" in refused("a.arrow", file.getvalue())

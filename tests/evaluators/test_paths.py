@@ -113,3 +113,9 @@ def test_the_compliance_suite_passes_through_the_mapping():
             allowed = case.get("results") or [case["result"]]
             assert json.dumps(found) in map(json.dumps, allowed), case["name"]
     assert accepted == ["$.1"]
+
+
+def test_a_filter_takes_the_value_and_count_of_a_scalar():
+    row = {"a": [1, "two", [3]]}
+    assert look_up("a[?value(@) == 'two']", row) == ["two"]
+    assert look_up("a[?count(@) == 1]", row) == row["a"]

@@ -21,7 +21,9 @@ from hypothesis.extra import numpy as arrays
 from scoring import column, score
 from support import missing
 
+from marksheet.evaluators.code.capture import from_file
 from marksheet.evaluators.code.functions import from_function
+from marksheet.evaluators.code.signature import signature
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code, LinkSpec
 
@@ -419,3 +421,19 @@ def test_a_value_is_written_as_a_literal_that_gives_it_back(value):
     namespace = {}
     exec(compile(ast.parse(from_function(evaluate).source), "stored", "exec"), namespace)
     assert repr(namespace["evaluate"]("")) == repr(value)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("# coding: hex", "not UTF-8"),
+        (f"import {'a' * 300}, {'a.' * 3000}a", "no top-level"),
+        (f"def evaluate(output: {'a | ' * 900}a): ...", "too large to read"),
+        (f"def evaluate(output: 0x{'f' * 5000}): ...", "too large to read"),
+    ],
+    ids=["codec", "import", "deep", "long"],
+)
+def test_an_outlandish_file_is_refused_with_a_reason(tmp_path, source, message):
+    (file := tmp_path / "check.py").write_text(source)
+    with pytest.raises(InvalidInput, match=message):
+        signature(from_file(file))

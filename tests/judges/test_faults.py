@@ -1,5 +1,6 @@
 """What goes wrong between a judge and its provider, on both protocols."""
 
+import json
 import time
 from email.utils import formatdate
 
@@ -8,6 +9,7 @@ from judges.provider import CALL_COST, CUT_OFF, DROP, TRICKLE, Refuses, Says, in
 from scoring import column, finish, publish, records, score, upload
 from support import eventually
 
+from marksheet.evaluators.judge import replies
 from marksheet.evaluators.judge.failures import classify
 from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Preview, RunRequest
@@ -202,3 +204,9 @@ def test_the_forms_of_retry_after():
     assert wait({"retry-after-ms": "250", "retry-after": "9"}) == 0.25
     assert 3000 < wait({"retry-after": formatdate(time.time() + 3600, usegmt=True)}) <= 3600
     assert [wait({"retry-after": text}) for text in ("soon", "nan", "-1")] == [None, None, 0]
+
+
+def test_absurd_numbers_from_a_provider_raise_nothing():
+    assert classify(429, {"retry-after": f"Wed, 21 Oct 2015 07:{'9' * 30} +0100"}, "").wait is None
+    body = json.dumps({"usage": {"input_tokens": 1.0, "cache_read_input_tokens": 10**400}})
+    assert "not a reply" in replies.read(body, "anthropic", ["yes"]).error

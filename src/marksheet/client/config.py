@@ -29,6 +29,10 @@ def read_config(path: Path) -> Config:
         raise InvalidInput(f"{path}: not UTF-8 text, which TOML requires.") from None
     except tomllib.TOMLDecodeError as error:
         raise InvalidInput(f"{path}: not valid TOML. {error}.") from None
+    except (ValueError, RecursionError):
+        raise InvalidInput(
+            f"{path}: a number is too long, or a value is nested too deeply. Write it as text."
+        ) from None
     refuse_unknown(document, ["evaluator", "gate", "task"], str(path))
     if not any(document.values()):
         raise _missing(path, "evaluator")

@@ -1,5 +1,6 @@
 """Evaluators as a user describes them, and the link specs that they become."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -67,7 +68,8 @@ class Draft(Struct, frozen=True):
         found = _CODE.fullmatch(self.entry.use)
         if found is None or self.definition is not None:
             return None
-        return self.folder / Path(found["file"]).expanduser(), found["function"] or "evaluate"
+        # Unlike Path's, this leaves a "~" that names no user as it is.
+        return self.folder / os.path.expanduser(found["file"]), found["function"] or "evaluate"
 
 
 def link_specs(service: "Service", drafts: Sequence[Draft]) -> tuple[LinkSpec, ...]:

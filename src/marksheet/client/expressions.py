@@ -10,7 +10,7 @@ from typing import Any
 
 from marksheet.client import judges
 from marksheet.client.drafts import Draft, Entry
-from marksheet.client.settings import checked
+from marksheet.client.settings import checked, refuse_undecoded
 from marksheet.model.errors import InvalidInput, shown
 
 SETTINGS = ("name", "timeout", "memory", "scope")
@@ -21,7 +21,7 @@ _WORD = re.compile(
     rf"""
       (?P<head>(?:[^\s="']+=@{{0,2}})?) (?P<quoted>(?:{_QUOTED.pattern})+) (?!\S)
     | (?P<unclosed>(?:[^\s="']+=@{{0,2}})? ["']) \S*
-    | [^\s="']+=@(?!@) (?: \[ (?:{_QUOTED.pattern}|[^]"'])* \] | \S )*
+    | [^\s="']+=@(?!@) (?: \[ (?:{_QUOTED.pattern}|[^]"'])* \] | [^\s[] )* \S*
     | \S+
     """,
     re.VERBOSE,
@@ -31,6 +31,7 @@ _WORD = re.compile(
 def parse_expression(expression: str, what: str = "Evaluator") -> Draft:
     """`input=@path` maps a path, and `input=text` a literal, which the evaluator's schema will type."""
     place = f"{what} {shown(expression)}"
+    refuse_undecoded(expression, place)
     use, *pairs = list(_words(expression, place)) or [""]
     if not use or ("=" in use and ".py" not in use):
         raise InvalidInput(f"{place}: start with a built-in's name or a .py file, as in 'length text=@response'.")

@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from marksheet.client.settings import checked
+from marksheet.client.settings import checked, refuse_undecoded
 from marksheet.model.benchmarks import Rule
 from marksheet.model.errors import InvalidInput, shown
 
@@ -16,13 +16,15 @@ _RULE = re.compile(
 
 def parse_rule(text: str) -> Rule:
     """A value is a number or a boolean if it reads as one, and is text otherwise, or when it is quoted."""
+    place = f"The rule {shown(text)}"
+    refuse_undecoded(text, place)
     if not (found := _RULE.fullmatch(text.strip())):
         raise InvalidInput(
-            f"The rule {shown(text)} is not PATH OPERATOR VALUE, as in 'topic == billing'. "
+            f"{place} is not PATH OPERATOR VALUE, as in 'topic == billing'. "
             "The operators are ==, !=, <, <=, >, >= and contains."
         )
     parts = {"path": found["path"].strip(), "operator": found["operator"].strip(), "value": _value(found["value"])}
-    return checked(Rule, parts, f"The rule {shown(text)}")
+    return checked(Rule, parts, place)
 
 
 def _value(text: str) -> object:

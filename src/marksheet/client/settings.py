@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 
+from marksheet.datasets.text import well_formed
 from marksheet.model.errors import InvalidInput, choices, shown
 
 S = TypeVar("S", bound=msgspec.Struct)
@@ -15,6 +16,12 @@ def refuse_unknown(keys: Iterable[str], valid: Iterable[str], place: str) -> Non
     for key in keys:
         if key not in known:
             raise InvalidInput(f"{place}: unknown key {shown(key)}. {choices(key, known)}")
+
+
+def refuse_undecoded(argument: str, place: str) -> None:
+    """Python gives an argument's undecodable bytes as halves of surrogate pairs."""
+    if well_formed(argument) != argument:
+        raise InvalidInput(f"{place} has bytes that are not UTF-8. Set the terminal or script to UTF-8.")
 
 
 def checked(kind: type[S], values: Mapping[str, Any], place: str, *, from_text: bool = False) -> S:

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 _NAME = r"(?:[\w-]|[^\x00-\x7f])+"
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _STEP = re.compile(rf"\.({_NAME})|\['([^'\\\x00-\x1f]*)'\]|\[(0|-?[1-9][0-9]{{0,14}})\]")
-_TOKEN = re.compile(rf"{_STRING}|[\[\]]|(\.\.?)({_NAME})")
+# An unclosed quote takes all the rest, or each later quote would search to the end again.
+_TOKEN = re.compile(rf"""{_STRING}|['"](?s:.*)|[\[\]]|(\.\.?)({_NAME})""")
 _FIRST_NAME = re.compile(r"""[^\s.\[\]*$@'"\\][^.\[\]*\\'\x00-\x1f]*""")
 
 
@@ -105,12 +106,24 @@ def _bracketed(rooted: str) -> str:
 
 @cache
 def _environment() -> "JSONPathEnvironment":
-    from jsonpath_rfc9535 import JSONPathEnvironment
+    from jsonpath_rfc9535 import JSONPathEnvironment, JSONPathNodeList
+    from jsonpath_rfc9535.function_extensions import Count, Value
+
+    # Where `@` is a scalar, the library passes these two the scalar itself and not a list of one node.
+    class AnyCount(Count):
+        def __call__(self, node_list: object) -> int:
+            return len(node_list) if isinstance(node_list, JSONPathNodeList) else 1
+
+    class AnyValue(Value):
+        def __call__(self, nodes: object) -> object:
+            return super().__call__(nodes) if isinstance(nodes, JSONPathNodeList) else nodes
 
     class Environment(JSONPathEnvironment):
         max_recursion_depth = limits.NESTING + 2
 
-    return Environment()
+    environment = Environment()
+    environment.function_extensions.update(count=AnyCount(), value=AnyValue())
+    return environment
 
 
 def _compiled(text: str, standard: str) -> Path:

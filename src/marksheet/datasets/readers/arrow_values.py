@@ -17,6 +17,8 @@ from marksheet.model import limits
 _ZERO_FRACTION = re.compile(r"\.0+(?!\d)")
 _OFFSET = re.compile(r"(?<=[+-]\d\d)(?=\d\d$)")
 _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+# The most that Arrow's widest decimal holds. Arrow lets a file claim any scale, and each unit is a digit to write.
+_DECIMAL_DIGITS = 76
 
 
 def is_text(type_: pa.DataType) -> bool:
@@ -95,6 +97,8 @@ def values(array: pa.Array, notes: set[str], depth: int = 1) -> list[Any]:
     if isinstance(type_, pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType):
         return _lists(array, notes, depth)
     if types.is_decimal(type_):
+        if abs(type_.scale) > _DECIMAL_DIGITS:
+            raise BadValue(f"the type {type_} has a scale past {_DECIMAL_DIGITS}. Convert the column to text.")
         if type_.scale == 0:
             return _each(array.to_pylist(), int)
         notes.add("decimals were read as text, which keeps their digits.")

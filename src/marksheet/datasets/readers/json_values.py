@@ -2,7 +2,9 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -16,10 +18,16 @@ from marksheet.datasets.text import well_formed
 from marksheet.model import limits
 from marksheet.model.errors import shown
 
-REJECTED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+class _RepeatedKey(Exception):
+    """The fast decoder dropped a value, and cannot say which."""
+
+
+REJECTED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError, _RepeatedKey)
 TOO_DEEP = f"values are nested more than {limits.NESTING} deep. Flatten them, or store them as text."
 
 _decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
 
 
 class BadValue(Exception):
@@ -34,11 +42,25 @@ def not_finite(value: object) -> str:
     return f"{value} is not a finite number. Write null, or write it as text."
 
 
+def _without_escapes(data: bytes) -> bytes:
+    return data.replace(b"\\\\", b"..").replace(b'\\"', b"..") if b"\\" in data else data
+
+
+def _strings(data: bytes) -> int:
+    """How many strings valid JSON has, keys included."""
+    codes = np.frombuffer(data, np.uint8)
+    if b"\\" not in data:
+        return int(np.count_nonzero(codes == ord('"'))) // 2
+    quotes = np.flatnonzero(codes == ord('"'))
+    escaped = quotes[codes[quotes - 1] == ord("\\")]
+    if (codes[escaped - 2] == ord("\\")).any():
+        return _without_escapes(data).count(b'"') // 2
+    return (len(quotes) - len(escaped)) // 2
+
+
 def outline(data: bytes) -> tuple[Indexes, Indexes]:
     """The positions of the brackets and commas outside strings, and the depth after each."""
-    if b"\\" in data:
-        data = data.replace(b"\\\\", b"..").replace(b'\\"', b"..")
-    codes = np.frombuffer(data, np.uint8)
+    codes = np.frombuffer(_without_escapes(data), np.uint8)
     # Square and curly brackets differ in one bit.
     folded = codes | 0x20
     marks = np.flatnonzero((folded == ord("{")) | (folded == ord("}")) | (codes == ord(",")) | (codes == ord('"')))
@@ -62,9 +84,16 @@ def _number(text: str) -> float | None:
     return number
 
 
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        key, count = Counter(key for key, _ in pairs).most_common(1)[0]
+        raise BadValue(f"an object has the key {shown(key)} {count} times. Keep one, or rename the others.")
+    return found
+
+
 def _mended(text: str, notes: set[str]) -> Any:
     try:
-        value = json.loads(text, parse_constant=_number, parse_float=_number)
+        value = json.loads(text, parse_constant=_number, parse_float=_number, object_pairs_hook=_object)
     except json.JSONDecodeError as error:
         near = shown(text[max(0, error.pos - 30) : error.pos + 30].strip())
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
@@ -75,7 +104,7 @@ def _mended(text: str, notes: set[str]) -> Any:
         spelled = json.dumps(value, ensure_ascii=False)
         if (formed := well_formed(spelled)) != spelled:
             notes.add("half a surrogate pair, which is not a character, became U+FFFD.")
-            return json.loads(formed)
+            return json.loads(formed, object_pairs_hook=_object)
     return value
 
 
@@ -83,14 +112,30 @@ def value_of(text: str, notes: set[str], depth: int = 1) -> Any:
     """One JSON value that sits `depth` levels into a row. NaN is null."""
     if len(text) > limits.NESTING and text.count("[") + text.count("{") + depth > limits.NESTING:
         _check_nesting(text.encode(), depth)
-    try:
-        return _decode(text)
-    except REJECTED:
-        return _mended(text, notes)
+    with suppress(*REJECTED):
+        value = _decode(text)
+        # A repeated key takes its quotes with it, which only a quote spelled as a number could make up for.
+        if "{" not in text or (text.count('"') == _encode(value).count(b'"') and "\\u0022" not in text):
+            return value
+    return _mended(text, notes)
 
 
 def _blocks(rows: list[dict[str, Any]]) -> list[blocks.Block]:
     return [blocks.from_rows(rows[part]) for part in block_ranges(len(rows))]
+
+
+def _strings_kept(rows: list[dict[str, Any]], made: list[blocks.Block]) -> int:
+    """How many strings the rows have, keys included. Most columns' kinds tell, without a look at their values."""
+    count = sum(map(len, rows))
+    for part, block in zip(block_ranges(len(rows)), made):
+        for name, field in block.fields.items():
+            if field.kinds == {"text"}:
+                count += block.rows
+            elif "nested" in field.kinds:
+                count += _strings(_encode([row.get(name) for row in rows[part]]))
+            elif "text" in field.kinds:
+                count += [type(row.get(name)) for row in rows[part]].count(str)
+    return count
 
 
 def quickly(chunk: Chunk, rows: list[dict[str, Any]], depth: int) -> Parsed:
@@ -101,6 +146,8 @@ def quickly(chunk: Chunk, rows: list[dict[str, Any]], depth: int) -> Parsed:
             _check_nesting(chunk.data, depth)
         except BadValue as bad:
             raise refusal(chunk.options, chunk.start + bad.offset, str(bad)) from None
+    if _strings(chunk.data) != _strings_kept(rows, made):
+        raise _RepeatedKey
     return Parsed(made, [])
 
 

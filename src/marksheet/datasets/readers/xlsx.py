@@ -11,7 +11,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 from marksheet.datasets import arrays
 from marksheet.datasets.readers import cells, header
 from marksheet.datasets.readers.arrow_values import duration
-from marksheet.datasets.readers.chunk import Chunk, Parsed
+from marksheet.datasets.readers.chunk import Chunk, Parsed, refusal
 from marksheet.datasets.readers.header import Row
 from marksheet.datasets.readers.source import Source
 from marksheet.model import limits
@@ -62,13 +62,17 @@ def _sheet(book: CalamineWorkbook, options: ReadOptions) -> tuple[CalamineSheet 
     return chosen, (f"sheet {shown(chosen.name)} was read, and not {others}. See --sheet.",)
 
 
-def _filled(sheet: CalamineSheet, first: int) -> Iterator[tuple[Row, list[Any]]]:
+def _filled(sheet: CalamineSheet, options: ReadOptions) -> Iterator[tuple[Row, list[Any]]]:
     # Calamine starts at the sheet's first row, but at the first column that is in use.
     rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
-    for number, values in enumerate(rows, 1):
-        texts = [value if type(value) is str else _text(value) for value in values]
-        if number >= first and any(map(str.strip, texts)):
-            yield Row(number, number, texts), values
+    number = 0
+    try:
+        for number, values in enumerate(rows, 1):
+            texts = [value if type(value) is str else _text(value) for value in values]
+            if number >= (options.header_row or 1) and any(map(str.strip, texts)):
+                yield Row(number, number, texts), values
+    except OverflowError:
+        raise refusal(options, number + 1, "a duration is too long to read. Format its cell as a number.") from None
 
 
 def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
@@ -80,7 +84,7 @@ def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
         raise InvalidInput(f"{options.filename}: {problem}") from None
     if sheet is None or sheet.start is None:
         return
-    rest = _filled(sheet, options.header_row or 1)
+    rest = _filled(sheet, options)
     sample = list(islice(rest, header.SAMPLE_ROWS))
     header.check_found([row for row, _ in sample], options)
     if not sample:

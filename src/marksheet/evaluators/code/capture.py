@@ -1,13 +1,17 @@
 """Reads a function's file, and the user's own modules that it imports, so that a version outlives them."""
 
 import ast
+import os
 import tokenize
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from marksheet.evaluators.code.signature import parse
-from marksheet.model.errors import InvalidInput
+from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Code, Module
+
+# Each level of a dotted name is looked for on disk, at a cost that grows with its depth.
+_DEEPEST = 100
 
 
 def from_file(path: Path, function: str = "evaluate") -> Code:
@@ -21,8 +25,10 @@ def _read(path: Path) -> str:
             return file.read()
     except OSError as error:
         raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
-    except (SyntaxError, UnicodeDecodeError):
+    except (SyntaxError, UnicodeError, LookupError):
         raise InvalidInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError:
+        raise InvalidInput(f"{shown(str(path))} cannot be a file's name. Remove the NUL.") from None
 
 
 def local_modules(source: str, filename: str, roots: Sequence[Path]) -> dict[str, Module]:
@@ -53,10 +59,11 @@ def _imported(tree: ast.Module, package: str) -> Iterator[str]:
                 base += node.module.split(".") if node.module else []
             for alias in node.names:
                 parts = [*base, *alias.name.split(".")]
-                yield from (".".join(parts[:depth]) for depth in range(1, len(parts) + 1) if all(parts))
+                yield from (".".join(parts[:depth]) for depth in range(1, min(len(parts), _DEEPEST) + 1) if all(parts))
 
 
 def _locate(name: str, roots: Sequence[Path]) -> Path | None:
     places = (root.joinpath(*name.split(".")) for root in roots)
     files = (file for place in places for file in (place / "__init__.py", place.with_suffix(".py")))
-    return next((file for file in files if file.is_file()), None)
+    # Path.is_file raises on a name that is too long to be a file's.
+    return next(filter(os.path.isfile, files), None)

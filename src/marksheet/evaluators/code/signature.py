@@ -56,7 +56,10 @@ def signature(code: Code) -> Signature:
 
 
 def _annotation(parameter: ast.arg) -> str:
-    return ast.unparse(parameter.annotation).strip("'") if parameter.annotation else ""
+    try:
+        return ast.unparse(parameter.annotation).strip("'") if parameter.annotation else ""
+    except (RecursionError, ValueError):
+        raise InvalidInput(f"The annotation of `{parameter.arg}` is too large to read. Give it an alias.") from None
 
 
 def _takes_frame(first: ast.arg, inputs: tuple[Input, ...]) -> bool:

@@ -58,6 +58,6 @@ def _wait(headers: Mapping[str, str]) -> float | None:
         with suppress(KeyError, ValueError):
             if math.isfinite(seconds := float(headers[name]) * unit):
                 return max(seconds, 0.0)
-    with suppress(KeyError, ValueError):
+    with suppress(KeyError, ValueError, OverflowError):
         return max(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(), 0.0)
     return None

@@ -44,7 +44,7 @@ def read(body: str, protocol: Protocol, labels: Sequence[str]) -> Reply:
         return Reply(_verdict(_text(document, protocol), labels), None, tokens)
     except RowError as error:
         return Reply(None, str(error), tokens)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         return Reply(
             None, f"The provider's answer is not a reply of the {protocol} protocol: {shown(body, 200)}", tokens
         )

@@ -9,7 +9,7 @@ from marksheet.model.errors import InvalidInput, RowError, shown
 from marksheet.model.evaluators import TemplateFormat
 
 _MUSTACHE = re.compile(r"\{\{\{([^{}]*)\}\}\}|\{\{([^{}]*)\}\}")
-_F_STRING = re.compile(r"\{\{|\}\}|\{([^\W\d][\w .\[\]-]*|\d\w*[^\W\d][\w.\[\]-]*)\}")
+_F_STRING = re.compile(r"\{\{|\}\}|\{([^\W\d][\w .\[\]-]*|\d+[^\W\d][\w.\[\]-]*)\}")
 _STEP = re.compile(r"[^.\[\]]+")
 _DEEPEST = 20
 

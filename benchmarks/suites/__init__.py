@@ -1,5 +1,16 @@
 """A suite is a module whose `run(bench)` measures something and returns Markdown."""
 
-from benchmarks.suites import formats, scoring, sdk, server
+from benchmarks.suites import decisions, formats, interfaces, judges, pages, scaling, scoring, sdk, server, shapes
 
-SUITES = {"scoring": scoring.run, "formats": formats.run, "sdk": sdk.run, "server": server.run}
+SUITES = {
+    "scoring": scoring.run,
+    "formats": formats.run,
+    "shapes": shapes.run,
+    "sdk": sdk.run,
+    "decisions": decisions.run,
+    "server": server.run,
+    "pages": pages.run,
+    "interfaces": interfaces.run,
+    "judges": judges.run,
+    "scaling": scaling.run,
+}

@@ -35,5 +35,9 @@ def test_rows_are_filtered_sorted_paged_and_exported(service, small_blocks):
         exported = [record for table in service.browsing.results(run.id, query) for record in table.to_pylist()]
         assert column(exported, "id") == [str(n) for n in sorted(expected)]
     assert [row.id for row in service.browsing.page(run.id, offset=118).rows] == ["118", "119"]
+    pages = [service.browsing.page(run.id, RowQuery(sort="highest"), offset, 7).rows for offset in range(0, 120, 7)]
+    assert [row.position for rows in pages for row in rows] == sorted(
+        range(120), key=lambda n: (n in (8, 9), n in (8, 9) or -(n % 50))
+    )
     with pytest.raises(NotFound):
         service.browsing.at(run.id, [120])

@@ -3,7 +3,7 @@
 `pyarrow.array` and `Array.to_numpy` import pandas, which would double the time of a small run.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -114,5 +114,20 @@ def dump(table: pa.Table, compress: bool = True) -> bytes:
     return data
 
 
-def load(data: bytes | memoryview) -> pa.Table:
-    return pa.ipc.open_stream(pa.py_buffer(data), options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+def load(data: bytes | memoryview, columns: Collection[str] | None = None) -> pa.Table:
+    """Only the columns named are decompressed. At least one of them must be there."""
+    buffer, numbers = pa.py_buffer(data), None
+    if columns is not None:
+        numbers = [n for n, name in enumerate(pa.ipc.read_schema(buffer).names) if name in columns]
+    options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=numbers)
+    return pa.ipc.open_stream(buffer, options=options).read_all()
+
+
+def load_rows(data: bytes, key: str, wanted: Indexes) -> pa.Table:
+    """The rows whose `key` is wanted. The other columns are decompressed only in the batches that hold some."""
+    messages = pa.ipc.MessageReader.open_stream(pa.py_buffer(data))
+    schema, found = pa.ipc.read_schema(messages.read_next_message()), []
+    for keys, message in zip(load(data, [key])[key].chunks, messages):
+        if len(indexes := np.flatnonzero(np.isin(to_numpy(keys), wanted))):
+            found.append(take(pa.Table.from_batches([pa.ipc.read_record_batch(message, schema)]), indexes))
+    return pa.concat_tables(found) if found else pa.Table.from_batches([], schema)

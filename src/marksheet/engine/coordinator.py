@@ -133,7 +133,7 @@ class Coordinator:
         if not execution.summary.done:
             return None
         finished = np.zeros(self.run.rows, np.bool_)
-        for table in result_tables(self.db, execution.id):
+        for table in result_tables(self.db, execution.id, ["position"]):
             finished[arrays.to_numpy(table.column("position"))] = True
         return finished
 

@@ -100,10 +100,15 @@ def dump(table: pa.Table, compress: bool = True) -> bytes:
     )
 
 
-def load(data: bytes) -> pa.Table:
-    table = arrays.load(data)
-    columns = [table[f.name] if f.name in table.column_names else pa.nulls(len(table), f.type) for f in SCHEMA]
-    return pa.Table.from_arrays(columns, SCHEMA.names)
+def filled(table: pa.Table, names: Sequence[str] = SCHEMA.names) -> pa.Table:
+    """With the empty columns that `dump` left out."""
+    have = table.column_names
+    columns = [table[name] if name in have else pa.nulls(len(table), SCHEMA.field(name).type) for name in names]
+    return pa.Table.from_arrays(columns, list(names))
+
+
+def load(data: bytes, names: Sequence[str] = SCHEMA.names) -> pa.Table:
+    return filled(arrays.load(data, None if names == SCHEMA.names else names), names)
 
 
 class Results:

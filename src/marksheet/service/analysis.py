@@ -19,7 +19,7 @@ from marksheet.stats import gates as conditions
 from marksheet.stats.agreement import corrected_rate
 from marksheet.stats.scores import Scores
 from marksheet.stats.truth import Terms, measure
-from marksheet.store import labels, runs
+from marksheet.store import labels, results, runs
 
 _FEWEST_LABELS = 10
 
@@ -153,7 +153,7 @@ class Analysis(Facet):
     def sample(self, run: Ref, evaluator: str, size: int = 0) -> list[Drawn]:
         """An execution's random sample for labelling, in the order to label it. A larger `size` draws more rows."""
         view = RunView(self._db, run)
-        scores = view.scores(execution := view.execution(evaluator))
+        execution = view.execution(evaluator)
         if size:
             self._context.require("member")
             if not 0 < size <= limits.LISTED:
@@ -162,11 +162,14 @@ class Analysis(Facet):
                 raise InvalidInput(
                     f"A sample is drawn from the scores of a completed run, and {evaluator!r} has none such."
                 )
+            scores = view.scores(execution, ("position", "score"))
         with self._db.write() if size else self._db.read() as tx:
             if len(drawn := labels.sample(tx, execution.id)) < size:
                 free = np.setdiff1d(scores.position[~np.isnan(scores.score)], drawn)
                 drawn += np.random.default_rng().choice(free, min(size - len(drawn), len(free)), replace=False).tolist()
                 runs.update_execution(tx, execution.id, sample=drawn)
         given: dict[str, Label] = labels.valid_for(self._db, view.version, evaluator) if drawn else {}
-        ids = [scores.id_at(index) for index in np.searchsorted(scores.position, drawn).tolist()]
+        with self._db.read() as tx:
+            found = results.at(tx, execution.id, np.array(drawn, np.int64))
+        ids = [found[position].id for position in drawn]
         return [Drawn(id_, position, given.get(id_)) for id_, position in zip(ids, drawn)]

@@ -76,7 +76,8 @@ def _in_groups(view: RunView, query: RowQuery) -> Mask:
     return keep
 
 
-def _positions(view: RunView, query: RowQuery) -> Indexes:
+def _positions(view: RunView, query: RowQuery, sorted_rows: int = 0) -> Indexes:
+    """The rows that meet a query. Only the first `sorted_rows` are put in its order."""
     if query.text and len(query.text) > limits.NAME_LENGTH:
         raise InvalidInput(f"Search for at most {limits.NAME_LENGTH} characters.")
     keep = _in_groups(view, query)
@@ -84,7 +85,12 @@ def _positions(view: RunView, query: RowQuery) -> Indexes:
     if not query.text and query.sort == "position" and all(each is None for each in conditions):
         return np.flatnonzero(keep)
     execution = view.run.executions[0] if query.evaluator is None else view.execution(query.evaluator)
-    scores = view.scores(execution, ("position", "score", "label", "error", *(["rationale"] if query.text else [])))
+    needed = {
+        "label": query.outcome or query.label is not None,
+        "error": query.outcome or query.text,
+        "rationale": query.text,
+    }
+    scores = view.scores(execution, ("position", "score", *(name for name, is_needed in needed.items() if is_needed)))
     if query.text:
         found = _search(view, query.text)
         found[scores.position] |= _holds(
@@ -92,8 +98,11 @@ def _positions(view: RunView, query: RowQuery) -> Indexes:
         )
         keep &= found
     if any(each is not None for each in conditions):
-        outcomes = {"scored": scores.scored, "error": scores.error, "abstained": ~(scores.scored | scores.error)}
-        meets = outcomes[query.outcome] if query.outcome else np.ones(len(scores.table), np.bool_)
+        meets = np.ones(len(scores.table), np.bool_)
+        if query.outcome:
+            meets = {"scored": scores.scored, "error": scores.error, "abstained": ~(scores.scored | scores.error)}[
+                query.outcome
+            ]
         if query.label is not None:
             meets = meets & (indexes_in(scores.table["label"], arrays.texts([query.label])) == 0)
         if query.min_score is not None:
@@ -102,11 +111,15 @@ def _positions(view: RunView, query: RowQuery) -> Indexes:
             meets = meets & (scores.score <= query.max_score)
         keep &= np.bincount(scores.position[meets], minlength=len(keep)) > 0
     positions = np.flatnonzero(keep)
-    if query.sort == "position":
+    if query.sort == "position" or not (sorted_rows := min(sorted_rows, len(positions))):
         return positions
     key = np.full(len(keep), np.nan)
     key[scores.position] = scores.score if query.sort == "lowest" else -scores.score
-    return positions[np.argsort(key[positions], kind="stable")]
+    key = np.nan_to_num(key[positions], nan=np.inf)
+    last = np.partition(key, sorted_rows - 1)[sorted_rows - 1]
+    # Ties keep their order, so that pages neither overlap nor skip a row.
+    head = np.concatenate([np.flatnonzero(key < last), np.flatnonzero(key == last)[:sorted_rows]])
+    return np.concatenate([positions[head[np.argsort(key[head], kind="stable")]], np.delete(positions, head)])
 
 
 def _rows_at(view: RunView, positions: Indexes) -> list[Row]:
@@ -126,12 +139,7 @@ def _rows_at(view: RunView, positions: Indexes) -> list[Row]:
 
     def results_of(execution: Execution) -> dict[int, Result]:
         with view.db.read() as tx:
-            firsts = [first for first, last in results.ranges(tx, execution.id) if len(within(first, last))]
-            pieces = results.pieces(tx, execution.id, firsts)
-        parts = (
-            arrays.take(piece, np.flatnonzero(np.isin(arrays.to_numpy(piece["position"]), wanted))) for piece in pieces
-        )
-        return {row.pop("position"): Result(**row) for part in parts for row in part.to_pylist()}
+            return results.at(tx, execution.id, wanted)
 
     spans = [span for span in view.spans if len(within(span.start, span.start + span.size - 1))]
     found = {row.position: row for rows in _on_threads(datapoints, spans) for row in rows}
@@ -145,7 +153,7 @@ class Browsing(Facet):
     @needs("viewer")
     def page(self, run: Ref, query: RowQuery = RowQuery(), offset: int = 0, limit: int = 50) -> RowPage:
         """One page of the rows that meet a query, and how many do."""
-        positions = _positions(view := RunView(self._db, run), query)
+        positions = _positions(view := RunView(self._db, run), query, max(offset, 0) + max(limit, 0))
         return RowPage(len(positions), _rows_at(view, positions[max(offset, 0) :][: max(limit, 0)]))
 
     @needs("viewer")

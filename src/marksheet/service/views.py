@@ -76,7 +76,7 @@ class RunView:
     def scores(
         self, execution: Execution, columns: Sequence[str] = ("position", "id", "score", "label", "error")
     ) -> Scores:
-        tables = [table.select(columns) for table in result_tables(self.db, execution.id)]
+        tables = list(result_tables(self.db, execution.id, columns))
         empty = pa.Table.from_arrays([pa.nulls(0, SCHEMA.field(name).type) for name in columns], list(columns))
         return Scores(execution, pa.concat_tables(tables or [empty]))
 

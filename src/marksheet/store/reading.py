@@ -1,12 +1,13 @@
 """Streams of blocks and results. Each step is a transaction of its own, so a slow reader holds nothing open."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from marksheet.datasets import arrays
 from marksheet.datasets.rows import Rows, StoredBlock
+from marksheet.evaluators.results import SCHEMA
 from marksheet.model.datasets import DatasetVersion, Field, Selection
 from marksheet.store import blocks, results
 from marksheet.store.database import Database
@@ -29,17 +30,20 @@ def stored_blocks(
 
 
 def in_order(table: pa.Table) -> pa.Table:
+    """By position. Each batch is a job's rows, so ordering the batches is nearly always enough."""
+    batches = sorted(filter(len, table.to_batches()), key=lambda batch: batch["position"][0].as_py())
+    table = pa.Table.from_batches(batches, table.schema)
     return arrays.take(table, np.argsort(arrays.to_numpy(table.column("position")), kind="stable"))
 
 
-def result_tables(db: Database, execution_id: int) -> Iterator[pa.Table]:
+def result_tables(db: Database, execution_id: int, columns: Sequence[str] = SCHEMA.names) -> Iterator[pa.Table]:
     """An execution's results so far, in the order of its selection."""
     with db.read() as tx:
         ranges = results.ranges(tx, execution_id)
     waiting: list[pa.Table] = []
     for number, (first, _) in enumerate(ranges, 1):
         with db.read() as tx:
-            waiting += results.pieces(tx, execution_id, [first])
+            waiting += results.pieces(tx, execution_id, [first], columns)
         if not waiting:
             continue
         # Pieces may interleave, so rows past the start of the next one wait for it.

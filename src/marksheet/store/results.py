@@ -1,6 +1,7 @@
 """Pieces of results, and of traces."""
 
 import zlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,9 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from marksheet.datasets import arrays
-from marksheet.evaluators.results import dump, load
-from marksheet.model.runs import Totals
+from marksheet.datasets.arrays import Indexes
+from marksheet.evaluators.results import SCHEMA, dump, filled, load
+from marksheet.model.runs import Result, Totals
 from marksheet.stats import totals as running_totals
 from marksheet.store.database import Tx, insert_new
 from marksheet.store.tables import results, traces
@@ -46,9 +48,17 @@ def ranges(tx: Tx, execution_id: int) -> list[tuple[int, int]]:
     return [(first, last) for first, last in tx.execute(query.order_by(results.c.first))]
 
 
-def pieces(tx: Tx, execution_id: int, firsts: list[int]) -> list[pa.Table]:
+def pieces(tx: Tx, execution_id: int, firsts: list[int], columns: Sequence[str] = SCHEMA.names) -> list[pa.Table]:
     query = sa.select(results.c.data).where(results.c.execution_id == execution_id, results.c.first.in_(firsts))
-    return [load(data) for data in tx.scalars(query.order_by(results.c.first))]
+    return [load(data, columns) for data in tx.scalars(query.order_by(results.c.first))]
+
+
+def at(tx: Tx, execution_id: int, positions: Indexes) -> dict[int, Result]:
+    """The results that there are at some positions."""
+    firsts = [first for first, last in ranges(tx, execution_id) if ((positions >= first) & (positions <= last)).any()]
+    query = sa.select(results.c.data).where(results.c.execution_id == execution_id, results.c.first.in_(firsts))
+    tables = (filled(arrays.load_rows(data, "position", positions)) for data in tx.scalars(query))
+    return {row.pop("position"): Result(**row) for table in tables for row in table.to_pylist()}
 
 
 def trace_pieces(tx: Tx, execution_id: int) -> list[pa.Table]:

@@ -3,7 +3,6 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -11,7 +10,6 @@ import msgspec
 from marksheet.datasets.blocks import from_rows, merge_fields
 from marksheet.datasets.rows import Rows
 from marksheet.model.datasets import DatasetVersion, Field, Origin, Selection
-from marksheet.model.errors import StoreError
 from marksheet.store import blocks
 from marksheet.store.database import Database
 from marksheet.store.reading import stored_blocks
@@ -27,7 +25,7 @@ def extend(db: Database, version: DatasetVersion, names: Collection[str], additi
             blocks.begin_upload(tx, f"version {version.number}"),
         )
     digest, fields = hashlib.sha256(), list[dict[str, Field]]()
-    try:
+    with blocks.discarding(db, source_id):
         for position, (span, stored) in enumerate(zip(spans, stored_blocks(db, spans, version.fields, None))):
             rows = Rows.of([stored])
             kept = ({name: value for name, value in row.items() if name not in names} for row in rows.objects())
@@ -45,7 +43,3 @@ def extend(db: Database, version: DatasetVersion, names: Collection[str], additi
         with db.append() as tx:
             blocks.finish_upload(tx, source)
         return source
-    except BaseException:
-        with suppress(StoreError), db.write() as tx:
-            blocks.release(tx, [source_id])
-        raise

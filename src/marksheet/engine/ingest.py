@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import BinaryIO
 
 import msgspec
@@ -17,7 +17,7 @@ from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.engine.parsing import parsed
 from marksheet.model import limits
 from marksheet.model.datasets import DEFAULT_SPLIT, DatasetVersion, Field, ImportOptions, Origin, Selection, Upload
-from marksheet.model.errors import InvalidInput, StoreError, choices, shown
+from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.store import blocks
 from marksheet.store.database import Database
 from marksheet.store.reading import stored_blocks
@@ -29,19 +29,13 @@ def ingest(db: Database, data: BinaryIO, options: ImportOptions, untrusted: bool
     """Read a file into an upload. If it is refused, nothing of it stays."""
     with db.append() as tx:
         upload = _Upload(db, blocks.begin_upload(tx, options.read.filename), options)
-    try:
+    with blocks.discarding(db, upload.id), closing(upload.ids):
         with closing(parsed(data, options.read, untrusted)) as pieces:
             for piece in pieces:
                 upload.notes.update(dict.fromkeys(piece.notes))
                 for block in piece.blocks:
                     upload.add(block)
         return upload.finish()
-    except BaseException:
-        with suppress(StoreError), db.write() as tx:
-            blocks.release(tx, [upload.id])
-        raise
-    finally:
-        upload.ids.close()
 
 
 class _Upload:

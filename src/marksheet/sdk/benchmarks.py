@@ -2,7 +2,6 @@
 
 import builtins
 from collections.abc import Iterable
-from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +16,7 @@ from marksheet.sdk.connection import current
 from marksheet.sdk.criteria import Criteria
 from marksheet.sdk.datasets import Dataset, resolved
 from marksheet.sdk.runs import BaseRun
-from marksheet.sdk.stored import Stored
+from marksheet.sdk.stored import Named
 
 
 class BenchmarkExecution(BaseRun):
@@ -53,7 +52,7 @@ class BenchmarkExecution(BaseRun):
         return self._record.benchmark_id
 
 
-class Benchmark(Stored):
+class Benchmark(Named):
     """A named set of criteria over one dataset."""
 
     @classmethod
@@ -102,24 +101,9 @@ class Benchmark(Stored):
         return self._record.dataset_id
 
     @property
-    def name(self) -> str:
-        """Its name."""
-        return self._record.name
-
-    @property
-    def description(self) -> str | None:
-        """What it measures."""
-        return self._record.description
-
-    @property
     def archived(self) -> bool:
         """Whether it is left out of `Benchmark.list`."""
         return self._record.archived
-
-    @property
-    def created_at(self) -> datetime:
-        """When it was created."""
-        return self._record.created_at
 
     @checked
     def update(self, name: str | None = None, description: str | None = None, archived: bool | None = None) -> None:

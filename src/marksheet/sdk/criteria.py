@@ -9,10 +9,10 @@ from marksheet.sdk import specs
 from marksheet.sdk.arguments import checked
 from marksheet.sdk.connection import current
 from marksheet.sdk.evaluators import Evaluator
-from marksheet.sdk.stored import Stored
+from marksheet.sdk.stored import Named
 
 
-class Criteria(Stored):
+class Criteria(Named):
     """A set of labels, and the one evaluator that chooses among them."""
 
     @classmethod
@@ -59,16 +59,6 @@ class Criteria(Stored):
     def benchmark_uid(self) -> int:
         """The uid of its benchmark."""
         return self._record.benchmark_id
-
-    @property
-    def name(self) -> str:
-        """Its name, which is unique in the benchmark."""
-        return self._record.name
-
-    @property
-    def description(self) -> str | None:
-        """What it asks."""
-        return self._record.description
 
     @property
     def label_map(self) -> dict[str, int]:

@@ -2,7 +2,6 @@
 
 import builtins
 from collections.abc import Iterable
-from datetime import datetime
 from typing import Any, Self
 
 import pandas as pd
@@ -18,12 +17,12 @@ from marksheet.sdk import ground_truth, results, specs, uploads
 from marksheet.sdk.arguments import at_least_one, checked
 from marksheet.sdk.connection import current
 from marksheet.sdk.evaluators import Evaluator, selection
-from marksheet.sdk.stored import Stored
+from marksheet.sdk.stored import Named
 
 ID_PREFIX = "doc::"
 
 
-class Dataset(Stored):
+class Dataset(Named):
     """A named collection of datapoints. Each change to its rows makes a version, and past runs keep their own."""
 
     @classmethod
@@ -60,21 +59,6 @@ class Dataset(Stored):
     def dataset_uid(self) -> int:
         """The same as `uid`."""
         return self._uid
-
-    @property
-    def name(self) -> str:
-        """Its name, which is unique in the store."""
-        return self._record.name
-
-    @property
-    def description(self) -> str | None:
-        """What it is for."""
-        return self._record.description
-
-    @property
-    def created_at(self) -> datetime:
-        """When it was created."""
-        return self._record.created_at
 
     @property
     def splits(self) -> dict[str, int]:

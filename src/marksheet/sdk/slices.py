@@ -8,10 +8,10 @@ from marksheet.client.rules import parse_rule, spelled
 from marksheet.model import benchmarks as model
 from marksheet.sdk.arguments import checked
 from marksheet.sdk.datasets import Dataset, resolved
-from marksheet.sdk.stored import Stored
+from marksheet.sdk.stored import Named
 
 
-class Slice(Stored):
+class Slice(Named):
     """A named subset of a dataset, by ids or by a rule. Wherever a dataset is asked for, its name or uid will do."""
 
     _dataset_uid: int
@@ -63,16 +63,6 @@ class Slice(Stored):
     def dataset_uid(self) -> int:
         """The uid of its dataset."""
         return self._dataset_uid
-
-    @property
-    def name(self) -> str:
-        """Its name, which is unique in the dataset."""
-        return self._record.name
-
-    @property
-    def description(self) -> str:
-        """What its datapoints have in common."""
-        return self._record.description
 
     @property
     def where(self) -> str | None:

@@ -1,9 +1,12 @@
 """What every object of the SDK shares: a uid in one store, and a way to show itself."""
 
 from abc import ABC, abstractmethod
+from datetime import datetime
 from html import escape
 from typing import TYPE_CHECKING, Any, Self
 
+from marksheet.model.benchmarks import Benchmark, Criteria, Slice
+from marksheet.model.datasets import Dataset
 from marksheet.model.errors import InvalidInput, MarksheetError, shown
 from marksheet.sdk.connection import Connection
 
@@ -68,3 +71,26 @@ class Stored(ABC):
 
     def __hash__(self) -> int:
         return hash((type(self), self._uid))
+
+
+class Named(Stored):
+    """A record that a user names and describes."""
+
+    @property
+    @abstractmethod
+    def _record(self) -> Dataset | Slice | Benchmark | Criteria: ...
+
+    @property
+    def name(self) -> str:
+        """Its name, which no other of its kind has in the same store, dataset or benchmark."""
+        return self._record.name
+
+    @property
+    def description(self) -> str | None:
+        """What it is for."""
+        return self._record.description
+
+    @property
+    def created_at(self) -> datetime:
+        """When it was created."""
+        return self._record.created_at

@@ -2,7 +2,6 @@
 
 import builtins
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from marksheet.datasets import selection as selections
@@ -10,13 +9,14 @@ from marksheet.datasets.rows import StoredBlock
 from marksheet.engine import ingest
 from marksheet.engine.compaction import compact
 from marksheet.model.datasets import Dataset, DatasetVersion, ImportOptions, Selection, Upload
-from marksheet.model.errors import Conflict, InvalidInput, NotFound, StoreError, choices
+from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices
 from marksheet.model.names import check_name
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.links import detach
 from marksheet.service.tasks import joined
 from marksheet.store import blocks, datasets, links, runs
-from marksheet.store.database import Database, Tx
+from marksheet.store.blocks import discarding
+from marksheet.store.database import Tx
 from marksheet.store.reading import stored_blocks
 
 
@@ -46,18 +46,6 @@ def numbered_version(tx: Tx, dataset: Dataset, number: int | None) -> DatasetVer
     if str(number) not in known:
         raise NotFound(f"The dataset {dataset.name!r} has no version {number}. {choices('', known)}")
     return known[str(number)]
-
-
-@contextmanager
-def discarding(db: Database, upload_id: int | None) -> Iterator[None]:
-    """A refused request takes its upload with it."""
-    try:
-        yield
-    except BaseException:
-        if upload_id is not None:
-            with suppress(StoreError), db.write() as tx:
-                blocks.release(tx, [upload_id])
-        raise
 
 
 class Datasets(Facet):

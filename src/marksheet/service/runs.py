@@ -13,10 +13,10 @@ from marksheet.model.evaluators import Judge
 from marksheet.model.judges import Spending
 from marksheet.model.runs import Execution, Preview, Result, Run, RunRequest
 from marksheet.service.context import Facet, Ref, needs
-from marksheet.service.datasets import discarding
 from marksheet.service.planning import check_callable, check_spending, create_run
 from marksheet.service.previews import preview
 from marksheet.store import datasets, judges, links, results, runs
+from marksheet.store.blocks import discarding
 from marksheet.store.reading import result_tables
 
 _POLL_SECONDS = 0.05

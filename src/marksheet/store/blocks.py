@@ -1,6 +1,7 @@
 """Blocks, and the datasources that list them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -10,9 +11,9 @@ from marksheet.datasets.blocks import Block
 from marksheet.datasets.rows import StoredBlock
 from marksheet.datasets.selection import includes
 from marksheet.model.datasets import Field, Origin, Selection
-from marksheet.model.errors import NotFound
+from marksheet.model.errors import NotFound, StoreError
 from marksheet.store.columns import now
-from marksheet.store.database import Tx, add, insert_new
+from marksheet.store.database import Database, Tx, add, insert_new
 from marksheet.store.tables import blocks, dataset_versions, datasource_blocks, datasources
 
 _UPLOAD_LIFE = timedelta(days=1)
@@ -89,6 +90,18 @@ def release(tx: Tx, datasource_ids: Sequence[int]) -> None:
     wanted = datasources.c.id.in_(datasource_ids) | (datasources.c.created_at < now() - _UPLOAD_LIFE)
     if tx.execute(datasources.delete().where(wanted, unused)).rowcount:
         tx.execute(blocks.delete().where(~sa.exists().where(datasource_blocks.c.block_id == blocks.c.id)))
+
+
+@contextmanager
+def discarding(db: Database, upload_id: int | None) -> Iterator[None]:
+    """Work that fails takes its upload with it."""
+    try:
+        yield
+    except BaseException:
+        if upload_id is not None:
+            with suppress(StoreError), db.write() as tx:
+                release(tx, [upload_id])
+        raise
 
 
 def spans(tx: Tx, version_id: int, selection: Selection) -> list[Span]:

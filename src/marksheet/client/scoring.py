@@ -1,5 +1,6 @@
 """Bringing a local file into a store, and following a run to its end."""
 
+import difflib
 import io
 import os
 from pathlib import Path
@@ -54,8 +55,16 @@ def stored_dataset(service: "Service", data: str) -> Dataset:
         return service.datasets.get(data)
     except NotFound:
         names = [stored.name for stored in service.datasets.list()]
-        remedy = f" {choices(data, names)}" if names and not Path(data).suffix else ""
+        remedy = f" {choices(data, names)}" if names and not Path(data).suffix else _nearest_file(Path(data))
         raise NotFound(f"{shown(data, 300)} is neither a file nor a stored dataset.{remedy}") from None
+
+
+def _nearest_file(path: Path) -> str:
+    try:
+        near = difflib.get_close_matches(path.name, os.listdir(path.parent), n=1, cutoff=0.8)
+    except (OSError, ValueError):
+        return ""
+    return f" Did you mean {shown(str(path.with_name(near[0])), 300)}?" if near else ""
 
 
 def dataset_name(filename: str) -> str:

@@ -45,17 +45,23 @@ def checked(
                 raise InvalidInput(f"The evaluator has no input {shown(name)}. {choices(name, known)}")
             known[name] = Input(name)
     literals = dict(mapping.literal_mapping)
+    refuse_field_names(words, fields)
+    for name, word in words.items():
+        literals[name] = known[name].read(word)
+    for name, text in mapping.path_mapping.items():
+        _path(name, text, fields)
+    literals = {name: _checked_literal(known[name], value) for name, value in literals.items()}
+    return InputMapping(literals, dict(mapping.path_mapping))
+
+
+def refuse_field_names(words: Mapping[str, str], fields: Collection[str]) -> None:
+    """A word that names a field is nearly always a path without its `@`."""
     for name, word in words.items():
         if word in fields:
             raise InvalidInput(
                 f"Input {name!r} is given the text {shown(word)}, which is the name of a field. To read that field, "
                 f"write {name}=@{word}. To mean the text itself, put it under `literals` in a config file."
             )
-        literals[name] = known[name].read(word)
-    for name, text in mapping.path_mapping.items():
-        _path(name, text, fields)
-    literals = {name: _checked_literal(known[name], value) for name, value in literals.items()}
-    return InputMapping(literals, dict(mapping.path_mapping))
 
 
 def _checked_literal(input_: Input, given: Any) -> Any:

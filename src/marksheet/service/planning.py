@@ -66,6 +66,9 @@ def create_run(
         # The outputs do not exist yet, so only their fields' names can be checked.
         assert code.calling
         fields, spans = fields | dict.fromkeys((code.calling.field, LATENCY), Field(frozenset())), []
+        for spec in request.evaluators:
+            with _about(spec.name):
+                mapping.refuse_field_names(spec.words, fields)
     for link in _links(tx, context, dataset, request):
         used, definition = definitions.version(tx, link.evaluator, request.version_name)
         with _about(link.name):

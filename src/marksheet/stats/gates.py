@@ -48,6 +48,10 @@ def _check(gate: Gate, condition: str, holds: bool | None, message: str) -> Chec
     return Check(gate.evaluator, condition, outcome, gate.inconclusive == "pass" if holds is None else holds, message)
 
 
+def _not_a_share(limit: float) -> str:
+    return f"A pass rate runs from 0 to 1, so {limit:g} checks nothing. For {limit:g}%, write {limit / 100:g}."
+
+
 def unfinished(gate: Gate, execution: Execution) -> Check:
     return _check(
         gate, "completed", False, f"Run {execution.run_id} is {execution.status}. {execution.reason or ''}".strip()
@@ -64,7 +68,13 @@ def limits(gate: Gate, execution: Execution, numbers: int) -> Iterator[Check]:
         if (mean := summary.mean) is None:
             yield _check(gate, condition, False, summary.note or "")
             continue
+        # Without labels, scores of 0 and 1 may be counts that happen to be low.
+        if limit > 1 and summary.pass_rate and execution.output.values and _extreme(execution, True) == 1:
+            yield _check(gate, condition, False, _not_a_share(limit))
+            continue
         message = f"The mean is {figure(mean, summary.pass_rate)} over {numbers:,} rows."
+        if summary.abstained:
+            message += f" It leaves out {summary.abstained:,} that abstained."
         if summary.errors and gate.errors == "fail":
             if (worst := _extreme(execution, is_most)) is None:
                 yield _check(
@@ -94,6 +104,9 @@ def against_baseline(
             f"{gate.evaluator!r} does not say which way is better. Give it a direction, or use min and max."
         )
     condition, counted = f"no worse than {gate.baseline} by more than {figure(tolerance, is_rate)}", ""
+    if is_rate and tolerance >= 1 and _extreme(execution, True) == 1:
+        counts = "" if execution.output.values else " If the scores are counts, give the evaluator min = 0."
+        return _check(gate, condition, False, _not_a_share(tolerance) + counts)
     if len(now_errors) and gate.errors == "fail":
         if (worst := _extreme(execution, direction == "MINIMIZE")) is None:
             return _check(

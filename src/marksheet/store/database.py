@@ -1,6 +1,7 @@
 """Connections and transactions on SQLite and PostgreSQL."""
 
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -115,6 +116,8 @@ def _sqlite_file(url: str | None) -> Path:
         raise InvalidInput(
             f"A store cannot be at {url.split('://')[0]}://…. Give a file's path or a postgresql:// URL."
         )
+    if url and re.fullmatch(r"[\w.-]+:\d{2,5}/?", url):
+        raise InvalidInput(f"{url} is an address without a scheme. For a server, write http://{url} or https://{url}.")
     path = Path(url.removeprefix("sqlite:///") if url else DEFAULT_PATH).expanduser().absolute()
     try:
         if not path.exists():

@@ -75,6 +75,11 @@ class FrameScorer:
             returned = asyncio.run(returned)
         if isinstance(returned, pd.Series):
             returned = returned.to_frame("score")
+        if isinstance(returned, bool | int | float | str) and self.parameter not in (*frame.columns, "df", "frame"):
+            raise RowError(
+                f"The function returned a {type(returned).__name__}, not a DataFrame. A lone parameter gets a "
+                f"DataFrame. To get one row's value, name it after a field and annotate it, as in `output: str`."
+            )
         if not isinstance(returned, pd.DataFrame):
             raise RowError(f"The function returned a {type(returned).__name__}, not a DataFrame. {self._remedy(frame)}")
         if "score" not in returned and "label" not in returned:

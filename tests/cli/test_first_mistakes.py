@@ -1,0 +1,53 @@
+"""Slips of a new user that would otherwise give a wrong result, or no way forward."""
+
+from pathlib import Path
+
+import pytest
+from support import cli
+
+EXACT = "exact_match actual=@response expected=@reference"
+
+pytestmark = pytest.mark.usefixtures("answers")
+
+
+def test_a_forgotten_at_is_refused_for_the_field_that_a_task_will_make():
+    Path("app.py").write_text("def answer(reference: str):\n    return reference\n")
+    check = "exact_match actual=output expected=@reference"
+    assert "actual=@output" in cli("run", "answers.jsonl", "--task", "app.py:answer", "-e", check, status=2).stderr
+
+
+def test_a_percentage_where_a_gate_takes_a_share_does_not_pass():
+    for name in ("main", "new"):
+        cli("run", "answers.jsonl", "-e", EXACT, "--name", name)
+    done = cli("gate", "new", "--max", 80, "--baseline", "main", "--tolerance", 5, status=1)
+    assert "For 80%, write 0.8." in done.stdout and "For 5%, write 0.05." in done.stdout
+    assert "PASS" not in done.stdout
+
+
+def test_a_gate_says_how_many_rows_abstained():
+    Path("same.py").write_text("def evaluate(response, reference):\n    return response == reference or None\n")
+    cli("run", "answers.jsonl", "-e", "same.py")
+    assert "It leaves out 2 that abstained." in cli("gate", 1, "--min", 0.9).stdout
+
+
+def test_an_address_without_a_scheme_does_not_become_a_file():
+    assert "http://127.0.0.1:8640" in cli("runs", "--url", "127.0.0.1:8640", status=2).stderr
+    assert not Path("127.0.0.1:8640").exists()
+
+
+def test_a_mistyped_file_gets_the_nearest_name():
+    assert "Did you mean 'answers.jsonl'?" in cli("run", "answers.json", "-e", EXACT, status=2).stderr
+
+
+def test_a_lone_parameter_that_is_no_field_is_explained():
+    Path("short.py").write_text("def evaluate(answer):\n    return len(answer) < 3\n")
+    assert "name it after a field" in cli("run", "answers.jsonl", "-e", "short.py", status=3).stderr
+
+
+@pytest.mark.parametrize("scale", ["min = 0", "labels = { none = 0, one = 1, many = 5 }"])
+def test_limits_above_one_hold_for_a_wider_scale_whose_scores_are_low(scale):
+    Path("slips.py").write_text("def evaluate(response, reference):\n    return int(response != reference)\n")
+    Path("slips.toml").write_text(f'[[evaluator]]\nuse = "slips.py"\ndirection = "minimize"\n{scale}\n')
+    for name in ("main", "new"):
+        cli("run", "answers.jsonl", "-c", "slips.toml", "--name", name)
+    cli("gate", "new", "--max", 3, "--baseline", "main", "--tolerance", 2)

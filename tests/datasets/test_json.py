@@ -97,6 +97,13 @@ def test_a_json_file_must_be_one_array(refused, text, cause):
     assert cause in refused("a.json", text)
 
 
+@pytest.mark.parametrize("text", ["[{},{},]\n", "[{},,{}]", "[ ,{},{}]"])
+def test_a_stray_comma_is_refused_wherever_the_chunks_end(refused, monkeypatch, text):
+    for size in range(1, len(text) + 1):
+        monkeypatch.setattr(limits, "BLOCK_BYTES", size)
+        assert "line 1: a comma has no object beside it" in refused("a.json", text)
+
+
 def test_a_json_file_may_really_be_jsonl(read, refused):
     assert read("a.json", '{"a": 1}\n{"a": 2}\n').objects == [{"a": 1}, {"a": 2}]
     assert "belongs in a .json file" in refused("-", '[\n{"a": 1}\n]')

@@ -119,3 +119,9 @@ def test_a_filter_takes_the_value_and_count_of_a_scalar():
     row = {"a": [1, "two", [3]]}
     assert look_up("a[?value(@) == 'two']", row) == ["two"]
     assert look_up("a[?count(@) == 1]", row) == row["a"]
+
+
+@pytest.mark.parametrize("path", ["a[*]" + ".a" * 2000, "a[?match(@, '\ud800')]"], ids=["long", "surrogate"])
+def test_a_path_that_cannot_be_followed_is_refused(path):
+    with pytest.raises(InvalidInput, match="not a valid path"):
+        look_up(path, {"a": ["x"]})

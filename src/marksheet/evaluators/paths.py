@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from marksheet.datasets.rows import ABSENT, Rows
+from marksheet.datasets.text import well_formed
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput, shown
 
@@ -131,6 +132,8 @@ def _compiled(text: str, standard: str) -> Path:
     from jsonpath_rfc9535.segments import JSONPathChildSegment
     from jsonpath_rfc9535.selectors import NameSelector
 
+    if well_formed(text) != text:
+        raise InvalidInput(f"{shown(text)} is not a valid path: it has half a surrogate pair. Remove that.")
     try:
         query = _environment().compile(standard)
     except (JSONPathError, ValueError, OverflowError, RecursionError) as error:
@@ -142,8 +145,12 @@ def _compiled(text: str, standard: str) -> Path:
     if query.singular_query():
         selectors: list[Any] = [segment.selectors[0] for segment in query.segments]
         return Singular(tuple(each.name if isinstance(each, NameSelector) else each.index for each in selectors))
+    unquoted = re.sub(_STRING, "", standard[1:])
+    # The library follows steps by recursion, those in a filter too.
+    if unquoted.count(".") + unquoted.count("[") > limits.NESTING:
+        raise InvalidInput(f"{shown(text)} is not a valid path: it has over {limits.NESTING} steps. Shorten it.")
     first = query.segments[0]
     names = [selector.name for selector in first.selectors if isinstance(selector, NameSelector)]
-    returns_to_root = "$" in re.sub(_STRING, "", standard[1:])
+    returns_to_root = "$" in unquoted
     is_narrow = isinstance(first, JSONPathChildSegment) and len(names) == len(first.selectors) and not returns_to_root
     return Plural(query, frozenset(names) if is_narrow else None)

@@ -16,6 +16,8 @@ from marksheet.model.errors import shown
 
 _decode = msgspec.json.Decoder(list[dict[str, Any]]).decode
 _SHAPE = "A .json file holds one array of objects: [{...}, {...}]."
+_STRAY_COMMA = "a comma has no object beside it. Remove the comma."
+_NO_ITEM = re.compile(rb"\s*[,\]]")
 _OPENING = re.compile(rb"\s*\[")
 _OBJECT_LINES = re.compile(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
 
@@ -41,6 +43,10 @@ def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
         pieces = text.pieces(_boundary, 1 + line_breaks(text.read(opening.end())))
         data, line = next(pieces, (b"", 1))
         for following in pieces:
+            # A cut drops its comma, so no chunk could tell that an item is missing on either side of it.
+            for piece, first in ((data, line), following):
+                if gap := _NO_ITEM.match(piece):
+                    raise refusal(options, first + line_breaks(gap[0]), _STRAY_COMMA)
             yield Chunk("json", options, b"[%b]" % data[:-1], line)
             data, line = following
         yield Chunk("json", options, b"[" + data, line)
@@ -62,7 +68,7 @@ def _items(chunk: Chunk) -> Iterator[tuple[int, bytes]]:
         if item:
             yield line, item
         elif commas and stop < len(data):
-            raise refusal(chunk.options, line, "a comma has no object beside it. Remove the comma.")
+            raise refusal(chunk.options, line, _STRAY_COMMA)
         line, start = line + line_breaks(item), stop + 1
     if end is None:
         raise refusal(chunk.options, line, f"the array is never closed, so the file may be cut short. {_SHAPE}")

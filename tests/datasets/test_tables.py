@@ -171,13 +171,14 @@ def test_a_frame_without_a_json_form_is_refused(through, frame, message):
         through(frame)
 
 
-def test_a_duration_past_all_calendars_is_refused(refused):
+@pytest.mark.parametrize("days", [1e300, -1e300])
+def test_a_duration_past_all_calendars_is_refused(refused, days):
     book, file = openpyxl.Workbook(), io.BytesIO()
     book.active.append(["took"])
-    book.active.append([1e300])
+    book.active.append([days])
     book.active["A2"].number_format = "[hh]:mm:ss"
     book.save(file)
-    assert refused("a.xlsx", file.getvalue()).startswith("a.xlsx, row 2: a duration is too long")
+    assert refused("a.xlsx", file.getvalue()).startswith("a.xlsx, row 2: a date or duration")
 
 
 def test_a_decimal_of_an_absurd_scale_is_refused(refused):

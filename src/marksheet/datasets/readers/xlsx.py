@@ -71,8 +71,11 @@ def _filled(sheet: CalamineSheet, options: ReadOptions) -> Iterator[tuple[Row, l
             texts = [value if type(value) is str else _text(value) for value in values]
             if number >= (options.header_row or 1) and any(map(str.strip, texts)):
                 yield Row(number, number, texts), values
-    except OverflowError:
-        raise refusal(options, number + 1, "a duration is too long to read. Format its cell as a number.") from None
+    except BaseException as error:
+        # A vast negative time makes Calamine panic, and a panic's class cannot be imported.
+        if not isinstance(error, OverflowError) and type(error).__name__ != "PanicException":
+            raise
+        raise refusal(options, number + 1, "a date or duration is out of range. Format its cell as a number.") from None
 
 
 def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:

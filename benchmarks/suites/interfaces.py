@@ -117,7 +117,7 @@ def _measure(bench: Bench, size: str, url: str, folder: Path) -> Iterator[list[s
 def run(bench: Bench) -> str:
     tables = []
     for name, server in (("SQLite", None), *([("PostgreSQL", bench.postgres)] if bench.postgres else [])):
-        rows = []
+        rows: list[list[str]] = []
         for size in bench.sizes or ["100", "100k", "1m"]:
             with (
                 TemporaryDirectory(dir=bench.scratch) as folder,

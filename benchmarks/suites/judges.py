@@ -18,7 +18,7 @@ from unittest.mock import patch
 from aiohttp import web
 
 from benchmarks.bench import SIZES, Bench, say
-from benchmarks.measure import race, require_equal_scores
+from benchmarks.measure import Contender, race, require_equal_scores
 from benchmarks.ours import Marksheet
 from benchmarks.peers import EVIDENTLY, PHOENIX_EVALS
 from benchmarks.tables import table, verdict
@@ -69,7 +69,7 @@ def _speed(bench: Bench, counts: list[int]) -> str:
     for count in counts:
         say(f"A judge, {count:,} rows")
         file = _rows(bench, count)
-        contenders = [Marksheet(file, JUDGE), *(peer.on(bench, "judge", file) for peer in peers)]
+        contenders: list[Contender] = [Marksheet(file, JUDGE), *(peer.on(bench, "judge", file) for peer in peers)]
         ours, *theirs = results = race(bench, contenders)
         require_equal_scores(contenders, results)
         ratio, target = min(each.seconds for each in theirs) / ours.seconds, SPEED_TARGETS.get(count)

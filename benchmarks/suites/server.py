@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
@@ -36,6 +36,7 @@ def serving(store: Path | str) -> Iterator[tuple[str, str]]:
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment) as process,
     ):
         try:
+            assert process.stdout
             if not (words := process.stdout.readline().split()):
                 log.seek(0)
                 raise SystemExit(f"The server did not start.\n{log.read()}")
@@ -68,7 +69,7 @@ def _starting(bench: Bench) -> Iterator[Row]:
 
 
 def _scoring(bench: Bench, size: str) -> Iterator[Row]:
-    file, embedded, remote = bench.workload(size), [], []
+    file, embedded, remote = bench.workload(size), list[float](), list[float]()
     for _ in range(bench.repeats):
         for store, times in ((new_store, embedded), (_new_server, remote)):
             with store(bench):
@@ -85,7 +86,13 @@ def _reading(bench: Bench, size: str) -> Iterator[Row]:
         dataset.create_datasource(bench.workload(size))
         for _ in range(bench.repeats):
             busy, times = marksheet.run(dataset, evaluators("builtins"), sync=False), []
-            for read in cycle([busy.summary, marksheet.Run.list, marksheet.Dataset.list, dataset.list_evaluators]):
+            reads: list[Callable[[], object]] = [
+                busy.summary,
+                marksheet.Run.list,
+                marksheet.Dataset.list,
+                dataset.list_evaluators,
+            ]
+            for read in cycle(reads):
                 times.append(timed(read))
                 if busy.status != "running":
                     break

@@ -51,3 +51,12 @@ def test_limits_above_one_hold_for_a_wider_scale_whose_scores_are_low(scale):
     for name in ("main", "new"):
         cli("run", "answers.jsonl", "-c", "slips.toml", "--name", name)
     cli("gate", "new", "--max", 3, "--baseline", "main", "--tolerance", 2)
+
+
+def test_an_unquoted_evaluator_is_told_to_use_quotes():
+    assert "Put quotes around" in cli("run", "answers.jsonl", "-e", *EXACT.split(), status=2).stderr
+
+
+def test_an_evaluator_that_abstains_on_every_row_is_not_a_success():
+    Path("silent.py").write_text("def evaluate(reference: str):\n    pass\n")
+    assert "silent scored no row" in cli("run", "answers.jsonl", "-e", "silent.py", status=3).stderr

@@ -17,6 +17,7 @@ from marksheet.cli import (
     run,
     server,
     slices,
+    upkeep,
 )
 from marksheet.cli.output import INCOMPLETE, REFUSED, tell
 from marksheet.model.errors import InvalidInput, MarksheetError
@@ -28,6 +29,10 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except click.UsageError as error:
+            if "extra argument" in error.message and "=" in error.message:
+                error.message += ". Put quotes around all that follows -e, as in -e 'length text=@response'."
+            raise
         except MarksheetError as error:
             tell(f"Error: {error}")
             raise SystemExit(REFUSED if isinstance(error, InvalidInput) else INCOMPLETE) from None
@@ -55,6 +60,9 @@ class Commands(click.Group):
         recovery.worker,
         judges.traces,
         judges.connection,
+        upkeep.check,
+        upkeep.prune,
+        upkeep.copy,
         server.serve,
         server.user,
         server.key,

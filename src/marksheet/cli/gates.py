@@ -74,5 +74,8 @@ def conclude(run: Run, checks: Sequence[Check], junit_file: Path | None) -> None
     if run.status != "completed":
         tell(f"Error: run {run.id} did not complete. {run.reason or ''}".rstrip())
         raise SystemExit(INCOMPLETE)
+    if silent := [each.name for each in run.executions if not each.summary.scored]:
+        tell(f"Error: {silent[0]} scored no row. It abstains where it returns None or NaN, so check what it returns.")
+        raise SystemExit(INCOMPLETE)
     if not all(check.passed for check in checks):
         raise SystemExit(GATE_FAILED)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec import structs
 
-from marksheet.cli import junit, options
+from marksheet.cli import cluster, junit, options
 from marksheet.cli.following import following
 from marksheet.cli.output import write_json
 from marksheet.client import scoring
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 @options.rows
 @options.file
 @options.as_json
+@cluster.option
 @options.url
 def run(
     data: str,

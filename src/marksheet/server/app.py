@@ -13,7 +13,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from marksheet.model.errors import InvalidInput, MarksheetError
-from marksheet.server import graphql, logs, web
+from marksheet.server import graphql, logs, metrics, web
 from marksheet.server.http import openapi, routes
 from marksheet.server.requests import as_json, caller, failure, fault
 from marksheet.service import Service
@@ -41,6 +41,7 @@ def create_app(service: Service) -> Starlette:
     app = Starlette(
         routes=[
             Route("/healthz", _health),
+            Route("/metrics", metrics.endpoint),
             Route("/docs", _docs),
             Route("/openapi.json", _spec),
             Route("/graphql", graphql.endpoint, methods=["POST"]),

@@ -31,7 +31,8 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except click.UsageError as error:
             if "extra argument" in error.message and "=" in error.message:
-                error.message += ". Put quotes around all that follows -e, as in -e 'length text=@response'."
+                remedy = "Put quotes around all that follows -e, as in -e 'length text=@response'."
+                raise click.UsageError(f"{error.message}. {remedy}", error.ctx) from None
             raise
         except MarksheetError as error:
             tell(f"Error: {error}")

@@ -43,6 +43,7 @@ def world(tmp_path_factory):
     (folder / "out").mkdir()
     (folder / "notes").write_text("private")
     (packages / "installed.py").write_text("VALUE = 1")
+    (packages / ".env").write_text("KEY=secret")
     (packages / ".marksheet").mkdir()
     (packages / ".marksheet" / "other.db").touch()
     store = str(packages / "store.db")
@@ -63,6 +64,7 @@ ACTIONS = {
     "store": ("open('{store}', 'rb').close()", "No grant opens the store"),
     "store's log": ("open('{store}-wal', 'rb').close()", "No grant opens the store"),
     "another store": ("open('{packages}/.marksheet/other.db').close()", "No grant opens the store"),
+    "project's secrets": ("open('{packages}/.env').close()", "PermissionError"),
     "read": ("open('{folder}/notes').close()", "grant DATASET NAME --read {folder}/notes"),
     "write": ("open('{folder}/out/new', 'w').close()", "--write {folder}/out/new"),
     "variable": ("os.environ['SECRET']", "--variable SECRET"),

@@ -13,6 +13,7 @@ from marksheet.evaluators.code import denials
 FILE_BYTES = 1 << 30
 STORE_FOLDER = ".marksheet"
 
+_PROJECT_SECRETS = (".env*", ".git")
 _SYSTEM = """/lib /lib64 /usr/lib /usr/lib64 /usr/local/lib /etc/ld.so.cache /etc/localtime /etc/mime.types
     /usr/share/zoneinfo /dev/urandom /dev/zero /proc/cpuinfo /proc/meminfo /sys/devices/system/cpu""".split()  # noqa: SIM905
 _NETWORK = """/etc/resolv.conf /etc/hosts /etc/host.conf /etc/nsswitch.conf /etc/gai.conf /etc/services /etc/protocols
@@ -70,6 +71,9 @@ def _restrict(terms: Confinement, control: Path, scratch: Path) -> None:
         readable += [*_NETWORK, f"{sys.base_prefix}/ssl/cacert.pem"]
     nearby = _existing(f"{root}/{STORE_FOLDER}" for root in (*readable, *grants.write))
     hidden = {*nearby, *(Path(os.fsdecode(path)).resolve() for path in terms.hidden)}
+    # An editable install may put a whole project on the import path.
+    beside = (path for root in _existing(sys.path) for pattern in _PROJECT_SECRETS for path in root.glob(pattern))
+    hidden |= {path for path in beside if not (path / "pyvenv.cfg").exists()} - _existing([*grants.read, *grants.write])
     sys.path[:] = [_listable(entry, hidden, control) for entry in sys.path]
     allowed = nono_py.CapabilitySet()
     for paths, mode in (

@@ -2,7 +2,8 @@
 
 MB = 1 << 20
 
-BLOCK_BYTES = 4 * MB
+# Larger blocks cost less to hand out, and make a page of scattered rows slower to read.
+BLOCK_BYTES = 6 * MB
 BLOCK_ROWS = 16_384
 ROW_BYTES = 64 * MB
 FIELDS = 2_000

@@ -1,10 +1,11 @@
+import io
 from pathlib import Path
 
 import pytest
 from scoring import builtin, code, column, counts, finish, publish, records, score, stored_rows, upload
 from support import eventually
 
-from marksheet.model.datasets import Selection
+from marksheet.model.datasets import ImportOptions, ReadOptions, Selection
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code
 from marksheet.model.runs import Application, RunRequest
@@ -99,3 +100,23 @@ def test_outputs_made_elsewhere_join_by_id(service):
 def test_a_long_output_is_stored_whole(local):
     score(local, ROWS[:1], MATCH, task=Application(Code("def evaluate(n): return 'é' * 900_000")))
     assert stored_rows(local).objects()[0]["output"] == "é" * 900_000
+
+
+def test_a_task_keeps_a_csvs_cells_as_they_were_typed(local):
+    sheet = local.datasets.upload(io.BytesIO(b"n,expected\n1,True\n,False\n"), ImportOptions(ReadOptions("a.csv")))
+    local.datasets.publish(sheet.id, "data")
+    _, results = score(local, None, MATCH, task=Application(Code("def evaluate(n): return str(n == 1)")))
+    assert column(results, "score") == [1, 1]
+    assert [(row["n"], row["expected"]) for row in stored_rows(local).objects()] == [(1, True), (None, False)]
+
+
+def test_resuming_a_task_does_not_take_the_dataset_back(local):
+    run, _ = score(local, ROWS[:3], MATCH, task=Application(Code("def evaluate(n): return 2 // n")))
+    newer = publish(local, ROWS[3:5]).version
+    finish(local, local.runs.resume(run.id, retry_errors=True))
+    assert local.datasets.get("data").version == newer
+
+
+def test_a_task_does_not_replace_the_datas_own_latency(local):
+    with pytest.raises(InvalidInput, match="'latency' of its own"):
+        score(local, [{**ROWS[0], "latency": 850}], MATCH, task=Application(Code("def evaluate(n): return 1")))

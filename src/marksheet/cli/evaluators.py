@@ -80,7 +80,7 @@ def attach(dataset: str, expressions: tuple[str, ...], config: Path | None, as_j
                 links.append(service.links.attach(dataset, spec))
         except InvalidInput:
             # A refusal stores nothing.
-            service.links.detach([link.id for link in links])
+            service.links.detach([link.id for link in links], delete_prompts=True)
             raise
     if as_json:
         write_json(list(map(shapes.link, links)))

@@ -12,7 +12,6 @@ from marksheet.cli.history import present
 from marksheet.cli.output import INCOMPLETE, counted, tell
 from marksheet.cli.progress import Bars
 from marksheet.cli.startup import opened
-from marksheet.client.scoring import work
 from marksheet.model.analysis import Check, Gate
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ def following(
         with opened(url) as service:
             stopped = service.runs.get(bars.run.id)
         present(stopped, as_json)
-        kept = counted(sum(execution.summary.done for execution in work(stopped)), "result")
+        kept = counted(sum(execution.summary.done for execution in stopped.everything), "result")
         if junit_file:
             junit.write(junit_file, stopped, [])
         tell(f"Interrupted, with {kept} kept. To go on: marksheet resume {stopped.id}")

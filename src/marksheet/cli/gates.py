@@ -59,7 +59,9 @@ def gate(
         service.analysis.check_gates(gates, evaluators)
         checks = service.analysis.gates(run.id, gates) if run.status == "completed" else []
     if as_json:
-        write_json({"run": run.id, "passed": bool(checks) and all(check.passed for check in checks), "gates": checks})
+        write_json(
+            {"run": run.id, "passed": not run.shortfall and all(check.passed for check in checks), "gates": checks}
+        )
     elif checks:
         from marksheet.cli.views import gates as view
 
@@ -71,11 +73,8 @@ def conclude(run: Run, checks: Sequence[Check], junit_file: Path | None) -> None
     """Leave with the status that the run and its checks call for."""
     if junit_file:
         junit.write(junit_file, run, checks)
-    if run.status != "completed":
-        tell(f"Error: run {run.id} did not complete. {run.reason or ''}".rstrip())
-        raise SystemExit(INCOMPLETE)
-    if silent := [each.name for each in run.executions if not each.summary.scored]:
-        tell(f"Error: {silent[0]} scored no row. It abstains where it returns None or NaN, so check what it returns.")
+    if run.shortfall:
+        tell(f"Error: {run.shortfall}")
         raise SystemExit(INCOMPLETE)
     if not all(check.passed for check in checks):
         raise SystemExit(GATE_FAILED)

@@ -8,7 +8,6 @@ import click
 from marksheet.cli import options, shapes
 from marksheet.cli.output import tell, write_json
 from marksheet.cli.startup import opened
-from marksheet.client.scoring import work
 from marksheet.model.analysis import Check
 from marksheet.model.runs import Run
 
@@ -41,7 +40,7 @@ def show(ref: str, logs: bool, as_json: bool, url: str | None) -> None:
     """Show the report of a run, given by its number or name."""
     with opened(url) as service:
         run = service.runs.get(ref)
-        printed = {execution.id: service.runs.logs(execution.id) for execution in work(run)} if logs else None
+        printed = {execution.id: service.runs.logs(execution.id) for execution in run.everything} if logs else None
     present(run, as_json, printed)
 
 

@@ -26,9 +26,9 @@ def write(path: Path, run: Run, checks: Sequence[Check]) -> None:
 
     root = Element("testsuites")
     suite = SubElement(root, "testsuite", name=f"marksheet: {run.dataset}")
-    if run.status != "completed":
+    if run.shortfall:
         case = SubElement(suite, "testcase", classname=run.dataset, name="the run completes")
-        SubElement(case, "error", message=f"Run {run.id} is {run.status}. {run.reason or ''}".rstrip())
+        SubElement(case, "error", message=run.shortfall)
     for check in checks:
         case = SubElement(suite, "testcase", classname=f"{run.dataset}.{check.evaluator}", name=check.condition)
         if not check.passed:

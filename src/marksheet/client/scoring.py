@@ -10,7 +10,7 @@ from msgspec import structs
 
 from marksheet.model.datasets import Dataset, ImportOptions, Upload
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
-from marksheet.model.runs import Execution, Run, RunRequest
+from marksheet.model.runs import Run, RunRequest
 
 if TYPE_CHECKING:
     from marksheet.service import Service
@@ -109,8 +109,3 @@ def follow(service: "Service", run: Run, progress: Progress) -> Run:
         run = service.runs.get(run.id, wait=POLL_SECONDS)
         progress.scored(run)
     return run
-
-
-def work(run: Run) -> list[Execution]:
-    """The run's task, if it has one, and then its evaluators."""
-    return [run.task, *run.executions] if run.task else run.executions

@@ -97,8 +97,12 @@ def check_width(fields: int) -> None:
         )
 
 
-def from_rows(rows: Sequence[Mapping[str, Any]]) -> Block:
-    """A block from JSON objects."""
+def from_rows(rows: Sequence[Mapping[str, Any]], cells: Mapping[str, frozenset[Kind]] = {}) -> Block:
+    """A block from JSON objects. The fields in `cells` hold a CSV's text, which reads as those kinds."""
+
+    def column(name: str, values: Sequence[Any]) -> Column:
+        return Column(arrays.texts(values), "cells", cells[name]) if name in cells else column_of(values)
+
     keys = list(map(tuple, rows))
     shapes = dict.fromkeys(keys)
     numbers = {name: number for number, name in enumerate(dict.fromkeys(name for shape in shapes for name in shape))}
@@ -107,10 +111,10 @@ def from_rows(rows: Sequence[Mapping[str, Any]]) -> Block:
         # Many columns are read a row at a time, which keeps each row in the processor's cache.
         wide = len(numbers) > _MANY_FIELDS
         values = zip(*[row.values() for row in rows]) if wide else ([row[name] for row in rows] for name in numbers)
-        return from_columns(dict(zip(numbers, map(column_of, values))), len(rows))
+        return from_columns(dict(zip(numbers, map(column, numbers, values))), len(rows))
     usual = tuple(numbers)
     spelled = {shape: None if shape == usual else ",".join(str(numbers[name]) for name in shape) for shape in shapes}
-    columns = {name: column_of([row.get(name) for row in rows]) for name in numbers}
+    columns = {name: column(name, [row.get(name) for row in rows]) for name in numbers}
     return from_columns(columns, len(rows), arrays.texts([spelled[shape] for shape in keys]))
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from marksheet.engine import messages
 from marksheet.engine.messages import Confinement
 from marksheet.evaluators.code import denials
+from marksheet.model.names import STORE_FOLDER
 
 FILE_BYTES = 1 << 30
-STORE_FOLDER = ".marksheet"
 
 _PROJECT_SECRETS = (".env*", ".git")
 _SYSTEM = """/lib /lib64 /usr/lib /usr/lib64 /usr/local/lib /etc/ld.so.cache /etc/localtime /etc/mime.types

@@ -28,10 +28,13 @@ def extend(db: Database, version: DatasetVersion, names: Collection[str], additi
     with blocks.discarding(db, source_id):
         for position, (span, stored) in enumerate(zip(spans, stored_blocks(db, spans, version.fields, None))):
             rows = Rows.of([stored])
-            kept = ({name: value for name, value in row.items() if name not in names} for row in rows.objects())
-            block = from_rows([{**row, **added} for row, added in zip(kept, additions(span, rows))])
+            cells = {name: version.fields[name].kinds for name in span.origin.typed_cells if name not in names}
+            kept = (
+                {name: value for name, value in row.items() if name not in names} for row in rows.objects(as_typed=True)
+            )
+            block = from_rows([{**row, **added} for row, added in zip(kept, additions(span, rows))], cells)
             produced = tuple(dict.fromkeys([*span.origin.produced, *names]))
-            origin = msgspec.structs.replace(span.origin, typed_cells=(), produced=produced)
+            origin = msgspec.structs.replace(span.origin, typed_cells=tuple(cells), produced=produced)
             with db.append() as tx:
                 blocks.add_block(tx, source_id, position, block, dict(Counter(rows.splits)), origin)
             digest.update(block.digest.encode() + msgspec.json.encode(origin))

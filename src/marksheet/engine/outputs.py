@@ -36,6 +36,10 @@ def store_outputs(db: Database, lease: leases.Lease, run: Run, input_version_id:
         if not leases.renew(tx, lease):
             blocks.release(tx, [source.id])
             return None
+        current = datasets.get(tx, run.dataset_id).version
         published = datasets.publish(tx, run.dataset_id, source, None)
+        if current and current.id not in (input_version_id, run.version_id):
+            # The dataset has moved on since the run began, and stays where it is.
+            datasets.update(tx, run.dataset_id, current_version=current.number)
         runs.update(tx, run.id, version_id=published.id)
         return published.id

@@ -6,9 +6,9 @@ import os
 import sys
 from pathlib import Path
 
-from marksheet.engine.confinement import STORE_FOLDER
 from marksheet.engine.messages import Confinement, Setup
 from marksheet.model.evaluators import Grants
+from marksheet.model.names import STORE_FOLDER
 
 
 def setup(control: Path, folder: str | None, grants: Grants | None) -> Setup:

@@ -5,6 +5,7 @@ import re
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput, shown
 
+STORE_FOLDER = ".marksheet"
 _UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\ud800-\udfff]"
 
 

@@ -169,5 +169,15 @@ class Run(Struct, frozen=True):
     task: Execution | None = None
 
     @property
+    def shortfall(self) -> str | None:
+        """Why the run is no basis for a decision, if it is not."""
+        if self.status != "completed":
+            return f"Run {self.id} did not complete: it is {self.status}. {self.reason or ''}".rstrip()
+        for execution in self.executions:
+            if not execution.summary.scored:
+                return f"{execution.name} scored no row. Returning None or NaN abstains, so check what it returns."
+        return None
+
+    @property
     def everything(self) -> list[Execution]:
         return [self.task, *self.executions] if self.task else self.executions

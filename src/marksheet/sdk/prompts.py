@@ -27,6 +27,8 @@ def _judge(
     kept = {message.role: message.content for message in last.messages}
     messages = last.messages
     if user is not None or system is not None:
+        if len(messages) > len(kept) or "assistant" in kept:
+            raise InvalidInput("This prompt has several turns, which update() would lose. Edit it in the web app.")
         user, system = kept.get("user") if user is None else user, kept.get("system") if system is None else system
         # Providers want a user message, so a system prompt that stands alone is sent as one.
         messages = (
@@ -41,6 +43,9 @@ def _judge(
     return msgspec.structs.replace(
         last,
         messages=messages,
+        template_format=last.template_format
+        if any("{{" in each.content for each in messages) or messages is last.messages
+        else "F_STRING",
         model=model,
         parameters=last.parameters if parameters is None else plain_value("fm_hyperparameters", parameters),
         repeats=last.repeats if repeats is None else repeats,
@@ -93,7 +98,10 @@ class PromptEvaluator(Evaluator):
         literals: Mapping[str, Any] | None = None,
         repeats: int | None = None,
     ) -> str:
-        """Store a new version, and return its name. What is not given stays as it was."""
+        """Store a new version, and return its name. What is not given stays as it was.
+
+        A `system_prompt` that stood alone was stored as the user prompt, so `user_prompt` replaces it.
+        """
         judge = _judge(self.get_prompt(), user_prompt, system_prompt, model_name, fm_hyperparameters, repeats)
         return self._add_version(judge, version_name, paths, literals)
 

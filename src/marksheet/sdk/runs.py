@@ -10,7 +10,6 @@ from typing import Any, Self
 import pandas as pd
 
 from marksheet.client import labels as sheets
-from marksheet.client.scoring import work
 from marksheet.datasets.writers import check_target, write_results
 from marksheet.model import runs as model
 from marksheet.model.analysis import Check
@@ -59,11 +58,11 @@ class BaseRun(Stored):
 
     def errors(self) -> pd.DataFrame:
         """The commonest errors of the task and of each evaluator, each with its count and an example's id."""
-        return results.error_frame(work(self._record))
+        return results.error_frame(self._record.everything)
 
     def logs(self) -> dict[str, str]:
         """What the task and each evaluator's code printed."""
-        return {execution.name: self._service.runs.logs(execution.id) for execution in work(self._record)}
+        return {execution.name: self._service.runs.logs(execution.id) for execution in self._record.everything}
 
     def to_pandas(self) -> pd.DataFrame:
         """The results so far, a row for each datapoint and evaluator: id, evaluator, score, label, rationale, error."""

@@ -4,7 +4,7 @@ import math
 import time
 from typing import TYPE_CHECKING
 
-from marksheet.client.scoring import POLL_SECONDS, work
+from marksheet.client.scoring import POLL_SECONDS
 from marksheet.model.errors import MarksheetError
 from marksheet.model.runs import Execution, Run
 
@@ -48,7 +48,7 @@ def ended(service: "Service", run: Run, execution_id: int | None = None, timeout
         if status == "running":
             run = service.runs.get(run.id, wait=min(left, POLL_SECONDS))
             continue
-        resumed_at.append(sum(execution.summary.done for execution in work(run)))
+        resumed_at.append(sum(execution.summary.done for execution in run.everything))
         if resumed_at.count(resumed_at[-1]) > _BARREN_RESUMES:
             break
         run = service.runs.resume(run.id)

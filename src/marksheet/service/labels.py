@@ -19,8 +19,10 @@ def _checked(id_: str, label: Label, criteria: Criteria | None) -> Label:
             raise InvalidInput(f"The label of {shown(id_)} is {shown(label)}. Give a text, a number or a boolean.")
         return label
     valid = {**criteria.label_map, ABSTAIN_LABEL: ABSTAIN}
+    if isinstance(label, str) and label in valid:
+        return label
     for name, value in valid.items():
-        if label in (name, value, str(value)):
+        if label in (value, str(value)):
             return name
     raise InvalidInput(
         f"The label of {shown(id_)} is {shown(label)}, which the criteria {criteria.name!r} lacks. "

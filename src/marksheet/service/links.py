@@ -85,7 +85,7 @@ def declare(tx: Tx, context: Context, dataset: Dataset, spec: LinkSpec) -> Link:
         else:
             definitions.add_version(tx, context, evaluator, spec.definition, spec.version_name, spec.prompt_version_id)
     if (
-        evaluator.kind != "BUILTIN"
+        not isinstance(spec.definition, Builtin | Shared)
         and len(links.of_evaluators(tx, [evaluator.id])) == 1
         and evaluator.id == link.evaluator.id
     ):

@@ -32,6 +32,8 @@ def planned(task: Application, version: DatasetVersion, spans: list[blocks.Span]
         raise InvalidInput(
             f"The data has a field {field!r} of its own. Name the field for the task's output with --output-field."
         )
+    if LATENCY in version.fields and LATENCY not in produced:
+        raise InvalidInput(f"The data has a field {LATENCY!r} of its own, which the task would replace. Rename it.")
     if field in {*_identifying(spans), LATENCY}:
         raise InvalidInput(f"The task's output cannot replace the field {field!r}. Choose another --output-field.")
     if not 1 <= task.concurrency <= _MOST_AT_ONCE:

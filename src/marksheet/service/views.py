@@ -152,4 +152,4 @@ def _grouped(kind: GroupKind, names: list[str], codes: Indexes) -> list[Members]
 
 
 def _natural(name: str) -> tuple[int, float, str]:
-    return (0, float(name), name) if name.replace(".", "", 1).removeprefix("-").isdecimal() else (1, 0, name)
+    return (0, float(name), name) if name.removeprefix("-").replace(".", "", 1).isdecimal() else (1, 0, name)

@@ -13,10 +13,11 @@ import sqlalchemy as sa
 from sqlalchemy import exc
 
 from marksheet.model.errors import InvalidInput, StoreError
+from marksheet.model.names import STORE_FOLDER
 
 Tx = sa.Connection
 
-DEFAULT_PATH = Path(".marksheet", "marksheet.db")
+DEFAULT_PATH = Path(STORE_FOLDER, "marksheet.db")
 _BUSY_SECONDS = 120
 _LOCK = 0x6D61726B73686565
 

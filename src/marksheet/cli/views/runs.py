@@ -8,7 +8,6 @@ from rich.text import Text
 
 from marksheet.cli.output import counted
 from marksheet.cli.views.screen import block, draw, has_unicode, indented, line, table, when
-from marksheet.client.scoring import work
 from marksheet.model.runs import Bar, Execution, Run, Status
 from marksheet.stats.wording import figure, span, usage_lines
 
@@ -45,7 +44,7 @@ def heading(run: Run) -> list[Text]:
 
 def report(run: Run, logs: dict[int, str]) -> None:
     parts: list[RenderableType] = [*heading(run)]
-    for execution in work(run):
+    for execution in run.everything:
         is_task = execution is run.task
         headline = _task_headline(execution) if is_task else _headline(execution)
         parts += ["", headline, *map(indented, _details(execution, run.rows, is_task))]

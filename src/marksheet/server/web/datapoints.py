@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from rapidfuzz.distance import Indel
@@ -11,6 +11,7 @@ from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.evaluators import paths
 from marksheet.model.browsing import Row
 from marksheet.model.datasets import LATENCY, UID
+from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Execution
 
 _EXPECTED = ("expected", "reference")
@@ -51,7 +52,15 @@ def difference(first: object, second: object) -> Pair:
 def _at(datapoint: dict[str, Any], path: str) -> Any:
     if path in datapoint:
         return datapoint[path]
-    return paths.parse(path, datapoint).values(Rows.of_objects([datapoint]))[0]
+    return _values(path, datapoint, Rows.of_objects([datapoint]))[0]
+
+
+def _values(path: str, fields: Collection[str], rows: Rows) -> list[Any]:
+    try:
+        return paths.parse(path, fields).values(rows)
+    except InvalidInput:
+        # The name of a field that these rows lack need not be a valid path.
+        return [ABSENT] * len(rows)
 
 
 def inputs(execution: Execution, row: Row) -> dict[str, Any]:
@@ -87,9 +96,7 @@ def columns(execution: Execution, rows: Sequence[Row]) -> dict[str, list[Any]]:
     others = [name for name in fields if name not in scored]
     others.sort(key=lambda name: -sum(len(text) for each in objects if isinstance(text := each.get(name), str)))
     chosen, batch = [*others[: _COLUMNS - len(scored)], *scored] if rows else [], Rows.of_objects(objects)
-    return {
-        path: ["" if value is ABSENT else value for value in paths.parse(path, fields).values(batch)] for path in chosen
-    }
+    return {path: ["" if value is ABSENT else value for value in _values(path, fields, batch)] for path in chosen}
 
 
 class Contrast(NamedTuple):

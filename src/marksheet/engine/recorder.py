@@ -20,7 +20,8 @@ from marksheet.store.results import Piece
 _COMMIT_SECONDS = 0.25
 _HEARTBEAT_SECONDS = 1.0
 _RECONNECT_SECONDS = 60.0
-_BACKLOG_BYTES = 32 << 20
+# Results that come faster than this are committed early, so memory does not follow the pace.
+_BACKLOG_BYTES = 6 << 20
 
 
 @dataclass
@@ -66,6 +67,11 @@ class Recorder:
             pending.verdicts.update(verdicts)
             if usage:
                 pending.usage[execution_id] = usage
+            if self._is_due():
+                self._changed.notify_all()
+
+    def _is_due(self) -> bool:
+        return self._closing or self._pending.size >= _BACKLOG_BYTES
 
     def fail(self, execution_id: int, reason: str) -> None:
         with self._changed:
@@ -89,8 +95,8 @@ class Recorder:
         try:
             while self.running and not closing:
                 with self._changed:
-                    closing = self._changed.wait_for(lambda: self._closing, _COMMIT_SECONDS)
-                    batch, self._pending = self._pending, _Pending()
+                    self._changed.wait_for(self._is_due, _COMMIT_SECONDS)
+                    closing, batch, self._pending = self._closing, self._pending, _Pending()
                     self._changed.notify_all()
                 if closing or batch.size or batch.failed or time.monotonic() - beaten > _HEARTBEAT_SECONDS:
                     self._commit(batch)

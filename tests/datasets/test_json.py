@@ -160,3 +160,26 @@ for name, data in ("a.jsonl", b'{"a": [1]}'), ("a.csv", b"a,b\\n1,x\\n"):
     print(*sorted({"pandas", "pyarrow.compute", "pyarrow.csv", "pyarrow.parquet", "python_calamine"} & {*sys.modules}))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\npyarrow.csv\n"
+
+
+NUMBERS = st.sampled_from([0, 1, -7, 2**53 + 1, 2**63, 0.0, -0.0, 1.0, -20.0, 0.5, 1e16, 1e22, 5e-324])
+CELLS = [TEXT, st.text('":\\ 1.', max_size=4), st.booleans(), st.integers(), NUMBERS, NUMBERS.map(float)]
+
+
+@st.composite
+def nearly_regular(draw):
+    """Rows with the same flat fields, one of which may differ in a way that a columnar reader would hide."""
+    kinds = draw(st.dictionaries(st.text('ab:"é', max_size=2), st.sampled_from(CELLS), min_size=1, max_size=4))
+    rows = draw(st.lists(st.fixed_dictionaries({k: v | v | st.none() for k, v in kinds.items()}), min_size=1))
+    items = list((row := draw(st.sampled_from(rows))).items())
+    row.clear()
+    row.update(draw(st.sampled_from([items, items, items[::-1], items[1:], [*items[1:], ("ba", items[0][1])]])))
+    return rows
+
+
+@given(nearly_regular(), st.sampled_from([(",", ":"), (", ", ": "), (" , ", " :  ")]), st.booleans())
+def test_regular_rows_keep_their_key_order_gaps_and_kinds_of_number(read, rows, separators, escaped):
+    lines = "\n".join(json.dumps(row, ensure_ascii=escaped, separators=separators) for row in rows)
+    file = read("a.jsonl", lines)
+    assert repr(file.objects) == repr(rows)
+    assert file.blocks == read("a.json", json.dumps(rows)).blocks

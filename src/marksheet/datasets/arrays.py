@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 Indexes = NDArray[np.int64]
 
-# Level -1 compresses text twice as fast as level 1, to a size about 6% larger.
-_COMPRESSED = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", -1), use_threads=False)
+# On real text, LZ4 writes and reads in two thirds of the time of zstd's quickest levels, and is about a sixth larger.
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression=pa.Codec("lz4"), use_threads=False)
 
 
 def _bitmap(flags: NDArray[np.bool_] | None) -> pa.Buffer | None:
@@ -48,6 +48,10 @@ def coded(names: Sequence[str], codes: Indexes) -> pa.Array:
     data = padded.take(codes, 0)[(np.arange(padded.shape[1]) < sizes[:, None]).take(codes, 0)]
     buffers = [_bitmap(codes >= 0), pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.large_string(), len(codes), buffers)
+
+
+def is_text(type_: pa.DataType) -> bool:
+    return bool(pa.types.is_string(type_) or pa.types.is_large_string(type_) or pa.types.is_string_view(type_))
 
 
 def longest(column: pa.Array | pa.ChunkedArray) -> int:
@@ -87,14 +91,19 @@ def valid(column: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
     return bits[array.offset : array.offset + len(array)].view(np.bool_)
 
 
+def _numbers(array: pa.Array) -> NDArray[Any]:
+    dtype = np.float64 if array.type == pa.float64() else np.int64
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * 8) if len(array) else np.empty(0, dtype)
+
+
 def to_numpy(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     """An int64 column without nulls, or a float64 column with NaN for null."""
     array = whole(column)
-    dtype = np.float64 if array.type == pa.float64() else np.int64
-    if not len(array):
-        return np.empty(0, dtype)
-    values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * 8)
-    return np.where(valid(array), values, np.nan) if array.null_count else values
+    return np.where(valid(array), _numbers(array), np.nan) if array.null_count else _numbers(array)
+
+
+def without_nulls(array: pa.Array) -> NDArray[Any]:
+    return _numbers(array)[valid(array)] if array.null_count else _numbers(array)
 
 
 def take(table: pa.Table, indexes: Indexes) -> pa.Table:

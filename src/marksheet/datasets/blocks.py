@@ -78,6 +78,30 @@ def column_of(values: Sequence[Any]) -> Column:
     return Column(arrays.utf8(list(map(_encode, values)), present), "json", frozenset(kinds))
 
 
+def plain_column(array: pa.Array) -> Column | None:
+    """A column that needs no Python objects, if this is one."""
+    kind: Kind
+    if array.null_count == len(array):
+        return None
+    if arrays.is_text(array.type):
+        array, kind = array if array.type == pa.large_string() else array.cast(pa.large_string()), "text"
+    elif pa.types.is_boolean(array.type):
+        kind = "bool"
+    elif pa.types.is_integer(array.type) and array.type != pa.uint64():
+        array = array if array.type == pa.int64() else array.cast(pa.int64())
+        present = arrays.without_nulls(array)
+        kind = integer_kind(int(present.min()), int(present.max()))
+    elif pa.types.is_floating(array.type):
+        numbers = arrays.to_numpy(array if array.type == pa.float64() else array.cast(pa.float64()))
+        gaps = np.isnan(numbers)
+        if gaps.all() or np.isinf(numbers).any():
+            return None
+        array, kind = arrays.from_numpy(np.where(gaps, 0.0, numbers), ~gaps), "float"
+    else:
+        return None
+    return Column(array, "plain", frozenset({kind, "gap"} if array.null_count else {kind}))
+
+
 def arrow_type(field: Field) -> pa.DataType | None:
     """The one type that holds all of a field's values, if there is one."""
     filled = field.kinds - {"gap"}
@@ -121,7 +145,7 @@ def from_rows(rows: Sequence[Mapping[str, Any]], cells: Mapping[str, frozenset[K
 def from_columns(columns: Mapping[str, Column], rows: int, shapes: pa.Array | None = None) -> Block:
     """A block from columns of equal length. Without `shapes`, every row has every field."""
     check_width(len(columns))
-    is_wide = {name: column.array.get_total_buffer_size() > _NARROW_BYTES * rows for name, column in columns.items()}
+    is_wide = {name: column.array.nbytes > _NARROW_BYTES * rows for name, column in columns.items()}
     shape = Column(pa.nulls(rows, pa.large_string()) if shapes is None else shapes, "plain", frozenset())
     named = list(enumerate(columns.items()))
     narrow = _pack([("shape", shape), *((str(n), c) for n, (name, c) in named if not is_wide[name])], list(columns))

@@ -21,6 +21,8 @@ from marksheet.model.errors import InvalidInput, TooLarge
 _LIMITS = Limits(300.0, limits.MEMORY_MB)
 # Past this many, the one process that reads the file and writes the store cannot keep them busy.
 _MOST_PROCESSES = 12
+# Enough for the processes to work on while the store waits for its disk.
+_SPARE_CHUNKS = 4
 # A few bytes of these can stand for any amount of memory.
 _PACKED = ("parquet", "xlsx", "arrow")
 
@@ -80,7 +82,7 @@ def _in_order(chunks: Iterator[readers.Chunk], options: ReadOptions, apart: bool
         waiting: deque[Future[readers.Parsed]] = deque()
         for chunk in chain(head, chunks):
             waiting.append(threads.submit(_parse, chunk, children, options.filename))
-            if len(waiting) > 2 * width:
+            if len(waiting) > 2 * width + _SPARE_CHUNKS:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

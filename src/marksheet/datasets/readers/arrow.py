@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import pyarrow as pa
 
 from marksheet.datasets import arrays, blocks
@@ -14,7 +13,7 @@ from marksheet.datasets.readers.chunk import Chunk, Parsed, oversized, refusal
 from marksheet.datasets.readers.json_values import BadValue
 from marksheet.datasets.readers.source import Source
 from marksheet.model import limits
-from marksheet.model.datasets import Kind, ReadOptions
+from marksheet.model.datasets import ReadOptions
 from marksheet.model.errors import InvalidInput, shown
 
 JSON_TEXT = {b"marksheet": b"json"}
@@ -99,37 +98,13 @@ def check_names(names: Iterable[str], filename: str) -> None:
             raise InvalidInput(f"{filename}: {count} columns are named {shown(name)}. Rename one.")
 
 
-def _plain(array: pa.Array) -> Column | None:
-    """A column that needs no Python objects, if this is one."""
-    kind: Kind
-    if array.null_count == len(array):
-        return None
-    if arrow_values.is_text(array.type):
-        array, kind = array if array.type == pa.large_string() else array.cast(pa.large_string()), "text"
-    elif pa.types.is_boolean(array.type):
-        kind = "bool"
-    elif pa.types.is_integer(array.type) and array.type != pa.uint64():
-        array = array if array.type == pa.int64() else array.cast(pa.int64())
-        present = arrays.to_numpy(array.drop_null() if array.null_count else array)
-        kind = blocks.integer_kind(int(present.min()), int(present.max()))
-    elif pa.types.is_floating(array.type):
-        numbers = arrays.to_numpy(array if array.type == pa.float64() else array.cast(pa.float64()))
-        gaps = np.isnan(numbers)
-        if gaps.all() or np.isinf(numbers).any():
-            return None
-        array, kind = arrays.from_numpy(np.where(gaps, 0.0, numbers), ~gaps), "float"
-    else:
-        return None
-    return Column(array, "plain", frozenset({kind, "gap"} if array.null_count else {kind}))
-
-
 def _column(field: pa.Field, array: pa.Array, notes: set[str]) -> Column:
     metadata = field.metadata or {}
     if extension := metadata.get(b"ARROW:extension:name"):
         raise BadValue(f"the type {extension.decode(errors='replace')} is unknown. Convert the column to text.")
-    if JSON_TEXT.items() <= metadata.items() and arrow_values.is_text(array.type):
+    if JSON_TEXT.items() <= metadata.items() and arrays.is_text(array.type):
         return blocks.column_of(arrow_values.parsed_json(array, notes))
-    return _plain(array) or blocks.column_of(arrow_values.values(array, notes))
+    return blocks.plain_column(array) or blocks.column_of(arrow_values.values(array, notes))
 
 
 def parse(chunk: Chunk) -> Parsed:

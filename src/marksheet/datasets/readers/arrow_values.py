@@ -11,6 +11,7 @@ from uuid import UUID
 import pyarrow as pa
 from pyarrow import types
 
+from marksheet.datasets.arrays import is_text
 from marksheet.datasets.readers.json_values import TOO_DEEP, BadValue, not_finite, value_of
 from marksheet.model import limits
 
@@ -19,10 +20,6 @@ _OFFSET = re.compile(r"(?<=[+-]\d\d)(?=\d\d$)")
 _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 # The most that Arrow's widest decimal holds. Arrow lets a file claim any scale, and each unit is a digit to write.
 _DECIMAL_DIGITS = 76
-
-
-def is_text(type_: pa.DataType) -> bool:
-    return bool(types.is_string(type_) or types.is_large_string(type_) or types.is_string_view(type_))
 
 
 def _each(items: list[Any], convert: Callable[[Any], Any]) -> list[Any]:

@@ -46,16 +46,21 @@ def _without_escapes(data: bytes) -> bytes:
     return data.replace(b"\\\\", b"..").replace(b'\\"', b"..") if b"\\" in data else data
 
 
+def quotes(data: bytes) -> Indexes:
+    """The positions of the quotes that open and close the strings of valid JSON."""
+    codes = np.frombuffer(data, np.uint8)
+    found = np.flatnonzero(codes == ord('"'))
+    escaped = codes[found - 1] == ord("\\")
+    if (codes[found[escaped] - 2] == ord("\\")).any():
+        return np.flatnonzero(np.frombuffer(_without_escapes(data), np.uint8) == ord('"'))
+    return found[~escaped]
+
+
 def _strings(data: bytes) -> int:
     """How many strings valid JSON has, keys included."""
-    codes = np.frombuffer(data, np.uint8)
-    if b"\\" not in data:
-        return int(np.count_nonzero(codes == ord('"'))) // 2
-    quotes = np.flatnonzero(codes == ord('"'))
-    escaped = quotes[codes[quotes - 1] == ord("\\")]
-    if (codes[escaped - 2] == ord("\\")).any():
-        return _without_escapes(data).count(b'"') // 2
-    return (len(quotes) - len(escaped)) // 2
+    if b"\\" in data:
+        return len(quotes(data)) // 2
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"'))) // 2
 
 
 def outline(data: bytes) -> tuple[Indexes, Indexes]:

@@ -52,6 +52,7 @@ def test_the_sdks_variables_reach_their_own_connection_alone(local, provider, pr
     assert f"private-{protocol.upper()}-API_KEY" in sent_to_usual
     assert "private-1" in sent_to_usual
     assert "its-own-key" not in sent_to_usual
+    assert "stainless" not in sent + sent_to_usual
 
 
 @both

@@ -17,6 +17,7 @@ from marksheet.model.judges import Connection
 DEFAULT_TOKEN_CAP = 8_000
 TOKEN_PARAMETERS = ("max_tokens", "max_completion_tokens")
 _PLAIN_HEADERS = {"accept", "content-type", "anthropic-version"}
+_PER_CALL_HEADERS = ("x-stainless-retry-count", "x-stainless-read-timeout", "x-stainless-timeout")
 
 
 def endpoint(connection: Connection) -> str:
@@ -68,26 +69,33 @@ class Provider:
         self._connection, self._key = connection, key_of(connection)
         self._sdk = sdk = import_module(connection.protocol)
         is_openai = connection.protocol == "openai"
+        # A redirect could take the key to another host.
+        http = sdk.DefaultAioHttpClient(follow_redirects=False)
+        # Merging its default headers into each request would take a tenth of a call's time.
+        http.headers.clear()
         self._client = (sdk.AsyncOpenAI if is_openai else sdk.AsyncAnthropic)(
             api_key=self._key or "none",
             base_url=endpoint(connection) or None,
             max_retries=0,
             timeout=None,
-            # A redirect could take the key to another host.
-            http_client=sdk.DefaultAioHttpClient(follow_redirects=False),
+            http_client=http,
         )
         # A whole URL and an encoded body spare the SDK a good part of its work for each call.
         base = self._client.base_url
         self._url = str(base.copy_with(path=base.path + ("chat/completions" if is_openai else "v1/messages")))
         # The SDKs take an organisation and other headers from the environment. Those are for their own connection.
         foreign = [name for name in self._client.default_headers if name.lower() not in _PLAIN_HEADERS]
-        omitted = [*foreign, "Authorization"] if connection.base_url else []
+        # They also describe this machine, which is no provider's business.
+        about_us = [name for name in foreign if name.startswith("X-Stainless")]
+        omitted = [*_PER_CALL_HEADERS, *([*foreign, "Authorization"] if connection.base_url else about_us)]
         name, value = ("Authorization", f"Bearer {self._key}") if is_openai else ("X-Api-Key", self._key)
         if not self._key:
             # Both SDKs refuse to send a request without a key, unless it leaves out Authorization by name.
             omitted, value = [*omitted, "Authorization"], sdk.Omit()
         headers = {other: sdk.Omit() for other in omitted if other.lower() != name.lower()}
-        self._options = {"headers": headers | {name: value}}
+        headers |= {name: value, "Accept-Encoding": "gzip"}
+        # An option that is left out has its default copied for each call.
+        self._options = {"headers": headers, "params": {}, "max_retries": 0, "timeout": None}
 
     def _scrubbed(self, text: str) -> str:
         """Some servers quote the key in their answer. A short one is a placeholder, and may be an ordinary word."""

@@ -162,6 +162,20 @@ def test_rouge():
     assert score("rouge", expected="killing", actual="killed", use_stemmer=True) == 1
 
 
+@pytest.mark.parametrize(
+    ("expected", "actual", "shared"),
+    [
+        ("Заказ уже в пути", "заказ ещё в пути", 3 / 4),
+        ("Да, 1", "Нет, 1", 1 / 2),
+        ("订单已发货", "订单未发货。", 4 / 5),
+        ("किताब अच्छी", "किताब बुरी", 1 / 2),
+        ("it's a café", "It\u2019s a cafe\u0301", 1),
+    ],
+)
+def test_rouge_counts_words_of_any_script(expected, actual, shared):
+    assert score("rouge", expected=expected, actual=actual, rouge_type="rouge1") == pytest.approx(shared)
+
+
 def test_bleu():
     # The n-gram precisions are 4/5, 3/4, 2/3 and 1/2, and the text has 5 words to the reference's 6.
     expected = math.exp(1 - 6 / 5) * (1 / 5) ** 0.25

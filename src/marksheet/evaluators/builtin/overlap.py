@@ -3,19 +3,35 @@
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, Literal
+from unicodedata import normalize
 
 from marksheet.evaluators.builtin.definition import builtin
 from marksheet.evaluators.builtin.parameters import SHARE, Actual, CaseSensitive, References
 
 _EXTRA = "marksheet[text]"
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_LETTER = r"[\p{L}\p{Nd}]"
+_WORD = rf"[{_LETTER}&&{_UNSPACED}]\p{{M}}*|(?:[{_LETTER}--{_UNSPACED}]\p{{M}}*)+"
 
 
 def _rouge_scorers() -> Callable[[str, bool], Any]:
+    import regex
     from rouge_score.rouge_scorer import RougeScorer
     from rouge_score.tokenizers import DefaultTokenizer
 
-    # Left to choose its tokenizer, the scorer logs that it did, and so configures the root logger.
-    return cache(lambda variant, stem: RougeScorer([variant], tokenizer=DefaultTokenizer(stem)))
+    words = regex.compile(_WORD, regex.VERSION1).findall
+
+    class AnyScript(DefaultTokenizer):  # type: ignore[misc]
+        """The library drops every letter outside ASCII, and would give two equal Russian texts a score of 0."""
+
+        def tokenize(self, text: str) -> list[str]:
+            ascii_tokens: Callable[[str], list[str]] = super().tokenize
+            if text.isascii():
+                return ascii_tokens(text)
+            found = words(normalize("NFC", text.lower()))
+            return [token for word in found for token in (ascii_tokens(word) if word.isascii() else [word])]
+
+    return cache(lambda variant, stem: RougeScorer([variant], tokenizer=AnyScript(stem)))
 
 
 def _bleu_scorers() -> Callable[[str, bool], Any]:
@@ -33,8 +49,8 @@ def rouge(
     *,
     scorer: Callable[[str, bool], Any],
 ) -> float:
-    """The ROUGE F-measure against the closest reference, by `rouge-score`, which reads only ASCII letters and
-    digits."""
+    """The ROUGE F-measure against the closest reference, by `rouge-score`. Unlike that library, it also counts
+    words with letters outside ASCII. In scripts without spaces, such as Chinese, each character is a word."""
     return float(scorer(rouge_type, use_stemmer).score_multi(expected, actual)[rouge_type].fmeasure)
 
 

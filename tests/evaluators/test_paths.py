@@ -1,7 +1,10 @@
 import json
 import re
 
+import jsonpath_rfc9535
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import shared
 
 from marksheet.datasets.rows import Rows
@@ -125,3 +128,18 @@ def test_a_filter_takes_the_value_and_count_of_a_scalar():
 def test_a_path_that_cannot_be_followed_is_refused(path):
     with pytest.raises(InvalidInput, match="not a valid path"):
         look_up(path, {"a": ["x"]})
+
+
+KEYS = st.sampled_from("ab")
+TREES = st.recursive(
+    st.sampled_from(["x", "1", 1, True, None]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner),
+    max_leaves=12,
+)
+FAN_OUT = st.sampled_from(["[*]", "[?@.a == 'x']", "[?@['b'] == '1']", "[?@.a != 'x']", "[?@.a.b == 'x']"])
+
+
+@given(st.dictionaries(KEYS, TREES), FAN_OUT, st.lists(FAN_OUT | st.sampled_from([".a", ".b", "[0]"]), max_size=2))
+def test_paths_that_are_followed_by_column_give_what_the_library_gives(row, first, rest):
+    path = f"$.a{first}{''.join(rest)}"
+    assert repr(look_up(path, row)) == repr(jsonpath_rfc9535.find(path, row).values())

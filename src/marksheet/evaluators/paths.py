@@ -55,6 +55,14 @@ class Plural(NamedTuple):
     fields: frozenset[str] | None
 
     def values(self, rows: Rows, as_typed: bool = False) -> list[Any]:
+        from marksheet.evaluators.path_steps import steps_of
+
+        if self.fields and len(self.fields) == 1 and (steps := steps_of(self.query)):
+            (field,) = self.fields
+            matches = [[] if cell is ABSENT else [cell] for cell in rows.values(field, as_typed=as_typed)]
+            for step in steps[1:]:
+                matches = step(matches)
+            return matches
         if self.fields is None:
             objects = rows.objects(as_typed)
         else:

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from marksheet.datasets import blocks
 from marksheet.datasets.arrays import Indexes
@@ -50,7 +51,7 @@ def quotes(data: bytes) -> Indexes:
     """The positions of the quotes that open and close the strings of valid JSON."""
     codes = np.frombuffer(data, np.uint8)
     found = np.flatnonzero(codes == ord('"'))
-    escaped = codes[found - 1] == ord("\\")
+    escaped: NDArray[np.bool_] = codes[found - 1] == ord("\\")
     if (codes[found[escaped] - 2] == ord("\\")).any():
         return np.flatnonzero(np.frombuffer(_without_escapes(data), np.uint8) == ord('"'))
     return found[~escaped]

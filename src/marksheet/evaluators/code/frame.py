@@ -106,10 +106,10 @@ def _join(returned: pd.DataFrame, ids: pd.Index, indexes: Indexes, results: Resu
 def _record(returned: pd.DataFrame, indexes: Indexes, results: Results) -> None:
     if not returned.columns.is_unique:
         raise RowError(f"The result has two columns of one name: {shown(list(returned.columns))}.")
-    if "score" in returned and returned["score"].dtype.kind in "biuf":
-        results.put_scores(indexes, returned["score"].to_numpy(np.float64, na_value=np.nan))
+    if (score := returned.get("score")) is not None and score.dtype.kind in "biuf":
+        results.put_scores(indexes, score.to_numpy(np.float64, na_value=np.nan))
     else:
-        results.put(indexes, returned["score"].tolist() if "score" in returned else [None] * len(indexes))
+        results.put(indexes, [None] * len(indexes) if score is None else score.tolist())
     for name, target in (
         ("label", results.label),
         ("explanation", results.rationale),

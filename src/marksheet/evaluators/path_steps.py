@@ -1,0 +1,57 @@
+"""The steps that paths into chat transcripts are made of, taken over a whole column at once.
+
+They give what the JSONPath library gives, which makes a node for each value that it passes and is many times slower.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from jsonpath_rfc9535 import JSONPathQuery
+from jsonpath_rfc9535.filter_expressions import ComparisonExpression, RelativeFilterQuery, StringLiteral
+from jsonpath_rfc9535.segments import JSONPathChildSegment, JSONPathSegment
+from jsonpath_rfc9535.selectors import FilterSelector, NameSelector, WildcardSelector
+
+# What each row has matched so far.
+Matches = list[list[Any]]
+Step = Callable[[Matches], Matches]
+
+
+def steps_of(query: JSONPathQuery) -> list[Step] | None:
+    """None unless every step is a name, a wildcard, or a filter such as `[?@.role == 'user']`."""
+    steps = list(filter(None, map(_step, query.segments)))
+    return steps if len(steps) == len(query.segments) else None
+
+
+def _selector(segment: JSONPathSegment) -> object:
+    return segment.selectors[0] if isinstance(segment, JSONPathChildSegment) and len(segment.selectors) == 1 else None
+
+
+def _step(segment: JSONPathSegment) -> Step | None:
+    match _selector(segment):
+        case NameSelector(name=name):
+            return lambda rows: [
+                [value[name] for value in row if type(value) is dict and name in value] for row in rows
+            ]
+        case WildcardSelector():
+            return lambda rows: [[child for value in row for child in _children(value)] for row in rows]
+        case FilterSelector(expression=test):
+            return _filter(test.expression)
+    return None
+
+
+def _filter(test: object) -> Step | None:
+    match test:
+        case ComparisonExpression(
+            left=RelativeFilterQuery(query=query), operator="==", right=StringLiteral(value=text)
+        ):
+            match list(map(_selector, query.segments)):
+                case [NameSelector(name=name)]:
+                    return lambda rows: [
+                        [c for value in row for c in _children(value) if type(c) is dict and c.get(name) == text]
+                        for row in rows
+                    ]
+    return None
+
+
+def _children(value: Any) -> Iterable[Any]:
+    return value if type(value) is list else value.values() if type(value) is dict else ()

@@ -149,8 +149,11 @@ def _measure(bench: Bench, size: str, url: str, folder: Path) -> Iterator[list[s
     def row(interface: str, calls: Calls) -> list[str]:
         # Large sizes vary little, and take long.
         repeats = 1 if SIZES[size] >= 1_000_000 else bench.repeats
-        times = [statistics.median(timed(calls[name]) for _ in range(repeats)) for name in FEATURES]
-        cells = [f"{SIZES[size]:,}", interface, *(f"{seconds:.2f}" for seconds in times)]
+        if interface == "GraphQL" and SIZES[size] >= 1_000_000:
+            # Paging through millions of results takes minutes.
+            del calls["Export results"]
+        times = {name: statistics.median(timed(call) for _ in range(repeats)) for name, call in calls.items()}
+        cells = [f"{SIZES[size]:,}", interface, *(f"{times[name]:.2f}" if name in times else "" for name in FEATURES)]
         say("  " + ", ".join(cells))
         return cells
 

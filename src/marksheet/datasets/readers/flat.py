@@ -29,7 +29,7 @@ def read(data: bytes, lines: int) -> list[blocks.Block] | None:
     if not 0 < len(first) <= limits.FIELDS or not set(map(type, first.values())) <= _TYPES.keys():
         return None
     codes = np.frombuffer(data, np.uint8)
-    if (starts := _value_starts(codes, quotes(data), [name.encode() for name in first], lines)) is None:
+    if (starts := _value_starts(codes, np.flatnonzero(quotes(data)), list(map(str.encode, first)), lines)) is None:
         return None
     if (table := _table(data, pa.schema([(name, _TYPES[type(value)]) for name, value in first.items()]))) is None:
         return None

@@ -43,35 +43,30 @@ def not_finite(value: object) -> str:
     return f"{value} is not a finite number. Write null, or write it as text."
 
 
-def _without_escapes(data: bytes) -> bytes:
-    return data.replace(b"\\\\", b"..").replace(b'\\"', b"..") if b"\\" in data else data
-
-
-def quotes(data: bytes) -> Indexes:
-    """The positions of the quotes that open and close the strings of valid JSON."""
+def quotes(data: bytes) -> NDArray[np.bool_]:
+    """Which bytes of valid JSON open or close a string."""
     codes = np.frombuffer(data, np.uint8)
-    found = np.flatnonzero(codes == ord('"'))
-    escaped: NDArray[np.bool_] = codes[found - 1] == ord("\\")
-    if (codes[found[escaped] - 2] == ord("\\")).any():
-        return np.flatnonzero(np.frombuffer(_without_escapes(data), np.uint8) == ord('"'))
-    return found[~escaped]
+    found: NDArray[np.bool_] = codes == ord('"')
+    if b"\\" in data:
+        slashes = np.flatnonzero(codes[:-1] == ord("\\"))
+        # In a run of backslashes, the first escapes the second, the third the fourth, and so on.
+        run_starts = np.maximum.accumulate(np.where(np.diff(slashes, prepend=-2) > 1, slashes, 0))
+        found[slashes[(slashes - run_starts) & 1 == 0] + 1] = False
+    return found
 
 
 def _strings(data: bytes) -> int:
     """How many strings valid JSON has, keys included."""
-    if b"\\" in data:
-        return len(quotes(data)) // 2
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"'))) // 2
+    return int(np.count_nonzero(quotes(data))) // 2
 
 
 def outline(data: bytes) -> tuple[Indexes, Indexes]:
     """The positions of the brackets and commas outside strings, and the depth after each."""
-    codes = np.frombuffer(_without_escapes(data), np.uint8)
+    codes, is_quote = np.frombuffer(data, np.uint8), quotes(data)
     # Square and curly brackets differ in one bit.
     folded = codes | 0x20
-    marks = np.flatnonzero((folded == ord("{")) | (folded == ord("}")) | (codes == ord(",")) | (codes == ord('"')))
-    quotes = codes[marks] == ord('"')
-    marks = marks[~(quotes | np.logical_xor.accumulate(quotes))]
+    marks = np.flatnonzero((folded == ord("{")) | (folded == ord("}")) | (codes == ord(",")) | is_quote)
+    marks = marks[~(is_quote[marks] | np.logical_xor.accumulate(is_quote[marks]))]
     found = folded[marks]
     return marks, np.cumsum((found == ord("{")).astype(np.int64) - (found == ord("}")))
 

@@ -92,6 +92,36 @@ def test_the_source_holds_what_the_function_uses_and_nothing_else(local):
 
 
 SCRIPTS = {
+    "a function that replaces itself": """
+        def load():
+            global load
+            load = lambda: 3
+            return 3
+        def evaluate(output):
+            return load()
+    """,
+    "names that a class used and that were defined again": """
+        from collections import Counter
+        class Counter(Counter):
+            pass
+        def size(text):
+            return len(text)
+        class Base:
+            def bonus(self):
+                return 1
+        class Judge(Base):
+            size = size
+            def run(self, text):
+                return Judge.size(text) + super().bonus()
+            __call__ = run
+        class Base:
+            def bonus(self):
+                return 100
+        def size(text):
+            return 1000
+        def evaluate(output):
+            return Judge()(output) + size(output) + len(Counter(output))
+    """,
     "decorators": """
         import functools
         def times(factor):
@@ -437,3 +467,26 @@ def test_an_outlandish_file_is_refused_with_a_reason(tmp_path, source, message):
     (file := tmp_path / "check.py").write_text(source)
     with pytest.raises(InvalidInput, match=message):
         signature(from_file(file))
+
+
+def test_a_class_that_needs_an_earlier_value_of_its_name_is_refused():
+    source = """
+        Rule = 1
+        class Rule:
+            parent = Rule
+        Rule.parent = Rule
+        def evaluate(output):
+            return Rule.parent is Rule
+    """
+    assert "`Rule` cannot be stored with the evaluator, because its definition uses an earlier" in run_script(source)
+
+
+def test_definitions_that_are_made_from_each_other_are_refused():
+    source = """
+        def first(): pass
+        def second(): pass
+        first.next, second.next = second, first
+        def evaluate(output):
+            return first.next is second
+    """
+    assert "each is made from the other" in run_script(source)

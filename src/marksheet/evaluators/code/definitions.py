@@ -87,6 +87,7 @@ def evaluated(subject: Any, node: Any) -> Iterator[tuple[ast.expr, Any]]:
                 yield default, keywords[parameter.arg]
     elif isinstance(subject, type):
         state = _state(subject)
+        yield from _named_code(subject, node)
         for name, expression in dict(origins.attributes(node)).items():
             # A dataclass replaces `field(...)` with its default.
             if expression and name in state and not (is_dataclass(subject) and isinstance(expression, ast.Call)):
@@ -95,6 +96,16 @@ def evaluated(subject: Any, node: Any) -> Iterator[tuple[ast.expr, Any]]:
         for method in origins.methods(subject):
             if method.__qualname__ == f"{subject.__qualname__}.{method.__name__}" and method.__name__ in methods:
                 yield from evaluated(method, methods[method.__name__])
+
+
+def _named_code(cls: type, node: ast.ClassDef) -> Iterator[tuple[ast.expr, Any]]:
+    """The bases, functions and classes that a class names. A notebook may have defined those names again since."""
+    members = vars(cls)
+    named: list[tuple[ast.expr | None, Any]] = list(zip(node.bases, members.get("__orig_bases__", cls.__bases__)))
+    for name, expression in dict(origins.attributes(node)).items():
+        if isinstance(expression, ast.Name) and (expression.id == name or expression.id not in members):
+            named.append((expression, members.get(name)))
+    return ((part, held) for part, held in named if _is_plain(cls) and isinstance(part, ast.Name) and callable(held))
 
 
 def added(value: Any, definition: Definition) -> dict[str, Any]:
@@ -107,9 +118,14 @@ def added(value: Any, definition: Definition) -> dict[str, Any]:
     return {name: held for name, held in own.items() if not name.startswith("__")}
 
 
+def _is_plain(cls: type) -> bool:
+    """What an enum or a model keeps on its class is its metaclass's business."""
+    return type(cls) in (type, ABCMeta) and not issubclass(cls, tuple)
+
+
 def _state(cls: type) -> dict[str, Any]:
-    """A class's plain data. What an enum or a model keeps there is its metaclass's business."""
-    if type(cls) not in (type, ABCMeta) or issubclass(cls, tuple):
+    """A class's plain data."""
+    if not _is_plain(cls):
         return {}
     members = {name: held for name, held in vars(cls).items() if not name.startswith(("__", "_abc_", "_is_"))}
     return {name: held for name, held in members.items() if not callable(held) and not hasattr(held, "__get__")}

@@ -151,7 +151,8 @@ def _uses(code: CodeType, eager: bool) -> Iterator[Use]:
         elif step.opname == "STORE_GLOBAL" or (step.opname in _LOADS and step.argval not in own):
             at: Any = step.positions
             place = None if at.col_offset is None else span(at)
-            yield Use(step.argval, place, eager, step.opname == "STORE_GLOBAL")
+            stores = step.opname == "STORE_GLOBAL"
+            yield Use(step.argval, place, eager and not stores, stores)
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             at_once = not inner.co_flags & inspect.CO_OPTIMIZED or inner.co_name in _COMPREHENSIONS

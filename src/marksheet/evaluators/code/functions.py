@@ -179,6 +179,8 @@ class _Capture:
                     excerpt.replace(expression, text)
         piece.postpones_annotations = origin.unit.postpones
         self._copy(name, excerpt, scope, piece)
+        if piece.needs.get(name):
+            raise Uncapturable("its definition uses an earlier value of its own name")
         later = definitions.added(value, definition)
         lines = self._settings(name, getattr(origin.node, "name", name), later, scope, piece)
         if isinstance(value, FunctionType) and value.__code__.co_qualname.startswith("singledispatch."):

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from marksheet.model.errors import InvalidInput
+
 
 @dataclass
 class Piece:
@@ -22,6 +24,13 @@ def assemble(pieces: Mapping[str, Piece], last: str) -> str:
     # Only a cycle prevents that, and then the second pass puts first what cannot wait.
     order = _after_needs([last], lambda name: pieces[name].needs)
     order = _after_needs(order, lambda name: [need for need, eager in pieces[name].needs.items() if eager])
+    places = {name: place for place, name in enumerate(order)}
+    for name, need in ((name, need) for name in order for need, eager in pieces[name].needs.items() if eager):
+        if places[need] > places[name]:
+            raise InvalidInput(
+                f"`{name}` and `{need}` cannot be stored with the evaluator, because each is made from the other. "
+                "Connect them inside a function."
+            )
     used = [pieces[name] for name in order]
     imports = {line for piece in used for line in piece.imports}
     imports -= {line.rpartition(".")[0] for line in imports if line.startswith("import ") and " as " not in line}

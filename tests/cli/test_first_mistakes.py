@@ -1,5 +1,6 @@
 """Slips of a new user that would otherwise give a wrong result, or no way forward."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -60,3 +61,18 @@ def test_an_unquoted_evaluator_is_told_to_use_quotes():
 def test_an_evaluator_that_abstains_on_every_row_is_not_a_success():
     Path("silent.py").write_text("def evaluate(reference: str):\n    pass\n")
     assert "silent scored no row" in cli("run", "answers.jsonl", "-e", "silent.py", status=3).stderr
+
+
+def test_prices_in_a_csv_are_compared_as_numbers():
+    Path("cost.csv").write_text("id,cost,budget,zip\na,10.50,9.00,007\nb,2.50,10.00,008\nc,100.00,20.00,009\n")
+    Path("within.py").write_text(
+        "def evaluate(cost: float, budget: float, strict: bool = True):\n    return cost <= budget and not strict\n"
+    )
+    done = cli("run", "cost.csv", "-e", "within.py strict=False")
+    assert "33.3%" in done.stdout
+    assert "--type cost=number" in " ".join(done.stderr.split()) and "zip" not in done.stderr
+    assert "must be true or false" in cli("run", "cost", "-e", "within.py strict=maybe", status=2).stderr
+    for name, rule in (("dear", "cost > 9"), ("exact", "cost == 10.50")):
+        cli("slice", "create", "cost", name, "--where", rule)
+    groups = json.loads(cli("report", 1, "--json").stdout)["groups"]
+    assert [group["rows"] for group in groups if group["name"] in ("dear", "exact")] == [2, 1]

@@ -189,3 +189,26 @@ def test_changed_source_is_a_new_version_and_old_runs_keep_theirs(service):
 def test_source_that_cannot_work_is_refused(local, source, message):
     with pytest.raises(InvalidInput, match=message):
         score(local, NUMBERS, code(source))
+
+
+def test_annotated_parameters_get_their_type_or_the_row_is_an_error(local):
+    source = """
+        from typing import Optional
+        def evaluate(cost: float, budget: int | None, note: Optional[str], late: bool = False):
+            return {"score": cost <= (budget or 0), "rationale": repr([cost, budget, note, late])}
+    """
+    rows = [
+        {"cost": "10.50", "budget": "09", "note": 7, "late": "FALSE"},
+        {"cost": 0, "budget": "", "note": None},
+        {"cost": "1,5", "budget": 1, "note": ""},
+        {"cost": None, "budget": 1, "note": ""},
+        {"cost": 1, "budget": 1, "note": "", "late": 1},
+    ]
+    _, results = score(local, rows, code(source))
+    assert column(results, "score") == [0, 1, None, None, None]
+    assert column(results, "rationale")[:2] == ["[10.5, 9, '7', False]", "[0, None, None, False]"]
+    assert [error.partition(") ")[2] for error in column(results, "error")[2:]] == [
+        "must be a number, but is '1,5'.",
+        "must be a number, but is null.",
+        "must be true or false, but is 1.",
+    ]

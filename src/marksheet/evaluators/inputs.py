@@ -7,7 +7,7 @@ from typing import Any, Final, Literal
 
 import msgspec
 
-from marksheet.datasets.text import as_text
+from marksheet.datasets.text import as_number, as_text
 from marksheet.model.errors import shown
 
 # "texts" is one text or a list of them.
@@ -31,7 +31,7 @@ _READY: dict[InputType, set[type]] = {"text": {str}, "texts": {str}, "bool": {bo
 
 
 class Input(msgspec.Struct, frozen=True):
-    """One input of an evaluator. Null is a value only for "any", and where the default is None.
+    """One input of an evaluator. Null is a value only for "any", if `nullable`, and where the default is None.
 
     `prepare` turns a converted value into what a built-in works with, such as a compiled pattern. Like `convert`, it
     refuses a value with a ValueError whose message continues a sentence that starts with the input's name.
@@ -43,6 +43,11 @@ class Input(msgspec.Struct, frozen=True):
     description: str = ""
     choices: tuple[str, ...] = ()
     prepare: Callable[[Any], Any] | None = None
+    nullable: bool = False
+
+    @property
+    def takes_null(self) -> bool:
+        return self.nullable or self.default is None
 
     @property
     def required(self) -> bool:
@@ -54,7 +59,7 @@ class Input(msgspec.Struct, frozen=True):
 
     def convert(self, value: Any) -> Any:
         """A JSON value as this input's type."""
-        if self.type == "any" or (value is None and self.default is None):
+        if self.type == "any" or (value is None and self.takes_null):
             return value
         if self.type == "bool":
             if type(value) is not bool:
@@ -74,6 +79,12 @@ class Input(msgspec.Struct, frozen=True):
                 raise ValueError(f"must be one of {', '.join(self.choices)}, but is {shown(value)}")
         return value
 
+    def convert_cell(self, value: Any) -> Any:
+        """A row's value as this input's type. A CSV keeps numbers such as `1.50` as text, so that is read too."""
+        if type(value) is str and self.type in ("number", "bool"):
+            value = self.read(value) if value else None
+        return self.convert(value)
+
     def takes_as_they_are(self, values: list[Any]) -> bool:
         """Whether a column needs no conversion, found without a Python step for each value."""
         if self.type == "any":
@@ -84,19 +95,13 @@ class Input(msgspec.Struct, frozen=True):
         """The JSON value that a word typed on a command line stands for."""
         if self.type == "text":
             return word
+        if self.type == "number" and (number := as_number(word)) is not None:
+            return number
         try:
             value = msgspec.json.decode(word.lower() if self.type == "bool" else word)
         except (ValueError, RecursionError):
-            return _decimal(word) if self.type == "number" else word
+            return word
         return word if self.type == "texts" and type(value) is not list else value
-
-
-def _decimal(word: str) -> float | str:
-    # People type ".5", which JSON does not allow.
-    try:
-        return float(word)
-    except ValueError:
-        return word
 
 
 def _spelled(value: Any) -> str:
@@ -116,7 +121,7 @@ def schema_of(inputs: Iterable[Input]) -> dict[str, Any]:
 def _property(input_: Input) -> dict[str, Any]:
     schema: dict[str, Any] = {}
     if types := _JSON_TYPES[input_.type]:
-        types = [*types, "null"] if input_.default is None else [*types]
+        types = [*types, "null"] if input_.takes_null else [*types]
         schema["type"] = types[0] if len(types) == 1 else types
     if input_.type == "texts":
         schema["items"] = {"type": "string"}

@@ -149,6 +149,7 @@ def _unsupplied(source: _Source, mapping: InputMapping, fields: Collection[str])
         return f"{problem} The dataset has no fields."
     free = [field for field in fields if field != "id" and field not in mapping.path_mapping.values()] or list(fields)
     example = next((field for field in ("response", "output", "answer") if field in free), free[0])
+    example = f'"{example}"' if " " in example else example
     return f"{problem} Map it to a field, as in {name}=@{example}. {choices(source.text.removeprefix('$.'), fields)}"
 
 
@@ -181,7 +182,7 @@ def _column(source: _Source, rows: Rows, errors: dict[int, str]) -> list[Any]:
     for index, value in enumerate(values):
         if value is not ABSENT:
             try:
-                column[index] = input_.convert(value)
+                column[index] = input_.convert_cell(value)
             except ValueError as error:
                 errors.setdefault(index, f"{place} {error}.")
         elif input_.required:

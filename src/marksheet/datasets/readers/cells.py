@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -14,13 +15,12 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.blocks import Column
 from marksheet.datasets.readers.chunk import Chunk, Parsed, block_ranges, refusal
 from marksheet.datasets.readers.json_values import BadValue, not_finite, value_of
+from marksheet.datasets.text import as_number
 from marksheet.model.datasets import CellType, Kind
 from marksheet.model.errors import shown
 
 _BOOLEANS = {"true", "false", "True", "False", "TRUE", "FALSE"}
 _DECLARED_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_INTEGER = re.compile(r"[-+]?[0-9]{1,4000}")
-_DECIMAL = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 _decode_numbers = msgspec.json.Decoder(list[int | float]).decode
 
@@ -53,6 +53,14 @@ def _undeclared(array: pa.Array, is_text: bool) -> Column:
     return Column(array, "cells", frozenset(kinds if lengths.all() else kinds | {"gap"}))
 
 
+def _are_decimals(array: pa.Array) -> bool:
+    """Whether cells are all numbers, and not all whole ones such as the codes `0042` and `0043`."""
+    if as_number(array[int(_lengths(array).argmax())].as_py()) is None:
+        return False
+    found = {type(as_number(cell)) for cell in set(array.to_pylist()) - {""}}
+    return float in found and found <= {int, float}
+
+
 def _typed(cell: str, type_: CellType, notes: set[str]) -> Any:
     if not cell:
         return None
@@ -62,11 +70,9 @@ def _typed(cell: str, type_: CellType, notes: set[str]) -> Any:
         if cell.lower() not in _DECLARED_BOOLEANS:
             raise BadValue(f"{shown(cell)} is not a boolean. Write true or false, or leave the cell empty.")
         return _DECLARED_BOOLEANS[cell.lower()]
-    if _INTEGER.fullmatch(cell):
-        return int(cell)
-    if not _DECIMAL.fullmatch(cell):
+    if (number := as_number(cell)) is None:
         raise BadValue(f"{shown(cell)} is not a number. Write it like 1234.5, or leave the cell empty.")
-    if math.isinf(number := float(cell)):
+    if number in (math.inf, -math.inf):
         raise BadValue(not_finite(shown(cell)))
     return number
 
@@ -111,5 +117,10 @@ def parse(
             except BadValue as bad:
                 line = line_of(int(kept[part][bad.offset]))
                 raise refusal(chunk.options, line, f"in column {shown(name)}, {bad}") from None
+            if not type_ and "text" in fields[name].kinds and _are_decimals(array):
+                notes.add(
+                    f"the column {shown(name)} stays text, since numbers such as 1.50 would not read back as typed. "
+                    f"To compute with it in a DataFrame, give --type {shlex.quote(f'{name}=number')}."
+                )
         made.append(blocks.from_columns(fields, rows.num_rows))
     return Parsed(made, sorted(notes))

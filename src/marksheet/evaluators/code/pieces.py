@@ -25,10 +25,10 @@ def assemble(pieces: Mapping[str, Piece], last: str) -> str:
     order = _after_needs([last], lambda name: pieces[name].needs)
     order = _after_needs(order, lambda name: [need for need, eager in pieces[name].needs.items() if eager])
     places = {name: place for place, name in enumerate(order)}
-    for name, need in ((name, need) for name in order for need, eager in pieces[name].needs.items() if eager):
-        if places[need] > places[name]:
+    for name in order:
+        if late := [need for need, eager in pieces[name].needs.items() if eager and places[need] > places[name]]:
             raise InvalidInput(
-                f"`{name}` and `{need}` cannot be stored with the evaluator, because each is made from the other. "
+                f"`{name}` and `{late[0]}` cannot be stored with the evaluator, because each is made from the other. "
                 "Connect them inside a function."
             )
     used = [pieces[name] for name in order]

@@ -1,15 +1,18 @@
 """What a function takes, read from its source without running it."""
 
 import ast
+import re
 import warnings
 from typing import Any, NamedTuple
 
-from marksheet.evaluators.inputs import REQUIRED, Input
+from marksheet.evaluators.inputs import REQUIRED, Input, InputType
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput, choices
 from marksheet.model.evaluators import Code
 
 _ROW_NAMES = {"input", "output", "reference", "metadata"}
+_TYPES: dict[str, InputType] = {"str": "text", "int": "number", "float": "number", "bool": "bool"}
+_OPTIONAL = re.compile(r"(?:\w+\.)?Optional\[(.*)\]")
 
 
 class Signature(NamedTuple):
@@ -75,4 +78,8 @@ def _input(parameter: ast.arg, default: ast.expr | None) -> Input:
     value: Any = REQUIRED if default is None else None
     if isinstance(default, ast.Constant) and type(default.value) in (str, bool, int):
         value = default.value
-    return Input(parameter.arg, "text" if _annotation(parameter) == "str" else "any", value)
+    annotation = _annotation(parameter)
+    optional = _OPTIONAL.fullmatch(annotation)
+    named = set((f"{optional[1]} | None" if optional else annotation).split(" | "))
+    types = {_TYPES.get(name, "any") for name in named - {"None"}}
+    return Input(parameter.arg, types.pop() if len(types) == 1 else "any", value, nullable="None" in named)

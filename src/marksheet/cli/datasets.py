@@ -76,11 +76,8 @@ def export(
         from marksheet.datasets.writers import check_target, write_datapoints
 
         check_target(file, datapoints=True)
-        selection = options.selection(splits, rows)
-        if version is None and (current := service.datasets.get(name).version):
-            version = current.number
-        blocks = service.datasets.blocks(name, version, selection)
-        [chosen] = (one for one in service.datasets.versions(name) if one.number == version)
+        selection, chosen = options.selection(splits, rows), service.datasets.version(name, version)
+        blocks = service.datasets.blocks(name, chosen.number, selection)
         write_datapoints(selected(blocks, selection), chosen.fields, file)
     tell(f"Wrote version {chosen.number} of {name} to {file}.")
 

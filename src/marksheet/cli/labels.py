@@ -74,7 +74,7 @@ def import_(
         from marksheet.client import labels
 
         run = service.runs.get(ref)
-        labels.check_evaluator(run, evaluator)
+        run.execution(evaluator)
         if file is None:
             count = service.labels.from_field(run.dataset_id, evaluator, field or "", run.version)
         elif given := labels.read_labels(options.import_options(file, **reading), column, Bars()):

@@ -15,7 +15,7 @@ from marksheet.datasets.text import as_text
 from marksheet.datasets.writers import write_datapoints
 from marksheet.model.benchmarks import Label
 from marksheet.model.datasets import ImportOptions, Origin
-from marksheet.model.errors import InvalidInput, NotFound, choices, shown
+from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.runs import Run
 
 if TYPE_CHECKING:
@@ -25,12 +25,6 @@ ID, LABEL = "id", "label"
 
 # The apostrophe that keeps a spreadsheet from running an id that looks like a formula.
 _DEFUSED = re.compile(r"^'(?=\s*[=+\-@])")
-
-
-def check_evaluator(run: Run, name: str) -> str:
-    if name not in (names := [execution.name for execution in run.executions]):
-        raise NotFound(f"Run {run.id} has no evaluator {shown(name)}. {choices(name, names)}")
-    return name
 
 
 def sheet(service: "Service", run: Run, evaluator: str, size: int) -> list[dict[str, Any]]:

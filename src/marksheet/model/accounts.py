@@ -1,7 +1,7 @@
 """Who may do what on a server."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -16,6 +16,10 @@ class User(Struct, frozen=True):
     role: Role
     disabled: bool
     created_at: datetime
+
+    def has(self, role: Role) -> bool:
+        """Each role includes those before it."""
+        return get_args(Role).index(self.role) >= get_args(Role).index(role)
 
 
 class Key(Struct, frozen=True):

@@ -40,6 +40,11 @@ class Criteria(Struct, frozen=True):
     link_id: int | None
 
     @property
+    def true_labels(self) -> dict[str, int]:
+        """What ground truth may say, which includes that it cannot tell."""
+        return {**self.label_map, ABSTAIN_LABEL: ABSTAIN}
+
+    @property
     def output(self) -> OutputConfig:
         """The best label comes first, which is the one that a built-in's pass takes."""
         ranked = sorted(self.label_map.items(), key=lambda pair: -pair[1])

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from marksheet.model.datasets import Selection
+from marksheet.model.errors import NotFound, choices, shown
 from marksheet.model.evaluators import Code, EvaluatorKind, InputMapping, LinkSpec, OutputConfig
 from marksheet.model.judges import Spending, Usage
 
@@ -181,3 +182,10 @@ class Run(Struct, frozen=True):
     @property
     def everything(self) -> list[Execution]:
         return [self.task, *self.executions] if self.task else self.executions
+
+    def execution(self, name: str | None) -> Execution:
+        """That of the evaluator of this name. None means the first."""
+        known = {each.name: each for each in self.executions}
+        if name is not None and name not in known:
+            raise NotFound(f"Run {self.id} has no evaluator {shown(name)}. {choices(name, known)}")
+        return self.executions[0] if name is None else known[name]

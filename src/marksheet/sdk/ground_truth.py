@@ -7,7 +7,7 @@ import pandas as pd
 
 from marksheet.client import labels as sheets
 from marksheet.client.scoring import Progress
-from marksheet.model.benchmarks import ABSTAIN, ABSTAIN_LABEL, Criteria
+from marksheet.model.benchmarks import Criteria
 from marksheet.model.datasets import UID, ImportOptions, ReadOptions
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.sdk.arguments import FilePath, conformed
@@ -20,17 +20,13 @@ Labels = dict[str, str | float | bool]
 Given = pd.DataFrame | pd.Series | Mapping[Any, Any] | FilePath
 
 
-def _integers(criteria: Criteria) -> dict[str, int]:
-    return {**criteria.label_map, ABSTAIN_LABEL: ABSTAIN}
-
-
 def from_frame(data: pd.DataFrame, criteria: Criteria, user_format: bool) -> Labels:
     """Label names by datapoint id. A row whose label is missing is passed over."""
     if list(data.columns).count("label") != 1:
         raise InvalidInput(f"data needs one column named 'label'. It has {shown(list(data.columns), 200)}.")
     level = UID if UID in data.index.names else 0
     ids = data[UID] if UID in data.columns else data.index.get_level_values(level)
-    integers = _integers(criteria)
+    integers = criteria.true_labels
     names: Mapping[object, str] = {name if user_format else number: name for name, number in integers.items()}
     labels: Labels = {}
     for id_, label, missing in zip(ids.tolist(), data["label"].tolist(), data["label"].isna()):
@@ -49,7 +45,7 @@ def from_frame(data: pd.DataFrame, criteria: Criteria, user_format: bool) -> Lab
 
 def to_frame(labels: Labels, criteria: Criteria, user_format: bool) -> pd.DataFrame:
     column = series(labels).astype("str")
-    return (column if user_format else column.map(_integers(criteria)).astype("int64")).to_frame()
+    return (column if user_format else column.map(criteria.true_labels).astype("int64")).to_frame()
 
 
 def by_id(given: Given) -> Labels:

@@ -149,7 +149,7 @@ class BaseRun(Stored):
         `sample`. Or `field` names the field of the rows that holds them.
         """
         run = self._record
-        name = sheets.check_evaluator(run, evaluator)
+        name = run.execution(evaluator).name
         return ground_truth.store(self._service, run.dataset_id, run.version, name, labels, field)
 
     @checked

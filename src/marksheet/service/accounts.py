@@ -42,7 +42,7 @@ def authenticate(db: Database, secret: str, kind: KeyKind) -> User:
 
 
 def _holder(tx: Tx, secret: str, kind: KeyKind) -> tuple[int, User]:
-    if found := accounts.holder(tx, secret, [kind]):
+    if found := accounts.holder(tx, secret, kind):
         return found
     raise Unauthenticated("The key is unknown or revoked. Set MARKSHEET_API_KEY to a key from `marksheet key create`.")
 
@@ -68,12 +68,12 @@ def sign_in_with_key(db: Database, secret: str) -> str:
 
 def sign_out(db: Database, session: str) -> None:
     with db.write() as tx:
-        if found := accounts.holder(tx, session, ["session"]):
+        if found := accounts.holder(tx, session, "session"):
             accounts.delete_keys(tx, [found[0]])
 
 
 def _link(tx: Tx, secret: str) -> tuple[int, User]:
-    if found := accounts.holder(tx, secret, ["link"]):
+    if found := accounts.holder(tx, secret, "link"):
         return found
     raise Unauthenticated("That link is used or has lapsed. Make another with `marksheet key create USER --link`.")
 

@@ -65,7 +65,7 @@ class Analysis(Facet):
                     f"{choices(gate.evaluator, evaluators)}"
                 )
             if gate.baseline is not None:
-                RunView(self._db, gate.baseline).execution(gate.evaluator)
+                RunView(self._db, gate.baseline).run.execution(gate.evaluator)
 
     @needs("viewer")
     def gates(self, run: Ref, gates: list[Gate]) -> list[Check]:
@@ -75,7 +75,7 @@ class Analysis(Facet):
         return [check for gate in gates for check in self._checks(view, gate)]
 
     def _checks(self, view: RunView, gate: Gate) -> Iterator[Check]:
-        if (execution := view.execution(gate.evaluator)).status != "completed":
+        if (execution := view.run.execution(gate.evaluator)).status != "completed":
             yield conditions.unfinished(gate, execution)
             return
         with self._db.read() as tx:
@@ -85,7 +85,7 @@ class Analysis(Facet):
         yield from conditions.limits(gate, execution, numbers)
         if baseline:
             pairing = Pairing(RunView(self._db, baseline.id), view)
-            if (base := pairing.base.execution(gate.evaluator)).status != "completed":
+            if (base := pairing.base.run.execution(gate.evaluator)).status != "completed":
                 yield conditions.unfinished(gate, base)
                 return
             pairs = pairing.rows(base, execution)
@@ -100,7 +100,7 @@ class Analysis(Facet):
         view = RunView(self._db, run)
         in_field = None if truth is None else [value for values in view.values(truth) for value in values]
         found, refusals = [], []
-        for execution in view.run.executions if evaluator is None else [view.execution(evaluator)]:
+        for execution in view.run.executions if evaluator is None else [view.run.execution(evaluator)]:
             scores = view.scores(execution)
             if in_field is None:
                 stored = labels.valid_for(self._db, view.version, execution.name)
@@ -153,7 +153,7 @@ class Analysis(Facet):
     def sample(self, run: Ref, evaluator: str, size: int = 0) -> list[Drawn]:
         """An execution's random sample for labelling, in the order to label it. A larger `size` draws more rows."""
         view = RunView(self._db, run)
-        execution = view.execution(evaluator)
+        execution = view.run.execution(evaluator)
         if size:
             self._context.require("member")
             if not 0 < size <= limits.LISTED:

@@ -84,7 +84,7 @@ def _positions(view: RunView, query: RowQuery, sorted_rows: int = 0) -> Indexes:
     conditions = (query.outcome, query.label, query.min_score, query.max_score)
     if not query.text and query.sort == "position" and all(each is None for each in conditions):
         return np.flatnonzero(keep)
-    execution = view.run.executions[0] if query.evaluator is None else view.execution(query.evaluator)
+    execution = view.run.execution(query.evaluator)
     needed = {
         "label": query.outcome or query.label is not None,
         "error": query.outcome or query.text,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, TypeVar, cast, get_args
+from typing import Any, TypeVar, cast
 
 from marksheet.engine.dispatcher import Dispatcher
 from marksheet.model.accounts import Role, User
@@ -31,7 +31,7 @@ class Context:
         return self.user is not None
 
     def require(self, role: Role) -> None:
-        if self.user and get_args(Role).index(self.user.role) < get_args(Role).index(role):
+        if self.user and not self.user.has(role):
             raise Forbidden(
                 f"That takes the role {role}, and {self.user.name!r} is a {self.user.role}. Ask an administrator."
             )

@@ -124,7 +124,13 @@ class Datasets(Facet):
     def list(self) -> builtins.list[Dataset]:
         """Every dataset, by name."""
         with self._db.read() as tx:
-            return datasets.every(tx)
+            return datasets.matching(tx)
+
+    @needs("viewer")
+    def version(self, dataset: Ref, number: int | None = None) -> DatasetVersion:
+        """One version of a dataset, by default the current one."""
+        with self._db.read() as tx:
+            return numbered_version(tx, datasets.get(tx, dataset), number)
 
     @needs("viewer")
     def versions(self, dataset: Ref) -> builtins.list[DatasetVersion]:

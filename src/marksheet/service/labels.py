@@ -3,7 +3,7 @@
 import math
 
 from marksheet.datasets.rows import ABSENT
-from marksheet.model.benchmarks import ABSTAIN, ABSTAIN_LABEL, Criteria, Label
+from marksheet.model.benchmarks import Criteria, Label
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.names import check_identifier
 from marksheet.service.context import Facet, Ref, needs
@@ -18,7 +18,7 @@ def _checked(id_: str, label: Label, criteria: Criteria | None) -> Label:
         if not isinstance(label, str | int | float) or (isinstance(label, float) and not math.isfinite(label)):
             raise InvalidInput(f"The label of {shown(id_)} is {shown(label)}. Give a text, a number or a boolean.")
         return label
-    valid = {**criteria.label_map, ABSTAIN_LABEL: ABSTAIN}
+    valid = criteria.true_labels
     if isinstance(label, str) and label in valid:
         return label
     for name, value in valid.items():

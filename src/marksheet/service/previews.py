@@ -18,7 +18,7 @@ from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
 from marksheet.model.datasets import Field, Origin
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Builtin, Judge, Shared
+from marksheet.model.evaluators import Builtin, Judge, OutputConfig, Shared
 from marksheet.model.runs import Preview, Result
 from marksheet.service import definitions
 from marksheet.service.context import Context
@@ -64,29 +64,22 @@ def _prepared(context: Context, request: Preview) -> tuple[Plan, list[StoredBloc
 
 
 def _plan(tx: Tx, context: Context, request: Preview) -> tuple[Plan, str | int | None]:
-    if isinstance(spec := request.evaluator, int):
+    spec, dataset = request.evaluator, request.dataset
+    if isinstance(spec, int):
         link = links.get(tx, spec)
         used, definition = definitions.version(tx, link.evaluator, request.version_name)
-        return Plan(
-            definition, link.mapping, link.output, {}, definitions.confinement(context, used)
-        ), request.dataset or link.dataset_id
-    if isinstance(spec.definition, Builtin | Shared):
+        mapping, output, dataset = link.mapping, link.output, dataset or link.dataset_id
+    elif isinstance(spec.definition, Builtin | Shared):
         evaluator = definitions.obtain(tx, context, spec)
         definitions.check_output(spec.output, evaluator)
         used, definition = definitions.version(tx, evaluator, request.version_name)
-        return Plan(
-            definition, spec.mapping, spec.output or evaluator.output, {}, definitions.confinement(context, used)
-        ), request.dataset
-    definitions.checked_schema(spec.definition)
-    definitions.check_output(spec.output)
-    definitions.check_labels(spec.definition, definitions.defaults(spec)["output_config"])
-    return Plan(
-        spec.definition,
-        spec.mapping,
-        definitions.defaults(spec)["output_config"],
-        {},
-        definitions.confinement(context, None),
-    ), request.dataset
+        mapping, output = spec.mapping, spec.output or evaluator.output
+    else:
+        used, definition, mapping, output = None, spec.definition, spec.mapping, spec.output or OutputConfig()
+        definitions.checked_schema(spec.definition)
+        definitions.check_output(spec.output)
+        definitions.check_labels(definition, output)
+    return Plan(definition, mapping, output, {}, definitions.confinement(context, used)), dataset
 
 
 def _check_size(rows: int) -> None:

@@ -17,7 +17,7 @@ from marksheet.evaluators.results import SCHEMA
 from marksheet.model import limits
 from marksheet.model.analysis import GroupKind
 from marksheet.model.benchmarks import Slice
-from marksheet.model.errors import InvalidInput, NotFound, choices, shown
+from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.runs import Execution
 from marksheet.service.context import Ref
 from marksheet.stats.scores import Scores
@@ -66,12 +66,6 @@ class RunView:
     def spans(self) -> list[blocks.Span]:
         with self.db.read() as tx:
             return blocks.spans(tx, self.version.id, self.run.selection)
-
-    def execution(self, name: str) -> Execution:
-        known = {each.name: each for each in self.run.executions}
-        if name not in known:
-            raise NotFound(f"Run {self.run.id} has no evaluator {shown(name)}. {choices(name, known)}")
-        return known[name]
 
     def scores(
         self, execution: Execution, columns: Sequence[str] = ("position", "id", "score", "label", "error")

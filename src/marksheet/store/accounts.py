@@ -70,8 +70,8 @@ def delete_keys(tx: Tx, key_ids: Sequence[int]) -> None:
     tx.execute(api_keys.delete().where(api_keys.c.id.in_(key_ids)))
 
 
-def holder(tx: Tx, secret: str, kinds: Sequence[KeyKind]) -> tuple[int, User] | None:
+def holder(tx: Tx, secret: str, kind: KeyKind) -> tuple[int, User] | None:
     """The id of the living key with this secret, and its user."""
     query = sa.select(api_keys.c.id, *_USER).join_from(api_keys, users).where(_alive(), ~users.c.disabled)
-    row = tx.execute(query.where(api_keys.c.digest == _digest(secret), api_keys.c.kind.in_(kinds))).first()
+    row = tx.execute(query.where(api_keys.c.digest == _digest(secret), api_keys.c.kind == kind)).first()
     return None if row is None else (row[0], User(*row[1:]))

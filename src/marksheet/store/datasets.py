@@ -23,10 +23,6 @@ def matching(tx: Tx, *where: Any) -> list[Dataset]:
     return [Dataset(row[0], row[1], row[2], row[3], DatasetVersion(*row[4:]) if row[4] else None) for row in rows]
 
 
-def every(tx: Tx) -> list[Dataset]:
-    return matching(tx)
-
-
 def find(tx: Tx, ref: str | int) -> Dataset | None:
     found = matching(tx, datasets.c.name == ref if isinstance(ref, str) else datasets.c.id == ref)
     return found[0] if found else None

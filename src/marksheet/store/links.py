@@ -20,6 +20,8 @@ from marksheet.store.tables import (
 )
 from marksheet.store.tables import dataset_evaluators as links
 
+_AS_STORED = ("id", "dataset_id", "name", "project_id", "criteria_id", "user_id", "created_at", "updated_at")
+
 
 def matching(tx: Tx, *where: Any) -> list[Link]:
     query = sa.select(links, *evaluator_queries.COLUMNS).select_from(links.join(evaluator_queries.SOURCE))
@@ -32,19 +34,7 @@ def matching(tx: Tx, *where: Any) -> list[Link]:
                 mapping=own["input_mapping"],
                 output=own["output_config"] or evaluator.output,
                 description=evaluator.description if own["description"] is None else own["description"],
-                **{
-                    k: own[k]
-                    for k in (
-                        "id",
-                        "dataset_id",
-                        "name",
-                        "project_id",
-                        "criteria_id",
-                        "user_id",
-                        "created_at",
-                        "updated_at",
-                    )
-                },
+                **{name: own[name] for name in _AS_STORED},
             )
         )
     return found

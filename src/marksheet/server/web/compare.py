@@ -6,7 +6,7 @@ from starlette.responses import Response
 from marksheet.model.analysis import EvaluatorComparison
 from marksheet.model.errors import InvalidInput
 from marksheet.server.web.pages import Visit, page
-from marksheet.server.web.runs import Id, Offset, execution_of
+from marksheet.server.web.runs import Id, Offset
 
 _PAGE = 20
 _OFFERED = 100
@@ -52,7 +52,7 @@ def result(visit: Visit) -> Response:
         notes=found.notes,
         evaluators=evaluators,
         chosen=chosen,
-        executions=[next(e for e in base.executions if e.id == chosen.base_execution), execution_of(new, chosen.name)],
+        executions=[next(e for e in base.executions if e.id == chosen.base_execution), new.execution(chosen.name)],
         regressions=list(zip(before, after)),
         offset=asked.offset,
         size=_PAGE,

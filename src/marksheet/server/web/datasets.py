@@ -8,7 +8,7 @@ from starlette.responses import Response
 from marksheet.client.rules import parse_rule, spelled
 from marksheet.model.benchmarks import Rule
 from marksheet.model.catalog import PAGE
-from marksheet.model.datasets import Dataset, DatasetVersion, Selection
+from marksheet.model.datasets import Selection
 from marksheet.model.errors import NotFound
 from marksheet.server.web import starting, uploads
 from marksheet.server.web.pages import Visit, action, page, redirect
@@ -51,16 +51,10 @@ def index(visit: Visit) -> Response:
     return visit.render("datasets.html", datasets=list(listed))
 
 
-def _version(visit: Visit, dataset: Dataset, number: int | None) -> DatasetVersion | None:
-    if number is None:
-        return dataset.version
-    return next((each for each in visit.service.datasets.versions(dataset.id) if each.number == number), None)
-
-
 def rows(visit: Visit, dataset_id: int) -> Response:
     dataset, place = visit.service.datasets.get(dataset_id), visit.query(Place)
     found = visit.service.catalog.datapoints(dataset_id, place.offset, PAGE, place.selection, place.version)
-    version = _version(visit, dataset, place.version)
+    version = dataset.version and visit.service.datasets.version(dataset_id, place.version)
     return visit.render("dataset_rows.html", dataset=dataset, version=version, place=place, found=found, size=PAGE)
 
 

@@ -8,7 +8,7 @@ from marksheet.model.errors import InvalidInput, NotFound
 from marksheet.model.runs import Execution
 from marksheet.server.web import datapoints
 from marksheet.server.web.pages import Visit, action, page, redirect
-from marksheet.server.web.runs import Offset, execution_of
+from marksheet.server.web.runs import Offset
 
 
 class Asked(Struct):
@@ -40,7 +40,8 @@ def _drawn(sample: list[Drawn], at: int) -> Drawn:
 
 def show(visit: Visit, run_id: int) -> Response:
     service, asked = visit.service, visit.query(Asked)
-    execution = execution_of(run := service.runs.get(run_id), asked.evaluator)
+    run = service.runs.get(run_id)
+    execution = run.execution(asked.evaluator)
     sample = service.analysis.sample(run_id, execution.name)
     waiting = [index for index, each in enumerate(sample) if each.label is None]
     at = next(iter(waiting), None) if asked.at is None else asked.at
@@ -61,14 +62,15 @@ def show(visit: Visit, run_id: int) -> Response:
 
 
 def draw(visit: Visit, run_id: int) -> Response:
-    name = execution_of(visit.service.runs.get(run_id), visit.query(Asked).evaluator).name
+    name = visit.service.runs.get(run_id).execution(visit.query(Asked).evaluator).name
     visit.service.analysis.sample(run_id, name, visit.form(Drawing).size)
     return redirect(f"/runs/{run_id}/label", evaluator=name)
 
 
 def answer(visit: Visit, run_id: int) -> Response:
     service, given = visit.service, visit.form(Answer)
-    execution = execution_of(run := service.runs.get(run_id), visit.query(Asked).evaluator)
+    run = service.runs.get(run_id)
+    execution = run.execution(visit.query(Asked).evaluator)
     if (options := _options(execution)) and given.label not in options:
         raise InvalidInput(f"Choose one of the labels: {', '.join(options)}.")
     drawn = _drawn(service.analysis.sample(run_id, execution.name), given.at)
@@ -78,12 +80,13 @@ def answer(visit: Visit, run_id: int) -> Response:
 
 def agreement(visit: Visit, run_id: int) -> Response:
     run, asked = visit.service.runs.get(run_id), visit.query(Asked)
-    return visit.render("agreement.html", run=run, execution=execution_of(run, asked.evaluator), truth=asked.truth)
+    return visit.render("agreement.html", run=run, execution=run.execution(asked.evaluator), truth=asked.truth)
 
 
 def measured(visit: Visit, run_id: int) -> Response:
     service, asked = visit.service, visit.query(Asked)
-    name = execution_of(run := service.runs.get(run_id), asked.evaluator).name
+    run = service.runs.get(run_id)
+    name = run.execution(asked.evaluator).name
     has_truth = asked.truth or service.labels.get(run.dataset_id, name, run.version)
     found = service.analysis.agreement(run_id, asked.truth, name)[0] if has_truth else None
     return visit.render("agreement_result.html", run=run, name=name, found=found)

@@ -17,7 +17,7 @@ import hmac
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, TypeVar, get_args, get_type_hints
+from typing import Any, BinaryIO, TypeVar, get_type_hints
 
 from msgspec import Struct
 from starlette.concurrency import run_in_threadpool
@@ -68,7 +68,7 @@ class Visit:
 
     def may(self, role: Role) -> bool:
         """Whether to offer what takes this role. The service does the refusing."""
-        return get_args(Role).index(self.user.role) >= get_args(Role).index(role)
+        return self.user.has(role)
 
     def query(self, shape: type[S]) -> S:
         return forms.parse(self.request.query_params, shape)

@@ -12,7 +12,7 @@ from marksheet.datasets.writers import write_results
 from marksheet.model.browsing import RowQuery
 from marksheet.server.web import report
 from marksheet.server.web.pages import Visit, page, redirect
-from marksheet.server.web.runs import Offset, execution_of
+from marksheet.server.web.runs import Offset
 
 _PAGE = 50
 
@@ -31,16 +31,15 @@ class Download(Struct):
 def listing(visit: Visit, run_id: int) -> Response:
     service, query, offset = visit.service, visit.query(RowQuery), visit.query(Place).offset
     run = service.runs.get(run_id)
-    (version,) = (each for each in service.datasets.versions(run.dataset_id) if each.id == run.version_id)
     return visit.render(
         "rows.html",
         run=run,
-        execution=execution_of(run, query.evaluator),
+        execution=run.execution(query.evaluator),
         query=query,
         found=service.browsing.page(run_id, query, offset, _PAGE),
         offset=offset,
         size=_PAGE,
-        splits=list(version.splits),
+        splits=list(service.datasets.version(run.dataset_id, run.version).splits),
         slices=[each.name for each in service.slices.list(run.dataset_id)],
     )
 
@@ -54,7 +53,7 @@ def show(visit: Visit, run_id: int, position: int) -> Response:
         row=row,
         at=at,
         offset=(position if at is None else at) // _PAGE * _PAGE,
-        execution=execution_of(run, visit.query(RowQuery).evaluator),
+        execution=run.execution(visit.query(RowQuery).evaluator),
         traces={each.name: service.judges.traces(each.id, position) for each in run.executions if each.kind == "LLM"},
     )
 

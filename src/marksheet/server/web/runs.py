@@ -6,8 +6,6 @@ from msgspec import Meta, Struct
 from starlette.responses import Response
 
 from marksheet.model.catalog import ROOT
-from marksheet.model.errors import NotFound, choices, shown
-from marksheet.model.runs import Execution, Run
 from marksheet.server.web.pages import Visit, action, page, redirect
 
 Offset = Annotated[int, Meta(ge=0, lt=10**9)]
@@ -31,14 +29,6 @@ class Resumption(Struct):
     max_calls: int | None = None
 
 
-def execution_of(run: Run, name: str | None) -> Execution:
-    """An evaluator of a run, by default its first."""
-    known = {each.name: each for each in run.executions}
-    if name is not None and name not in known:
-        raise NotFound(f"Run {run.id} has no evaluator {shown(name)}. {choices(name, known)}")
-    return known[name] if name else run.executions[0]
-
-
 def listing(visit: Visit) -> Response:
     service, asked = visit.service, visit.query(Listed)
     runs = service.runs.list(asked.offset + _PAGE, asked.dataset)[asked.offset :]
@@ -48,7 +38,7 @@ def listing(visit: Visit) -> Response:
 
 def show(visit: Visit, run_id: int) -> Response:
     run = visit.service.runs.get(run_id)
-    (version,) = (each for each in visit.service.datasets.versions(run.dataset_id) if each.id == run.version_id)
+    version = visit.service.datasets.version(run.dataset_id, run.version)
     return visit.render("run.html", run=run, fields=version.fields, by=visit.query(Grouping).by)
 
 

@@ -10,7 +10,7 @@ from marksheet.cli import options, shapes
 from marksheet.cli.output import counted, tell, write_json
 from marksheet.cli.progress import Bars
 from marksheet.cli.startup import opened
-from marksheet.client import scoring
+from marksheet.client import exports, scoring
 from marksheet.engine import forkserver
 from marksheet.model.datasets import Dataset
 
@@ -73,9 +73,9 @@ def export(
     """Write a dataset's rows to a file, in the format of its extension."""
     with opened(url) as service:
         from marksheet.datasets.selection import selected
-        from marksheet.datasets.writers import check_target, write_datapoints
+        from marksheet.datasets.writers import write_datapoints
 
-        check_target(file, datapoints=True)
+        exports.check_datapoints(file, service.datasets.filenames(name))
         selection, chosen = options.selection(splits, rows), service.datasets.version(name, version)
         blocks = service.datasets.blocks(name, chosen.number, selection)
         write_datapoints(selected(blocks, selection), chosen.fields, file)

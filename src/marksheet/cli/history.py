@@ -8,6 +8,7 @@ import click
 from marksheet.cli import options, shapes
 from marksheet.cli.output import tell, write_json
 from marksheet.cli.startup import opened
+from marksheet.client import exports
 from marksheet.model.analysis import Check
 from marksheet.model.runs import Run
 
@@ -51,14 +52,15 @@ def show(ref: str, logs: bool, as_json: bool, url: str | None) -> None:
 def export(ref: str, file: Path, url: str | None) -> None:
     """Write a run's results to a .jsonl, .csv or .parquet file, or its report to an .html file."""
     with opened(url) as service:
-        from marksheet.datasets.writers import check_target, write_results
+        from marksheet.datasets.writers import write_results
 
         if file.suffix.lower() == ".html":
             from marksheet.server.web import report
 
+            exports.check_document(file, "report")
             report.write(service, run := service.runs.get(ref), file)
         else:
-            check_target(file, datapoints=False)
+            exports.check_results(file)
             run = service.runs.get(ref)
             write_results(service.runs.results(run.id), file)
     unfinished = "" if run.status == "completed" else f" The run did not complete: its status is {run.status}."

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from marksheet.client import exports
 from marksheet.model.analysis import Check
 from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Run
@@ -18,6 +19,7 @@ def check_target(path: Path) -> None:
         raise InvalidInput(f"--junit {path}: name a file that ends in .xml.")
     if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise InvalidInput(f"--junit {path}: name a file in a folder that exists, and that you may write in.")
+    exports.check_document(path, "JUnit file")
 
 
 def write(path: Path, run: Run, checks: Sequence[Check]) -> None:
@@ -41,4 +43,4 @@ def write(path: Path, run: Run, checks: Sequence[Check]) -> None:
         suite.set(count, str(len(list(suite.iter(tag)))))
     indent(root)
     document = re.sub(_ILLEGAL, "\ufffd", tostring(root, "unicode"))
-    path.write_text(f'<?xml version="1.0" encoding="utf-8"?>\n{document}\n', encoding="utf-8")
+    exports.write_document(path, "JUnit file", f'<?xml version="1.0" encoding="utf-8"?>\n{document}'.encode())

@@ -10,7 +10,7 @@ from msgspec import structs
 from marksheet.cli import cluster, junit, options
 from marksheet.cli.following import following
 from marksheet.cli.output import write_json
-from marksheet.client import scoring
+from marksheet.client import exports, scoring
 from marksheet.client.drafts import link_specs
 from marksheet.client.tasks import application, parse_task
 from marksheet.engine import forkserver
@@ -130,8 +130,6 @@ def _check_stored(service: "Service", file: ImportOptions, dataset: str | None) 
 
 
 def _check_out(out: Path, data: str) -> None:
-    from marksheet.datasets.writers import check_target
-
-    check_target(out, datapoints=False)
     if out.exists() and os.path.exists(data) and out.samefile(data):
         raise InvalidInput(f"--out {out}: that is the file being scored. Choose another name.")
+    exports.check_results(out)

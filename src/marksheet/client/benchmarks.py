@@ -4,19 +4,13 @@ from pathlib import Path
 
 import msgspec
 
+from marksheet.client.exports import write_document
 from marksheet.model.benchmarks import BenchmarkConfig
 from marksheet.model.errors import InvalidInput
 
 
-def write_document(path: Path, document: bytes) -> None:
-    try:
-        path.write_bytes(document + b"\n")
-    except OSError as error:
-        raise InvalidInput(f"{path} cannot be written: {error.strerror}.") from None
-
-
 def write_benchmark(config: BenchmarkConfig, path: Path) -> None:
-    write_document(path, msgspec.json.format(msgspec.json.encode(config)))
+    write_document(path, "benchmark", msgspec.json.format(msgspec.json.encode(config)))
 
 
 def read_benchmark(path: Path, name: str | None) -> BenchmarkConfig:

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 
-from marksheet.client.benchmarks import write_document
+from marksheet.client.exports import write_document
 from marksheet.model.runs import Run
 from marksheet.sdk.results import figures
 
@@ -25,4 +25,4 @@ def write_run(run: Run, tables: Iterable[pa.Table], path: Path) -> None:
         "evaluators": [figures(execution) | {"version": execution.version_name} for execution in run.executions],
         "results": msgspec.Raw(b"[%b]" % records),
     }
-    write_document(path, msgspec.json.encode(document))
+    write_document(path, "run", msgspec.json.encode(document))

@@ -9,8 +9,9 @@ from typing import Any, Self
 
 import pandas as pd
 
+from marksheet.client import exports
 from marksheet.client import labels as sheets
-from marksheet.datasets.writers import check_target, write_results
+from marksheet.datasets.writers import write_results
 from marksheet.model import runs as model
 from marksheet.model.analysis import Check
 from marksheet.model.errors import InvalidInput, MarksheetError
@@ -182,8 +183,10 @@ class BaseRun(Stored):
     def export(self, filepath: FilePath) -> None:
         """Wait for the end, then write the results as .jsonl, .csv, .tsv or .parquet, or with the summary as .json."""
         path = Path(filepath).expanduser()
-        if not (as_document := path.suffix.lower() == ".json"):
-            check_target(path, datapoints=False)
+        if as_document := path.suffix.lower() == ".json":
+            exports.check_document(path, "run")
+        else:
+            exports.check_results(path)
         run = waiting.ended(self._service, self._record)
         tables = self._service.runs.results(self._uid)
         if as_document:

@@ -29,6 +29,7 @@ def test_a_gate_says_how_many_rows_abstained():
     Path("same.py").write_text("def evaluate(response, reference):\n    return response == reference or None\n")
     cli("run", "answers.jsonl", "-e", "same.py")
     assert "It leaves out 2 that abstained." in cli("gate", 1, "--min", 0.9).stdout
+    assert "2 of 4 rows abstained" in cli("gate", 1, "--max-abstained", 1, status=1).stdout
 
 
 def test_an_address_without_a_scheme_does_not_become_a_file():

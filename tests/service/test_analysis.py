@@ -82,6 +82,17 @@ def test_a_gate_holds_even_if_every_errored_row_had_failed(local):
     assert [check.passed for check in local.analysis.gates(run, gates)] == [True, False, True, False, True, True, False]
 
 
+@pytest.mark.parametrize("condition", [{"min": 0.9}, {"max": 1}, {"baseline": "main", "tolerance": 0.5}])
+def test_a_gate_does_not_pass_on_the_few_rows_that_did_not_abstain(local, condition):
+    def passes(abstained, **more):
+        run = run_of(local, [None] * abstained + [1] * (100 - abstained))
+        return all(check.passed for check in local.analysis.gates(run, [Gate("check", **condition, **more)]))
+
+    run_of(local, [1] * 100, name="main")
+    assert [passes(50), passes(51)] == [True, False]
+    assert [passes(80, max_abstained=0.8), passes(3, max_abstained=2)] == [True, False]
+
+
 @pytest.mark.parametrize(
     ("new", "outcome"),
     [

@@ -24,6 +24,7 @@ from marksheet.model.runs import Run
 @click.option("--min", metavar="X", type=float, help="The lowest mean that passes.")
 @click.option("--max", metavar="X", type=float, help="The highest mean that passes.")
 @click.option("--max-errors", metavar="N", type=float, help="Errors allowed: a count or, below 1, a share of rows.")
+@click.option("--max-abstained", metavar="N", type=float, help="The same for rows that abstain. Default: 0.5.")
 @click.option("--baseline", metavar="RUN", help="Allow no regression against this run, beyond --tolerance.")
 @click.option("--tolerance", metavar="X", type=float, help="How much worse than the baseline the mean may be.")
 @click.option("--inconclusive", type=click.Choice(["fail", "pass"]), help="When the rows cannot tell. Default: fail.")

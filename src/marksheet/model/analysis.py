@@ -95,9 +95,10 @@ class Comparison(Struct, frozen=True):
 class Gate(Struct, frozen=True, forbid_unknown_fields=True):
     """Conditions on one evaluator of a run. Each that is set is checked.
 
-    `max_errors` is a count if it is 1 or more, and else a share of the rows. Against a `baseline` run, the mean may
-    be worse by no more than `tolerance`. With `errors="fail"`, a condition must hold even if every errored row had
-    the worst score.
+    `max_errors` and `max_abstained` are counts if they are 1 or more, and else shares of the rows. A condition on the
+    mean allows half of the rows to abstain, unless `max_abstained` is set. Against a `baseline` run, the mean may be
+    worse by no more than `tolerance`. With `errors="fail"`, a condition must hold even if every errored row had the
+    worst score.
     """
 
     evaluator: str
@@ -108,6 +109,7 @@ class Gate(Struct, frozen=True, forbid_unknown_fields=True):
     tolerance: float | None = None
     inconclusive: Literal["fail", "pass"] = "fail"
     errors: Literal["fail", "ignore"] = "fail"
+    max_abstained: float | None = None
 
 
 class Check(Struct, frozen=True):

@@ -101,7 +101,8 @@ class BaseRun(Stored):
         """Wait for the end, and raise an `AssertionError` that lists the failed checks, if there are any.
 
         The conditions are the keys of a `[[gate]]` table, and apply to `evaluator` or else to every one: `min`,
-        `max`, `max_errors`, `baseline`, `tolerance`, `inconclusive` and `errors`. `config` adds a file's gates.
+        `max`, `max_errors`, `max_abstained`, `baseline`, `tolerance`, `inconclusive` and `errors`. `config` adds a
+        file's gates.
 
         >>> run.assert_passes("correct", min=0.8, baseline="main", tolerance=0.02)
         """

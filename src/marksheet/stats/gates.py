@@ -14,10 +14,13 @@ from marksheet.stats.scores import Floats
 from marksheet.stats.wording import figure, span
 
 _RETRY = 'Retry them with `marksheet resume --retry-errors`, or set errors = "ignore".'
+# A mean leaves out the rows that abstain, so an evaluator that mostly does could pass on a handful.
+_USUAL_ABSTAINED = 0.5
 
 
 def validate(gate: Gate) -> None:
-    place, numbers = f"The gate on {gate.evaluator!r}", (gate.min, gate.max, gate.max_errors, gate.tolerance)
+    place, allowances = f"The gate on {gate.evaluator!r}", (gate.max_errors, gate.max_abstained, gate.tolerance)
+    numbers = (gate.min, gate.max, *allowances)
     if not all(number is None or math.isfinite(number) for number in numbers):
         raise InvalidInput(f"{place} has a limit that is not a finite number.")
     if (gate.baseline is None) != (gate.tolerance is None):
@@ -27,8 +30,8 @@ def validate(gate: Gate) -> None:
         )
     if all(number is None for number in numbers):
         raise InvalidInput(f"{place} checks nothing. Give it min, max, max_errors or a baseline.")
-    if (gate.max_errors or 0) < 0 or (gate.tolerance or 0) < 0:
-        raise InvalidInput(f"{place} has a negative max_errors or tolerance. Make it 0 or more.")
+    if any((number or 0) < 0 for number in allowances):
+        raise InvalidInput(f"{place} has a negative max_errors, max_abstained or tolerance. Make it 0 or more.")
     if gate.min is not None and gate.max is not None and gate.min > gate.max:
         raise InvalidInput(f"{place} has a min of {gate.min:g}, above its max of {gate.max:g}.")
 
@@ -87,11 +90,21 @@ def limits(gate: Gate, execution: Execution, numbers: int) -> Iterator[Check]:
             mean = (mean * numbers + worst * summary.errors) / (numbers + summary.errors)
             message += f" With the {summary.errors:,} in error at their worst, it is {figure(mean, summary.pass_rate)}."
         yield _check(gate, condition, math.isclose(mean, limit, rel_tol=1e-12) or (mean < limit) == is_most, message)
-    if (budget := gate.max_errors) is not None:
-        is_share = 0 < budget < 1
-        condition = f"errors at most {figure(budget, True) if is_share else f'{budget:,.0f}'}"
-        holds = (summary.errors / summary.done if is_share else summary.errors) <= budget
-        yield _check(gate, condition, holds, f"{summary.errors:,} of {summary.done:,} rows are errors.")
+    if gate.max_errors is not None:
+        yield _at_most(gate, "errors", gate.max_errors, summary.errors, summary.done, "are errors.")
+    if gate.max_abstained is not None:
+        yield _at_most(gate, "abstained", gate.max_abstained, summary.abstained, summary.done, "abstained.")
+    elif summary.abstained > _USUAL_ABSTAINED * summary.done and (gate.min, gate.max, gate.baseline) != (None,) * 3:
+        told = "abstained, so the mean says little of the run. If that is expected, set max_abstained."
+        yield _at_most(gate, "abstained", _USUAL_ABSTAINED, summary.abstained, summary.done, told)
+
+
+def _at_most(gate: Gate, what: str, budget: float, count: int, rows: int, told: str) -> Check:
+    is_share = 0 < budget < 1
+    condition = f"{what} at most {figure(budget, True) if is_share else f'{budget:,.0f}'}"
+    return _check(
+        gate, condition, (count / rows if is_share else count) <= budget, f"{count:,} of {rows:,} rows {told}"
+    )
 
 
 def against_baseline(

@@ -1,11 +1,12 @@
 import pytest
-from scoring import code, publish, score
+from scoring import code, finish, publish, score, upload
 
 from marksheet.model.analysis import Gate
 from marksheet.model.benchmarks import Rule
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Choice, OutputConfig
+from marksheet.model.runs import RunRequest
 
 ECHO = code("def evaluate(s: object):\n    assert s != 'error'\n    return s")
 
@@ -110,6 +111,19 @@ def test_a_gate_against_a_baseline(local, new, outcome):
     )
     assert (strict.outcome, strict.passed, lenient.passed) == (outcome, outcome == "pass", outcome != "fail")
     assert ("rows would settle it" in strict.message) == (outcome == "inconclusive")
+
+
+def test_a_baselines_name_means_the_run_on_the_same_dataset(service):
+    def run(dataset, s, name):
+        rows = [{"id": f"r{n}", "s": s} for n in range(50)]
+        return finish(service, service.runs.start(RunRequest(dataset, upload(service, rows).id, (ECHO,), name=name))).id
+
+    def outcome(run_id):
+        return service.analysis.gates(run_id, [Gate("check", baseline="main", tolerance=0.2)])[0].outcome
+
+    run("ours", 1, "main")
+    run("theirs", 0, "main")
+    assert (outcome(run("ours", 0, None)), outcome(run("renamed", 0, None))) == ("fail", "pass")
 
 
 def test_agreement_takes_labels_by_name_or_score_and_refuses_others(local):

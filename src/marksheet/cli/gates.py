@@ -57,7 +57,7 @@ def gate(
         evaluators = [execution.name for execution in run.executions]
         if conditions:
             gates += [Gate(name, **conditions) for name in names or evaluators]
-        service.analysis.check_gates(gates, evaluators)
+        service.analysis.check_gates(gates, evaluators, run.dataset_id)
         checks = service.analysis.gates(run.id, gates) if run.status == "completed" else []
     if as_json:
         write_json(

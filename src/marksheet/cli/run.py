@@ -90,7 +90,7 @@ def run(
             task=application(settings.task if task is None else parse_task(task), output_field, concurrency),
         )
         if settings.gates:
-            service.analysis.check_gates(settings.gates, _evaluator_names(service, request))
+            service.analysis.check_gates(settings.gates, _evaluator_names(service, request), request.dataset)
         if estimate:
             if request.task:
                 raise InvalidInput(

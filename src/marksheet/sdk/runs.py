@@ -117,7 +117,7 @@ class BaseRun(Stored):
         if isinstance(baseline := conditions.get("baseline"), Stored):
             conditions = {**conditions, "baseline": self._ref(baseline)}
         stated = gates.stated(run, evaluator, config, conditions)
-        self._service.analysis.check_gates(stated, [execution.name for execution in run.executions])
+        self._service.analysis.check_gates(stated, [execution.name for execution in run.executions], run.dataset_id)
         return self._service.analysis.gates(self.wait().uid, stated)
 
     def _ref(self, run: Stored | int | str) -> int | str:

@@ -55,8 +55,8 @@ class Analysis(Facet):
         return Comparison(pairing.base.run.id, view.run.id, each, notes)
 
     @needs("viewer")
-    def check_gates(self, gates: list[Gate], evaluators: list[str]) -> None:
-        """Refuse gates that could not be checked on a run of these evaluators."""
+    def check_gates(self, gates: list[Gate], evaluators: list[str], dataset: Ref | None = None) -> None:
+        """Refuse gates that could not be checked on a run of these evaluators and this dataset."""
         for gate in gates:
             conditions.validate(gate)
             if gate.evaluator not in evaluators:
@@ -65,13 +65,14 @@ class Analysis(Facet):
                     f"{choices(gate.evaluator, evaluators)}"
                 )
             if gate.baseline is not None:
-                RunView(self._db, gate.baseline).run.execution(gate.evaluator)
+                with self._db.read() as tx:
+                    runs.get(tx, gate.baseline, near=dataset).execution(gate.evaluator)
 
     @needs("viewer")
     def gates(self, run: Ref, gates: list[Gate]) -> list[Check]:
         """Check each condition of each gate."""
         view = RunView(self._db, run)
-        self.check_gates(gates, [each.name for each in view.run.executions])
+        self.check_gates(gates, [each.name for each in view.run.executions], view.run.dataset_id)
         return [check for gate in gates for check in self._checks(view, gate)]
 
     def _checks(self, view: RunView, gate: Gate) -> Iterator[Check]:
@@ -80,8 +81,8 @@ class Analysis(Facet):
             return
         with self._db.read() as tx:
             numbers = runs.frozen(tx, view.run.id)[execution.id].totals.numbers
-            # A name means the newest other run, since CI gives each run of a branch the same one.
-            baseline = None if gate.baseline is None else runs.get(tx, gate.baseline, other_than=view.run.id)
+            # A name means the newest other run, since CI gives each run of a branch the same one, in each project.
+            baseline = None if gate.baseline is None else runs.get(tx, gate.baseline, view.run.id, view.run.dataset_id)
         yield from conditions.limits(gate, execution, numbers)
         if baseline:
             pairing = Pairing(RunView(self._db, baseline.id), view)

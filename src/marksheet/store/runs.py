@@ -65,14 +65,15 @@ def matching(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
     ]
 
 
-def get(tx: Tx, ref: str | int, other_than: int = 0) -> Run:
-    """A run by its number, or the newest one of a name."""
+def get(tx: Tx, ref: str | int, other_than: int = 0, near: str | int | None = None) -> Run:
+    """A run by its number, or the newest one of a name. One on the dataset `near` comes before those on others."""
     if isinstance(ref, str) and ref.isascii() and ref.isdigit() and len(ref) < 18:
         ref = int(ref)
-    found = matching(
-        tx, (runs.c.name == ref) & (runs.c.id != other_than) if isinstance(ref, str) else runs.c.id == ref, limit=1
+    where = (runs.c.name == ref) & (runs.c.id != other_than) if isinstance(ref, str) else runs.c.id == ref
+    own = near is not None and matching(
+        tx, where, datasets.c["name" if isinstance(near, str) else "id"] == near, limit=1
     )
-    if not found:
+    if not (found := own or matching(tx, where, limit=1)):
         raise NotFound(f"There is no run {shown(ref)}. `marksheet runs` lists them.")
     return found[0]
 

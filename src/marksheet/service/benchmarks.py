@@ -26,7 +26,7 @@ from marksheet.service import definitions
 from marksheet.service.context import Context, Facet, Ref, needs
 from marksheet.service.datasets import current_version
 from marksheet.service.links import attach
-from marksheet.service.planning import create_run
+from marksheet.service.planning import start_run
 from marksheet.store import benchmarks, datasets, evaluators, links, runs
 from marksheet.store.database import Tx
 
@@ -151,7 +151,7 @@ class Benchmarks(Facet):
         name: str | None = None,
     ) -> Run:
         """Start a background run of the criteria named, or of all that have an evaluator and are not archived."""
-        with self._db.write() as tx:
+        with self._db.read() as tx:
             benchmark = benchmarks.get(tx, benchmark_id)
             every = benchmarks.criteria_of(tx, benchmark.id)
             ready = {each.id: each.link_id for each in every if each.link_id is not None}
@@ -168,17 +168,9 @@ class Benchmarks(Facet):
                 )
             if splits is None:
                 splits = _default_splits(current_version(datasets.get(tx, benchmark.dataset_id)).splits)
-            request = RunRequest(
-                benchmark.dataset_id,
-                link_ids=tuple(ready[id_] for id_ in criteria_ids),
-                selection=Selection(tuple(splits)),
-                name=f"Run {runs.count(tx, benchmark.dataset_id, benchmark.id) + 1}" if name is None else name,
-            )
-            run_id = create_run(tx, self._context, request, benchmark.id)
-            begin = self._context.dispatcher.assign(tx, run_id, background=True, served=self._context.served)
-            run = runs.get(tx, run_id)
-        begin()
-        return run
+        link_ids, rows = tuple(ready[id_] for id_ in criteria_ids), Selection(tuple(splits))
+        request = RunRequest(benchmark.dataset_id, link_ids=link_ids, selection=rows, name=name, background=True)
+        return start_run(self._context, request, benchmark.id)
 
     @needs("viewer")
     def runs(self, benchmark_id: int) -> builtins.list[Run]:

@@ -17,7 +17,7 @@ from marksheet.model.names import check_identifier
 from marksheet.model.runs import Preview, RunRequest
 from marksheet.service import previews
 from marksheet.service.context import Facet, needs
-from marksheet.service.planning import create_run
+from marksheet.service.planning import new_run
 from marksheet.store import blocks, datasets, judges, runs
 from marksheet.store.reading import stored_blocks
 
@@ -93,9 +93,9 @@ class Judges(Facet):
         try:
             if request.task:
                 raise InvalidInput("Judges cannot be estimated before the task has made the outputs that they read.")
-            with self._db.write() as tx:
+            with new_run(self._context, request, calling=False) as (tx, run_id):
                 # The run is planned as a real one would be, and then rolled back.
-                run = runs.get(tx, create_run(tx, self._context, request, calling=False))
+                run = runs.get(tx, run_id)
                 frozen, fields = runs.frozen(tx, run.id), datasets.version(tx, run.version_id).fields
                 spans = blocks.spans(tx, run.version_id, run.selection)
                 plans = {

@@ -3,12 +3,14 @@
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import msgspec
 
 from marksheet.datasets import selection as selections
+from marksheet.datasets.rows import StoredBlock
 from marksheet.engine.judging import prices, providers
 from marksheet.evaluators import mapping
 from marksheet.evaluators.judge.replies import Tokens
@@ -18,36 +20,68 @@ from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code, Definition, InputMapping, Judge, Link, OutputConfig
 from marksheet.model.judges import Connection, Spending, Usage
 from marksheet.model.names import check_name
-from marksheet.model.runs import RunRequest
+from marksheet.model.runs import Run, RunRequest
 from marksheet.service import definitions, tasks
 from marksheet.service.context import Context
 from marksheet.service.datasets import current_version, find_or_create
 from marksheet.service.links import declare
 from marksheet.store import blocks, datasets, judges, links, runs
-from marksheet.store.database import Tx
-from marksheet.store.reading import needs_wide
+from marksheet.store.database import Database, Tx
+from marksheet.store.reading import needs_wide, stored_blocks
 
 _SECONDS = OutputConfig("continuous", "MINIMIZE", lower=0.0)
+Search = Callable[[], None]
 
 
-def create_run(
-    tx: Tx, context: Context, request: RunRequest, benchmark_id: int | None = None, calling: bool = True
+def start_run(context: Context, request: RunRequest, benchmark_id: int | None = None) -> Run:
+    with new_run(context, request, benchmark_id) as (tx, run_id):
+        begin = context.dispatcher.assign(tx, run_id, request.background, context.served)
+        run = runs.get(tx, run_id)
+    begin()
+    return run
+
+
+@contextmanager
+def new_run(
+    context: Context, request: RunRequest, benchmark_id: int | None = None, calling: bool = True
+) -> Iterator[tuple[Tx, int]]:
+    """A run, in the transaction that makes it. Without `calling` it is only estimated, so its judges need no keys.
+
+    A nested path that the first block lacks may take the whole dataset to find, for which other writers must not wait.
+    The run is then rolled back, and made again once the search has succeeded.
+    """
+    searches: list[Search] = []
+    with context.db.write() as tx:
+        run_id = _create(tx, context, request, benchmark_id, calling, searches)
+        if not searches:
+            yield tx, run_id
+            return
+        tx.rollback()
+    for search in searches:
+        search()
+    with context.db.write() as tx:
+        yield tx, _create(tx, context, request, benchmark_id, calling, [])
+
+
+def _create(
+    tx: Tx, context: Context, request: RunRequest, benchmark_id: int | None, calling: bool, searches: list[Search]
 ) -> int:
-    """Without `calling`, the run is only being estimated, so its judges need no keys."""
     check_spending(request.spending)
     if request.name is not None and check_name("A run's name", request.name).isdigit():
         raise InvalidInput(f"A run cannot be named {request.name!r}, which reads as a run's number. Add a letter.")
     if request.upload_id is not None:
         datasets.publish(tx, find_or_create(tx, request.dataset).id, blocks.datasource(tx, request.upload_id), None)
     dataset = datasets.get(tx, request.dataset)
-    version = current_version(dataset)
+    version, name = current_version(dataset), request.name
+    if name is None and benchmark_id is not None:
+        name = f"Run {runs.count(tx, dataset.id, benchmark_id) + 1}"
     run_id = runs.create(
         tx,
         dataset_id=dataset.id,
         version_id=version.id,
         benchmark_id=benchmark_id,
         spending=request.spending,
-        name=request.name,
+        name=name,
         selection=request.selection,
         rows=selections.size(request.selection, version.splits),
         folder=None if context.served else os.getcwd(),
@@ -55,10 +89,13 @@ def create_run(
     )
     spans = blocks.spans(tx, version.id, request.selection)
     fields = version.fields
+
+    def check_inputs(name: str, definition: Definition, given: InputMapping) -> None:
+        searches.extend(_check_inputs(tx, context.db, name, definition, given, fields, spans, request.selection))
+
     if request.task:
         code, task_mapping = tasks.planned(request.task, version, spans)
-        with _about("task"):
-            _check_inputs(tx, code, task_mapping, fields, spans, request.selection)
+        check_inputs("task", code, task_mapping)
         runs.update(tx, run_id, input_version_id=version.id)
         names = dict.fromkeys(("name", "evaluator_name"), "task")
         values = {"fingerprint": _fingerprint(code), "definition": code, "mapping": task_mapping, "output": _SECONDS}
@@ -71,9 +108,9 @@ def create_run(
                 mapping.refuse_field_names(spec.words, fields)
     for link in _links(tx, context, dataset, request):
         used, definition = definitions.version(tx, link.evaluator, request.version_name)
-        with _about(link.name):
-            _check_inputs(tx, definition, link.mapping, fields, spans, request.selection)
-            if isinstance(definition, Judge):
+        check_inputs(link.name, definition, link.mapping)
+        if isinstance(definition, Judge):
+            with _about(link.name):
                 check_callable(judges.connection_of(tx, definition), definition, request.spending, calling)
         runs.add_execution(
             tx,
@@ -105,17 +142,31 @@ def _about(name: str) -> Iterator[None]:
 
 def _check_inputs(
     tx: Tx,
+    db: Database,
+    name: str,
     definition: Definition,
     given: InputMapping,
     fields: dict[str, Field],
     spans: list[blocks.Span],
     selection: Selection,
-) -> None:
-    checked_mapping(definition, given, fields)
-    inputs = mapped_inputs(signature_of(definition, mapping.known_names(given, fields)))
-    names = mapping.needed_fields(given, inputs, fields)
-    loaded = (blocks.load(tx, span, needs_wide(span, fields, names)) for span in spans)
-    mapping.check_supplied(given, inputs, fields, selections.selected(loaded, selection))
+) -> list[Search]:
+    """Returns what the first block leaves in doubt."""
+
+    def search(loaded: Iterable[StoredBlock]) -> None:
+        with _about(name):
+            mapping.check_supplied(given, inputs, fields, selections.selected(loaded, selection))
+
+    with _about(name):
+        checked_mapping(definition, given, fields)
+        inputs = mapped_inputs(signature_of(definition, mapping.known_names(given, fields)))
+        names = mapping.needed_fields(given, inputs, fields)
+    try:
+        search(blocks.load(tx, span, needs_wide(span, fields, names)) for span in spans[:1])
+    except InvalidInput:
+        if len(spans) < 2:
+            raise
+        return [partial(search, stored_blocks(db, spans, fields, names))]
+    return []
 
 
 def check_spending(spending: Spending) -> None:

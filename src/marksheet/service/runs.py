@@ -13,7 +13,7 @@ from marksheet.model.evaluators import Judge
 from marksheet.model.judges import Spending
 from marksheet.model.runs import Execution, Preview, Result, Run, RunRequest
 from marksheet.service.context import Facet, Ref, needs
-from marksheet.service.planning import check_callable, check_spending, create_run
+from marksheet.service.planning import check_callable, check_spending, start_run
 from marksheet.service.previews import preview
 from marksheet.store import datasets, judges, links, results, runs
 from marksheet.store.blocks import discarding
@@ -30,12 +30,8 @@ class Runs(Facet):
     @needs("member")
     def start(self, request: RunRequest) -> Run:
         """Start a run, and return at once. A refused request stores nothing."""
-        with discarding(self._db, request.upload_id), self._db.write() as tx:
-            run_id = create_run(tx, self._context, request)
-            begin = self._context.dispatcher.assign(tx, run_id, request.background, self._context.served)
-            run = runs.get(tx, run_id)
-        begin()
-        return run
+        with discarding(self._db, request.upload_id):
+            return start_run(self._context, request)
 
     @needs("member")
     def resume(

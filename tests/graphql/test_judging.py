@@ -1,6 +1,9 @@
 import pytest
 from judges.provider import CALL_COST, PRICES, TOKENS_IN, Says, in_turn, providing, verdict
 
+from marksheet.model.errors import TooLarge
+from marksheet.model.runs import Preview
+
 ROWS = [{"id": name, "output": name} for name in "xyz"]
 
 
@@ -69,6 +72,18 @@ def test_only_a_preview_calls_the_model_before_a_run(api, provider):
     previewed = api.mutate("evaluatorPreviews", "results { annotation { label score } }", previews=[item])
     assert previewed["results"] == [{"annotation": {"label": "good", "score": 1}}]
     assert provider.asked() == ["Is w right?"] * 2
+
+
+def test_the_previews_of_one_request_share_a_cap_on_calls(api, provider):
+    link = api.attach("Llm", api.dataset(rows=ROWS), promptVersion=prompt(api), repeats=25)
+    item = {"evaluator": {"datasetEvaluatorId": link["id"]}, "context": {"output": "w"}}
+    *allowed, refused = api.mutate("evaluatorPreviews", "results { error }", previews=[item] * 11)["results"]
+    assert (allowed, len(provider.asked())) == ([{"error": None}] * 10, 250)
+    assert "250 times at once, not 275" in refused["error"]
+    with pytest.raises(TooLarge):
+        api.service.runs.preview(Preview(api.number(link["id"]), objects=({"output": "w"},) * 11))
+    assert api.mutate("evaluatorPreviews", "results { error }", previews=[item])["results"] == [{"error": None}]
+    assert len(provider.asked()) == 25
 
 
 def test_a_new_prompt_keeps_the_repeats_and_pairwise(api):

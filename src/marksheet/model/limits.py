@@ -12,6 +12,8 @@ SPLITS = 1_000
 NAME_LENGTH = 200
 
 PREVIEW_ROWS = 100
+# Enough for the usual five rows of a pairwise judge with the most repeats.
+PREVIEW_CALLS = 250
 SOURCE_BYTES = 4 * MB
 CALL_SECONDS = 60.0
 JUDGE_SECONDS = 180.0

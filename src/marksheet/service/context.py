@@ -1,7 +1,7 @@
 """What every use case works with, and the one place where permissions are checked."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -21,6 +21,8 @@ class Context:
     db: Database
     dispatcher: Dispatcher
     user: User | None = None
+    # The calls that each preview of a judge has made. A server makes a context for each request.
+    preview_calls: list[int] = field(default_factory=list, init=False)
 
     @property
     def user_id(self) -> int | None:

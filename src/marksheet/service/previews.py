@@ -17,7 +17,7 @@ from marksheet.evaluators.runner import checked_mapping, mapped_inputs, signatur
 from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
 from marksheet.model.datasets import Field, Origin
-from marksheet.model.errors import InvalidInput
+from marksheet.model.errors import InvalidInput, TooLarge
 from marksheet.model.evaluators import Builtin, Judge, OutputConfig, Shared
 from marksheet.model.runs import Preview, Result
 from marksheet.service import definitions
@@ -33,7 +33,19 @@ def preview(context: Context, request: Preview) -> list[Result]:
         return try_out(plan, stored, chosen)
     with context.db.read() as tx:
         connection = judges.connection_of(tx, plan.definition)
+    _allow_calls(context, len(chosen) * plan.definition.repeats * (2 if plan.definition.pairwise else 1))
     return jobs.try_out(connection, plan, Rows.of(stored).take(chosen))
+
+
+def _allow_calls(context: Context, calls: int) -> None:
+    """No run's cap or usage counts these calls, and one GraphQL request may hold hundreds of previews."""
+    if (total := sum(context.preview_calls) + calls) > limits.PREVIEW_CALLS:
+        raise TooLarge(
+            f"Previews may call a judge {limits.PREVIEW_CALLS} times at once, not {total:,}. "
+            "Use fewer rows or repeats, or start a run."
+        )
+    if context.served:
+        context.preview_calls.append(calls)
 
 
 def inputs(context: Context, request: Preview) -> list[dict[str, Any]]:

@@ -80,3 +80,35 @@ def test_a_prompt_evaluator_is_versioned_previewed_and_executed(judged, provider
         evaluator.execute("train", version_name="v1", sync=True)
         evaluator.execute("train", sync=True)
         assert provider.asked() == ["Kind? No.", "Kind? Thanks!"]
+
+
+@pytest.fixture
+def criteria(judged):
+    with marksheet.connect("local.db"):
+        dataset = Dataset.create("answers")
+        dataset.create_datasource([{"response": "Thanks!"}])
+        yield Criteria.create(Benchmark.create("Support", dataset.uid).uid, "Polite", {"rude": 0, "polite": 1})
+
+
+def test_a_system_prompt_that_stands_alone_stays_the_system_prompt(criteria):
+    def messages():
+        return [(each.role, each.content) for each in evaluator.get_prompt().messages]
+
+    evaluator = PromptEvaluator.create(criteria.uid, system_prompt="Polite? {response}", model_name="mock/m")
+    evaluator.update(system_prompt="Kind? {response}")
+    assert messages() == [("system", "Kind? {response}"), ("user", "Give your verdict.")]
+    evaluator.update(user_prompt="Be fair.")
+    assert messages() == [("system", "Kind? {response}"), ("user", "Be fair.")]
+
+
+@pytest.mark.parametrize("prompt", ["Polite? {{response}}", "Polite?"])
+def test_a_prompt_evaluator_that_would_see_no_row_is_refused(criteria, prompt):
+    with pytest.raises(ValueError, match="nothing of a row"):
+        PromptEvaluator.create(criteria.uid, prompt, model_name="mock/m")
+
+
+def test_a_capped_run_resumes_under_a_higher_cap(judged, provider):
+    with marksheet.connect("local.db"):
+        with pytest.raises(marksheet.JobFailedException) as stopped:
+            marksheet.run(texts(3), "judge model=mock/m labels=pass:1,fail:0 prompt={text}", max_calls=1)
+        assert marksheet.Run.get(stopped.value.uid).resume(max_calls=3).summary()["scored"].tolist() == [3]

@@ -1,5 +1,6 @@
 """A judge as a user describes it: a prompt and labels, or the name of a ready-made one, and a model."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from marksheet.evaluators.judge import template
@@ -11,7 +12,7 @@ from marksheet.model.judges import PAIRWISE
 if TYPE_CHECKING:
     from marksheet.client.drafts import Entry
 
-__all__ = ["KEYS", "READY", "is_judge", "judge", "labels", "output"]
+__all__ = ["KEYS", "READY", "is_judge", "judge", "labels", "output", "shows_row"]
 
 # The keys that only a judge takes.
 KEYS = ("model", "prompt", "system", "parameters", "repeats")
@@ -19,6 +20,11 @@ KEYS = ("model", "prompt", "system", "parameters", "repeats")
 
 def is_judge(use: str) -> bool:
     return use == "judge" or use in READY
+
+
+def shows_row(messages: Iterable[Message], style: TemplateFormat) -> bool:
+    """A prompt without a variable would get the same verdict for every row."""
+    return any(name for message in messages for name in template.names(template.parse(message.content, style)))
 
 
 def judge(entry: "Entry", place: str) -> Judge:
@@ -33,7 +39,7 @@ def judge(entry: "Entry", place: str) -> Judge:
         "MUSTACHE" if any("{{" in message.content.replace('{{"', "") for message in messages) else "F_STRING"
     )
     given = {key: value for key in ("repeats", "timeout") if (value := getattr(entry, key)) is not None}
-    if not any(name for message in messages for name in template.names(template.parse(message.content, style))):
+    if not shows_row(messages, style):
         raise InvalidInput(
             f"{place}: the prompt shows the judge nothing of a row. Add a field, as in {{{{response}}}}."
         )

@@ -6,6 +6,7 @@ from typing import Any, Self, final
 import msgspec
 import pandas as pd
 
+from marksheet.client import judges
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Judge, LinkSpec, Message
 from marksheet.model.runs import Preview, RunRequest
@@ -13,6 +14,23 @@ from marksheet.sdk.arguments import checked
 from marksheet.sdk.connection import current
 from marksheet.sdk.evaluators import Evaluator, input_mapping, selection
 from marksheet.sdk.uploads import plain_value
+
+# Providers want a user message, so this follows a system prompt that stands alone.
+_ASK = "Give your verdict."
+
+
+def _prompted(last: Judge, user: str | None, system: str | None) -> Judge:
+    kept = {message.role: message.content for message in last.messages}
+    if len(last.messages) > len(kept) or "assistant" in kept:
+        raise InvalidInput("This prompt has several turns, which update() would lose. Edit it in the web app.")
+    user, system = kept.get("user") if user is None else user, kept.get("system") if system is None else system
+    if not (user or system):
+        raise InvalidInput("user_prompt is required, as in 'Is this answer polite? {response}'.")
+    messages = (*([Message("system", system)] if system else []), Message("user", user or _ASK))
+    style = last.template_format if any("{{" in each.content for each in messages) else "F_STRING"
+    if style != "NONE" and not judges.shows_row(messages, style):
+        raise InvalidInput("The prompt shows the judge nothing of a row. Add a field in single braces: {response}.")
+    return msgspec.structs.replace(last, messages=messages, template_format=style)
 
 
 def _judge(
@@ -24,28 +42,12 @@ def _judge(
     repeats: int | None,
 ) -> Judge:
     """`last` with whatever is given in place of its own."""
-    kept = {message.role: message.content for message in last.messages}
-    messages = last.messages
-    if user is not None or system is not None:
-        if len(messages) > len(kept) or "assistant" in kept:
-            raise InvalidInput("This prompt has several turns, which update() would lose. Edit it in the web app.")
-        user, system = kept.get("user") if user is None else user, kept.get("system") if system is None else system
-        # Providers want a user message, so a system prompt that stands alone is sent as one.
-        messages = (
-            (Message("system", system), Message("user", user))
-            if user and system
-            else (Message("user", user or system or ""),)
-        )
-    if not any(message.content for message in messages):
-        raise InvalidInput("user_prompt is required, as in 'Is this answer polite? {response}'.")
+    if user is not None or system is not None or not last.messages:
+        last = _prompted(last, user, system)
     if not (model := model or last.model):
         raise InvalidInput("model_name is required, written connection/model, as in 'openai/gpt-5-mini'.")
     return msgspec.structs.replace(
         last,
-        messages=messages,
-        template_format=last.template_format
-        if any("{{" in each.content for each in messages) or messages is last.messages
-        else "F_STRING",
         model=model,
         parameters=last.parameters if parameters is None else plain_value("fm_hyperparameters", parameters),
         repeats=last.repeats if repeats is None else repeats,
@@ -98,10 +100,7 @@ class PromptEvaluator(Evaluator):
         literals: Mapping[str, Any] | None = None,
         repeats: int | None = None,
     ) -> str:
-        """Store a new version, and return its name. What is not given stays as it was.
-
-        A `system_prompt` that stood alone was stored as the user prompt, so `user_prompt` replaces it.
-        """
+        """Store a new version, and return its name. What is not given stays as it was."""
         judge = _judge(self.get_prompt(), user_prompt, system_prompt, model_name, fm_hyperparameters, repeats)
         return self._add_version(judge, version_name, paths, literals)
 

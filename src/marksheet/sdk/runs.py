@@ -175,9 +175,19 @@ class BaseRun(Stored):
         self._service.runs.cancel(self._uid)
 
     @checked
-    def resume(self, retry_errors: bool = False, sync: bool = True) -> Self:
-        """Score the rows that have no result, and with `retry_errors` those that have an error."""
-        self._service.runs.resume(self._uid, retry_errors=retry_errors, background=not sync)
+    def resume(
+        self,
+        retry_errors: bool = False,
+        sync: bool = True,
+        *,
+        max_cost: float | None = None,
+        max_calls: int | None = None,
+    ) -> Self:
+        """Score the rows that have no result, and with `retry_errors` those that have an error.
+
+        A cap that is given replaces the run's, and counts what its judges have already spent.
+        """
+        self._service.runs.resume(self._uid, retry_errors, not sync, self._record.spending.raised(max_cost, max_calls))
         return self.wait() if sync else self
 
     @checked

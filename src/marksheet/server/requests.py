@@ -5,6 +5,7 @@ import zlib
 from collections.abc import AsyncIterator
 
 import msgspec
+from anyio import CapacityLimiter, move_on_after
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -24,6 +25,9 @@ STATUS = {
     "UNAVAILABLE": 503,
 }
 
+# Slow calls take turns, whichever interface they come by, so that they cannot hold up the quick ones.
+UPLOADS, PREVIEWS = CapacityLimiter(4), CapacityLimiter(4)
+_SILENT_SECONDS = 600
 log = logging.getLogger(__name__)
 
 
@@ -41,6 +45,13 @@ async def caller(request: Request, browser: bool = False) -> Service:
     return service
 
 
+async def _next(stream: AsyncIterator[bytes]) -> bytes:
+    # A client that vanished without closing its connection must not keep its turn.
+    with move_on_after(_SILENT_SECONDS):
+        return await anext(stream, b"")
+    raise errors.InvalidInput(f"Nothing of the request arrived for {_SILENT_SECONDS} s. Send it again.")
+
+
 async def pieces(request: Request, limit: int) -> AsyncIterator[bytes]:
     """A body as it arrives. The limit holds both before and after decompression."""
     refusal = errors.TooLarge(f"The request is larger than {limit // limits.MB:,} MB. Send it in parts.")
@@ -54,8 +65,9 @@ async def pieces(request: Request, limit: int) -> AsyncIterator[bytes]:
     if declared.isdecimal() and int(declared) > limit:
         raise refusal
     inflater, received, given = zlib.decompressobj(31) if encoding == "gzip" else None, 0, 0
+    stream = request.stream()
     try:
-        async for waiting in request.stream():
+        while waiting := await _next(stream):
             received += len(waiting)
             while waiting:
                 if inflater and inflater.eof:

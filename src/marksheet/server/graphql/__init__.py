@@ -6,12 +6,12 @@ from anyio import CapacityLimiter, to_thread
 from starlette.requests import Request
 from starlette.responses import Response
 
-from marksheet.server.requests import caller, json_body
+from marksheet.server.requests import PREVIEWS, caller, json_body
 
 if TYPE_CHECKING:
     from marksheet.server.graphql.execution import Call
 
-# A mutation may wait on a lock or run a preview. With threads of their own, mutations cannot hold up reads.
+# A mutation may wait on a lock. With threads of their own, mutations cannot hold up reads.
 _MUTATION_THREADS = CapacityLimiter(16)
 
 
@@ -25,4 +25,5 @@ def _read(request: Request, body: bytes) -> "Call":
 async def endpoint(request: Request) -> Response:
     service = await caller(request)
     call = await to_thread.run_sync(_read, request, await json_body(request))
-    return await to_thread.run_sync(call.answer, service, limiter=_MUTATION_THREADS if call.mutates else None)
+    threads = PREVIEWS if call.previews else _MUTATION_THREADS if call.mutates else None
+    return await to_thread.run_sync(call.answer, service, limiter=threads)

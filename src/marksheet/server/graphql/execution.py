@@ -46,6 +46,10 @@ class Call:
         except (MarksheetError, core.GraphQLError) as error:
             self._refusal = core.located_error(error)
 
+    @property
+    def previews(self) -> bool:
+        return self.mutates and "evaluatorPreviews" in self._body.query
+
     def answer(self, service: Service) -> Response:
         if self._refusal:
             return as_json({"errors": [self._described(self._refusal)]})

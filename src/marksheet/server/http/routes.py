@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import msgspec
-from anyio import CapacityLimiter, from_thread, move_on_after, to_thread
+from anyio import CapacityLimiter, from_thread, to_thread
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
@@ -14,19 +14,13 @@ from starlette.routing import Route
 from marksheet.datasets import streams
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput
-from marksheet.server.requests import as_json, caller, json_body, pieces, shallow
+from marksheet.server.requests import PREVIEWS, UPLOADS, as_json, caller, json_body, pieces, shallow
 from marksheet.service.operations import OPERATIONS, Operation
-
-_SILENT_SECONDS = 600
 
 
 def routes() -> list[Route]:
-    # Calls that take long have threads of their own, so that they cannot hold up the quick ones.
-    slow = {
-        ("datasets", "upload"): CapacityLimiter(4),
-        ("runs", "preview"): CapacityLimiter(4),
-        ("runs", "get"): CapacityLimiter(200),
-    }
+    # A wait for a run takes long too, but does no work.
+    slow = {("datasets", "upload"): UPLOADS, ("runs", "preview"): PREVIEWS, ("runs", "get"): CapacityLimiter(200)}
     return [Route(each.path, partial(_call, each, slow.get(key)), methods=["POST"]) for key, each in OPERATIONS.items()]
 
 
@@ -53,10 +47,7 @@ async def _call(operation: Operation, threads: CapacityLimiter | None, request: 
 
 
 async def _next(body: AsyncIterator[bytes]) -> bytes:
-    # A client that vanished without closing its connection must not keep one of the few upload threads.
-    with move_on_after(_SILENT_SECONDS):
-        return await anext(body, b"")
-    raise InvalidInput(f"Nothing of the upload arrived for {_SILENT_SECONDS} s. Send it again.")
+    return await anext(body, b"")
 
 
 def _arguments(operation: Operation, document: bytes) -> dict[str, Any]:

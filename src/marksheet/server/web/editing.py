@@ -2,12 +2,14 @@
 
 from typing import Any, Literal
 
+from anyio import CapacityLimiter
 from msgspec import UNSET, Struct, structs
 from starlette.responses import Response
 
 from marksheet.model.errors import Forbidden, InvalidInput
 from marksheet.model.evaluators import Builtin, Intake, Judge, LinkChange, LinkSpec, Shared
 from marksheet.model.runs import Preview
+from marksheet.server.requests import PREVIEWS
 from marksheet.server.web import mappings, setups
 from marksheet.server.web.pages import Visit, action, page, redirect
 
@@ -112,8 +114,12 @@ def send(visit: Visit, dataset_id: int = 0, link_id: int = 0) -> Response:
         return form.page(problem=str(error), asked=step == "try")
 
 
+def _threads(visit: Visit) -> CapacityLimiter | None:
+    return PREVIEWS if visit.sent.get("step") == "try" else None
+
+
 ROUTES = [
     route
     for path in ("/datasets/{dataset_id}/evaluators/new", "/evaluators/{link_id}/edit")
-    for route in (page(path, show), action(path, send, refused=show))
+    for route in (page(path, show), action(path, send, refused=show, threads=_threads))
 ]

@@ -16,11 +16,12 @@ import hashlib
 import hmac
 import secrets
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, TypeVar, get_type_hints
 
+from anyio import CapacityLimiter, to_thread
 from msgspec import Struct
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
@@ -28,16 +29,18 @@ from starlette.routing import Route
 
 from marksheet.model.accounts import Role, User
 from marksheet.model.errors import InvalidInput, MarksheetError, NotFound, Unauthenticated, shown
-from marksheet.server.requests import SESSION_COOKIE, STATUS, caller, told
+from marksheet.server.requests import SESSION_COOKIE, STATUS, UPLOADS, caller, told
 from marksheet.server.web import forms
 from marksheet.server.web.rendering import address, render
 from marksheet.service import Service
 
 S = TypeVar("S", bound=Struct)
 View = Callable[..., Response]
+Threads = Callable[["Visit"], CapacityLimiter | None] | None
 
 # Stands in for a session, so that the sign-in form has a token too.
 VISITOR_COOKIE = "marksheet_visitor"
+_FOREIGN_FORM = "That form is out of date, or came from another site. Reload it and try again."
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -101,11 +104,14 @@ def page(path: str, view: View) -> Route:
     return Route(path, endpoint)
 
 
-def action(path: str, view: View, refused: View | None = None) -> Route:
-    """What a form posts to. If it is refused, the page `refused` is shown with the reason, or else the reason alone."""
+def action(path: str, view: View, refused: View | None = None, files: bool = False, threads: Threads = None) -> Route:
+    """What a form posts to. If it is refused, the page `refused` is shown with the reason, or else the reason alone.
+
+    A form with `files` waits for an upload's turn before it is read. `threads` picks those for a slow view.
+    """
 
     async def endpoint(request: Request) -> Response:
-        return await answer(request, view, refused)
+        return await answer(request, view, refused, files, threads)
 
     return Route(path, endpoint, methods=["POST"])
 
@@ -153,15 +159,19 @@ def _respond(visit: Visit, view: View, refused: View | None) -> Response:
         return response
 
 
-async def answer(request: Request, view: View, refused: View | None = None) -> Response:
+async def answer(
+    request: Request, view: View, refused: View | None = None, files: bool = False, threads: Threads = None
+) -> Response:
     visit = None
     try:
         visit = Visit(request, await caller(request, browser=True), request.scope["marksheet.user"])
-        if request.method == "POST":
-            visit.sent = await forms.read(request, files=visit.may("member"))
-            if not is_own(visit.sent, request.cookies.get(SESSION_COOKIE) or request.headers["authorization"]):
-                raise Unauthenticated("That form is out of date, or came from another site. Reload it and try again.")
-        response = await run_in_threadpool(_respond, visit, view, refused)
+        files = files and visit.may("member")
+        async with UPLOADS if files else nullcontext():
+            if request.method == "POST":
+                visit.sent = await forms.read(request, files)
+                if not is_own(visit.sent, request.cookies.get(SESSION_COOKIE) or request.headers["authorization"]):
+                    raise Unauthenticated(_FOREIGN_FORM)
+            response = await to_thread.run_sync(_respond, visit, view, refused, limiter=threads and threads(visit))
     except MarksheetError as error:
         if visit is None and isinstance(error, Unauthenticated):
             return sign_in_page(request, then=f"{request.url.path}?{request.url.query}" * (request.method == "GET"))

@@ -134,7 +134,7 @@ def discard(visit: Visit) -> Response:
 
 ROUTES = [
     page("/datasets/upload", blank),
-    action("/datasets/upload", examine),
+    action("/datasets/upload", examine, files=True),
     action("/datasets/upload/keep", keep, refused=not_kept),
     action("/datasets/upload/discard", discard),
 ]

@@ -1,10 +1,13 @@
 """Pages of the things that a store holds."""
 
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, Literal
+from itertools import islice
+from typing import Any, Literal, Self
 
 from msgspec import Struct
 
+from marksheet.model.benchmarks import Label
 from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Result
 
@@ -89,3 +92,24 @@ class ResultPage(Struct, frozen=True):
     items: list[Result]
     positions: list[int]
     more: bool
+
+
+class Member(Struct, frozen=True):
+    """A datapoint of a slice, or one that has a label."""
+
+    position: int
+    id: str
+    label: Label | None = None
+
+
+class MemberPage(Struct, frozen=True):
+    """Positions ascend, with gaps."""
+
+    items: list[Member]
+    more: bool
+
+    @classmethod
+    def of(cls, members: Iterable[Member], first: int) -> Self:
+        """Reads no further than the page needs."""
+        items = list(islice(members, first + 1))
+        return cls(items[:first], len(items) > first)

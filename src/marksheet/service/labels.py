@@ -1,9 +1,12 @@
 """Use cases of ground truth."""
 
 import math
+from itertools import starmap
 
 from marksheet.datasets.rows import ABSENT
 from marksheet.model.benchmarks import Criteria, Label
+from marksheet.model.catalog import PAGE, Member, MemberPage, check_page
+from marksheet.model.datasets import DatasetVersion
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.names import check_identifier
 from marksheet.service.context import Facet, Ref, needs
@@ -53,10 +56,23 @@ class Labels(Facet):
     @needs("viewer")
     def get(self, dataset: Ref, name: str, version: int | None = None) -> dict[str, Label]:
         """Ground truth by datapoint id. A label does not carry over to a datapoint that has changed."""
+        chosen = self._version(dataset, version)
+        return stored.valid_for(self._db, chosen, name) if chosen else {}
+
+    @needs("viewer")
+    def page(
+        self, dataset: Ref, name: str, version: int | None = None, start: int = 0, first: int = PAGE
+    ) -> MemberPage:
+        """The same ground truth, from a position on."""
+        check_page(first, start)
+        chosen = self._version(dataset, version)
+        valid = stored.valid_from(self._db, chosen, name, start, first + 1) if chosen else ()
+        return MemberPage.of(starmap(Member, valid), first)
+
+    def _version(self, dataset: Ref, number: int | None) -> DatasetVersion | None:
         with self._db.read() as tx:
             found = datasets.get(tx, dataset)
-            chosen = numbered_version(tx, found, version) if found.version else None
-        return stored.valid_for(self._db, chosen, name) if chosen else {}
+            return numbered_version(tx, found, number) if found.version else None
 
     @needs("member")
     def from_field(self, dataset: Ref, name: str, path: str, version: int | None = None) -> int:

@@ -2,11 +2,13 @@
 
 import builtins
 from collections.abc import Collection, Container, Iterator
+from itertools import islice, starmap
 from typing import Any
 
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators import paths, rules
 from marksheet.model.benchmarks import Rule, Slice
+from marksheet.model.catalog import PAGE, Member, MemberPage, check_page
 from marksheet.model.datasets import DatasetVersion, Selection
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
 from marksheet.model.names import check_name
@@ -36,12 +38,13 @@ def _listed(tx: Tx, slice_id: int) -> set[str]:
     return set(slices.members(tx, slice_id).to_pylist())
 
 
-def values_by_id(db: Database, version: DatasetVersion, text: str) -> Iterator[tuple[str, Any]]:
+def values_by_id(db: Database, version: DatasetVersion, text: str, start: int = 0) -> Iterator[tuple[str, Any]]:
+    """From the position `start` on."""
     path = paths.parse(text, version.fields)
     with db.read() as tx:
-        spans = blocks.spans(tx, version.id, Selection())
-    for block in stored_blocks(db, spans, version.fields, path.fields):
-        yield from zip((rows := Rows.of([block])).ids, path.values(rows))
+        spans = [span for span in blocks.spans(tx, version.id, Selection()) if span.start + span.size > start]
+    for span, block in zip(spans, stored_blocks(db, spans, version.fields, path.fields)):
+        yield from islice(zip((rows := Rows.of([block])).ids, path.values(rows)), max(start - span.start, 0), None)
 
 
 class Slices(Facet):
@@ -107,12 +110,21 @@ class Slices(Facet):
     @needs("viewer")
     def ids(self, slice_id: int) -> builtins.list[str]:
         """The ids of a slice's members."""
+        return [id_ for _, id_ in self._members(slice_id, 0, None)]
+
+    @needs("viewer")
+    def page(self, slice_id: int, start: int = 0, first: int = PAGE) -> MemberPage:
+        """A slice's members from a position on. A rule's positions are those in the dataset's current version."""
+        check_page(first, start)
+        return MemberPage.of(starmap(Member, self._members(slice_id, start, first + 1)), first)
+
+    def _members(self, slice_id: int, start: int, enough: int | None) -> Iterator[tuple[int, str]]:
         with self._db.read() as tx:
             if (rule := (found := slices.get(tx, slice_id)).rule) is None:
-                return sorted(_listed(tx, slice_id))
+                return enumerate(slices.members(tx, slice_id)[start:][:enough].to_pylist(), start)
             version = current_version(datasets.get(tx, found.dataset_id))
-        test = rules.test_of(rule)
-        return [id_ for id_, value in values_by_id(self._db, version, rule.path) if test(value)]
+        test, values = rules.test_of(rule), enumerate(values_by_id(self._db, version, rule.path, start), start)
+        return ((position, id_) for position, (id_, value) in values if test(value))
 
     @needs("member")
     def delete(self, dataset: Ref, slice: Ref) -> None:

@@ -1,7 +1,7 @@
 """Ground truth. A label is kept with a digest of the datapoint that it was given for."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import msgspec
 import sqlalchemy as sa
@@ -40,14 +40,26 @@ def put(
 
 
 def valid_for(db: Database, version: DatasetVersion, name: str) -> dict[str, Label]:
-    """The labels that were given for the very datapoints that this version has."""
+    return {id_: label for _, id_, label in valid_from(db, version, name, 0, None)}
+
+
+def valid_from(
+    db: Database, version: DatasetVersion, name: str, start: int, batch: int | None
+) -> Iterator[tuple[int, str, Label]]:
+    """The labels that were given for the very datapoints that this version has, with their positions among all."""
     query = sa.select(*labels.c["datapoint_id", "digest", "version_id", "value"])
-    with db.read() as tx:
-        rows = tx.execute(query.where(labels.c.dataset_id == version.dataset_id, labels.c.name == name)).all()
-    current = digests(db, version, {row.datapoint_id for row in rows if row.version_id != version.id})
-    return {
-        id_: value for id_, digest, version_id, value in rows if version_id == version.id or current.get(id_) == digest
-    }
+    query = query.where(labels.c.dataset_id == version.dataset_id, labels.c.name == name)
+    while True:
+        with db.read() as tx:
+            rows = tx.execute(query.order_by(*labels.c["datapoint_id", "digest"]).offset(start).limit(batch)).all()
+        current = digests(db, version, {row.datapoint_id for row in rows if row.version_id != version.id})
+        for position, (id_, digest, version_id, value) in enumerate(rows, start):
+            if version_id == version.id or current.get(id_) == digest:
+                yield position, id_, value
+        if batch is None or len(rows) < batch:
+            return
+        # Each batch may cost a pass over the version's ids, so there must be few even if most labels have lapsed.
+        start, batch = start + batch, batch * 8
 
 
 def sample(tx: Tx, execution_id: int) -> list[int]:

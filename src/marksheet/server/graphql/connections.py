@@ -1,16 +1,17 @@
 """Relay connections, over the catalog's listings and over rows that have positions."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence, Sized
 from enum import Enum
 from typing import Any, Generic, TypeVar
 
 import strawberry
 
-from marksheet.model.catalog import PAGE, ROOT, Listing, Paging, SortKey, check_page
+from marksheet.model.catalog import PAGE, ROOT, Listing, Member, MemberPage, Paging, SortKey
 from marksheet.server.graphql.nodes import Node, global_id, load_many, number_of
 from marksheet.server.graphql.session import Info
 
 T = TypeVar("T")
+Total = int | Callable[[], Awaitable[int]]
 
 
 @strawberry.enum
@@ -37,7 +38,7 @@ class Edge(Generic[T]):
 class Connection(Generic[T]):
     edges: list[Edge[T]]
     page_info: PageInfo
-    total: strawberry.Private[int | Callable[[], Awaitable[int]]]
+    total: strawberry.Private[Total]
 
     @strawberry.field
     async def total_count(self) -> int:
@@ -45,7 +46,7 @@ class Connection(Generic[T]):
 
 
 def _connection(
-    nodes: Sequence[Any], cursors: Sequence[str], more: bool, after: str | None, total: Any
+    nodes: Sequence[Any], cursors: Sequence[str], more: bool, after: str | None, total: Total
 ) -> Connection[Any]:
     # A node is None if it was deleted after it was listed.
     edges = [Edge(cursor=cursor, node=node) for cursor, node in zip(cursors, nodes) if node is not None]
@@ -67,18 +68,20 @@ def start_after(cursor: str | None) -> int:
 
 
 def positioned(
-    nodes: Sequence[T], positions: Sequence[int], more: bool, after: str | None, total: int
+    nodes: Sequence[T], positions: Sequence[int], more: bool, after: str | None, total: Total
 ) -> Connection[T]:
     return _connection(nodes, [global_id("Position", each) for each in positions], more, after, total)
 
 
-def page_of(items: Sequence[Any], first: int | None, after: str | None, node: Callable[[Any], T]) -> Connection[T]:
-    """A page of items that were read whole."""
-    check_page(size(first), start := start_after(after))
-    positions = range(len(items))[start : start + size(first)]
-    return positioned(
-        [node(items[each]) for each in positions], positions, positions.stop < len(items), after, len(items)
-    )
+def of_members(
+    page: MemberPage, after: str | None, node: Callable[[Member], T], whole: Callable[[], Sized]
+) -> Connection[T]:
+    """The `whole` is read only if its count is asked for."""
+
+    async def total() -> int:
+        return len(whole())
+
+    return positioned(list(map(node, page.items)), [each.position for each in page.items], page.more, after, total)
 
 
 def _parent(root: object) -> int:

@@ -82,8 +82,11 @@ class Dataset(Node):
     def labels(
         self, info: Info, evaluator: str, version: int | None = None, first: int | None = PAGE, after: str | None = None
     ) -> Connection[Label]:
-        given = sorted(info.context.service.labels.get(self.record.id, evaluator, version).items())
-        return connections.page_of(given, first, after, lambda pair: Label(datapoint_id=pair[0], label=pair[1]))
+        labels, which = info.context.service.labels, (self.record.id, evaluator, version)
+        page = labels.page(*which, connections.start_after(after), connections.size(first))
+        return connections.of_members(
+            page, after, lambda each: Label(datapoint_id=each.id, label=JSON(each.label)), lambda: labels.get(*which)
+        )
 
 
 def selection_from(splits: list[str] | None, rows: int | None = None) -> Selection:

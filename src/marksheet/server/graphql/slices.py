@@ -6,7 +6,7 @@ import strawberry
 from strawberry.scalars import JSON
 
 from marksheet.model.catalog import PAGE
-from marksheet.server.graphql.connections import Connection, page_of
+from marksheet.server.graphql.connections import Connection, of_members, size, start_after
 from marksheet.server.graphql.nodes import Node
 from marksheet.server.graphql.session import Info
 
@@ -43,5 +43,6 @@ class Slice(Node):
 
     @strawberry.field
     def members(self, info: Info, first: int | None = PAGE, after: str | None = None) -> Connection[SliceMember]:
-        ids = info.context.service.slices.ids(self.record.id)
-        return page_of(ids, first, after, lambda id_: SliceMember(datapoint_id=id_))
+        slices, number = info.context.service.slices, self.record.id
+        page = slices.page(number, start_after(after), size(first))
+        return of_members(page, after, lambda each: SliceMember(datapoint_id=each.id), lambda: slices.ids(number))

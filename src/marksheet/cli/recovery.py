@@ -28,8 +28,7 @@ def resume(
     """Finish a run that was interrupted, cancelled or stopped. Only the missing rows are scored."""
     forkserver.warm()
     with following(url, as_json) as (service, bars):
-        spending = service.runs.get(ref).spending.raised(max_cost, max_calls)
-        scoring.follow(service, service.runs.resume(ref, retry_errors, spending=spending), bars)
+        scoring.follow(service, service.runs.resume(ref, retry_errors, max_cost=max_cost, max_calls=max_calls), bars)
 
 
 @click.command()

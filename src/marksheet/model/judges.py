@@ -34,14 +34,6 @@ class Spending(Struct, frozen=True, forbid_unknown_fields=True):
     max_cost: float | None = None
     max_calls: int | None = None
 
-    def raised(self, max_cost: float | None, max_calls: int | None) -> "Spending":
-        """With the caps that are given in place of its own."""
-        return Spending(
-            self.cache,
-            self.max_cost if max_cost is None else max_cost,
-            self.max_calls if max_calls is None else max_calls,
-        )
-
 
 class Usage(Struct):
     """What an execution's judge has used, and how consistent it was.

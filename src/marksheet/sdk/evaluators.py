@@ -235,8 +235,7 @@ class Evaluator(Stored):
 
         The execution keeps its version. Those that a benchmark started along with it are resumed too.
         """
-        run = self._run_of(execution_uid)
-        run = self._service.runs.resume(run.id, retry_errors, not sync, run.spending.raised(max_cost, max_calls))
+        run = self._service.runs.resume(self._run_of(execution_uid).id, retry_errors, not sync, max_cost, max_calls)
         self._latest(run, execution_uid, wait=sync)
 
     def _run_of(self, execution_uid: int) -> Run:

@@ -187,7 +187,7 @@ class BaseRun(Stored):
 
         A cap that is given replaces the run's, and counts what its judges have already spent.
         """
-        self._service.runs.resume(self._uid, retry_errors, not sync, self._record.spending.raised(max_cost, max_calls))
+        self._service.runs.resume(self._uid, retry_errors, not sync, max_cost, max_calls)
         return self.wait() if sync else self
 
     @checked

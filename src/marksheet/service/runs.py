@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterator
 
 import pyarrow as pa
+from msgspec import structs
 
 from marksheet.datasets import arrays
 from marksheet.model import limits
 from marksheet.model.errors import NotFound
 from marksheet.model.evaluators import Judge
-from marksheet.model.judges import Spending
 from marksheet.model.runs import Execution, Preview, Result, Run, RunRequest
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.planning import check_callable, check_spending, start_run
@@ -35,11 +35,16 @@ class Runs(Facet):
 
     @needs("member")
     def resume(
-        self, run: Ref, retry_errors: bool = False, background: bool = False, spending: Spending | None = None
+        self,
+        run: Ref,
+        retry_errors: bool = False,
+        background: bool = False,
+        max_cost: float | None = None,
+        max_calls: int | None = None,
     ) -> Run:
         """Score a run's missing rows and, if asked, its errored ones. A run that needs nothing is left alone.
 
-        `spending` replaces the run's caps, which count what it has already spent.
+        A cap that is given replaces the run's, and counts what the run has already spent.
         """
         with self._db.write() as tx:
             found = runs.get(tx, run)
@@ -47,7 +52,8 @@ class Runs(Facet):
             stopped = [e.id for e in found.everything if e.status != "running" and e.summary.done < found.rows]
             if not retried and not stopped and found.status != "unknown":
                 return found
-            if spending and spending != found.spending:
+            caps = {key: cap for key, cap in (("max_cost", max_cost), ("max_calls", max_calls)) if cap is not None}
+            if (spending := structs.replace(found.spending, **caps)) != found.spending:
                 check_spending(spending)
                 for frozen in runs.frozen(tx, found.id).values():
                     if isinstance(judge := frozen.definition, Judge):

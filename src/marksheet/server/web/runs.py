@@ -55,8 +55,7 @@ def cancel(visit: Visit, run_id: int) -> Response:
 
 def resume(visit: Visit, run_id: int) -> Response:
     asked = visit.form(Resumption)
-    spending = visit.service.runs.get(run_id).spending.raised(asked.max_cost, asked.max_calls)
-    visit.service.runs.resume(run_id, asked.retry_errors, spending=spending)
+    visit.service.runs.resume(run_id, asked.retry_errors, max_cost=asked.max_cost, max_calls=asked.max_calls)
     return redirect(f"/runs/{run_id}")
 
 

@@ -106,9 +106,9 @@ class RunMutations:
 
     @described("Score a run's missing rows and, if asked, its errored ones.")
     def resume_run(self, info: Info, input: ResumeRunInput) -> RunMutationPayload:
-        runs, number = info.context.service.runs, number_of(input.run_id, "Run")
-        spending = runs.get(number).spending.raised(input.max_cost, input.max_calls)
-        return RunMutationPayload(info=info, run=Run.of(runs.resume(number, input.retry_errors, spending=spending)))
+        number, caps = number_of(input.run_id, "Run"), (input.max_cost, input.max_calls)
+        resumed = info.context.service.runs.resume(number, input.retry_errors, False, *caps)
+        return RunMutationPayload(info=info, run=Run.of(resumed))
 
     @described("Stop one execution, and keep its results so far.")
     def cancel_execution(self, info: Info, input: CancelExecutionInput) -> RunMutationPayload:

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from marksheet.cli import (
+    accounts,
     analysis,
     benchmarks,
     datasets,
@@ -65,8 +66,8 @@ class Commands(click.Group):
         upkeep.prune,
         upkeep.copy,
         server.serve,
-        server.user,
-        server.key,
+        accounts.user,
+        accounts.key,
         datasets.group,
         slices.group,
         labels.group,

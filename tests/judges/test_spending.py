@@ -83,7 +83,7 @@ def test_a_cap_is_shared_by_a_runs_judges_and_can_be_raised(judged, provider, lo
     run, results = score(judged, texts(30), judge(), judge("{{text}}!", name="other"), spending=low)
     assert (run.status, len(provider.calls), len(results)) == ("failed", 10, 10)
     assert flag in run.executions[0].reason
-    for spending, calls in ((None, 10), (high, 25), (Spending(), 60)):
+    for spending, calls in ((Spending(), 10), (high, 25), (Spending(max_cost=100, max_calls=100), 60)):
         run = finish(judged, judged.runs.resume(run.id, max_cost=spending.max_cost, max_calls=spending.max_calls))
         assert len(provider.calls) == len(records(judged, run)) == calls
     assert run.status == "completed"

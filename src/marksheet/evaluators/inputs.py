@@ -44,6 +44,7 @@ class Input(msgspec.Struct, frozen=True):
     choices: tuple[str, ...] = ()
     prepare: Callable[[Any], Any] | None = None
     nullable: bool = False
+    reads_text: bool = False
 
     @property
     def takes_null(self) -> bool:
@@ -80,8 +81,8 @@ class Input(msgspec.Struct, frozen=True):
         return value
 
     def convert_cell(self, value: Any) -> Any:
-        """A row's value as this input's type. A CSV keeps numbers such as `1.50` as text, so that is read too."""
-        if type(value) is str and self.type in ("number", "bool"):
+        """A row's value as this input's type. A CSV keeps numbers such as `1.50` as text, hence `reads_text`."""
+        if self.reads_text and type(value) is str and self.type in ("number", "bool"):
             value = self.read(value) if value else None
         return self.convert(value)
 

@@ -82,4 +82,5 @@ def _input(parameter: ast.arg, default: ast.expr | None) -> Input:
     optional = _OPTIONAL.fullmatch(annotation)
     named = set((f"{optional[1]} | None" if optional else annotation).split(" | "))
     types = {_TYPES.get(name, "any") for name in named - {"None"}}
-    return Input(parameter.arg, types.pop() if len(types) == 1 else "any", value, nullable="None" in named)
+    type_ = types.pop() if len(types) == 1 else "any"
+    return Input(parameter.arg, type_, value, nullable="None" in named, reads_text=True)

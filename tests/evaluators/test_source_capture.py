@@ -490,3 +490,15 @@ def test_definitions_that_are_made_from_each_other_are_refused():
             return first.next is second
     """
     assert "each is made from the other" in run_script(source)
+
+
+def test_a_value_that_contains_itself_and_has_no_name_is_refused():
+    loop = []
+    loop.append(loop)
+
+    def evaluate(output, rules=[loop]):  # noqa: B006
+        return len(rules)
+
+    del loop
+    with pytest.raises(InvalidInput, match="cannot be stored"):
+        from_function(evaluate)

@@ -35,18 +35,17 @@ class Literals:
         self.refer = refer
 
     def write(self, value: Any) -> str:
-        try:
-            text = self._nested(value)
-        except RecursionError:
-            raise Uncapturable("it contains itself, or is nested too deeply") from None
-        if text is None:
+        if (text := self._nested(value)) is None:
             raise Uncapturable(f"its value, of type {type(value).__name__}, cannot be written as source")
         if len(text) > limits.SOURCE_BYTES:
             raise Uncapturable(f"its value is larger than {limits.SOURCE_BYTES // limits.MB} MB")
         return text
 
     def _nested(self, value: Any) -> str | None:
-        return self._scalar(value) or self._container(value) or self._record(value) or self._numeric(value)
+        try:
+            return self._scalar(value) or self._container(value) or self._record(value) or self._numeric(value)
+        except RecursionError:
+            raise Uncapturable("it contains itself, or is nested too deeply") from None
 
     def item(self, value: Any) -> str:
         return self._nested(value) or self.refer(value)

@@ -17,6 +17,7 @@ from marksheet.model.benchmarks import CriteriaSpec
 from marksheet.store import tables
 from marksheet.store.database import Database
 
+WINDOW = {"Sec-Fetch-Dest": "document"}
 ADMIN_KEY = "an-administrators-key-for-tests"
 
 

@@ -1,8 +1,9 @@
 import hashlib
+import re
 
 import pytest
 from scoring import code, score
-from servers import ADMIN_KEY, serving
+from servers import ADMIN_KEY, WINDOW, serving
 from support import cli
 
 from marksheet.model.errors import Conflict, Forbidden, NotFound, Unauthenticated
@@ -14,10 +15,13 @@ NO_KEY = {"MARKSHEET_ADMIN_KEY": ""}
 def test_the_first_start_prints_a_link_that_works_once_and_a_key(url, tmp_path):
     with serving(url, tmp_path, env=NO_KEY) as server, server.http(None) as browser, server.http(None) as other:
         link, key = (server.process.stdout.readline().split()[-1] for _ in range(2))
-        signed = browser.get(link)
+        for preview in (other.head(link), other.get(link)):
+            assert "marksheet_session" not in preview.headers["set-cookie"]
+        form = dict(re.findall(r'name="(\w+)" value="([^"]*)"', browser.get(link).text))
+        signed = browser.post("/signin", data=form)
         assert signed.status_code == 303 and "HttpOnly" in signed.headers["set-cookie"]
         assert browser.get("/docs").status_code == 200
-        assert "That link is used" in other.get(link).text and other.get("/docs").status_code == 401
+        assert "That link is used" in other.get(link, headers=WINDOW).text and other.get("/docs").status_code == 401
         secrets = [link.partition("=")[2], key, *browser.cookies.values()]
         kept = f"{server.contents()}{server.stop()}"
         assert [secret for secret in secrets if secret in kept] == []
@@ -29,7 +33,7 @@ def test_the_first_start_prints_a_link_that_works_once_and_a_key(url, tmp_path):
 
 def test_a_session_is_kept_to_tls_behind_a_proxy(http, admin):
     token = admin.accounts.create_key("admin", link=True).secret
-    signed = http.get("/signin", params={"token": token}, headers={"X-Forwarded-Proto": "https"})
+    signed = http.get("/signin", params={"token": token}, headers={"X-Forwarded-Proto": "https", **WINDOW})
     assert "Secure" in signed.headers["set-cookie"]
 
 

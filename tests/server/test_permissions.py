@@ -4,7 +4,7 @@ import json
 
 import msgspec
 from msgspec import inspect as types
-from servers import furnish
+from servers import WINDOW, furnish
 
 from marksheet.model.analysis import Gate
 from marksheet.server.app import create_app
@@ -58,7 +58,7 @@ def test_without_a_valid_credential_only_the_health_check_answers(furnished, adm
 
 def test_a_browsers_session_opens_pages_but_calls_nothing(furnished, admin):
     with furnished.http(None) as browser:
-        browser.get("/signin", params={"token": admin.accounts.create_key("admin", link=True).secret})
+        browser.get("/signin", params={"token": admin.accounts.create_key("admin", link=True).secret}, headers=WINDOW)
         assert "POST /api/runs/start" in browser.get("/docs").text
         assert {send(browser, method, path).status_code for method, path in ROUTES if method == "POST"} == {401}
 

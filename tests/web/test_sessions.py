@@ -83,3 +83,8 @@ def test_a_session_ends_with_the_key_that_opened_it(service):
     service.accounts.revoke_key(new.key.id)
     with pytest.raises(Unauthenticated):
         service.acting_for(session, "session")
+
+
+def test_a_link_signs_a_browser_in_at_once(visitor, admin):
+    visitor.goto(f"/signin?token={admin.accounts.create_key('admin', link=True).secret}")
+    expect(visitor.get_by_role("button", name="Sign out")).to_be_visible()

@@ -6,6 +6,7 @@ import pytest
 from judges.provider import PRICES, judge, providing, verdict
 from playwright.sync_api import expect
 from scoring import code, counts, finish, publish, score
+from servers import WINDOW
 from support import write_jsonl
 
 from marksheet.model.evaluators import Grants, Module
@@ -214,7 +215,7 @@ def test_an_administrator_manages_users_keys_and_connections(page, admin, site):
     expect(page.get_by_role("alert")).to_contain_text("last administrator")
     press(page, "Make a sign-in link")
     with site.http(None) as http:
-        assert http.get(page.get_by_label("The secret").input_value()).status_code == 303
+        assert http.get(page.get_by_label("The secret").input_value(), headers=WINDOW).status_code == 303
     page.get_by_label("User").select_option(label="ada")
     press(page, "Make key")
     with site.http(secret := page.get_by_label("The secret").input_value()) as http:

@@ -129,9 +129,9 @@ def set_cookie(request: Request, response: Response, name: str, value: str) -> N
     response.set_cookie(name, value, 14 * 86400, httponly=True, secure=request.url.scheme == "https")
 
 
-def sign_in_page(request: Request, refusal: str | None = None, then: str = "/") -> Response:
+def sign_in_page(request: Request, refusal: str | None = None, then: str = "/", link: str = "") -> Response:
     visitor = request.cookies.get(VISITOR_COOKIE) or secrets.token_urlsafe()
-    text = render("sign_in.html", visit=None, token=_token(visitor), refusal=refusal, then=then)
+    text = render("sign_in.html", visit=None, token=_token(visitor), refusal=refusal, then=then, link=link)
     response = HTMLResponse(text, 401, {**_HEADERS, "WWW-Authenticate": "Bearer"})
     set_cookie(request, response, VISITOR_COOKIE, visitor)
     return response

@@ -26,17 +26,25 @@ def _signed_in(request: Request, session: str, then: str) -> Response:
 def _by_link(request: Request) -> Response:
     if not (token := request.query_params.get("token")):
         return sign_in_page(request)
+    # A chat's preview or a mail scanner would use the link up. What may not be a browser's window is asked first.
+    is_window = request.method == "GET" and request.headers.get("sec-fetch-dest") == "document"
+    return _use_link(request, token) if is_window else sign_in_page(request, link=token)
+
+
+def _use_link(request: Request, token: str) -> Response:
     try:
         return _signed_in(request, request.app.state.service.sign_in(token), "/")
     except Unauthenticated as error:
         return sign_in_page(request, str(error))
 
 
-async def _by_key(request: Request) -> Response:
+async def _by_form(request: Request) -> Response:
     sent = await forms.read(request, limit=_FORM_BYTES)
     key, then = str(sent.get("key", "")).strip(), str(sent.get("then", ""))
     if not is_own(sent, request.cookies.get(VISITOR_COOKIE)):
         return sign_in_page(request, "That form is out of date. Allow cookies, and enter the key again.", then)
+    if link := sent.get("link"):
+        return await run_in_threadpool(_use_link, request, str(link))
     try:
         return _signed_in(request, await run_in_threadpool(request.app.state.service.sign_in_with_key, key), then)
     except Unauthenticated:
@@ -50,4 +58,4 @@ def _sign_out(visit: Visit) -> Response:
     return response
 
 
-ROUTES = [Route("/signin", _by_link), Route("/signin", _by_key, methods=["POST"]), action("/signout", _sign_out)]
+ROUTES = [Route("/signin", _by_link), Route("/signin", _by_form, methods=["POST"]), action("/signout", _sign_out)]

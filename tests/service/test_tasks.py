@@ -85,11 +85,13 @@ def test_a_task_does_not_silently_replace_the_datas_own_field(local):
 
 def test_outputs_made_elsewhere_join_by_id(service):
     publish(service, [{"id": "a", "q": 1, "out": "old"}, {"id": "b", "q": 2, "out": "old"}, {"id": "c", "q": 3}])
-    service.datasets.join(upload(service, [{"id": "c", "out": "C"}, {"id": "a", "out": "A"}]).id, "data")
+    with pytest.raises(InvalidInput, match="replaces the field 'out', but lacks the row 'b'"):
+        service.datasets.join(upload(service, [{"id": "a", "out": "A"}]).id, "data")
+    service.datasets.join(upload(service, [{"id": "b", "out": None}, {"id": "a", "out": "A"}]).id, "data")
     assert stored_rows(service).objects() == [
         {"id": "a", "q": 1, "out": "A"},
-        {"id": "b", "q": 2},
-        {"id": "c", "q": 3, "out": "C"},
+        {"id": "b", "q": 2, "out": None},
+        {"id": "c", "q": 3},
     ]
     before = counts(service)
     with pytest.raises(InvalidInput, match="such as 'z'"):

@@ -153,3 +153,12 @@ def test_many_small_appends_keep_every_version_in_few_blocks(service):
     assert service.upkeep.check().problems == []
     service.datasets.delete("data")
     assert counts(service) == {}
+
+
+def test_an_upload_of_another_dataset_is_not_published_again(service):
+    first = upload(service, [{"n": 1}])
+    service.datasets.publish(first.id, "first")
+    with pytest.raises(Conflict, match="part of another dataset"):
+        service.datasets.publish(first.id, "second")
+    assert [each.name for each in service.datasets.list()] == ["first"]
+    assert stored_rows(service, "first").objects() == [{"n": 1}]

@@ -72,6 +72,15 @@ def joined(db: Database, version: DatasetVersion, upload: blocks.Datasource) -> 
         )
 
     def additions(span: blocks.Span, rows: Rows) -> Iterator[dict[str, Any]]:
-        return (added.get(id_) or added.get(id_.removeprefix(span.origin.id_prefix), {}) for id_ in rows.ids)
+        held = {name: rows.values(name, None) for name in names if name in version.fields}
+        for index, id_ in enumerate(rows.ids):
+            fields = added.get(id_, added.get(id_.removeprefix(span.origin.id_prefix)))
+            # Keeping the old value would mix two sets of outputs, and dropping it would lose it unseen.
+            if fields is None and (lost := [name for name, values in held.items() if values[index] is not None]):
+                raise InvalidInput(
+                    f"{upload.filename} replaces the field {shown(lost[0])}, but lacks the row {shown(id_)}, which "
+                    "has a value there. List every such row, with null if it has no output, or rename the field."
+                )
+            yield fields or {}
 
     return extend(db, version, names, additions)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from marksheet.datasets.blocks import merge_fields
 from marksheet.model.datasets import Dataset, DatasetVersion
-from marksheet.model.errors import NotFound, choices, shown
+from marksheet.model.errors import Conflict, NotFound, choices, shown
 from marksheet.store import blocks
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import dataset_versions, datasets, datasources, runs
@@ -65,6 +65,8 @@ def has_source(tx: Tx, dataset_id: int, datasource_id: int) -> bool:
 def publish(tx: Tx, dataset_id: int, source: blocks.Datasource, parent: DatasetVersion | None) -> DatasetVersion:
     """Make the parent's rows and then the source's the current version. The same content is the same version."""
     v = dataset_versions
+    if tx.scalar(sa.select(sa.exists().where(v.c.datasource_id == source.id, v.c.dataset_id != dataset_id))):
+        raise Conflict(f"Upload {source.id} is part of another dataset. Give the id that your own upload returned.")
     before = tx.scalar(sa.select(v.c.digest).where(v.c.id == parent.id)) if parent else ""
     digest = hashlib.sha256(f"{before}{source.digest}".encode()).hexdigest()
     version_id = tx.scalar(sa.select(v.c.id).where(v.c.dataset_id == dataset_id, v.c.digest == digest))

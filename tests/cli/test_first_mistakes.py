@@ -77,3 +77,20 @@ def test_prices_in_a_csv_are_compared_as_numbers():
         cli("slice", "create", "cost", name, "--where", rule)
     groups = json.loads(cli("report", 1, "--json").stdout)["groups"]
     assert [group["rows"] for group in groups if group["name"] in ("dear", "exact")] == [2, 1]
+
+
+def test_a_percentage_does_not_pass_as_the_bound_of_a_functions_pass_rate():
+    Path("same.py").write_text("def evaluate(response, reference):\n    return response == reference\n")
+    cli("run", "answers.jsonl", "-e", "same.py")
+    assert "For 20%, write 0.2. If the scores are counts" in " ".join(
+        cli("gate", 1, "--max", 20, status=1).stdout.split()
+    )
+
+
+def test_results_are_not_mixed_into_the_report():
+    assert "marksheet export RUN -" in cli("run", "answers.jsonl", "-e", EXACT, "-o", "-", status=2).stderr
+
+
+def test_an_id_column_in_capitals_is_pointed_out():
+    Path("a.csv").write_text("ID,text\nx,a\ny,b\n")
+    assert "--id ID" in " ".join(cli("dataset", "import", "a.csv").stderr.split())

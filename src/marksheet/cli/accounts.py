@@ -66,6 +66,8 @@ def create_key(owner: str, name: str, link: bool, as_json: bool, url: str | None
         new = service.accounts.create_key(owner, name, link)
     server = (store_url(url) or "").rstrip("/") if is_remote(store_url(url)) else ""
     secret = f"{server}/signin?token={new.secret}" if link else new.secret
+    if link and not server:
+        tell("Put the server's address in front of this path.")
     return write_json({"id": new.key.id, "key": secret}) if as_json else write(f"{secret}\n")
 
 

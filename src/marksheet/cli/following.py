@@ -13,6 +13,7 @@ from marksheet.cli.output import INCOMPLETE, counted, tell
 from marksheet.cli.progress import Bars
 from marksheet.cli.startup import opened
 from marksheet.model.analysis import Check, Gate
+from marksheet.model.errors import StoreError
 
 if TYPE_CHECKING:
     from marksheet.service import Service
@@ -43,6 +44,11 @@ def following(
             junit.write(junit_file, stopped, [])
         tell(f"Interrupted, with {kept} kept. To go on: marksheet resume {stopped.id}")
         raise SystemExit(INCOMPLETE) from None
+    except StoreError as error:
+        if bars.run is None or bars.run.status != "running" or "marksheet resume" in str(error):
+            raise
+        remedy = f"Run {bars.run.id} keeps its results. To go on: marksheet resume {bars.run.id}"
+        raise StoreError(f"{error} {remedy}") from None
     if bars.run is None:
         return
     present(bars.run, as_json, checks=checks)

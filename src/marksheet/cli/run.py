@@ -130,6 +130,8 @@ def _check_stored(service: "Service", file: ImportOptions, dataset: str | None) 
 
 
 def _check_out(out: Path, data: str) -> None:
+    if str(out) == "-":
+        raise InvalidInput("--out -: the report goes to standard output. Name a file, or use `marksheet export RUN -`.")
     if out.exists() and os.path.exists(data) and out.samefile(data):
         raise InvalidInput(f"--out {out}: that is the file being scored. Choose another name.")
     exports.check_results(out)

@@ -89,13 +89,18 @@ class Remote:
         try:
             yield
         except (httpx.HTTPError, msgspec.DecodeError) as error:
-            raise errors.StoreError(f"The server at {self._name} did not answer as it should: {error}") from error
+            remedy = " To trust a certificate of your own, name its file in SSL_CERT_FILE." * (
+                "CERTIFICATE" in str(error)
+            )
+            problem = f"The server at {self._name} did not answer as it should: {str(error).rstrip('.')}."
+            raise errors.StoreError(problem + remedy) from error
 
     def _failure(self, response: httpx.Response) -> errors.MarksheetError:
         try:
             error = msgspec.json.decode(response.read(), type=errors.Problem).error
         except msgspec.DecodeError:
-            return errors.StoreError(f"{self._name} answered {response.status_code}. Is it a Marksheet server?")
+            doubt = "Is the server behind it running?" if response.is_server_error else "Is it a Marksheet server?"
+            return errors.StoreError(f"{self._name} answered {response.status_code}. {doubt}")
         return _ERRORS.get(error.code, errors.StoreError)(error.message)
 
     def work(self) -> None:

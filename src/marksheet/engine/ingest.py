@@ -105,6 +105,10 @@ class _Upload:
             self._reject_ids(f"rows {repeat[1] + 1} and {repeat[2] + 1}: both have the id {shown(repeat[0])}")
         if self.id_field is None and self.options.find_id and "id" in self.fields:
             self.notes[f"{self.filename}, {self.id_problem}. The ids are the row numbers instead."] = None
+        elif self.id_field is None and self.options.find_id and (near := {"ID", "Id"} & self.fields.keys()):
+            self.notes[
+                f"{self.filename}: the ids are the row numbers. To use {min(near)!r}, give --id {min(near)}."
+            ] = None
         filled = {name: self.fields[name].kinds - {"gap"} for name in self.cells}
         typed = tuple(name for name, kinds in filled.items() if kinds and (kinds <= _NUMBERS or kinds == {"bool"}))
         texts = {name: Field(frozenset({"text"}), self.fields[name].wide) for name in self.cells if name not in typed}

@@ -22,6 +22,7 @@ BUDGET = 0.5
 _GROUPS = 128
 _PROBE_CALLS = 24
 _HOPELESS_ROWS, _HOPELESS_SECONDS = 100, 5.0
+_SLOW_BUILTIN = "The row took longer than a built-in's time limit. Simplify the pattern, or shorten the text."
 
 
 @dataclass(frozen=True)
@@ -177,7 +178,7 @@ class _Supervisor:
                 if len(suspects) > 1:
                     waiting += np.array_split(suspects, min(len(suspects), _GROUPS))[::-1]
                 elif len(suspects) and (death.timed_out or self.fresh):
-                    self._blame(suspects, death.reason)
+                    self._blame(suspects, _SLOW_BUILTIN if death.timed_out and self.job.key is None else death.reason)
                 else:
                     # Earlier calls may have worn the process out, so the row gets a new one.
                     self.children.retire(self.job.key)

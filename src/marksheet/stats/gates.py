@@ -51,8 +51,10 @@ def _check(gate: Gate, condition: str, holds: bool | None, message: str) -> Chec
     return Check(gate.evaluator, condition, outcome, gate.inconclusive == "pass" if holds is None else holds, message)
 
 
-def _not_a_share(limit: float) -> str:
-    return f"A pass rate runs from 0 to 1, so {limit:g} checks nothing. For {limit:g}%, write {limit / 100:g}."
+def _not_a_share(limit: float, execution: Execution) -> str:
+    # Without labels, scores of 0 and 1 may be counts that happen to be low.
+    counts = "" if execution.output.values else " If the scores are counts, give the evaluator min = 0."
+    return f"A pass rate runs from 0 to 1, so {limit:g} checks nothing. For {limit:g}%, write {limit / 100:g}.{counts}"
 
 
 def unfinished(gate: Gate, execution: Execution) -> Check:
@@ -71,9 +73,8 @@ def limits(gate: Gate, execution: Execution, numbers: int) -> Iterator[Check]:
         if (mean := summary.mean) is None:
             yield _check(gate, condition, False, summary.note or "")
             continue
-        # Without labels, scores of 0 and 1 may be counts that happen to be low.
-        if limit > 1 and summary.pass_rate and execution.output.values and _extreme(execution, True) == 1:
-            yield _check(gate, condition, False, _not_a_share(limit))
+        if limit > 1 and summary.pass_rate and _extreme(execution, True) == 1:
+            yield _check(gate, condition, False, _not_a_share(limit, execution))
             continue
         message = f"The mean is {figure(mean, summary.pass_rate)} over {numbers:,} rows."
         if summary.abstained:
@@ -101,7 +102,7 @@ def limits(gate: Gate, execution: Execution, numbers: int) -> Iterator[Check]:
 
 def _at_most(gate: Gate, what: str, budget: float, count: int, rows: int, told: str) -> Check:
     is_share = 0 < budget < 1
-    condition = f"{what} at most {figure(budget, True) if is_share else f'{budget:,.0f}'}"
+    condition = f"{what} at most {figure(budget, True) if is_share else f'{int(budget):,}'}"
     return _check(
         gate, condition, (count / rows if is_share else count) <= budget, f"{count:,} of {rows:,} rows {told}"
     )
@@ -118,8 +119,7 @@ def against_baseline(
         )
     condition, counted = f"no worse than {gate.baseline} by more than {figure(tolerance, is_rate)}", ""
     if is_rate and tolerance >= 1 and _extreme(execution, True) == 1:
-        counts = "" if execution.output.values else " If the scores are counts, give the evaluator min = 0."
-        return _check(gate, condition, False, _not_a_share(tolerance) + counts)
+        return _check(gate, condition, False, _not_a_share(tolerance, execution))
     if len(now_errors) and gate.errors == "fail":
         if (worst := _extreme(execution, direction == "MINIMIZE")) is None:
             return _check(

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 
 from marksheet.model.errors import NotFound
+from marksheet.server.requests import failure
 from marksheet.server.web import accounts, compare, datasets, evaluators, label, rows, runs, sessions
 from marksheet.server.web.pages import Visit, answer
 
@@ -22,7 +23,7 @@ def _missing(visit: Visit) -> Response:
 async def nowhere(request: Request, error: Exception) -> Response:
     if "text/html" in request.headers.get("accept", ""):
         return await answer(request, _missing)
-    return PlainTextResponse("Not Found", 404)
+    return failure(request, NotFound("There is nothing at this address. /docs lists the calls."))
 
 
 async def _static(request: Request) -> Response:

@@ -171,8 +171,8 @@ class _Capture:
             named = isinstance(expression, ast.Name)
             if isinstance(expression, ast.Name) and scope.value(expression.id) is now:
                 continue
-            # With no literal to take its place, the expression stays and runs again.
-            with suppress(Uncapturable, InvalidInput), self._attempt(piece):
+            # With no literal to take its place, an expression stays and runs again. A name would mean something else.
+            with suppress(*(() if named else (Uncapturable, InvalidInput))), self._attempt(piece):
                 text = literals.item(now) if named else literals.write(now)
                 changed = named or text != ast.unparse(expression)
                 if changed and not environment.derives_from_environment([expression], text, scope):

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 Indexes = NDArray[np.int64]
 
-# On real text, LZ4 writes and reads in two thirds of the time of zstd's quickest levels, and is about a sixth larger.
-_COMPRESSED = pa.ipc.IpcWriteOptions(compression=pa.Codec("lz4"), use_threads=False)
+# Numbers and short texts take a third of the space in zstd. Long text takes only a sixth more in LZ4, which writes and
+# reads it in two thirds of the time.
+Codec = Literal["zstd", "lz4"] | None
 
 
 def _bitmap(flags: NDArray[np.bool_] | None) -> pa.Buffer | None:
@@ -115,9 +116,10 @@ def take(table: pa.Table, indexes: Indexes) -> pa.Table:
     return table.take(from_numpy(indexes))
 
 
-def dump(table: pa.Table, compress: bool = True) -> bytes:
+def dump(table: pa.Table, codec: Codec = "zstd") -> bytes:
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema, options=_COMPRESSED if compress else None) as writer:
+    options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
+    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table)
     data: bytes = sink.getvalue().to_pybytes()
     return data

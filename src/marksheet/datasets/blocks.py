@@ -148,8 +148,10 @@ def from_columns(columns: Mapping[str, Column], rows: int, shapes: pa.Array | No
     is_wide = {name: column.array.nbytes > _NARROW_BYTES * rows for name, column in columns.items()}
     shape = Column(pa.nulls(rows, pa.large_string()) if shapes is None else shapes, "plain", frozenset())
     named = list(enumerate(columns.items()))
-    narrow = _pack([("shape", shape), *((str(n), c) for n, (name, c) in named if not is_wide[name])], list(columns))
-    wide = _pack([(str(n), c) for n, (name, c) in named if is_wide[name]], []) if any(is_wide.values()) else b""
+    narrow = _pack(
+        [("shape", shape), *((str(n), c) for n, (name, c) in named if not is_wide[name])], list(columns), "zstd"
+    )
+    wide = _pack([(str(n), c) for n, (name, c) in named if is_wide[name]], [], "lz4") if any(is_wide.values()) else b""
     digest = hashlib.sha256(narrow)
     digest.update(wide)
     fields = {name: Field(column.kinds, is_wide[name]) for name, column in columns.items()}
@@ -157,11 +159,11 @@ def from_columns(columns: Mapping[str, Column], rows: int, shapes: pa.Array | No
     return Block(digest.hexdigest(), rows, narrow, wide, fields, cells)
 
 
-def _pack(columns: list[tuple[str, Column]], names: list[str]) -> bytes:
+def _pack(columns: list[tuple[str, Column]], names: list[str], codec: arrays.Codec) -> bytes:
     # Arrow columns are named by number, since a field's name may be any text.
     fields = [pa.field(key, column.array.type, metadata={"encoding": column.encoding}) for key, column in columns]
     schema = pa.schema(fields, metadata={"names": _encode(names)})
-    return arrays.dump(pa.Table.from_arrays([column.array for _, column in columns], schema=schema))
+    return arrays.dump(pa.Table.from_arrays([column.array for _, column in columns], schema=schema), codec)
 
 
 def unpack(narrow: bytes | memoryview, wide: bytes | memoryview | None) -> tuple[list[str], pa.Table]:

@@ -74,7 +74,7 @@ class _Child:
             return Scored(whole=runner.depends_on_others(rows, self.mark))
         scored, passed, failed = runner.score(rows, request.budget, self.mark, request.mode == "together")
         table = scored.table(np.frombuffer(request.positions, np.int64), rows.id_array)
-        return Scored(results.dump(table, compress=False), passed, failed, time.monotonic() - started)
+        return Scored(results.dump(table, codec=None), passed, failed, time.monotonic() - started)
 
     def answer(self, request: Cut | Parse | Load | Score) -> Any:
         if isinstance(request, Load):

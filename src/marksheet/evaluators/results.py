@@ -93,10 +93,10 @@ def verdicts(output: OutputConfig) -> tuple[Choice, Choice]:
     return output.values[0], output.values[-1]
 
 
-def dump(table: pa.Table, compress: bool = True) -> bytes:
+def dump(table: pa.Table, codec: arrays.Codec = "zstd") -> bytes:
     """Results without the columns that are empty throughout, which most are."""
     return arrays.dump(
-        table.select([name for name in table.column_names if table[name].null_count < len(table)]), compress
+        table.select([name for name in table.column_names if table[name].null_count < len(table)]), codec
     )
 
 

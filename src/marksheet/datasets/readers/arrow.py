@@ -49,7 +49,7 @@ def cut(batches: Iterable[pa.RecordBatch], options: ReadOptions) -> Iterator[Chu
         for part in _slices(table):
             if part.num_rows == 1 and part.nbytes > limits.ROW_BYTES:
                 raise oversized(options, start)
-            yield Chunk("arrow", options, arrays.dump(part, compress=False), start)
+            yield Chunk("arrow", options, arrays.dump(part, codec=None), start)
             start += part.num_rows
 
 

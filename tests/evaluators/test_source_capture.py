@@ -502,3 +502,14 @@ def test_a_value_that_contains_itself_and_has_no_name_is_refused():
     del loop
     with pytest.raises(InvalidInput, match="cannot be stored"):
         from_function(evaluate)
+
+
+def test_a_default_that_cannot_be_stored_is_not_replaced_by_a_later_value_of_its_name():
+    source = """
+        import threading
+        marker = threading.Lock()
+        def evaluate(output, first=marker):
+            return first == marker
+        marker = 1
+    """
+    assert "cannot be stored" in run_script(source)

@@ -123,3 +123,9 @@ def test_many_kinds_of_error_are_counted_in_bounded_space():
     assert len(totals.error_groups) <= 51
     assert sum(group.count for group in totals.error_groups.values()) == 2_000
     assert len(summarize(totals, DISTANCE).common_errors) == 5
+
+
+def test_labels_are_counted_alike_in_a_long_run():
+    totals = Totals(scored=10_000_000, labels={"true": 10_000_000})
+    add(totals, pa.Table.from_pylist([PASS, FAIL, PASS, {}, {"error": "bad", **FAIL}], SCHEMA))
+    assert totals.labels == {"true": 10_000_002, "false": 1}

@@ -25,6 +25,8 @@ class Bars(Progress):
         self._began: float | None = None
         self._display: rich.progress.Progress | None = None
         self._terminal = sys.stderr.isatty()
+        if self._terminal:
+            self.seconds = 0.2
 
     def __enter__(self) -> Self:
         return self

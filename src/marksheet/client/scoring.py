@@ -16,11 +16,13 @@ if TYPE_CHECKING:
     from marksheet.service import Service
 
 STDIN = "-"
-POLL_SECONDS = 0.2
 
 
 class Progress:
     """Hears how work is going. This one ignores it."""
+
+    # How long to go without news of a run.
+    seconds = 2.0
 
     def read(self, done: int, total: int | None) -> None:
         """So many bytes of the file have been read. A pipe has no total."""
@@ -106,6 +108,6 @@ def follow(service: "Service", run: Run, progress: Progress) -> Run:
     """Wait until a run ends, or loses its worker."""
     progress.scored(run)
     while run.status == "running":
-        run = service.runs.get(run.id, wait=POLL_SECONDS)
+        run = service.runs.get(run.id, wait=progress.seconds)
         progress.scored(run)
     return run

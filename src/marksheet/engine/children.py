@@ -60,6 +60,7 @@ class Child:
         self._deadline = math.inf
         self._dropped = 0
         self._ticks = 0
+        self._watched: Any = None
         self._family: list[Any] = []
         with contextlib.suppress(OSError):
             messages.send(self.process.requests, surroundings.setup(self.control, folder, grants))
@@ -112,7 +113,8 @@ class Child:
             if calls != self._seen[0]:
                 self._seen = (calls, time.monotonic())
             allowed = max(self._limits.seconds, LOAD_SECONDS) if start == messages.LOADING else self._limits.seconds
-            process, self._ticks = psutil.Process(self.process.pid), self._ticks + 1
+            process = self._watched = self._watched or psutil.Process(self.process.pid)
+            self._ticks += 1
             if self._ticks % 20 == 0:
                 self._family = process.children(recursive=True)
             memory = process.memory_info().rss

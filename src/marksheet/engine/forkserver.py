@@ -8,7 +8,9 @@ so that a command can start it before its own imports.
 import atexit
 import contextlib
 import gc
+import importlib
 import os
+import select
 import signal
 import socket
 import struct
@@ -19,6 +21,8 @@ from typing import IO, NamedTuple
 
 _MESSAGE = struct.Struct("=cq")
 _PRELOAD, _FORK, _REAP = b"P", b"F", b"R"
+# Imported once, and not by each child, if the owner is still busy with its own imports.
+_LIKELY = ("rapidfuzz.distance", "pyarrow.compute")
 _KEPT = ("PATH", "LANG", "TZ", "SYSTEMROOT", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
 # There is a process for each core already. The allocator keeps what it frees, since each block needs it again.
 TUNING = {
@@ -144,6 +148,9 @@ def serve() -> None:
 
     owner, children = socket.socket(fileno=0), set()
     with contextlib.suppress(OSError):
+        for module in _LIKELY:
+            if not select.select([owner], [], [], 0)[0]:
+                importlib.import_module(module)
         while (message := socket.recv_fds(owner, _MESSAGE.size, 2))[0]:
             (request, number), descriptors = _MESSAGE.unpack(message[0]), message[1]
             if request == _PRELOAD:

@@ -4,7 +4,6 @@ import math
 import time
 from typing import TYPE_CHECKING
 
-from marksheet.client.scoring import POLL_SECONDS
 from marksheet.model.errors import MarksheetError
 from marksheet.model.runs import Execution, Run
 
@@ -13,6 +12,8 @@ if TYPE_CHECKING:
 
 # Work that keeps losing its worker and gains nothing, as on a full disk, would otherwise be taken up for ever.
 _BARREN_RESUMES = 3
+# The service wakes a caller when a run ends, but one execution may end before its run.
+_POLL_SECONDS = 0.2
 
 
 class JobException(MarksheetError):
@@ -46,7 +47,7 @@ def ended(service: "Service", run: Run, execution_id: int | None = None, timeout
         if (left := deadline - time.monotonic()) <= 0:
             raise TimeoutError(f"Run {run.id} has not ended after {timeout:g} s. It was not stopped.")
         if status == "running":
-            run = service.runs.get(run.id, wait=min(left, POLL_SECONDS))
+            run = service.runs.get(run.id, wait=min(left, _POLL_SECONDS))
             continue
         resumed_at.append(sum(execution.summary.done for execution in run.everything))
         if resumed_at.count(resumed_at[-1]) > _BARREN_RESUMES:

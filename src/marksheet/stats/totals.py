@@ -24,8 +24,8 @@ _COMMON_ERRORS = 5
 _MESSAGE_LENGTH = 300
 # A sum that overflows stays at this value, which JSON can hold and which marks it as lost.
 _OVERFLOW = sys.float_info.max
-# Arrow counts labels faster than Python does, but takes 25 ms to import its kernels.
-_ROWS_WORTH_ARROW = 50_000
+# Arrow counts labels faster than Python does, but takes 40 ms to import its kernels.
+_ROWS_WORTH_ARROW = 200_000
 # An input's name and path tell one problem from another, so they are kept.
 _VARIABLE = re.compile(r"""^(Input '\w+'(?: \(path .*?['"…]\))?)|(?<!\w)(?:'[^']*['…]|"[^"]*["…])|\d+(?:\.\d+)?""")
 

@@ -37,7 +37,8 @@ def timed(call: Callable[..., object], *arguments: object) -> float:
 
 def timing_row(label: str, times: list[float], target: str = "", limit: float = 0) -> Row:
     median = statistics.median(times)
-    timing = f"{median * 1e3:,.1f} ms ({min(times) * 1e3:,.1f}–{max(times) * 1e3:,.1f})"
+    spread = f" ({min(times) * 1e3:,.1f}–{max(times) * 1e3:,.1f})" if len(times) > 1 else ""
+    timing = f"{median * 1e3:,.1f} ms{spread}"
     say(f"  {label}: {timing}")
     return [label, timing, verdict(target, median <= limit) if target else ""]
 

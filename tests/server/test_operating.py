@@ -4,6 +4,7 @@ import os
 import re
 import sqlite3
 import subprocess
+import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -48,6 +49,18 @@ def test_sigterm_hands_work_back_and_the_next_start_finishes_it(url, tmp_path):
     with serving(url, tmp_path) as server, server.connect() as service:
         eventually(lambda: service.runs.get(run.id).status == "completed")
         assert column(records(service, run), "score") == list(range(20))
+
+
+def test_sigterm_as_the_address_is_announced_is_a_clean_stop():
+    script = """if True:
+        import signal
+        from marksheet.client.connection import connect
+        from marksheet.server.app import serve
+        with connect("store.db") as service:
+            serve(service, "127.0.0.1", 0, lambda address: signal.raise_signal(signal.SIGTERM))
+    """
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=90)
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
 
 
 def test_slow_calls_do_not_block_an_upload(admin, tmp_path):

@@ -77,12 +77,12 @@ def serve(service: Service, host: str, port: int, announce: Callable[[str], None
             timeout_keep_alive=_IDLE_SECONDS,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
+        server = uvicorn.Server(config)
+        # uvicorn handles signals only while it runs, and then raises them again. Work must be handed back even so.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, server.handle_exit)
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         threading.Thread(
             target=service.work, kwargs={"served_only": True}, name="marksheet-claims", daemon=True
         ).start()
-        server = uvicorn.Server(config)
-        # Once it has stopped, uvicorn raises the signal again, which must not cut the handing back short.
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, server.handle_exit)
         server.run([listener])

@@ -15,7 +15,6 @@ from marksheet.model.errors import InvalidInput
 
 Document = Literal["report", "run", "benchmark", "JUnit file"]
 
-_RESULT_COLUMNS = ["id", "evaluator", "score", "label", "rationale", "error"]
 _OPENINGS: dict[Document, bytes] = {
     "report": rb"\s*<!doctype html>.* Marksheet</title>",
     "run": rb'\{"uid":\d+,"name":',
@@ -55,17 +54,17 @@ def _check(path: Path, may_go: Callable[[BinaryIO], object], problem: str) -> No
 
 def check_results(path: Path) -> None:
     from marksheet.datasets.readers import format_of
-    from marksheet.datasets.writers import check_target
+    from marksheet.datasets.writers import RESULTS, check_target
 
     def holds_results(file: BinaryIO) -> bool:
         if (format_ := format_of(str(path))) == "parquet":
             from pyarrow import parquet
 
-            return bool(parquet.read_schema(file).names == _RESULT_COLUMNS)
+            return bool(parquet.read_schema(file).names == RESULTS.names)
         if not (line := file.readline(_OPENING_BYTES).decode("utf-8-sig")):
             return True
         names = msgspec.json.decode(line, type=dict) if format_ == "jsonl" else re.findall(r"\w+", line)
-        return list(names) == _RESULT_COLUMNS
+        return bool(list(names) == RESULTS.names)
 
     check_target(path, datapoints=False)
     _check(path, holds_results, "is not an earlier export of results")

@@ -37,7 +37,7 @@ class _Result(msgspec.Struct, gc=False):
     error: str | None
 
 
-_RESULTS = pa.schema(
+RESULTS = pa.schema(
     (name, pa.float64() if name == "score" else pa.large_string()) for name in _Result.__struct_fields__
 )
 
@@ -124,7 +124,7 @@ def write_results(tables: Iterable[pa.Table], path: Path) -> int:
     format_ = _format(path, datapoints=False)
     with replacing(path) as file:
         if format_ != "jsonl":
-            return _write_tables(tables, _RESULTS, format_, file)
+            return _write_tables(tables, RESULTS, format_, file)
         count = 0
         for batch in (batch for table in tables for batch in table.to_batches(_BATCH_ROWS)):
             size = batch.num_rows

@@ -23,7 +23,8 @@ def test_of(rule: Rule) -> Callable[[Any], bool]:
         return as_number(value) if numbers and type(value) is str else value
 
     def equal(value: Any) -> bool:
-        return bool(comparable(value) == wanted if type(comparable(value)) in numbers else as_text(value) == text)
+        number = comparable(value)
+        return bool(number == wanted if type(number) in numbers else as_text(value) == text)
 
     def test(value: Any) -> bool:
         if value is None or value is ABSENT:

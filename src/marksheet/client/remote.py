@@ -89,11 +89,10 @@ class Remote:
         try:
             yield
         except (httpx.HTTPError, msgspec.DecodeError) as error:
-            remedy = " To trust a certificate of your own, name its file in SSL_CERT_FILE." * (
-                "CERTIFICATE" in str(error)
-            )
             problem = f"The server at {self._name} did not answer as it should: {str(error).rstrip('.')}."
-            raise errors.StoreError(problem + remedy) from error
+            if "CERTIFICATE" in str(error):
+                problem += " To trust a certificate of your own, name its file in SSL_CERT_FILE."
+            raise errors.StoreError(problem) from error
 
     def _failure(self, response: httpx.Response) -> errors.MarksheetError:
         try:

@@ -6,7 +6,7 @@ import inspect
 import io
 import itertools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -172,7 +172,7 @@ class _Capture:
             if isinstance(expression, ast.Name) and scope.value(expression.id) is now:
                 continue
             # With no literal to take its place, an expression stays and runs again. A name would mean something else.
-            with suppress(*(() if named else (Uncapturable, InvalidInput))), self._attempt(piece):
+            with nullcontext() if named else suppress(Uncapturable, InvalidInput), self._attempt(piece):
                 text = literals.item(now) if named else literals.write(now)
                 changed = named or text != ast.unparse(expression)
                 if changed and not environment.derives_from_environment([expression], text, scope):

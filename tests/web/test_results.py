@@ -7,7 +7,7 @@ import pytest
 from judges.provider import judge, providing, verdict
 from playwright.sync_api import expect
 from scoring import builtin, code, finish, score, upload
-from support import cli, read_jsonl
+from support import cli, eventually, read_jsonl
 
 from marksheet.model.benchmarks import Rule
 from marksheet.model.judges import Connection, Spending
@@ -101,6 +101,8 @@ def test_a_run_shows_progress_and_is_cancelled_and_resumed(runs, page, admin):
         run = start(admin, "judged", [{"text": "a"}, {"text": "b"}], judge(), spending=Spending(max_calls=50))
         page.goto(f"/runs/{run.id}")
         expect(page.get_by_text("0 of 2 rows")).to_be_visible()
+        # A call that arrived after the cancel would be answered, and its verdict cached.
+        eventually(lambda: len(provider.calls) == 2)
         page.get_by_role("button", name="Cancel").click()
         expect(page.locator(".facts")).to_contain_text("cancelled")
         provider.script = lambda call: verdict("pass", "It is a letter.")

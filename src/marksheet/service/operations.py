@@ -54,5 +54,5 @@ class Operation:
 
 
 OPERATIONS = {
-    (facet, name): Operation(facet, name) for facet, type_ in FACETS.items() for name in vars(type_) if name[0] != "_"
+    (facet, name): Operation(facet, name) for facet, type_ in FACETS.items() for name in dir(type_) if name[0] != "_"
 }

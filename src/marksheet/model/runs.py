@@ -12,6 +12,8 @@ from marksheet.model.judges import Spending, Usage
 
 # "running" includes queued work. "unknown" is unfinished work whose worker is gone.
 Status = Literal["running", "completed", "failed", "cancelled", "unknown"]
+# As `trial_of`, this says that the rows are independent. A field of that name is written `$.none`.
+INDEPENDENT = "none"
 
 
 class Application(Struct, frozen=True, forbid_unknown_fields=True):
@@ -32,7 +34,7 @@ class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):
 
     `upload_id` first becomes the current version of `dataset`. `evaluators` are attached, replacing links of the
     same name. With neither those nor `link_ids`, all of the dataset's links run. A `background` run
-    goes on after the calling process exits.
+    goes on after the calling process exits. Rows that share a value of the field `trial_of` are trials of one case.
     """
 
     dataset: str | int
@@ -45,6 +47,7 @@ class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):
     background: bool = False
     spending: Spending = Spending()
     task: Application | None = None
+    trial_of: str | None = None
 
 
 class Preview(Struct, frozen=True, forbid_unknown_fields=True):
@@ -80,6 +83,16 @@ class ErrorGroup(Struct):
     position: int
 
 
+class Units(Struct, frozen=True):
+    """How scores spread among the `count` units of sampling that have any.
+
+    `squares` adds up the square of each unit's total deviation from the mean. It is None if that overflows.
+    """
+
+    count: int
+    squares: float | None
+
+
 class Totals(Struct):
     """Running totals of one execution. `values` counts scores, which are rounded once there are many different ones."""
 
@@ -95,6 +108,7 @@ class Totals(Struct):
     values: dict[float, int] = {}
     labels: dict[str, int] = {}
     error_groups: dict[str, ErrorGroup] = {}
+    units: Units | None = None
 
 
 class Bar(Struct, frozen=True):
@@ -105,7 +119,8 @@ class Bar(Struct, frozen=True):
 class Summary(Struct, frozen=True):
     """The figures of a set of results. `note` says why a mean or its 95% interval is undefined.
 
-    `possible` is the range of a pass rate had every errored row failed, or passed.
+    `possible` is the range of a pass rate had every errored row failed, or passed. Where rows are trials,
+    `units` is the number of cases that have a score, and the interval and standard error are by case.
     """
 
     scored: int
@@ -118,6 +133,8 @@ class Summary(Struct, frozen=True):
     possible: tuple[float, float] | None
     distribution: list[Bar]
     common_errors: list[ErrorGroup]
+    standard_error: float | None = None
+    units: int | None = None
 
     @property
     def done(self) -> int:
@@ -149,6 +166,9 @@ class Run(Struct, frozen=True):
 
     A `task` calls the application first. Its scores are latencies in seconds, and once it has ended the run's version
     is the one that holds the outputs.
+
+    `trial_of` is the unit of sampling: the field whose value the trials of one case share, or "none" if the rows were
+    declared independent. None means that nothing was declared.
     """
 
     id: int
@@ -168,6 +188,7 @@ class Run(Struct, frozen=True):
     finished_at: datetime | None
     executions: list[Execution]
     task: Execution | None = None
+    trial_of: str | None = None
 
     @property
     def shortfall(self) -> str | None:

@@ -18,7 +18,7 @@ from marksheet.model import limits
 from marksheet.model.analysis import GroupKind
 from marksheet.model.benchmarks import Slice
 from marksheet.model.errors import InvalidInput, choices, shown
-from marksheet.model.runs import Execution
+from marksheet.model.runs import INDEPENDENT, Execution
 from marksheet.service.context import Ref
 from marksheet.stats.scores import Scores
 from marksheet.store import blocks, datasets, runs, slices
@@ -55,12 +55,14 @@ def indexes_in(ids: pa.Array | pa.ChunkedArray, among: pa.Array | pa.ChunkedArra
 
 
 class RunView:
-    def __init__(self, db: Database, ref: Ref) -> None:
+    def __init__(self, db: Database, ref: Ref, trial_of: str | None = None) -> None:
+        """`trial_of` takes the place of the unit of sampling that the run declares."""
         self.db = db
         with db.read() as tx:
             self.run = runs.get(tx, ref)
             self.version = datasets.version(tx, self.run.version_id)
             self.slices = slices.of_dataset(tx, self.run.dataset_id)
+        self.trial_of = self.run.trial_of if trial_of is None else trial_of
 
     @cached_property
     def spans(self) -> list[blocks.Span]:
@@ -91,6 +93,16 @@ class RunView:
     def codes(self, text: str, most: int | None = None) -> tuple[list[str], Indexes]:
         """A field's different values as text, and which of them each position has."""
         return _coded(self.values(text), most, text)
+
+    def units(self) -> Indexes | None:
+        """The unit of sampling of each position, or None if that is the row."""
+        return self._units
+
+    @cached_property
+    def _units(self) -> Indexes | None:
+        if self.trial_of is None or self.trial_of == INDEPENDENT:
+            return None
+        return self.codes(self.trial_of)[1]
 
     def members(self, chosen: Sequence[Slice]) -> list[Members]:
         """The positions in each slice. The rows are read once for all of them."""

@@ -6,9 +6,11 @@ from typing import Literal
 
 import numpy as np
 
+from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Check, Gate
 from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Execution
+from marksheet.stats.intervals import bounds_of
 from marksheet.stats.paired import difference
 from marksheet.stats.scores import Floats
 from marksheet.stats.wording import figure, span
@@ -38,12 +40,9 @@ def validate(gate: Gate) -> None:
 
 def _extreme(execution: Execution, highest: bool) -> float | None:
     """The lowest or highest score that a row could have had."""
-    output = execution.output
-    possible = [choice.score for choice in output.values if choice.score is not None]
-    if possible:
-        return max(possible) if highest else min(possible)
-    bound = output.upper if highest else output.lower
-    return float(highest) if bound is None and execution.summary.pass_rate else bound
+    if math.isfinite(bound := bounds_of(execution.output)[highest]):
+        return bound
+    return float(highest) if execution.summary.pass_rate else None
 
 
 def _check(gate: Gate, condition: str, holds: bool | None, message: str) -> Check:
@@ -109,9 +108,18 @@ def _at_most(gate: Gate, what: str, budget: float, count: int, rows: int, told: 
 
 
 def against_baseline(
-    gate: Gate, execution: Execution, base: Floats, new: Floats, now_errors: Floats, is_rate: bool
+    gate: Gate,
+    execution: Execution,
+    base: Floats,
+    new: Floats,
+    now_errors: Floats,
+    is_rate: bool,
+    units: Indexes | None = None,
 ) -> Check:
-    """`now_errors` are the baseline's scores on the rows that the new run has as errors."""
+    """`now_errors` are the baseline's scores on the rows that the new run has as errors.
+
+    If rows are trials, `units` gives the unit of sampling of each pair, and then of each of those errors.
+    """
     tolerance, direction = gate.tolerance or 0.0, execution.output.direction
     if direction == "NONE":
         raise InvalidInput(
@@ -127,20 +135,26 @@ def against_baseline(
             )
         base, new = np.append(base, now_errors), np.append(new, np.full(len(now_errors), worst))
         counted = f", with {len(now_errors):,} new errors at their worst"
-    found = difference(base, new, is_rate, direction)
+    units = None if units is None else units[: len(base)]
+    cases = len(base) if units is None else len(np.unique(units))
+    trials = f" ({cases:,} cases)" if cases < len(base) else ""
+    found = difference(base, new, is_rate, direction, units, bounds_of(execution.output))
     if found.ci is None or found.difference is None:
         return _check(
-            gate, condition, None if found.paired else False, f"{found.paired} paired rows are too few to compare."
+            gate,
+            condition,
+            None if found.paired else False,
+            f"{found.paired} paired rows{trials} are too few to compare.",
         )
     sign = 1 if direction == "MAXIMIZE" else -1
     low, high = sorted(sign * bound + tolerance for bound in found.ci)
     message = f"The difference is {figure(found.difference, is_rate)} ({span(found.ci, is_rate)})"
-    message += f" over {found.paired:,} rows{counted}."
+    message += f" over {found.paired:,} rows{trials}{counted}."
     if low >= 0 or high < 0:
         return _check(gate, condition, low >= 0, message)
     if room := sign * found.difference + tolerance:
         reach = room - low if room > 0 else high - room
         # The margin shrinks with the root of the rows, or with the rows themselves while none has changed.
-        needed = found.paired * (reach / abs(room)) ** (2 if found.improved + found.regressed else 1)
-        message += f" If it held, about {math.ceil(needed):,} rows would settle it."
+        needed = cases * (reach / abs(room)) ** (2 if found.improved + found.regressed else 1)
+        message += f" If it held, about {math.ceil(needed):,} {'cases' if trials else 'rows'} would settle it."
     return _check(gate, condition, None, message)

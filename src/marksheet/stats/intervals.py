@@ -3,10 +3,39 @@
 import math
 from functools import lru_cache
 
+from marksheet.model.evaluators import OutputConfig
+
 Z = 1.959963984540054
+Bounds = tuple[float, float]
+UNBOUNDED = (-math.inf, math.inf)
 
 
-def wilson(k: int, n: int) -> tuple[float, float]:
+def bounds_of(output: OutputConfig) -> Bounds:
+    """The lowest and highest score that an evaluator declares. One that it leaves open is infinite."""
+    if possible := [choice.score for choice in output.values if choice.score is not None]:
+        return min(possible), max(possible)
+    return -math.inf if output.lower is None else output.lower, math.inf if output.upper is None else output.upper
+
+
+def hull(*intervals: tuple[float, float]) -> tuple[float, float]:
+    return min(low for low, _ in intervals), max(high for _, high in intervals)
+
+
+def clipped(interval: tuple[float, float], bounds: Bounds) -> tuple[float, float]:
+    return max(interval[0], bounds[0]), min(interval[1], bounds[1])
+
+
+def unseen_share(n: int) -> float:
+    """How common a kind of case can be, when a sample of n holds none of it."""
+    return wilson(0, n)[1]
+
+
+def clustered_error(squares: float, units: int, n: int) -> float:
+    """The cluster-robust standard error (CR1) of the mean of n values in two or more units."""
+    return math.sqrt(squares / (units - 1) * units) / n
+
+
+def wilson(k: float, n: float) -> tuple[float, float]:
     """The interval of a rate of k in n (Wilson 1927)."""
     centre = (k + Z * Z / 2) / (n + Z * Z)
     margin = Z * math.sqrt(k * (n - k) / n + Z * Z / 4) / (n + Z * Z)

@@ -5,10 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Conclusion, Difference, Interval
 from marksheet.model.evaluators import Direction
-from marksheet.stats.intervals import Z, t_interval
+from marksheet.stats.intervals import UNBOUNDED, Bounds, Z, clipped, clustered_error, hull, t_quantile, unseen_share
 from marksheet.stats.scores import Floats
+from marksheet.stats.units import spread, sums_by_unit
+
+# The fewest changes whose signs alone can give a p below 0.05.
+_FEWEST_CHANGED = 6
 
 
 def mcnemar(up: int, down: int) -> float:
@@ -43,24 +48,69 @@ def conclusion(ci: Interval | None, direction: Direction) -> Conclusion:
     return "better" if (ci[0] > 0) == (direction == "MAXIMIZE") else "worse"
 
 
-def difference(base: Floats, new: Floats, is_rate: bool, direction: Direction) -> Difference:
+def _t_test(mean: float, error: float, count: int, up: int, down: int) -> tuple[Interval | None, float]:
+    """The interval and p of a mean change over `count` rows or units, of which so many went up and down."""
+    from scipy.special import stdtr
+
+    if error > 1e-12 * abs(mean):
+        margin = t_quantile(count - 1) * error
+        return (mean - margin, mean + margin), 2 * float(stdtr(count - 1, -abs(mean) / error))
+    # Cases that all moved alike have no spread, and prove no more than their signs do. Unseen ones may move back.
+    p, margin = mcnemar(up, down), 2 * abs(mean) * unseen_share(count)
+    return None if mean and p >= 0.05 else (mean - margin, mean + margin), p
+
+
+def _tested(change: Floats, is_rate: bool, units: Indexes | None, reach: float) -> tuple[Interval | None, float | None]:
+    """The interval and p of the mean change. `reach` is how far one row's score can move."""
+    n, mean = len(change), float(change.mean())
+    count, up, down = n, int((change > 0).sum()), int((change < 0).sum())
+    ci: Interval | None
+    if is_rate:
+        ci, p = rate_interval(up, down, n), mcnemar(up, down)
+    elif n > 1:
+        ci, p = _t_test(mean, math.sqrt(np.square(change - mean).sum() / (n - 1) / n), n, up, down)
+    else:
+        return None, None
+    if units is not None:
+        sizes, sums = sums_by_unit(change, units)
+        count, up, down = len(sizes), int((sums > 0).sum()), int((sums < 0).sum())
+    if count < n:
+        if count < 2 or (squares := spread(sizes, sums).squares) is None:
+            return None, None
+        by_unit, p_by_unit = _t_test(mean, clustered_error(squares, count, n), count, up, down)
+        # Units can agree by chance, so they never make a difference surer than its rows do.
+        ci, p = ci and by_unit and hull(ci, by_unit), max(p, p_by_unit)
+        if up + down < _FEWEST_CHANGED:
+            # However many trials they have, so few units all move one way by chance too often.
+            ci, p = ci and hull(ci, (0.0, 0.0)), max(p, mcnemar(up + down, 0))
+    if ci and (count < n or not is_rate) and up + down < min(_FEWEST_CHANGED, count / 2):
+        # Hardly any case changed, so the sample does not show how large a change can be.
+        margin = reach * unseen_share(count)
+        ci = hull(ci, (mean - margin, mean + margin))
+    return ci if ci and ci[0] < ci[1] else None, p
+
+
+def difference(
+    base: Floats,
+    new: Floats,
+    is_rate: bool,
+    direction: Direction,
+    units: Indexes | None = None,
+    bounds: Bounds = UNBOUNDED,
+) -> Difference:
+    """`units` gives each pair's unit of sampling, if rows are trials. `bounds` are those of a score."""
     if not (n := len(base)):
         return Difference(paired=0)
     change = new - base
     mean, up, down = float(change.mean()), int((change > 0).sum()), int((change < 0).sum())
-    ci, p = None, None
     if is_rate:
-        ci, p = rate_interval(up, down, n), mcnemar(up, down)
-    elif n > 1:
-        from scipy.special import stdtr
-
-        squares = float(np.square(change - mean).sum())
-        ci = t_interval(mean, squares, n)
-        if squares > 1e-24 * n * mean * mean:
-            p = 2 * float(stdtr(n - 1, -abs(mean) / math.sqrt(squares / (n - 1) / n)))
-        elif (p := mcnemar(up, down)) >= 0.05 and mean:
-            # A few rows that all moved alike have no spread, and prove no more than their signs do.
-            ci = None
+        reach = most = 1.0
+    else:
+        seen = float(max(base.max(), new.max()) - min(base.min(), new.min()))
+        most = max(bounds[1] - bounds[0], seen)
+        reach = most if math.isfinite(most) else seen
+    ci, p = _tested(change, is_rate, units, reach)
+    ci = ci and clipped(ci, (-most, most))
     improved, regressed = (down, up) if direction == "MINIMIZE" else (up, down)
     return Difference(
         paired=n,

@@ -60,6 +60,7 @@ def matching(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
             finished_at=row.finished_at,
             executions=[each for each in parts[row.id] if each.kind != "TASK"],
             task=next((each for each in parts[row.id] if each.kind == "TASK"), None),
+            trial_of=row.trial_of,
         )
         for row in rows
     ]

@@ -243,6 +243,7 @@ runs = _record(
     Column("lease_expires", Double),
     _user(),
     Column("finished_at", Moment),
+    Column("trial_of", Json(str)),
 )
 
 executions = _record(

@@ -1,0 +1,24 @@
+"""Units of sampling: sets of rows, such as the trials of one task, that are not independent of one another."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from marksheet.datasets.arrays import Indexes
+from marksheet.model.runs import Units
+
+
+def sums_by_unit(values: NDArray[np.float64], units: Indexes) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The number of values in each unit that has any, and their sum."""
+    if len(units) and units.max() > 8 * len(units):
+        # A small group of a large run should not pay for all of the run's units.
+        units = np.unique(units, return_inverse=True)[1]
+    sizes = np.bincount(units)
+    return sizes[sizes > 0], np.bincount(units, values)[sizes > 0]
+
+
+def spread(sizes: NDArray[Any], sums: NDArray[Any]) -> Units:
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = float(np.square(sums - sizes * (sums.sum() / max(sizes.sum(), 1))).sum())
+    return Units(int(np.count_nonzero(sizes)), squares if np.isfinite(squares) else None)

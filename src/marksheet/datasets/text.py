@@ -1,6 +1,7 @@
-"""The one rule for turning a JSON value into text, and the one for reading text as a number."""
+"""The one rule for turning a JSON value into text, for reading text as a number, and for matching a name."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -29,3 +30,12 @@ def as_number(text: str) -> int | float | None:
 def well_formed(text: str) -> str:
     """Text that can be stored: half a surrogate pair becomes U+FFFD."""
     return _SURROGATE.sub("\ufffd", text)
+
+
+def field_named(name: str, fields: Collection[str]) -> str:
+    """The one field that differs from `name` only by case or outer spaces. With none or several, `name` itself."""
+    if name in fields:
+        return name
+    plain = name.strip().casefold()
+    near = [field for field in fields if field.strip().casefold() == plain]
+    return near[0] if len(near) == 1 else name

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from scoring import builtin, code, column, score
 
-from marksheet.evaluators.code.capture import from_file
+from marksheet.capture.files import from_file
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Choice, LinkSpec, OutputConfig
 

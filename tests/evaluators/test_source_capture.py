@@ -21,8 +21,8 @@ from hypothesis.extra import numpy as arrays
 from scoring import column, score
 from support import missing
 
-from marksheet.evaluators.code.capture import from_file
-from marksheet.evaluators.code.functions import from_function
+from marksheet.capture.files import from_file
+from marksheet.capture.functions import from_function
 from marksheet.evaluators.code.signature import signature
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code, LinkSpec
@@ -30,7 +30,7 @@ from marksheet.model.evaluators import Code, LinkSpec
 TEXTS = ["Paris is big", "no", "a b c d 42"]
 SAVE = """
 import msgspec, pathlib
-from marksheet.evaluators.code.functions import from_function
+from marksheet.capture.functions import from_function
 pathlib.Path("code.json").write_bytes(msgspec.json.encode(from_function(evaluate)))
 """
 EXPECT = f"""

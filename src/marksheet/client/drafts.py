@@ -113,7 +113,7 @@ def definition(draft: Draft) -> Builtin | Code | Judge | Shared:
     given = {key: value for key, value in settings.items() if value is not None}
     found = draft.definition or Builtin(entry.use)
     if code := draft.code:
-        from marksheet.evaluators.code.capture import from_file
+        from marksheet.capture.files import from_file
 
         found = from_file(*code)
     if isinstance(found, Code):

@@ -63,6 +63,18 @@ class Calling(Struct, frozen=True, forbid_unknown_fields=True):
     concurrency: int
 
 
+class Live(Struct, frozen=True, forbid_unknown_fields=True):
+    """What is kept of a callable that ran as it was in its caller's memory, where that gave something up.
+
+    With `unstored`, which says why, the source holds only its parameters, and `digest` tells one such from another.
+    `in_caller` says why it was called in the caller's own process.
+    """
+
+    unstored: str | None = None
+    in_caller: str | None = None
+    digest: str = ""
+
+
 class Code(Struct, frozen=True, tag="code", forbid_unknown_fields=True):
     """A Python function, with the source of the user's own modules that it imports.
 
@@ -77,6 +89,7 @@ class Code(Struct, frozen=True, tag="code", forbid_unknown_fields=True):
     memory_mb: int = limits.MEMORY_MB
     scope: Scope = "auto"
     calling: Calling | None = None
+    live: Live | None = None
 
 
 class Message(Struct, frozen=True, forbid_unknown_fields=True):

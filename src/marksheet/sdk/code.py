@@ -5,8 +5,8 @@ from typing import Any, Self, final
 
 from msgspec import structs
 
+from marksheet.capture.functions import from_function
 from marksheet.engine import forkserver
-from marksheet.evaluators.code.functions import from_function
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Code, LinkSpec, Scope
 from marksheet.sdk.arguments import checked

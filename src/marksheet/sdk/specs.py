@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from marksheet.capture.functions import from_function
 from marksheet.client import settings
 from marksheet.client.config import Config, read_config
 from marksheet.client.drafts import Draft, Entry, link_specs
 from marksheet.client.expressions import parse_expression
 from marksheet.client.tasks import Task, TaskEntry, parse_task, task_of
-from marksheet.evaluators.code.functions import from_function
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import LinkSpec, Shared
 from marksheet.sdk.arguments import FilePath

@@ -10,13 +10,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from marksheet.evaluators.code.excerpts import absolute
-from marksheet.evaluators.code.scopes import MISSING, Scope
+from marksheet.capture.excerpts import absolute
+from marksheet.capture.scopes import MISSING, Scope
 
 # Marksheet's own folder counts, since an editable install is not under site-packages.
 _INSTALLED = [
     Path(folder).resolve()
-    for folder in (sysconfig.get_path("stdlib"), site.getusersitepackages(), Path(__file__).parents[2])
+    for folder in (sysconfig.get_path("stdlib"), site.getusersitepackages(), Path(__file__).parents[1])
 ]
 
 
@@ -39,7 +39,7 @@ def own_roots(source: str) -> list[Path]:
 
 
 def _holds_marksheet(root: Path) -> bool:
-    return root == Path(__file__).parents[3]
+    return root == Path(__file__).parents[2]
 
 
 def statement(module: str, member: str | None, name: str) -> str:

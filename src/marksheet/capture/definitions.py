@@ -10,10 +10,10 @@ from dataclasses import is_dataclass
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from marksheet.evaluators.code import imports, origins
-from marksheet.evaluators.code.literals import Uncapturable
-from marksheet.evaluators.code.origins import Def, Origin
-from marksheet.evaluators.code.scopes import Scope
+from marksheet.capture import imports, origins
+from marksheet.capture.literals import Uncapturable
+from marksheet.capture.origins import Def, Origin
+from marksheet.capture.scopes import Scope
 
 
 class Definition(NamedTuple):

@@ -4,7 +4,7 @@ import ast
 import os
 import re
 
-from marksheet.evaluators.code.scopes import Scope, names_read
+from marksheet.capture.scopes import Scope, names_read
 from marksheet.evaluators.code.signature import parse
 
 _READERS = {"environ", "environb", "getenv", "getenvb", "dotenv_values"}

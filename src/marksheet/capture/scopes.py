@@ -10,10 +10,10 @@ from contextlib import suppress
 from types import FrameType, FunctionType
 from typing import Any, NamedTuple
 
-from marksheet.evaluators.code import origins
-from marksheet.evaluators.code.excerpts import first_line, span
-from marksheet.evaluators.code.literals import Uncapturable
-from marksheet.evaluators.code.origins import Def, Origin, Unit
+from marksheet.capture import origins
+from marksheet.capture.excerpts import first_line, span
+from marksheet.capture.literals import Uncapturable
+from marksheet.capture.origins import Def, Origin, Unit
 
 MISSING: Any = object()
 

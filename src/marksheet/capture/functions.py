@@ -10,14 +10,14 @@ from contextlib import contextmanager, nullcontext, suppress
 from types import FunctionType, ModuleType
 from typing import Any
 
-from marksheet.evaluators.code import definitions, environment, imports
-from marksheet.evaluators.code.capture import local_modules
-from marksheet.evaluators.code.definitions import Definition
-from marksheet.evaluators.code.excerpts import Excerpt, Use
-from marksheet.evaluators.code.literals import Literals, Uncapturable
+from marksheet.capture import definitions, environment, imports
+from marksheet.capture.definitions import Definition
+from marksheet.capture.excerpts import Excerpt, Use
+from marksheet.capture.files import local_modules
+from marksheet.capture.literals import Literals, Uncapturable
+from marksheet.capture.pieces import Piece, assemble
+from marksheet.capture.scopes import MISSING, Scope
 from marksheet.evaluators.code.loading import FREE_IMPORTS
-from marksheet.evaluators.code.pieces import Piece, assemble
-from marksheet.evaluators.code.scopes import MISSING, Scope
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code
 

@@ -10,8 +10,8 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from marksheet.evaluators.code.excerpts import compiled, first_line, span, within
-from marksheet.evaluators.code.literals import Uncapturable
+from marksheet.capture.excerpts import compiled, first_line, span, within
+from marksheet.capture.literals import Uncapturable
 from marksheet.evaluators.code.signature import parse
 from marksheet.model.errors import InvalidInput
 

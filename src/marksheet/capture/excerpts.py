@@ -13,7 +13,7 @@ from importlib.util import resolve_name
 from types import CodeType
 from typing import Any, NamedTuple
 
-from marksheet.evaluators.code.literals import Uncapturable
+from marksheet.capture.literals import Uncapturable
 from marksheet.evaluators.code.signature import parse
 
 Span = tuple[int, int, int, int]

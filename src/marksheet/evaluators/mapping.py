@@ -1,4 +1,4 @@
-"""Input mapping: a literal wins, then a path, then a top-level field of the same name.
+"""Input mapping: a literal wins, then a path, then a top-level field of the same name, whatever its case.
 
 A mapped name that is not among the inputs is taken as it is. Only an open-ended evaluator can be saved with one.
 """
@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from marksheet.datasets.rows import ABSENT, Rows
+from marksheet.datasets.text import field_named
 from marksheet.evaluators import paths
 from marksheet.evaluators.inputs import Input
 from marksheet.model.errors import InvalidInput, choices, shown
@@ -99,8 +100,8 @@ def _sources(mapping: InputMapping, inputs: Sequence[Input], fields: Collection[
             continue
         if name in mapping.path_mapping:
             yield _Source(input_, mapping.path_mapping[name], _path(name, mapping.path_mapping[name], fields))
-        elif input_.required or name in fields:
-            yield _Source(input_, name, paths.Singular((name,)))
+        elif (field := field_named(name, fields)) in fields or input_.required:
+            yield _Source(input_, field, paths.Singular((field,)))
 
 
 def known_names(mapping: InputMapping, fields: Collection[str]) -> set[str]:

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from marksheet.datasets.rows import ABSENT, Rows
-from marksheet.datasets.text import well_formed
+from marksheet.datasets.text import as_text, field_named, well_formed
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput, shown
 
@@ -77,7 +77,16 @@ Path = Singular | Plural
 
 def parse(text: str, fields: Collection[str]) -> Path:
     """What a path means in a dataset with these top-level fields."""
-    return Singular((text,)) if text in fields else _parsed(text)
+    if (name := field_named(text, fields)) in fields:
+        return Singular((name,))
+    path = _parsed(text)
+    if not path.fields or len(path.fields) > 1 or (name := field_named(first := min(path.fields), fields)) == first:
+        return path
+    if isinstance(path, Singular):
+        return Singular((name, *path.steps[1:]))
+    rooted = _rooted(text)
+    step = _STEP.match(rooted, 1)
+    return _parsed(f"$[{as_text([name])[1:-1]}]{rooted[step.end() :]}") if step else path
 
 
 @lru_cache(maxsize=1024)

@@ -1,13 +1,11 @@
 import numpy as np
 import pytest
-import statsmodels.api as sm
 from scipy import stats
 from sklearn import metrics
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
 from marksheet.stats import agreement, paired
-from marksheet.stats.scores import clustered_interval
 
 
 @pytest.mark.parametrize(("up", "down"), [(1, 9), (209, 152), (5, 5), (0, 6), (360, 76)])
@@ -51,14 +49,6 @@ def test_runs_of_equal_quality_are_called_different_at_most_six_times_in_a_hundr
 def test_holm():
     values = np.random.default_rng(2).random(12) ** 4
     assert paired.holm([*values, None]) == pytest.approx([*multipletests(values, method="holm")[1], None])
-
-
-def test_clustered_interval():
-    chance = np.random.default_rng(3)
-    clusters = chance.integers(0, 12, 200)
-    values = chance.normal(size=12)[clusters] + chance.normal(size=200)
-    fit = sm.OLS(values, np.ones(200)).fit(cov_type="cluster", cov_kwds={"groups": clusters}, use_t=True)
-    assert clustered_interval(values, clusters, False) == pytest.approx(tuple(fit.conf_int()[0]))
 
 
 @pytest.mark.parametrize("seed", range(5))

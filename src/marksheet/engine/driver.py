@@ -13,7 +13,7 @@ from marksheet.engine.recorder import Recorder
 from marksheet.evaluators.results import Results
 from marksheet.model.evaluators import Code
 from marksheet.model.runs import Execution
-from marksheet.store import runs
+from marksheet.store import runs, units
 from marksheet.store.database import Database
 from marksheet.store.leases import Lease
 from marksheet.store.reading import result_tables
@@ -29,6 +29,8 @@ def drive(db: Database, lease: Lease, stop: threading.Event) -> None:
     recorder = Recorder(db, lease, run.rows, {each.id: frozen[each.id].totals for each in unfinished})
     stage, version_id = Stage(db, run, frozen, recorder, stop), run.version_id
     with closing(recorder), suppress(Halt):
+        if (cases := units.of_run(db, run, run.trial_of)) is not None:
+            recorder.tallies = {each.id: units.tally(db, each.id, cases) for each in unfinished}
         if run.task and input_version_id is not None:
             version_id = _apply(stage, lease, run.task, input_version_id, folder, evaluators)
         with closing(executor_for(folder)) as executor:

@@ -13,6 +13,7 @@ from marksheet.model.errors import StoreError
 from marksheet.model.judges import Usage, Verdict
 from marksheet.model.runs import Totals
 from marksheet.stats import totals as running_totals
+from marksheet.stats.units import Tally
 from marksheet.store import judges, leases, results, runs
 from marksheet.store.database import Database
 from marksheet.store.results import Piece
@@ -37,11 +38,15 @@ class _Pending:
 
 
 class Recorder:
-    """Its thread is also the run's heartbeat. `running` holds the executions that should go on."""
+    """Its thread is also the run's heartbeat. `running` holds the executions that should go on.
+
+    Where rows are trials, each execution's entry in `tallies` must be set before its first results are added.
+    """
 
     def __init__(self, db: Database, lease: leases.Lease, rows: int, totals: Mapping[int, Totals]) -> None:
         self._db, self._lease, self._rows, self._totals = db, lease, rows, totals
         self.running = frozenset(totals)
+        self.tallies: dict[int, Tally] = {}
         self._failure: BaseException | None = None
         self._changed = threading.Condition()
         self._pending, self._closing = _Pending(), False
@@ -113,6 +118,9 @@ class Recorder:
         for id_, tables in batch.results.items():
             table = pa.concat_tables(tables)
             running_totals.add(self._totals[id_], table)
+            if tally := self.tallies.get(id_):
+                tally.add(table)
+                self._totals[id_].units = tally.spread()
             pieces[id_] = Piece.of(table)
         logs = {
             id_: (secrets.token_hex(12), Piece.of(pa.concat_tables(tables))) for id_, tables in batch.traces.items()

@@ -13,7 +13,7 @@ GroupKind = Literal["all", "split", "slice", "value"]
 
 
 class Figures(Struct, frozen=True):
-    """One evaluator on one group of rows."""
+    """One evaluator on one group of rows. Where they are trials, `units` is the number of cases that have a score."""
 
     evaluator: str
     scored: int
@@ -23,6 +23,8 @@ class Figures(Struct, frozen=True):
     ci: Interval | None
     pass_rate: bool
     note: str | None
+    standard_error: float | None = None
+    units: int | None = None
 
 
 class Group(Struct, frozen=True):
@@ -33,10 +35,14 @@ class Group(Struct, frozen=True):
 
 
 class Report(Struct, frozen=True):
-    """The first group is all of the run's rows. Then come its splits, its dataset's slices and a field's values."""
+    """The first group is all of the run's rows. Then come its splits, its dataset's slices and a field's values.
+
+    `trial_of` is the unit of sampling that the intervals use.
+    """
 
     run: int
     groups: list[Group]
+    trial_of: str | None = None
 
 
 class Difference(Struct, frozen=True, kw_only=True):

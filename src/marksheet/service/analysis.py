@@ -24,18 +24,17 @@ class Analysis(Agreements):
     def report(self, run: Ref, by: str | None = None, cluster: str | None = None) -> Report:
         """Each evaluator on all rows, each split, each slice, and each value of the field `by`.
 
-        Rows that share a value of the field `cluster` are not taken to be independent.
+        `cluster` takes the place of the run's `trial_of`: rows that share its value are not independent.
         """
-        view = RunView(self._db, run)
+        view = RunView(self._db, run, cluster)
         groups = [Members("all", "all", np.arange(view.run.rows)), *view.groups(by)]
-        clusters = None if cluster is None else view.codes(cluster)[1]
+        units = view.units()
         figures = []
         for execution in view.run.executions:
             scores = view.scores(execution, ("position", "score", "label", "error"))
-            figures.append([scores.figures(scores.among(each.positions, view.run.rows), clusters) for each in groups])
-        return Report(
-            view.run.id, [Group(g.kind, g.name, len(g.positions), list(own)) for g, own in zip(groups, zip(*figures))]
-        )
+            figures.append([scores.figures(scores.among(each.positions, view.run.rows), units) for each in groups])
+        found = [Group(g.kind, g.name, len(g.positions), list(own)) for g, own in zip(groups, zip(*figures))]
+        return Report(view.run.id, found, view.trial_of)
 
     @needs("viewer")
     def compare(self, base: Ref, new: Ref, by: str | None = None, regressions: int = 10, offset: int = 0) -> Comparison:

@@ -20,12 +20,12 @@ from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code, Definition, InputMapping, Judge, Link, OutputConfig
 from marksheet.model.judges import Connection, Spending, Usage
 from marksheet.model.names import check_name
-from marksheet.model.runs import Run, RunRequest
+from marksheet.model.runs import INDEPENDENT, Run, RunRequest
 from marksheet.service import definitions, tasks
 from marksheet.service.context import Context
 from marksheet.service.datasets import current_version, find_or_create
 from marksheet.service.links import declare
-from marksheet.store import blocks, datasets, judges, links, runs
+from marksheet.store import blocks, datasets, judges, links, runs, units
 from marksheet.store.database import Database, Tx
 from marksheet.store.reading import needs_wide, stored_blocks
 
@@ -86,9 +86,11 @@ def _create(
         rows=selections.size(request.selection, version.splits),
         folder=None if context.served else os.getcwd(),
         user_id=context.user_id,
+        trial_of=request.trial_of,
     )
     spans = blocks.spans(tx, version.id, request.selection)
     fields = version.fields
+    searches.extend(_check_units(tx, context.db, request, fields, spans))
 
     def check_inputs(name: str, definition: Definition, given: InputMapping) -> None:
         searches.extend(_check_inputs(tx, context.db, name, definition, given, fields, spans, request.selection))
@@ -167,6 +169,24 @@ def _check_inputs(
             raise
         return [partial(search, stored_blocks(db, spans, fields, names))]
     return []
+
+
+def _check_units(
+    tx: Tx, db: Database, request: RunRequest, fields: dict[str, Field], spans: list[blocks.Span]
+) -> list[Search]:
+    """Every row needs a unit of sampling. Returns the check of those past the first block."""
+    if (trial_of := request.trial_of) is None or trial_of == INDEPENDENT:
+        return []
+    path = units.path_of(trial_of, fields)
+    if request.task and {request.task.output_field or "output", LATENCY} & (path.fields or set()):
+        raise InvalidInput(f"The rows cannot be trials of {trial_of!r}, which the task writes. Name another field.")
+
+    def search(loaded: Iterable[StoredBlock]) -> None:
+        for rows in selections.selected(loaded, request.selection):
+            units.keys(rows, path, trial_of)
+
+    search(blocks.load(tx, span, needs_wide(span, fields, path.fields)) for span in spans[:1])
+    return [partial(search, stored_blocks(db, spans, fields, path.fields))] if len(spans) > 1 else []
 
 
 def check_spending(spending: Spending) -> None:

@@ -9,13 +9,13 @@ from msgspec import structs
 
 from marksheet.datasets import arrays
 from marksheet.model import limits
-from marksheet.model.errors import NotFound
+from marksheet.model.errors import InvalidInput, NotFound
 from marksheet.model.evaluators import Judge
 from marksheet.model.runs import Execution, Preview, Result, Run, RunRequest
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.planning import check_callable, check_spending, start_run
 from marksheet.service.previews import preview
-from marksheet.store import datasets, judges, links, results, runs
+from marksheet.store import datasets, judges, links, results, runs, units
 from marksheet.store.blocks import discarding
 from marksheet.store.reading import result_tables
 
@@ -60,7 +60,10 @@ class Runs(Facet):
                         check_callable(judges.connection_of(tx, judge), judge, spending, needs_key=False)
                 runs.update(tx, found.id, spending=spending)
             for execution_id in retried:
-                runs.update_execution(tx, execution_id, totals=results.drop_errors(tx, execution_id))
+                # An error has no score, so the spread among units is as it was.
+                spread = runs.frozen(tx, found.id)[execution_id].totals.units
+                totals = structs.replace(results.drop_errors(tx, execution_id), units=spread)
+                runs.update_execution(tx, execution_id, totals=totals)
             if self._context.served:
                 runs.confine(tx, found.id)
             runs.reopen(tx, found.id, [*retried, *stopped])
@@ -79,6 +82,27 @@ class Runs(Facet):
             # Without its task, a run has nothing to score.
             execution_id = None if found.task and found.task.id == execution_id else execution_id
             runs.stop(tx, found.id, execution_id, "cancelled", "It was cancelled.")
+            return runs.get(tx, found.id)
+
+    @needs("member")
+    def set_trial_of(self, run: Ref, trial_of: str) -> Run:
+        """Declare an ended run's unit of sampling: the field whose value the trials of one case share, or "none".
+
+        Its intervals are worked out again from its stored results. Nothing is scored again.
+        """
+        if (found := self.get(run)).status in ("running", "unknown"):
+            raise InvalidInput(f"Run {found.id} has not ended. Finish or cancel it, and then declare its trials.")
+        cases = units.of_run(self._db, found, trial_of)
+        spreads = {
+            each.id: None if cases is None else units.tally(self._db, each.id, cases).spread()
+            for each in found.everything
+        }
+        with self._db.write() as tx:
+            if runs.get(tx, found.id).finished_at != found.finished_at:
+                raise InvalidInput(f"Run {found.id} was resumed meanwhile. Declare its trials once it has ended.")
+            runs.update(tx, found.id, trial_of=trial_of)
+            for id_, frozen in runs.frozen(tx, found.id).items():
+                runs.update_execution(tx, id_, totals=structs.replace(frozen.totals, units=spreads[id_]))
             return runs.get(tx, found.id)
 
     @needs("member")

@@ -18,10 +18,10 @@ from marksheet.model import limits
 from marksheet.model.analysis import GroupKind
 from marksheet.model.benchmarks import Slice
 from marksheet.model.errors import InvalidInput, choices, shown
-from marksheet.model.runs import INDEPENDENT, Execution
+from marksheet.model.runs import Execution
 from marksheet.service.context import Ref
 from marksheet.stats.scores import Scores
-from marksheet.store import blocks, datasets, runs, slices
+from marksheet.store import blocks, datasets, runs, slices, units
 from marksheet.store.database import Database
 from marksheet.store.reading import result_tables, stored_blocks
 
@@ -100,9 +100,7 @@ class RunView:
 
     @cached_property
     def _units(self) -> Indexes | None:
-        if self.trial_of is None or self.trial_of == INDEPENDENT:
-            return None
-        return self.codes(self.trial_of)[1]
+        return units.of_run(self.db, self.run, self.trial_of)
 
     def members(self, chosen: Sequence[Slice]) -> list[Members]:
         """The positions in each slice. The rows are read once for all of them."""

@@ -35,7 +35,7 @@ def clustered_error(squares: float, units: int, n: int) -> float:
     return math.sqrt(squares / (units - 1) * units) / n
 
 
-def wilson(k: float, n: float) -> tuple[float, float]:
+def wilson(k: int, n: int) -> tuple[float, float]:
     """The interval of a rate of k in n (Wilson 1927)."""
     centre = (k + Z * Z / 2) / (n + Z * Z)
     margin = Z * math.sqrt(k * (n - k) / n + Z * Z / 4) / (n + Z * Z)

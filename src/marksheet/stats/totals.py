@@ -1,7 +1,6 @@
 """Running totals of results, whose size does not grow with the rows, and the summary that they give."""
 
 import re
-import sys
 from collections import Counter
 from functools import lru_cache
 
@@ -12,8 +11,8 @@ from numpy.typing import NDArray
 from marksheet.datasets import arrays
 from marksheet.model.evaluators import OutputConfig
 from marksheet.model.runs import Bar, ErrorGroup, Summary, Totals
-from marksheet.stats import histogram
-from marksheet.stats.intervals import t_interval, wilson
+from marksheet.stats import histogram, means
+from marksheet.stats.means import OVERFLOW
 
 MOST_LABELS = 200
 MOST_ERROR_GROUPS = 50
@@ -22,8 +21,6 @@ OTHER = "(other)"
 _LABEL_BARS = 12
 _COMMON_ERRORS = 5
 _MESSAGE_LENGTH = 300
-# A sum that overflows stays at this value, which JSON can hold and which marks it as lost.
-_OVERFLOW = sys.float_info.max
 # Arrow counts labels faster than Python does, but takes 40 ms to import its kernels.
 _ROWS_WORTH_ARROW = 200_000
 # An input's name and path tell one problem from another, so they are kept.
@@ -41,7 +38,9 @@ def add(totals: Totals, results: pa.Table) -> None:
     totals.errors += errors
     totals.abstained += results.num_rows - scored - errors
     if has_score.any():
-        _add_scores(totals, np.clip(scores[has_score], -_OVERFLOW, _OVERFLOW))
+        add_numbers(totals, numbers := np.clip(scores[has_score], -OVERFLOW, OVERFLOW))
+        totals.binary = totals.binary and bool(((numbers == 0) | (numbers == 1)).all())
+        totals.values = histogram.counted(totals.values, numbers)
     if has_label.any():
         _add_labels(totals, results["label"], has_label)
     if errors:
@@ -49,10 +48,11 @@ def add(totals: Totals, results: pa.Table) -> None:
 
 
 def _finite(value: float) -> float:
-    return value if abs(value) < _OVERFLOW else _OVERFLOW
+    return value if abs(value) < OVERFLOW else OVERFLOW
 
 
-def _add_scores(totals: Totals, scores: NDArray[np.float64]) -> None:
+def add_numbers(totals: Totals, scores: NDArray[np.float64]) -> None:
+    """Count one or more scores towards the mean and its interval."""
     before, count = totals.numbers, len(scores)
     with np.errstate(over="ignore", invalid="ignore"):
         total = float(scores.sum())
@@ -62,13 +62,11 @@ def _add_scores(totals: Totals, scores: NDArray[np.float64]) -> None:
         shift = total / count - totals.sum / before
         squares += shift * shift * (before * count / (before + count))
     totals.numbers += count
-    totals.sum = _OVERFLOW if totals.sum == _OVERFLOW else _finite(totals.sum + total)
+    totals.sum = OVERFLOW if totals.sum == OVERFLOW else _finite(totals.sum + total)
     totals.squares = _finite(totals.squares + squares)
-    totals.binary = totals.binary and bool(((scores == 0) | (scores == 1)).all())
     lowest, highest = float(scores.min()), float(scores.max())
     totals.lowest = lowest if totals.lowest is None else min(lowest, totals.lowest)
     totals.highest = highest if totals.highest is None else max(highest, totals.highest)
-    totals.values = histogram.counted(totals.values, scores)
 
 
 def _add_labels(totals: Totals, column: pa.ChunkedArray, counted: NDArray[np.bool_]) -> None:
@@ -106,33 +104,17 @@ def _add_errors(totals: Totals, results: pa.Table, indexes: list[int]) -> None:
 
 def summarize(totals: Totals, output: OutputConfig) -> Summary:
     """The figures that the totals give. The mean and its interval are over the scored rows that have a number."""
-    n, errors = totals.numbers, totals.errors
+    n, errors, passes = totals.numbers, totals.errors, totals.sum
     is_unbounded = output.kind == "continuous" and (output.lower is None or output.upper is None)
     pass_rate = n > 0 and totals.binary and not is_unbounded
-    mean = totals.sum / n if n and totals.sum != _OVERFLOW else None
-    ci = possible = note = None
-    if not n:
-        note = "The results have labels but no scores." if totals.scored else "No row was scored."
-    elif pass_rate:
-        passes = round(totals.sum)
-        ci = wilson(passes, n)
-        possible = (passes / (n + errors), (passes + errors) / (n + errors)) if errors else None
-    elif mean is None or totals.squares == _OVERFLOW:
-        note = f"The scores are too large for {'a mean' if mean is None else 'an interval'}."
-    elif n < 2:
-        note = "An interval needs at least two scores."
-    else:
-        ci = t_interval(mean, totals.squares, n)
     groups = sorted(totals.error_groups.values(), key=lambda group: (-group.count, group.position))
     return Summary(
         scored=totals.scored,
         abstained=totals.abstained,
         errors=errors,
-        mean=mean,
-        ci=ci,
+        **means.of(totals, output, pass_rate)._asdict(),
         pass_rate=pass_rate,
-        note=note,
-        possible=possible,
+        possible=(passes / (n + errors), (passes + errors) / (n + errors)) if pass_rate and errors else None,
         distribution=_label_bars(totals, output) if totals.labels else histogram.bars(totals.values, totals.highest),
         common_errors=groups[:_COMMON_ERRORS],
     )

@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.runs import Units
 
@@ -22,3 +24,23 @@ def spread(sizes: NDArray[Any], sums: NDArray[Any]) -> Units:
     with np.errstate(over="ignore", invalid="ignore"):
         squares = float(np.square(sums - sizes * (sums.sum() / max(sizes.sum(), 1))).sum())
     return Units(int(np.count_nonzero(sizes)), squares if np.isfinite(squares) else None)
+
+
+class Tally:
+    """An execution's scores by unit, as they come. Only their spread is stored, so a summary stays small."""
+
+    def __init__(self, units: Indexes) -> None:
+        """`units` gives the unit of each position."""
+        self._units = units
+        self._sizes, self._sums = np.zeros((2, units.max(initial=0) + 1))
+
+    def add(self, results: pa.Table) -> None:
+        scores = arrays.to_numpy(results["score"])
+        counted = ~np.isnan(scores) & ~arrays.valid(results["error"])
+        units = self._units[arrays.to_numpy(results["position"])[counted]]
+        np.add.at(self._sizes, units, 1.0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.add.at(self._sums, units, scores[counted])
+
+    def spread(self) -> Units:
+        return spread(self._sizes, self._sums)

@@ -1,0 +1,69 @@
+"""The mean of some scores with its interval: the one rule for a summary and for any group of a report."""
+
+import math
+import sys
+from typing import NamedTuple
+
+from marksheet.model.analysis import Interval
+from marksheet.model.evaluators import OutputConfig
+from marksheet.model.runs import Totals
+from marksheet.stats import intervals
+from marksheet.stats.intervals import Bounds, clipped, hull, unseen_share, wilson
+
+# A sum that overflows stays at this value, which JSON can hold and which marks it as lost.
+OVERFLOW = sys.float_info.max
+
+
+class Mean(NamedTuple):
+    """`note` says why a figure is undefined. `units` counts the cases, where rows are trials."""
+
+    mean: float | None
+    ci: Interval | None = None
+    standard_error: float | None = None
+    note: str | None = None
+    units: int | None = None
+
+
+def of(totals: Totals, output: OutputConfig, is_rate: bool) -> Mean:
+    """Over the scored rows that have a number."""
+    return _estimate(totals, output, is_rate)._replace(units=totals.units and totals.units.count)
+
+
+def _estimate(totals: Totals, output: OutputConfig, is_rate: bool) -> Mean:
+    n, units, lowest, highest = totals.numbers, totals.units, totals.lowest, totals.highest
+    if lowest is None or highest is None:
+        return Mean(None, note="The results have labels but no scores." if totals.scored else "No row was scored.")
+    if totals.sum == OVERFLOW:
+        return Mean(None, note="The scores are too large for a mean.")
+    # Rounding in the sum must not carry the mean past the scores themselves.
+    mean, cases = min(max(totals.sum / n, lowest), highest), units.count if units else n
+    if totals.squares == OVERFLOW or (units and units.squares is None):
+        return Mean(mean, note="The scores are too large for an interval.")
+    if n < 2 and not is_rate:
+        return Mean(mean, note="An interval needs at least two scores.")
+    if cases < min(n, 2):
+        return Mean(mean, note="An interval needs at least two cases, and these rows are trials of one.")
+    bounds = (0.0, 1.0) if is_rate else hull(intervals.bounds_of(output), (lowest, highest))
+    error = math.sqrt(totals.squares / (n - 1) / n) if n > 1 else None
+    if is_rate:
+        ci = wilson(round(totals.sum), n)
+    elif lowest < highest:
+        ci = intervals.t_interval(mean, totals.squares, n)
+    elif math.isfinite(bounds[1] - bounds[0]):
+        ci = _with_unseen(mean, bounds, cases)
+    else:
+        return Mean(mean, note="Every score is the same, so an interval needs the evaluator's min and max.")
+    if units and units.squares is not None and cases < n:
+        by_case = intervals.clustered_error(units.squares, cases, n)
+        margin = intervals.t_quantile(cases - 1) * by_case
+        # Cases can agree by chance, so they never make a mean surer than its rows do.
+        ci, error = hull(ci, (mean - margin, mean + margin)), max(error or 0.0, by_case)
+        if is_rate:
+            ci = hull(ci, _with_unseen(mean, bounds, cases))
+    return Mean(mean, clipped(ci, bounds), error)
+
+
+def _with_unseen(mean: float, bounds: Bounds, cases: int) -> Interval:
+    """Where the mean would be if cases that the sample happened to miss had the lowest score, or the highest."""
+    share = unseen_share(cases)
+    return mean - share * (mean - bounds[0]), mean + share * (bounds[1] - mean)

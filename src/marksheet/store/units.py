@@ -1,0 +1,94 @@
+"""Reads which unit of sampling each row of a run belongs to."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from marksheet.datasets import arrays
+from marksheet.datasets.arrays import Indexes
+from marksheet.datasets.rows import ABSENT, Rows
+from marksheet.datasets.selection import selected
+from marksheet.datasets.text import as_text
+from marksheet.evaluators import paths
+from marksheet.model.datasets import Field
+from marksheet.model.errors import InvalidInput, choices, shown
+from marksheet.model.runs import INDEPENDENT, Run
+from marksheet.stats.units import Tally
+from marksheet.store import blocks, datasets
+from marksheet.store.database import Database
+from marksheet.store.reading import result_tables, stored_blocks
+
+# The fields in which evaluation tools number the trials of a case.
+_COUNTERS = ("trial", "epoch")
+# A longer value, such as a whole question, is kept as its digest.
+_LONGEST_KEY = 64
+
+
+def path_of(trial_of: str, fields: Mapping[str, Field]) -> paths.Path:
+    if trial_of.strip().casefold() in _COUNTERS:
+        raise InvalidInput(
+            f"The rows cannot be trials of {shown(trial_of)}, which usually numbers the trials. Name the field that "
+            f"the trials of one case share, such as a task's id. If it is this one, write $.{trial_of.strip()}."
+        )
+    path = paths.parse(trial_of, fields)
+    if path.fields is not None and path.fields.isdisjoint(fields):
+        raise InvalidInput(
+            f"The rows cannot be trials of {shown(trial_of)}: no row has it. {choices(trial_of, fields)}"
+        )
+    return path
+
+
+def _key(value: Any) -> str | None:
+    if value is None or value is ABSENT or value in ("", []):
+        return None
+    text = as_text(int(value) if type(value) is float and value.is_integer() else value)
+    return text if len(encoded := text.encode()) <= _LONGEST_KEY else hashlib.sha256(encoded).hexdigest()
+
+
+def keys(rows: Rows, path: paths.Path, trial_of: str) -> pa.Array:
+    """Text that is equal for the rows of one unit. A row without a value could belong to any, so it is refused."""
+    if isinstance(path, paths.Singular) and len(path.steps) == len(rows.parts) == 1:
+        column = rows.parts[0].array(name) if isinstance(name := path.steps[0], str) else None
+        if column is not None and len(column) and not column.null_count:
+            if column.type == pa.int64():
+                return column.cast(pa.large_string())
+            if column.type == pa.large_string():
+                from pyarrow import compute
+
+                lengths = arrays.to_numpy(compute.binary_length(column))
+                if lengths.min() > 0 and lengths.max() <= _LONGEST_KEY:
+                    return column
+    found = list(map(_key, path.values(rows)))
+    if None in found:
+        raise InvalidInput(
+            f"The rows cannot be trials of {shown(trial_of)}: row {shown(rows.ids[found.index(None)])} has no value "
+            "there. Give every row one, or name another field."
+        )
+    return arrays.texts(found)
+
+
+def coded(batches: Iterable[Rows], path: paths.Path, trial_of: str) -> Indexes:
+    """A number for each row, from 0 up, that is equal for the rows of one unit."""
+    encoded = pa.chunked_array([keys(rows, path, trial_of) for rows in batches], pa.large_string()).dictionary_encode()
+    return arrays.to_numpy(pa.chunked_array([chunk.indices for chunk in encoded.chunks], pa.int32()).cast(pa.int64()))
+
+
+def of_run(db: Database, run: Run, trial_of: str | None) -> Indexes | None:
+    """The unit of each position, or None if that is the row."""
+    if trial_of is None or trial_of == INDEPENDENT:
+        return None
+    with db.read() as tx:
+        fields, spans = datasets.version(tx, run.version_id).fields, blocks.spans(tx, run.version_id, run.selection)
+    path = path_of(trial_of, fields)
+    return coded(selected(stored_blocks(db, spans, fields, path.fields), run.selection), path, trial_of)
+
+
+def tally(db: Database, execution_id: int, units: Indexes) -> Tally:
+    """Of the results that an execution has so far."""
+    found = Tally(units)
+    for table in result_tables(db, execution_id, ("position", "score", "error")):
+        found.add(table)
+    return found

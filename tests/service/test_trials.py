@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import stats
+from scoring import code, finish, score
+from statsmodels.stats.proportion import proportion_confint
+
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import OutputConfig
+
+SOURCE = "def evaluate(s: object):\n    assert s != 'error'\n    return s"
+ECHO = code(SOURCE)
+
+
+def by_case(values, cases):
+    fit = sm.OLS(np.array(values, float), np.ones(len(values)))
+    return fit.fit(cov_type="cluster", cov_kwds={"groups": np.array(cases)}, use_t=True)
+
+
+def figures(service, run, **options):
+    """The summary, having checked that a report on all rows says the same."""
+    summary = service.runs.get(run.id).executions[0].summary
+    (reported,) = service.analysis.report(run.id, **options).groups[0].evaluators
+    for name in ("mean", "ci", "standard_error", "units", "note"):
+        assert getattr(reported, name) == pytest.approx(getattr(summary, name))
+    return summary
+
+
+def uneven_trials():
+    chance = np.random.default_rng(3)
+    cases = chance.integers(0, 12, 200)
+    return (chance.normal(size=12)[cases] + chance.normal(size=200)).tolist(), cases.tolist()
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda case, n: case,
+        lambda case, n: f"task {case}",
+        lambda case, n: f"{'A long question. ' * 9}{case}",
+        lambda case, n: float(case) if n % 2 and n > 100 else case,
+        lambda case, n: {"suite": "a", "number": case},
+    ],
+    ids=["integers", "texts", "long texts", "1 and 1.0", "objects"],
+)
+def test_a_summary_and_a_report_count_cases(service, small_blocks, written):
+    values, cases = uneven_trials()
+    rows = [{"s": s, "task": written(case, n), "half": n % 2} for n, (s, case) in enumerate(zip(values, cases))]
+    rows += [{"s": s, "task": written(99, 0), "half": 0} for s in ("error", None)]
+    run, _ = score(service, rows, ECHO, trial_of="task")
+    summary, fit = figures(service, run), by_case(values, cases)
+    assert (run.trial_of, summary.units) == ("task", 12)
+    assert (summary.standard_error, *summary.ci) == pytest.approx((fit.bse[0], *fit.conf_int()[0]))
+    (odd,) = service.analysis.report(run.id, by="half").groups[-1].evaluators
+    assert odd.ci == pytest.approx(tuple(by_case(values[1::2], cases[1::2]).conf_int()[0]))
+
+
+def test_a_unit_can_be_declared_and_changed_after_the_run(service):
+    values, cases = uneven_trials()
+    run, _ = score(service, [{"s": s, "meta": {"task": case}} for s, case in zip(values, cases)], ECHO)
+    plain = stats.ttest_1samp(values, 0).confidence_interval()
+    assert figures(service, run).ci == pytest.approx(plain)
+    assert service.runs.set_trial_of(run.id, "meta.task").trial_of == "meta.task"
+    assert figures(service, run).ci == pytest.approx(tuple(by_case(values, cases).conf_int()[0]))
+    service.runs.set_trial_of(run.id, "none")
+    assert figures(service, run).ci == pytest.approx(plain)
+
+
+@pytest.mark.parametrize("mended", [True, False])
+def test_a_resumed_run_counts_the_earlier_trials_too(service, tmp_path, mended):
+    values, cases = uneven_trials()
+    flaky = code(
+        "import os\ndef evaluate(s: object, late: object):\n    assert not late or os.path.exists('up')\n    return s"
+    )
+    rows = [{"s": s, "task": case, "late": n >= 150} for n, (s, case) in enumerate(zip(values, cases))]
+    run, _ = score(service, rows, flaky, trial_of="task")
+    if mended:
+        (tmp_path / "up").touch()
+    finish(service, service.runs.resume(run.id, retry_errors=True))
+    kept = 200 if mended else 150
+    assert figures(service, run).ci == pytest.approx(tuple(by_case(values[:kept], cases[:kept]).conf_int()[0]))
+
+
+@pytest.mark.parametrize(
+    ("trial_of", "last", "message"),
+    [
+        ("tsak", 1, "no row has it.*'task'"),
+        ("task", None, "row 'last' has no value"),
+        ("task", "", "row 'last' has no value"),
+        ("task.id", 1, "row 'r0' has no value"),
+        ("trial", 1, "usually numbers the trials"),
+    ],
+)
+def test_a_unit_that_some_row_lacks_is_refused_before_anything_is_scored(local, small_blocks, trial_of, last, message):
+    rows = [{"id": f"r{n}", "s": 1, "task": str(n // 4), "trial": n % 4} for n in range(200)]
+    with pytest.raises(InvalidInput, match=message):
+        score(local, [*rows, {"id": "last", "s": 1, "task": last}], ECHO, trial_of=trial_of)
+    assert not local.runs.list()
+
+
+@pytest.mark.parametrize("trials", [1, 2, 10])
+@pytest.mark.parametrize("fails", [[], [0], list(range(0, 100, 2))], ids=["none", "one", "every other"])
+def test_trials_never_look_surer_than_independent_rows(local, trials, fails):
+    rows = [{"s": n not in fails, "task": n // trials} for n in range(100)]
+    low, high = figures(local, score(local, rows, ECHO, trial_of="task")[0]).ci
+    plain = proportion_confint(100 - len(fails), 100, method="wilson")
+    assert 0 <= low <= plain[0] + 1e-12 and plain[1] - 1e-12 <= high <= 1
+    assert trials > 1 or (low, high) == pytest.approx(plain)
+    # A failure cannot raise the lower end above that of cases that all passed.
+    assert low <= proportion_confint(100 // trials, 100 // trials, method="wilson")[0] + 1e-12
+
+
+def test_the_trials_of_one_case_give_no_interval(local):
+    summary = figures(local, score(local, [{"s": n % 2 == 0, "task": 1} for n in range(40)], ECHO, trial_of="task")[0])
+    assert (summary.mean, summary.ci) == (0.5, None) and "two cases" in summary.note
+
+
+@pytest.mark.parametrize(
+    ("values", "lower", "upper", "expected"),
+    [
+        # Student's t alone gives -0.36 to 0.70.
+        ([0, 0, 0, 2 / 3], 0, 1, (0, 0.6971)),
+        ([5, 5, 4], 1, 5, (3.2324, 5)),
+        ([0, 0, 30], 0, None, (0, 53.0265)),
+        # Wilson's interval of 0 in 5 ends at 0.4345, so that share of rows may have any score.
+        ([4] * 5, 1, 5, (4 - 3 * 0.4345, 4.4345)),
+        ([0.1] * 7, None, None, None),
+    ],
+)
+def test_an_interval_stays_in_the_bounds_and_has_a_width(local, values, lower, upper, expected):
+    spec = code(SOURCE, output=OutputConfig("continuous", "MAXIMIZE", lower=lower, upper=upper))
+    summary = figures(local, score(local, [{"s": s} for s in values], spec)[0])
+    assert summary.ci == pytest.approx(expected, abs=1e-4)
+    assert expected or "Every score is the same" in summary.note

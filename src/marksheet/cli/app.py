@@ -53,6 +53,7 @@ class Commands(click.Group):
         history.runs,
         history.show,
         history.export,
+        history.trials,
         analysis.report,
         analysis.compare,
         analysis.agreement,

@@ -1,4 +1,4 @@
-"""`marksheet runs`, `show` and `export`."""
+"""`marksheet runs`, `show`, `trials` and `export`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,6 +43,20 @@ def show(ref: str, logs: bool, as_json: bool, url: str | None) -> None:
         run = service.runs.get(ref)
         printed = {execution.id: service.runs.logs(execution.id) for execution in run.everything} if logs else None
     present(run, as_json, printed)
+
+
+@click.command()
+@options.run
+@click.argument("field")
+@options.as_json
+@options.url
+def trials(ref: str, field: str, as_json: bool, url: str | None) -> None:
+    """Declare that a run's rows are trials of the cases in FIELD.
+
+    This is `run --trial-of` for a run that has ended. Nothing is scored again. `none` says that rows are independent.
+    """
+    with opened(url) as service:
+        present(service.runs.set_trial_of(ref, field), as_json)
 
 
 @click.command()

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 @options.evaluators
 @options.task
 @click.option("--name", metavar="NAME", help="A name for the run.")
+@click.option("--trial-of", metavar="FIELD", help="Rows that share its value are trials of one case. Or `none`.")
 @click.option("--dataset", metavar="NAME", help="Where to store the file. Default: by its name.")
 @click.option("--out", "-o", metavar="FILE", type=Path, help="Also write the results: .jsonl, .csv or .parquet.")
 @click.option("--estimate", is_flag=True, help="Show the judges' prompts, calls and cost. Call and store nothing.")
@@ -47,6 +48,7 @@ def run(
     output_field: str | None,
     concurrency: int | None,
     name: str | None,
+    trial_of: str | None,
     dataset: str | None,
     out: Path | None,
     estimate: bool,
@@ -88,6 +90,7 @@ def run(
             name=name,
             spending=Spending(not no_cache, max_cost, max_calls),
             task=application(settings.task if task is None else parse_task(task), output_field, concurrency),
+            trial_of=settings.trial_of if trial_of is None else trial_of,
         )
         if settings.gates:
             service.analysis.check_gates(settings.gates, _evaluator_names(service, request), request.dataset)

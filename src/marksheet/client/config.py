@@ -18,6 +18,7 @@ class Config(Struct, frozen=True):
     drafts: list[Draft] = []
     gates: list[Gate] = []
     task: Task | None = None
+    trial_of: str | None = None
 
 
 def read_config(path: Path) -> Config:
@@ -33,19 +34,21 @@ def read_config(path: Path) -> Config:
         raise InvalidInput(
             f"{path}: a number is too long, or a value is nested too deeply. Write it as text."
         ) from None
-    refuse_unknown(document, ["evaluator", "gate", "task"], str(path))
+    refuse_unknown(document, ["evaluator", "gate", "task", "trial_of"], str(path))
     if not any(document.values()):
         raise _missing(path, "evaluator")
     drafts = [
         Draft(checked(Entry, table, place), place, path.parent) for table, place in _tables(document, "evaluator", path)
     ]
     gates = [checked(Gate, table, place) for table, place in _tables(document, "gate", path)]
+    if not isinstance(trial_of := document.get("trial_of"), str | None):
+        raise InvalidInput(f'{path}: trial_of must name one field, as in trial_of = "task_id", or be "none".')
     if (table := document.get("task")) is None:
-        return Config(drafts, gates)
+        return Config(drafts, gates, trial_of=trial_of)
     if not isinstance(table, dict):
         raise InvalidInput(f"{path}: a run has one task. Start it with the line [task], in single brackets.")
     place = f"{path}, task"
-    return Config(drafts, gates, task_of(checked(TaskEntry, table, place), place, path.parent))
+    return Config(drafts, gates, task_of(checked(TaskEntry, table, place), place, path.parent), trial_of)
 
 
 def read_gates(path: Path) -> list[Gate]:

@@ -37,7 +37,8 @@ def report_frame(report: model.Report) -> pd.DataFrame:
         ((one.evaluator, each.kind, each.name, each.rows), one) for each in report.groups for one in each.evaluators
     ]
     keys = ["evaluator", "kind", "group"]
-    return frame([*keys, "rows"], _FIGURES, rows).sort_values("evaluator", kind="stable").set_index(keys)
+    names = _FIGURES if report.trial_of is None else [*_FIGURES, "standard_error", "units"]
+    return frame([*keys, "rows"], names, rows).sort_values("evaluator", kind="stable").set_index(keys)
 
 
 def trend_frame(runs: Sequence[Run]) -> pd.DataFrame:

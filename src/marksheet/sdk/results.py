@@ -67,7 +67,9 @@ def figures(execution: Execution) -> dict[str, Any]:
         "mean": summary.mean,
         "ci_low": low,
         "ci_high": high,
-    } | ({"calls": usage.calls, "cached": usage.cached, "cost": usage.cost} if (usage := execution.usage) else {})
+        **({} if summary.units is None else {"standard_error": summary.standard_error, "units": summary.units}),
+        **({"calls": usage.calls, "cached": usage.cached, "cost": usage.cost} if (usage := execution.usage) else {}),
+    }
 
 
 def summary_frame(executions: Sequence[Execution]) -> pd.DataFrame:

@@ -53,6 +53,17 @@ class BaseRun(Stored):
         """When it was started."""
         return self._record.created_at
 
+    @property
+    def trial_of(self) -> str | None:
+        """The field whose value the trials of one case share, "none" if the rows were declared independent, or None."""
+        return self._record.trial_of
+
+    @checked
+    def set_trial_of(self, field: str) -> Self:
+        """Declare `trial_of` for a run that has ended. Its intervals follow, and nothing is scored again."""
+        self._service.runs.set_trial_of(self._uid, field)
+        return self
+
     def summary(self) -> pd.DataFrame:
         """A row for each evaluator, as of now: its status, its counts, and its mean with a 95% interval."""
         return results.summary_frame(self._record.executions)
@@ -80,7 +91,7 @@ class BaseRun(Stored):
     def report(self, by: str | None = None, cluster: str | None = None) -> pd.DataFrame:
         """Each evaluator's figures on all rows, each split, each slice, and each value of the field `by`.
 
-        Rows that share a value of the field `cluster` are not taken as independent.
+        The intervals use the run's `trial_of`, or else `cluster` in its place.
         """
         return decisions.report_frame(self._service.analysis.report(self._uid, by, cluster))
 

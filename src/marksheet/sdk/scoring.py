@@ -32,6 +32,7 @@ def run(
     name: str | None = None,
     dataset: str | None = None,
     id_field: str | None = None,
+    trial_of: str | None = None,
     split: str | None = None,
     num_rows: int | None = None,
     sync: bool = True,
@@ -50,6 +51,9 @@ def run(
     `task` is your application: a function, plain or async; a string as `--task` takes it; or a dict with the keys
     of a config's `[task]`. It is called on each row first, `concurrency` calls at a time, and what it returns is
     stored in `output_field` for the evaluators to score.
+
+    Rows that share a value of the field `trial_of` are trials of one case, and every interval, comparison and gate
+    counts cases. "none" says that the rows are independent.
 
     The call waits, and raises `JobFailedException` or `JobCancelledException` unless the run completes. With
     `sync=False` it returns once the data is stored, and the work goes on after this process exits. Judges reuse
@@ -96,6 +100,7 @@ def run(
         background=not sync,
         spending=Spending(cache, max_cost, max_calls),
         task=called,
+        trial_of=config.trial_of if trial_of is None else trial_of,
     )
     started = Run._at(connection, service.runs.start(request).id)
     return started.wait() if sync else started

@@ -23,19 +23,19 @@ DescribedTask = str | Mapping[str, Any] | Callable[..., Any]
 
 
 def configured(connection: Connection, described: Iterable[Described]) -> Config:
-    """The evaluators described, with the task of the last config that has one."""
+    """The evaluators described, with the task and `trial_of` of the last config that has one."""
     found: list[Draft] = []
-    own_task = None
+    own_task = trial_of = None
     for number, one in enumerate(described, 1):
         if isinstance(one, str | os.PathLike) and _is_config(filename(one)):
             config = read_config(Path(filename(one)))
             found += config.drafts
-            own_task = config.task or own_task
+            own_task, trial_of = config.task or own_task, config.trial_of or trial_of
         elif isinstance(one, str):
             found.append(parse_expression(one))
         else:
             found.append(_draft(connection, one if isinstance(one, Mapping) else {"use": one}, f"Evaluator {number}"))
-    return Config(found, task=own_task)
+    return Config(found, task=own_task, trial_of=trial_of)
 
 
 def task(described: DescribedTask) -> Task:

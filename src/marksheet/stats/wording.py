@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from marksheet.model.judges import Usage
+from marksheet.model.runs import INDEPENDENT
 
 
 def figure(value: float, as_rate: bool) -> str:
@@ -35,3 +36,7 @@ def usage_lines(usage: Usage) -> Iterator[str]:
             f"The two orders agreed on {usage.agreed:,} of {usage.compared:,} rows. "
             f"The first shown won {usage.first:,} of {usage.decided:,} answers; without bias, half would."
         )
+
+
+def sampling(trial_of: str) -> str:
+    return "declared independent" if trial_of == INDEPENDENT else f"trials of {trial_of}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from msgspec import structs
 from rich.console import RenderableType
 from rich.text import Text
 
@@ -26,7 +27,7 @@ def cells(figures: Figures | Summary) -> Sequence[str | Text]:
 
 
 def report(run: Run, found: Report) -> None:
-    parts: list[RenderableType] = [*heading(run)]
+    parts: list[RenderableType] = [*heading(structs.replace(run, trial_of=found.trial_of))]
     for execution in run.executions:
         own = [(group, one) for group in found.groups for one in group.evaluators if one.evaluator == execution.name]
         rows = [[line(group_name(group.kind, group.name), limit=60), *cells(one)] for group, one in own]

@@ -9,7 +9,7 @@ from rich.text import Text
 from marksheet.cli.output import counted
 from marksheet.cli.views.screen import block, draw, has_unicode, indented, line, table, when
 from marksheet.model.runs import Bar, Execution, Run, Status
-from marksheet.stats.wording import figure, span, usage_lines
+from marksheet.stats.wording import figure, sampling, span, usage_lines
 
 BAR_WIDTH = 30
 ERRORS_SHOWN = 3
@@ -37,6 +37,8 @@ def heading(run: Run) -> list[Text]:
     facts = f"{counted(run.rows, 'row')} of {run.dataset}, version {run.version}"
     if run.selection.splits:
         facts += f", split {', '.join(run.selection.splits)}"
+    if run.trial_of is not None:
+        facts += f", {sampling(run.trial_of)}"
     names = dict.fromkeys([f"Run {run.id}", run.name])
     title = Text("  ").join([*(line(name, "bold") for name in names), _status(run.status)])
     return [title, line(facts, "dim")]
@@ -89,7 +91,7 @@ def _duration(seconds: float) -> str:
 def _details(execution: Execution, rows: int, is_task: bool) -> Iterator[RenderableType]:
     summary = execution.summary
     counts = [
-        Text(f"{summary.scored:,} scored"),
+        Text(f"{summary.scored:,} scored" + (f" in {counted(summary.units, 'case')}" if summary.units else "")),
         Text(f"{summary.abstained:,} abstained", "yellow" if summary.abstained else "dim"),
         Text(counted(summary.errors, "error"), "red" if summary.errors else "dim"),
     ]

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 _Benchmark = Annotated["Benchmark", strawberry.lazy("marksheet.server.graphql.benchmarks")]
 _Dataset = Annotated["Dataset", strawberry.lazy("marksheet.server.graphql.datasets")]
 
+TRIAL_OF = 'The field whose value the trials of one case share, or "none" if the rows are independent.'
+
 
 @strawberry.enum(description="RUNNING includes queued work. UNKNOWN is unfinished work whose worker is gone.")
 class RunStatus(Enum):
@@ -63,6 +65,8 @@ class Summary:
     errors: int
     mean: float | None
     ci: list[float] | None = strawberry.field(description="The 95% interval of the mean.")
+    standard_error: float | None = strawberry.field(description="Of the mean. Where rows are trials, it is by case.")
+    units: int | None = strawberry.field(description="Where rows are trials, the number of cases that have a score.")
     pass_rate: bool = strawberry.field(description="Whether the mean is a pass rate.")
     note: str | None = strawberry.field(description="Why the mean or its interval is undefined.")
     possible: list[float] | None = strawberry.field(description="The pass rate had every error failed, or passed.")
@@ -113,6 +117,7 @@ class Run(Node):
     status: RunStatus
     reason: str | None
     rows: int
+    trial_of: str | None = strawberry.field(description=TRIAL_OF)
     version: int = strawberry.field(name="datasetVersion")
     finished_at: datetime | None
     dataset: _Dataset = reference("Dataset", "dataset_id")

@@ -23,6 +23,10 @@ class Grouping(Struct):
     by: str | None = None
 
 
+class Trials(Struct):
+    trial_of: str
+
+
 class Resumption(Struct):
     retry_errors: bool = False
     max_cost: float | None = None
@@ -59,6 +63,11 @@ def resume(visit: Visit, run_id: int) -> Response:
     return redirect(f"/runs/{run_id}")
 
 
+def trials(visit: Visit, run_id: int) -> Response:
+    visit.service.runs.set_trial_of(run_id, visit.form(Trials).trial_of)
+    return redirect(f"/runs/{run_id}")
+
+
 ROUTES = [
     page("/", listing),
     page("/runs", listing),
@@ -66,4 +75,5 @@ ROUTES = [
     page("/runs/{run_id}/groups", groups),
     action("/runs/{run_id}/cancel", cancel, refused=show),
     action("/runs/{run_id}/resume", resume, refused=show),
+    action("/runs/{run_id}/trials", trials, refused=show),
 ]

@@ -18,6 +18,7 @@ class Choices(Struct):
     split: str | None = None
     rows: int | None = None
     name: str | None = None
+    trial_of: str | None = None
     max_cost: float | None = None
     max_calls: int | None = None
     fresh: bool = False
@@ -31,6 +32,7 @@ def _request(visit: Visit, dataset_id: int) -> RunRequest:
         link_ids=form.links,
         selection=Selection((form.split,) if form.split else None, form.rows),
         name=form.name,
+        trial_of=form.trial_of,
         spending=Spending(not form.fresh, form.max_cost, form.max_calls),
     )
 

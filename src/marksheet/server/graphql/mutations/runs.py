@@ -12,7 +12,7 @@ from marksheet.server.graphql.judges import SpendingInput
 from marksheet.server.graphql.mirrors import built, holding
 from marksheet.server.graphql.nodes import described, number_of
 from marksheet.server.graphql.query import Payload
-from marksheet.server.graphql.runs import Run
+from marksheet.server.graphql.runs import TRIAL_OF, Run
 from marksheet.server.graphql.session import Info
 
 _USUAL = Application(Code(""))
@@ -45,7 +45,9 @@ class EstimateExecutionInput:
     version_name: str | None = None
     spending: SpendingInput | None = None
 
-    def request(self, name: str | None = None, task: TaskInput | None = None) -> RunRequest:
+    def request(
+        self, name: str | None = None, task: TaskInput | None = None, trial_of: str | None = None
+    ) -> RunRequest:
         if self.dataset_evaluator_ids == []:
             raise InvalidInput("datasetEvaluatorIds is empty. Name some links, or leave it out to run them all.")
         return RunRequest(
@@ -56,6 +58,7 @@ class EstimateExecutionInput:
             name=name,
             spending=built(Spending, self.spending) if self.spending else Spending(),
             task=task.application() if task else None,
+            trial_of=trial_of,
         )
 
 
@@ -63,6 +66,13 @@ class EstimateExecutionInput:
 class StartExecutionInput(EstimateExecutionInput):
     name: str | None = None
     task: TaskInput | None = None
+    trial_of: str | None = strawberry.field(default=None, description=TRIAL_OF)
+
+
+@strawberry.input
+class SetRunTrialOfInput:
+    run_id: strawberry.ID
+    trial_of: str = strawberry.field(description=TRIAL_OF)
 
 
 @strawberry.input(description="A cap that is given replaces the run's, and counts what the run has already spent.")
@@ -97,7 +107,7 @@ class EstimateExecutionPayload:
 class RunMutations:
     @described("Start a run with one execution for each link, and return at once.")
     def start_execution(self, info: Info, input: StartExecutionInput) -> RunMutationPayload:
-        started = info.context.service.runs.start(input.request(input.name, input.task))
+        started = info.context.service.runs.start(input.request(input.name, input.task, input.trial_of))
         return RunMutationPayload(info=info, run=Run.of(started))
 
     @described("What each judge of such a run would use. No call is made, and nothing is stored.")
@@ -109,6 +119,11 @@ class RunMutations:
         number, caps = number_of(input.run_id, "Run"), (input.max_cost, input.max_calls)
         resumed = info.context.service.runs.resume(number, input.retry_errors, False, *caps)
         return RunMutationPayload(info=info, run=Run.of(resumed))
+
+    @described("Declare the unit of sampling of a run that has ended. Nothing is scored again.")
+    def set_run_trial_of(self, info: Info, input: SetRunTrialOfInput) -> RunMutationPayload:
+        changed = info.context.service.runs.set_trial_of(number_of(input.run_id, "Run"), input.trial_of)
+        return RunMutationPayload(info=info, run=Run.of(changed))
 
     @described("Stop one execution, and keep its results so far.")
     def cancel_execution(self, info: Info, input: CancelExecutionInput) -> RunMutationPayload:

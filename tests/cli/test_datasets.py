@@ -12,7 +12,8 @@ def test_versions_are_imported_shown_and_exported(answers):
     assert (shown["version"], shown["splits"]) == (2, {"test": 2, "dev": 2, "extra": 1})
     assert sorted(version["rows"] for version in shown["versions"]) == [4, 5]
     assert "nested" in cli("dataset", "show", "qa").stdout
-    for options, expected in [([], answers + more), (["--version", 1], answers), (["--split", "dev"], answers[2:])]:
+    whole = [*answers, more[0] | {"split": "extra"}]
+    for options, expected in [([], whole), (["--version", 1], answers), (["--split", "dev"], answers[2:])]:
         cli("dataset", "export", "qa", "out.jsonl", *options)
         assert read_jsonl("out.jsonl") == expected
     assert "no version 3" in cli("dataset", "export", "qa", "out.jsonl", "--version", 3, status=2).stderr

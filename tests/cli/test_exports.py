@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from support import cli, read_jsonl, write_jsonl
 
 import marksheet
+from marksheet.datasets.writers import write_results
 
 EXACT = "exact_match actual=@response expected=@reference"
 STORE = ".marksheet/marksheet.db"
@@ -36,8 +38,8 @@ def run(answers):
     ],
 )
 def test_the_command_leaves_the_input_the_store_and_other_files(run, command, target):
-    Path("other.html").write_text("<!doctype html><title>Mine</title>")
-    Path("other.xml").write_text("<project/>")
+    Path("other.html").write_text("<!doctype html><title>Mine, on Marksheet</title>")
+    Path("other.xml").write_text('<phpunit><testsuites><testsuite name="unit"/></testsuites></phpunit>')
     Path("store.json").symlink_to(STORE)
     before = os.stat(target)
     assert "Choose another name" in cli(*command, target, status=2).stderr
@@ -71,6 +73,38 @@ def test_an_earlier_export_or_an_empty_file_is_replaced(run):
         cli("benchmark", "export", "b", "b.json")
     cli("run", write_jsonl("one.jsonl", [{"response": "a", "reference": "a"}]), "-e", EXACT, "--out", "r.jsonl")
     assert [record["id"] for record in read_jsonl("r.jsonl")] == ["0"]
+
+
+def test_a_file_is_known_by_its_receipt_and_not_by_its_look(run):
+    for name in ("edited.csv", "first.csv"):
+        run.export(name)
+    Path("edited.csv").write_bytes(Path("edited.csv").read_bytes().replace(b"exact", b"EXACT"))
+    shutil.copy("first.csv", "baseline.csv")
+    cli("dataset", "export", "answers", "rows.csv")
+    for name in ("edited.csv", "baseline.csv", "rows.csv"):
+        with pytest.raises(ValueError, match="exists, and is not"):
+            run.export(name)
+
+
+def test_the_proof_holds_from_another_folder_and_store(run, monkeypatch):
+    Path("out").mkdir()
+    cli("dataset", "export", "answers", "out/rows.jsonl")
+    shutil.copytree("out", "ci/cache")
+    monkeypatch.chdir("ci")
+    cli("dataset", "export", "answers", "../answers.jsonl", "--url", f"../{STORE}", status=2)
+    cli("dataset", "import", "../answers.jsonl")
+    cli("dataset", "export", "answers", "cache/rows.jsonl", "--rows", 1)
+    assert len(read_jsonl("cache/rows.jsonl")) == 1
+
+
+def test_a_file_that_appears_during_an_export_is_kept():
+    def batches():
+        Path("r.jsonl").write_text("mine")
+        yield from ()
+
+    with pytest.raises(ValueError, match="exists, and is not"):
+        write_results(batches(), Path("r.jsonl"))
+    assert Path("r.jsonl").read_text() == "mine"
 
 
 def test_a_failed_export_leaves_the_earlier_one_whole(run):

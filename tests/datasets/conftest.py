@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from marksheet.datasets import blocks, readers
+from marksheet.datasets.readers.columns import Columns
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.model.datasets import Origin, ReadOptions
 from marksheet.model.errors import InvalidInput
@@ -39,10 +40,15 @@ def read_file(name, data, **options):
         parsed.append(readers.parse(msgspec.msgpack.decode(msgspec.msgpack.encode(chunk), type=readers.Chunk)))
     made = [block for part in parsed for block in part.blocks]
     fields = blocks.merge_fields(block.fields for block in made)
-    cells = {name for block in made for name in block.cells}
-    origin = Origin(typed_cells=tuple(name for name in cells if "text" not in fields[name].kinds))
+    columns = Columns(ReadOptions(name, **options))
+    for block in made:
+        columns.add(block)
+    typed = columns.typed(fields)
+    origin = Origin(typed_cells=typed.names, marks=typed.marks)
     rows = Rows.of([StoredBlock(block.narrow, block.wide, origin, 0) for block in made])
-    return File(made, list(dict.fromkeys(note for part in parsed for note in part.notes)), fields, rows)
+    return File(
+        made, list(dict.fromkeys(note for part in parsed for note in part.notes)) + typed.notes, typed.fields, rows
+    )
 
 
 @pytest.fixture(scope="session")

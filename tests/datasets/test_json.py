@@ -90,7 +90,7 @@ def test_a_row_over_the_limit_is_refused(read, refused, monkeypatch, name, form)
         ('[{"a": 1},\n{"a": 2}', "line 2: the array is never closed"),
         ('[{"a": 1},\n]', "line 2: a comma has no object beside it"),
         ('[{"a": 1}]\n[{"a": 2}]', "line 1: the array ends with"),
-        ('{"data": [{"a": 1}]}', "If the rows are under a key, extract them"),
+        ('{"data": [{"a": 1}]}', "Give --rows-at one of its arrays of objects: data (1)."),
     ],
 )
 def test_a_json_file_must_be_one_array(refused, text, cause):

@@ -69,8 +69,8 @@ def test_a_csv_gives_back_the_cells(export):
     assert read_csv(export("d.csv"))[0] == {"n": "1", "x": '{"a": [1.0]}', "t": "a\nb", "b": "true"}
     path = export("d.tsv", "a,b,c\n0042,TRUE,=1\n1.50,,\n", "a.csv")
     assert read_csv(path, delimiter="\t")[:2] == [
-        {"a": "0042", "b": "TRUE", "c": "'=1"},
-        {"a": "1.50", "b": "", "c": ""},
+        {"a": "0042", "b": "TRUE", "c": "'=1", "marksheet_escaped": "yes"},
+        {"a": "1.50", "b": "", "c": "", "marksheet_escaped": "yes"},
     ]
 
 
@@ -89,10 +89,11 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, name):
         yield from results(RESULT)
         raise KeyboardInterrupt
 
-    Path(name).write_text("old")
+    write_results(results(RESULT, RESULT), Path(name))
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(KeyboardInterrupt):
         write_results(interrupted(), Path(name))
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "old"}
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 @pytest.mark.parametrize(
@@ -106,4 +107,4 @@ def test_a_bad_target_is_refused_before_any_work(name, message):
 def test_a_csv_of_datapoints_has_no_formula_in_its_header_or_cells():
     rows = Rows.of_objects([{"=h": "@SUM(A1)", "n": -1e-07}])
     write_datapoints([rows], from_rows(rows.objects()).fields, Path("d.csv"))
-    assert read_csv("d.csv") == [{"'=h": "'@SUM(A1)", "n": "-1e-07"}]
+    assert read_csv("d.csv") == [{"'=h": "'@SUM(A1)", "n": "-1e-07", "marksheet_escaped": "yes"}]

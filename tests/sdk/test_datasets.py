@@ -40,7 +40,7 @@ def test_ids_come_from_a_column_or_are_numbered_on(dataset):
 
 def test_get_dataframe_takes_a_split_a_length_and_columns(dataset):
     dataset.create_datasource(pd.DataFrame({"response": list("abcdefgh")}))
-    assert [len(dataset.get_dataframe(**options)) for options in ({}, {"max_rows": None})] == [10, 13]
+    assert [len(dataset.get_dataframe(**options)) for options in ({}, {"max_rows": 10})] == [13, 10]
     frame = dataset.get_dataframe("validation", target_columns=["reference"])
     assert (frame.index.name, frame.to_dict()) == (UID, {"reference": {"doc::3": "Yes."}})
 

@@ -72,13 +72,8 @@ def export(
 ) -> None:
     """Write a dataset's rows to a file, in the format of its extension."""
     with opened(url) as service:
-        from marksheet.datasets.selection import selected
-        from marksheet.datasets.writers import write_datapoints
-
-        exports.check_datapoints(file, service.datasets.filenames(name))
-        selection, chosen = options.selection(splits, rows), service.datasets.version(name, version)
-        blocks = service.datasets.blocks(name, chosen.number, selection)
-        write_datapoints(selected(blocks, selection), chosen.fields, file)
+        chosen = service.datasets.version(name, version)
+        exports.write_dataset(service, chosen, options.selection(splits, rows), file)
     tell(f"Wrote version {chosen.number} of {name} to {file}.")
 
 

@@ -68,6 +68,8 @@ file = together(
     click.option("--delimiter", metavar="CHAR", help="What separates a CSV's cells."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
     click.option("--header-row", metavar="N", type=click.IntRange(1), help="The row of column names, counted from 1."),
+    click.option("--decimal", metavar="MARK", help="point or comma, where a CSV's numbers could have either."),
+    click.option("--rows-at", metavar="PATH", help="Where a JSON document has its rows, such as results.results."),
     click.option(
         "--type",
         "types",

@@ -55,12 +55,14 @@ def is_text(type_: pa.DataType) -> bool:
     return bool(pa.types.is_string(type_) or pa.types.is_large_string(type_) or pa.types.is_string_view(type_))
 
 
+def lengths(array: pa.Array) -> Indexes:
+    """The bytes in each string of a large_string array."""
+    return np.diff(np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, 8 * array.offset))
+
+
 def longest(column: pa.Array | pa.ChunkedArray) -> int:
     """The bytes in a column's longest string."""
-    if column.null_count == len(column):
-        return 0
-    array = whole(column)
-    return int(np.diff(np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, 8 * array.offset)).max())
+    return 0 if column.null_count == len(column) else int(lengths(whole(column)).max())
 
 
 def from_numpy(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> pa.Array:

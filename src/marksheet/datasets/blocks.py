@@ -55,6 +55,9 @@ class Block(msgspec.Struct, frozen=True):
     wide: bytes
     fields: dict[str, Field]
     cells: tuple[str, ...]
+    # What `readers.columns` needs to know of the cells.
+    forms: dict[str, frozenset[str]] = {}
+    semicolons: bool = False
 
 
 def integer_kind(lowest: int, highest: int) -> Kind:

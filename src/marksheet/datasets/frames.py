@@ -34,8 +34,9 @@ def column(rows: Rows, name: str, field: Field) -> "pd.Series[Any]":
 
 
 def to_frame(rows: Rows, fields: Mapping[str, Field]) -> pd.DataFrame:
-    """The given fields, numbered from 0."""
-    return pd.DataFrame({name: column(rows, name, field) for name, field in fields.items()}, pd.RangeIndex(len(rows)))
+    """The given fields, numbered from 0. The ids of a frame that was stored again are its index, not a column too."""
+    columns = {name: column(rows, name, field) for name, field in fields.items() if name != UID}
+    return pd.DataFrame(columns, pd.RangeIndex(len(rows)))
 
 
 def id_index(ids: pa.Array | pa.ChunkedArray) -> pd.Index:

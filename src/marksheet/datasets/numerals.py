@@ -2,11 +2,9 @@
 
 import math
 import re
-from typing import Literal
 
 from marksheet.datasets.text import as_number
-
-Mark = Literal["point", "comma"]
+from marksheet.model.datasets import Mark
 
 _SPACES = " \u00a0\u202f\u2009'\u2019"
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from marksheet.datasets import arrays, blocks
 from marksheet.datasets.arrays import Indexes
+from marksheet.datasets.numerals import PLAIN
 from marksheet.datasets.text import as_text
 from marksheet.model.datasets import DEFAULT_SPLIT, Origin
 
@@ -65,6 +66,9 @@ class Part:
             return [missing] * len(self.numbers)
         column, encoding = self.table.column(self._keys[name]), self._encoding(name)
         values: list[Any] = column.to_pylist()
+        if encoding == b"cells" and not as_typed and name in self.origin.marks:
+            plain = PLAIN[self.origin.marks[name]]
+            values = [text and text.translate(plain).removeprefix("+") for text in values]
         if encoding == b"json" or (encoding == b"cells" and not as_typed):
             document = f"[{','.join([text or 'null' for text in values])}]"
             values = _decode(document.lower() if encoding == b"cells" else document)
@@ -97,7 +101,7 @@ class Part:
     def splits(self) -> list[str]:
         if self.origin.split is not None:
             return [self.origin.split] * len(self.numbers)
-        values = self.values("split", None, True)
+        values = self.values(self.origin.split_field, None, True)
         return [as_text(value) if type(value) in (str, int) and value != "" else DEFAULT_SPLIT for value in values]
 
 

@@ -1,26 +1,22 @@
 """Results and datapoints as files, written a batch at a time. A failure leaves no half file."""
 
-import gzip
-import os
-import secrets
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+import tempfile
+from collections.abc import Iterable
 from itertools import repeat
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from marksheet.datasets import arrays
+from marksheet.datasets import arrays, formulas, outputs
 from marksheet.datasets.blocks import arrow_type
 from marksheet.datasets.readers import format_of
 from marksheet.datasets.rows import Part, Rows
 from marksheet.datasets.text import as_text
 from marksheet.model.datasets import Field, Format
-from marksheet.model.errors import InvalidInput, MarksheetError, choices
+from marksheet.model.errors import InvalidInput, choices
 
 _RESULT_FORMATS = ("jsonl", "csv", "tsv", "parquet")
 _DATAPOINT_FORMATS = (*_RESULT_FORMATS, "json")
@@ -52,39 +48,8 @@ def _format(path: Path, datapoints: bool) -> Format:
     if format_ is None or format_ not in valid:
         remedy = choices(path.suffix, (f".{name}" for name in valid))
         raise InvalidInput(f"{path}: {'datapoints' if datapoints else 'results'} need another extension. {remedy}")
-    if str(path) != "-":
-        folder = path.resolve().parent
-        if not folder.is_dir():
-            raise InvalidInput(f"{path}: the folder {path.parent} does not exist. Create it first.")
-        if path.is_dir():
-            raise InvalidInput(f"{path} is a folder. Name a file.")
-        if not os.access(folder, os.W_OK):
-            raise InvalidInput(f"{path}: you may not write in the folder {path.parent}. Choose another.")
+    outputs.check(path, "dataset file" if datapoints else "results file")
     return format_
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    if str(path) == "-":
-        sys.stdout.flush()
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
-    target = path.resolve()
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        with ExitStack() as stack:
-            file: BinaryIO = stack.enter_context(partial.open("xb"))
-            if target.exists():
-                partial.chmod(target.stat().st_mode)
-            if path.suffix.lower() == ".gz":
-                file = cast(BinaryIO, stack.enter_context(gzip.GzipFile(path.stem, "wb", 1, file, mtime=0)))
-            yield file
-        partial.replace(target)
-    except OSError as error:
-        raise MarksheetError(f"{path} could not be written: {error.strerror or error}.") from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _write_tables(tables: Iterable[pa.Table], schema: pa.Schema, format_: Format, file: BinaryIO) -> int:
@@ -95,8 +60,6 @@ def _write_tables(tables: Iterable[pa.Table], schema: pa.Schema, format_: Format
     else:
         from pyarrow import csv
 
-        schema = pa.schema(zip(_defused(arrays.texts(schema.names)).to_pylist(), schema.types))
-        tables = (pa.Table.from_arrays(list(map(_defused, table.columns)), schema=schema) for table in tables)
         writer = csv.CSVWriter(
             file, schema, write_options=csv.WriteOptions(delimiter="\t" if format_ == "tsv" else ",")
         )
@@ -108,23 +71,41 @@ def _write_tables(tables: Iterable[pa.Table], schema: pa.Schema, format_: Format
     return count
 
 
-def _defused(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Text that a spreadsheet would run gets an apostrophe, as OWASP advises. A signed number is harmless."""
-    from pyarrow import compute
+def _escaped(table: pa.Table) -> pa.Table:
+    return pa.Table.from_arrays(list(map(formulas.escaped, table.columns)), table.column_names)
 
-    formula = r"^(\s*[=+\-@]|[\t\r])"
-    if column.type == pa.float64() or not compute.any(compute.match_substring_regex(column, formula)).as_py():
-        return column
-    marked = compute.replace_substring_regex(column, formula, r"'\1", max_replacements=1)
-    return compute.if_else(compute.match_substring_regex(column, r"^[+-]\d+(\.\d+)?([eE][+-]?\d+)?$"), column, marked)
+
+def _has_blank_row(table: pa.Table) -> bool:
+    filled = np.zeros(len(table), np.bool_)
+    for column in table.columns:
+        filled |= arrays.lengths(arrays.whole(column)) > 0
+    return not filled.all()
+
+
+def _write_cells(tables: Iterable[pa.Table], schema: pa.Schema, format_: Format, file: BinaryIO) -> int:
+    """The column that marks a file as escaped is added only if the import needs it, which takes a first pass."""
+    names = formulas.escaped(arrays.texts(schema.names)).to_pylist()
+    marked = names != [name.strip() for name in schema.names] or formulas.MARKER in names
+    with tempfile.TemporaryFile() as spool:
+        with pa.ipc.new_stream(spool, schema) as writer:
+            for table in tables:
+                writer.write_table(safe := _escaped(table))
+                marked = marked or not safe.equals(table) or _has_blank_row(table)
+        spool.seek(0)
+        header = pa.schema((name, pa.large_string()) for name in names + [formulas.MARKER] * marked)
+        rows = (
+            pa.Table.from_arrays(batch.columns + [arrays.texts(["yes"] * len(batch))] * marked, schema=header)
+            for batch in pa.ipc.open_stream(spool)
+        )
+        return _write_tables(rows, header, format_, file)
 
 
 def write_results(tables: Iterable[pa.Table], path: Path) -> int:
     """Write tables of id, evaluator, score, label, rationale and error. Returns the number of records."""
     format_ = _format(path, datapoints=False)
-    with replacing(path) as file:
+    with outputs.replacing(path, "results file") as file:
         if format_ != "jsonl":
-            return _write_tables(tables, RESULTS, format_, file)
+            return _write_tables(tables if format_ == "parquet" else map(_escaped, tables), RESULTS, format_, file)
         count = 0
         for batch in (batch for table in tables for batch in table.to_batches(_BATCH_ROWS)):
             size = batch.num_rows
@@ -161,7 +142,7 @@ def _write_objects(batches: Iterable[Rows], as_array: bool, file: BinaryIO) -> i
 def write_datapoints(batches: Iterable[Rows], fields: dict[str, Field], path: Path) -> int:
     """Write datapoints that have the given fields. Returns their number."""
     format_ = _format(path, datapoints=True)
-    with replacing(path) as file:
+    with outputs.replacing(path, "dataset file") as file:
         if format_ in ("jsonl", "json"):
             return _write_objects(batches, format_ == "json", file)
         types = {
@@ -174,4 +155,4 @@ def write_datapoints(batches: Iterable[Rows], fields: dict[str, Field], path: Pa
             for rows in batches
             for part in rows.parts
         )
-        return _write_tables(tables, schema, format_, file)
+        return (_write_tables if format_ == "parquet" else _write_cells)(tables, schema, format_, file)

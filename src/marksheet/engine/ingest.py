@@ -13,16 +13,16 @@ import pyarrow as pa
 from marksheet.datasets import arrays
 from marksheet.datasets.blocks import Block, merge_fields
 from marksheet.datasets.ids import IdCheck
+from marksheet.datasets.readers.columns import Columns
 from marksheet.datasets.rows import Rows, StoredBlock
+from marksheet.datasets.text import field_named
 from marksheet.engine.parsing import parsed
 from marksheet.model import limits
-from marksheet.model.datasets import DEFAULT_SPLIT, DatasetVersion, Field, ImportOptions, Origin, Selection, Upload
+from marksheet.model.datasets import DEFAULT_SPLIT, UID, DatasetVersion, Field, ImportOptions, Origin, Selection, Upload
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.store import blocks
 from marksheet.store.database import Database
 from marksheet.store.reading import stored_blocks
-
-_NUMBERS = {"int", "long", "huge", "float"}
 
 
 def ingest(db: Database, data: BinaryIO, options: ImportOptions, untrusted: bool) -> Upload:
@@ -47,19 +47,26 @@ class _Upload:
         self.ids, self.digest = IdCheck(), hashlib.sha256()
         self.blocks = self.rows = 0
         self.fields: dict[str, Field] = {}
-        self.cells: dict[str, None] = {}
+        self.columns, self.split_field = Columns(options.read), "split"
         self.splits: Counter[str] = Counter()
         self.notes: dict[str, None] = {}
 
     def add(self, block: Block) -> None:
         self.fields = merge_fields([self.fields, block.fields]) if self.blocks else block.fields
-        self.cells.update(dict.fromkeys(block.cells))
-        wide = any(block.fields[name].wide for name in (self.id_field, "split") if name in block.fields)
-        origin = Origin(self.id_field, split=self.options.split)
+        self.columns.add(block)
+        if not self.blocks:
+            self.split_field = field_named("split", block.fields)
+            if self.options.id_field is None and UID in block.fields:
+                self.id_field = UID
+            elif self.id_field is not None:
+                self.id_field = field_named(self.id_field, block.fields)
+        wide = any(block.fields[name].wide for name in (self.id_field, self.split_field) if name in block.fields)
+        origin = Origin(self.id_field, split=self.options.split, split_field=self.split_field)
         rows = Rows.of([StoredBlock(block.narrow, block.wide if wide else None, origin, self.rows)])
         if self.id_field is not None:
             self._add_ids(rows, self.id_field)
-        splits = Counter(rows.splits) if "split" in block.fields else {self.options.split or DEFAULT_SPLIT: block.rows}
+        has_splits = self.split_field in block.fields
+        splits = Counter(rows.splits) if has_splits else {self.options.split or DEFAULT_SPLIT: block.rows}
         self.splits.update(splits)
         if len(self.splits) > limits.SPLITS:
             raise InvalidInput(
@@ -103,18 +110,16 @@ class _Upload:
             raise InvalidInput(f"{self.filename} has no rows.")
         if self.id_field is not None and (repeat := self.ids.repeat(self._ids_again())):
             self._reject_ids(f"rows {repeat[1] + 1} and {repeat[2] + 1}: both have the id {shown(repeat[0])}")
-        if self.id_field is None and self.options.find_id and "id" in self.fields:
+        if self.id_problem and (UID in self.fields or field_named("id", self.fields) in self.fields):
             self.notes[f"{self.filename}, {self.id_problem}. The ids are the row numbers instead."] = None
-        elif self.id_field is None and self.options.find_id and (near := {"ID", "Id"} & self.fields.keys()):
-            self.notes[
-                f"{self.filename}: the ids are the row numbers. To use {min(near)!r}, give --id {min(near)}."
-            ] = None
-        filled = {name: self.fields[name].kinds - {"gap"} for name in self.cells}
-        typed = tuple(name for name, kinds in filled.items() if kinds and (kinds <= _NUMBERS or kinds == {"bool"}))
-        texts = {name: Field(frozenset({"text"}), self.fields[name].wide) for name in self.cells if name not in typed}
-        split = self.options.split or (None if "split" in self.fields else DEFAULT_SPLIT)
-        origin, fields = Origin(self.id_field, self.options.id_prefix, split, typed), self.fields | texts
-        self.digest.update(msgspec.json.encode(origin))
+        typed = self.columns.typed(self.fields)
+        self.notes.update(dict.fromkeys(f"{self.filename}: {note}" for note in typed.notes))
+        split = self.options.split or (None if self.split_field in self.fields else DEFAULT_SPLIT)
+        prefix, fields = "" if self.id_field == UID else self.options.id_prefix, typed.fields
+        origin = Origin(self.id_field, prefix, split, typed.names, (), typed.marks, self.split_field)
+        # Leaving out what is not in use gives a file the digest that it has in a store of any format.
+        unused = b',"marks":{},"split_field":"split"'
+        self.digest.update(msgspec.json.encode(origin).replace(unused, b""))
         source = blocks.Datasource(
             self.id, self.filename, self.digest.hexdigest(), self.rows, fields, dict(self.splits), origin
         )

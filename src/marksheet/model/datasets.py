@@ -11,6 +11,7 @@ LATENCY = "latency"
 
 Format = Literal["jsonl", "json", "csv", "tsv", "parquet", "xlsx", "arrow"]
 CellType = Literal["text", "number", "boolean", "json"]
+Mark = Literal["point", "comma"]
 
 # "int" fits a float exactly, "long" fits 64 bits, "huge" is larger. A "gap" is a null or an absent value.
 Kind = Literal["text", "int", "long", "huge", "float", "bool", "nested", "gap"]
@@ -26,13 +27,16 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
     sheet: str | None = None
     header_row: int | None = None
     types: dict[str, CellType] = {}
+    decimal: Mark | None = None
+    rows_at: str | None = None
 
 
 class ImportOptions(Struct, frozen=True, forbid_unknown_fields=True):
     """How a file's rows get their ids and splits.
 
     The id is `id_prefix` and then: `id_field`; else, with `find_id`, a field `id` whose values are unique; else
-    the row number. The split is `split`, else a field `split`, else the default.
+    the row number. Without `id_field`, a field `__DATAPOINT_UID` comes first, and never takes the prefix.
+    The split is `split`, else a field `split`, else the default.
     """
 
     read: ReadOptions
@@ -52,7 +56,8 @@ class Field(Struct, frozen=True):
 class Origin(Struct, frozen=True):
     """How the blocks of one datasource are read: all that is known only once the whole file has been seen.
 
-    `produced` are the fields that a task or a join added.
+    `produced` are the fields that a task or a join added. `marks` are the decimal marks of the typed cells that
+    have digit groups or a decimal comma.
     """
 
     id_field: str | None = None
@@ -60,6 +65,8 @@ class Origin(Struct, frozen=True):
     split: str | None = None
     typed_cells: tuple[str, ...] = ()
     produced: tuple[str, ...] = ()
+    marks: dict[str, Mark] = {}
+    split_field: str = "split"
 
 
 class Upload(Struct, frozen=True):

@@ -60,11 +60,13 @@ def filename(path: FilePath) -> str:
     return os.path.expanduser(path)
 
 
-def upload(service: "Service", data: Data, **options: Any) -> Upload:
+def upload(service: "Service", data: Data, rows_at: str | None = None, **options: Any) -> Upload:
     """`options` are those of `ImportOptions`."""
     notes = _Notes()
     if isinstance(data, str | os.PathLike):
-        return scoring.upload(service, ImportOptions(ReadOptions(filename(data)), **options), notes)
+        return scoring.upload(service, ImportOptions(ReadOptions(filename(data), rows_at=rows_at), **options), notes)
+    if rows_at is not None:
+        raise InvalidInput("rows_at is for the path of a .json file. Pass the rows themselves as data instead.")
     if isinstance(data, pd.DataFrame):
         stream, read = to_stream(data)
     else:

@@ -139,12 +139,6 @@ class Datasets(Facet):
             return datasets.versions(tx, datasets.get(tx, dataset).id)
 
     @needs("viewer")
-    def filenames(self, dataset: Ref) -> builtins.list[str]:
-        """The names under which a dataset's files were imported."""
-        with self._db.read() as tx:
-            return datasets.filenames(tx, datasets.get(tx, dataset).id)
-
-    @needs("viewer")
     def blocks(
         self, dataset: Ref, version: int | None = None, selection: Selection = Selection()
     ) -> Iterator[StoredBlock]:

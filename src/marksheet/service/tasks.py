@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import structs
 
 from marksheet.datasets.rows import Rows
+from marksheet.datasets.text import field_named
 from marksheet.engine.extending import extend
 from marksheet.evaluators.runner import checked_mapping, signature_of
 from marksheet.model.datasets import LATENCY, DatasetVersion, Selection
@@ -22,7 +23,7 @@ _MOST_AT_ONCE = 256
 
 
 def _identifying(spans: list[blocks.Span]) -> set[str | None]:
-    return {span.origin.id_field for span in spans} | {"split"}
+    return {name for span in spans for name in (span.origin.id_field, span.origin.split_field)}
 
 
 def planned(task: Application, version: DatasetVersion, spans: list[blocks.Span]) -> tuple[Code, InputMapping]:
@@ -42,7 +43,7 @@ def planned(task: Application, version: DatasetVersion, spans: list[blocks.Span]
     definitions.checked_schema(code)
     mapping, required = task.mapping, [each for each in signature_of(code).inputs if each.required]
     given = {*version.fields, *mapping.literal_mapping, *mapping.path_mapping, *task.words}
-    if len(required) == 1 and required[0].type == "any" and required[0].name not in given:
+    if len(required) == 1 and required[0].type == "any" and field_named(required[0].name, given) not in given:
         mapping = InputMapping(mapping.literal_mapping, {**mapping.path_mapping, required[0].name: "$"})
     return code, checked_mapping(code, mapping, version.fields, task.words)
 

@@ -11,7 +11,7 @@ from marksheet.model.datasets import Dataset, DatasetVersion
 from marksheet.model.errors import Conflict, NotFound, choices, shown
 from marksheet.store import blocks
 from marksheet.store.database import Tx, add
-from marksheet.store.tables import dataset_versions, datasets, datasources, runs
+from marksheet.store.tables import dataset_versions, datasets, runs
 
 _VERSION = dataset_versions.c[DatasetVersion.__struct_fields__]
 _CURRENT = (dataset_versions.c.dataset_id == datasets.c.id) & (dataset_versions.c.number == datasets.c.current_version)
@@ -50,11 +50,6 @@ def versions(tx: Tx, dataset_id: int) -> list[DatasetVersion]:
 
 def version(tx: Tx, version_id: int) -> DatasetVersion:
     return DatasetVersion(*tx.execute(sa.select(*_VERSION).where(dataset_versions.c.id == version_id)).one())
-
-
-def filenames(tx: Tx, dataset_id: int) -> list[str]:
-    mine = sa.select(dataset_versions.c.datasource_id).where(dataset_versions.c.dataset_id == dataset_id)
-    return sorted(tx.scalars(sa.select(datasources.c.filename).where(datasources.c.id.in_(mine)).distinct()))
 
 
 def has_source(tx: Tx, dataset_id: int, datasource_id: int) -> bool:

@@ -58,6 +58,8 @@ def chunks(stream: BinaryIO, options: ReadOptions) -> Iterator[Chunk]:
         ("--delimiter", options.delimiter is not None, ("csv", "tsv")),
         ("--header-row", options.header_row is not None, ("csv", "tsv", "xlsx")),
         ("--type", bool(options.types), ("csv", "tsv", "xlsx")),
+        ("--decimal", options.decimal is not None, ("csv", "tsv")),
+        ("--rows-at", options.rows_at is not None, ("json",)),
         ("--sheet", options.sheet is not None, ("xlsx",)),
     ):
         if given and format_ not in formats:

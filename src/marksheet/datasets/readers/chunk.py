@@ -27,6 +27,8 @@ class Chunk(Struct, frozen=True):
     names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     place: FileRange | None = None
+    # Marksheet wrote the file, and put an apostrophe before text that looks like a formula.
+    escaped: bool = False
 
 
 class Parsed(Struct, frozen=True):

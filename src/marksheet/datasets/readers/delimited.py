@@ -33,11 +33,11 @@ def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
         if more:
             raise refusal(options, 1, f"there is no header in the first {size:,} bytes. Start the file with one.")
         return
-    row, names, notes = header.read(rows, options)
+    row, names, notes, escaped = header.read(rows, options)
     text.read(sum(map(len, lines[: row.last])))
     options = replace(options, delimiter=delimiter)
     for data, line in text.pieces(lambda data: Quotes(data, delimiter).last_row_end(), row.last + 1):
-        yield Chunk("csv", options, data, line, names, notes)
+        yield Chunk("csv", options, data, line, names, notes, escaped=escaped)
         notes = ()
 
 

@@ -30,18 +30,22 @@ def _sample(lines: Sequence[str], skip: int, delimiter: str) -> list[Row]:
     return rows
 
 
-def _fit(rows: Sequence[Row], options: ReadOptions) -> int:
-    """How many rows agree with a header of several columns."""
-    rows = rows[header.position(rows, options) :] if rows else rows
-    return sum(len(row.cells) == len(rows[0].cells) > 1 for row in rows)
+def _fit(rows: Sequence[Row], options: ReadOptions) -> tuple[int, bool]:
+    """How many rows are as wide as a header of several columns, titles included, and whether all below it are."""
+    index = header.position(rows, options) if rows else 0
+    agree = [len(row.cells) == len(rows[index].cells) > 1 for row in rows]
+    return sum(agree), all(agree[index:])
 
 
 def _likeliest(lines: Sequence[str], skip: int, options: ReadOptions) -> str:
     usual = "\t" if options.format == "tsv" else ","
     samples = {delimiter: _sample(lines, skip, delimiter) for delimiter in _DELIMITERS}
     fits = {delimiter: _fit(rows, options) for delimiter, rows in samples.items()}
-    best = [delimiter for delimiter, fit in fits.items() if fit == max(fits.values())]
-    if not any(fits.values()):
+    most = max(count for count, _ in fits.values())
+    # Commas in a title and in decimals may divide most rows of a semicolon file alike, but not its header.
+    ranks = {delimiter: (whole and 2 * count > most, count) for delimiter, (count, whole) in fits.items()}
+    best = [delimiter for delimiter, rank in ranks.items() if rank == max(ranks.values())]
+    if not most:
         for delimiter, rows in samples.items():
             widths = {len(row.cells) for row in rows[len(rows) // 2 :]}
             if delimiter != usual and len(rows) > 2 and len(widths) == 1 and widths != {1}:

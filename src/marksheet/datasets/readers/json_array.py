@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from marksheet.datasets.readers import json_values, jsonl
+from marksheet.datasets.readers import json_document, json_values, jsonl
 from marksheet.datasets.readers.chunk import Chunk, Parsed, refusal
-from marksheet.datasets.readers.source import Source, Text, decoded, line_breaks, line_end
+from marksheet.datasets.readers.source import Source, Text, line_breaks
 from marksheet.model import limits
 from marksheet.model.datasets import ReadOptions
 from marksheet.model.errors import shown
@@ -39,7 +39,9 @@ def _boundary(data: bytes) -> int:
 def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
     text = Text(source, options)
     head = text.peek(limits.MB)
-    if opening := _OPENING.match(head):
+    if options.rows_at is not None:
+        yield from json_document.chunks(text, options)
+    elif opening := _OPENING.match(head):
         pieces = text.pieces(_boundary, 1 + line_breaks(text.read(opening.end())))
         data, line = next(pieces, (b"", 1))
         for following in pieces:
@@ -53,10 +55,7 @@ def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
     elif _OBJECT_LINES.match(head):
         yield from jsonl.lines(text, options)
     elif head.strip():
-        data, line = next(text.pieces(line_end))
-        start = shown(decoded(data, options, line).strip()[:40])
-        remedy = "If the rows are under a key, extract them. If each line is an object, name the file .jsonl."
-        raise refusal(options, 1, f"the file starts with {start}. {_SHAPE} {remedy}")
+        yield from json_document.chunks(text, options)
 
 
 def _items(chunk: Chunk) -> Iterator[tuple[int, bytes]]:

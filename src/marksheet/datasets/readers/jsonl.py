@@ -5,10 +5,11 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from marksheet.datasets.readers import flat, json_values
 from marksheet.datasets.readers.chunk import Chunk, Parsed
-from marksheet.datasets.readers.source import Text, line_breaks, line_end
+from marksheet.datasets.readers.source import Text, line_end
 from marksheet.model.datasets import ReadOptions
 
 _decode_lines = msgspec.json.Decoder(dict[str, Any]).decode_lines
@@ -19,14 +20,30 @@ def lines(text: Text, options: ReadOptions, first: int = 1) -> Iterator[Chunk]:
     return (Chunk("jsonl", options, data, line) for data, line in text.pieces(line_end, first))
 
 
+def _whole_lines(data: bytes) -> int:
+    """How many lines there are, or 0 unless each break is between a "}" and a "{", and so outside any object."""
+    tail = data[-64:]
+    codes = np.frombuffer(data, np.uint8)[: len(data) - len(tail) + len(tail.rstrip())]
+    ends = np.flatnonzero(codes == ord("\n" if b"\n" in data else "\r"))
+    returns = codes[ends - 1] == ord("\r")
+    if b"\r" in data and b"\n" in data and np.count_nonzero(codes == ord("\r")) != np.count_nonzero(returns):
+        return 0
+    between = (codes.take(ends - 1 - returns, mode="wrap") == ord("}")) & (
+        codes.take(ends + 1, mode="clip") == ord("{")
+    )
+    return len(ends) + 1 if between.all() else 0
+
+
 def parse(chunk: Chunk) -> Parsed:
-    # Both decoders let an object span lines, which would work only until a chunk ended inside one.
-    count = line_breaks(chunk.data) + (not chunk.data.endswith((b"\n", b"\r")))
+    # Both fast decoders let an object span lines, which would work only until a chunk ended inside one.
+    data = chunk.data
+    if not (count := _whole_lines(data)):
+        count = _whole_lines(data := b"\n".join(filter(None, (line.strip(b" \t") for line in data.splitlines()))))
     with suppress(*json_values.REJECTED):
-        if made := flat.read(chunk.data, count):
+        if count and (made := flat.read(data, count)):
             return Parsed(made, [])
     with suppress(*json_values.REJECTED):
-        if len(rows := _decode_lines(chunk.data)) == count:
+        if count and len(rows := _decode_lines(data)) == count:
             return json_values.quickly(chunk, rows, 0)
     numbered = enumerate(chunk.data.splitlines(), chunk.start)
     return json_values.carefully(chunk, ((line, data) for line, data in numbered if data.strip()), _SHAPE)

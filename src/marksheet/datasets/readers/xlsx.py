@@ -92,11 +92,12 @@ def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
     header.check_found([row for row, _ in sample], options)
     if not sample:
         return
-    top, names, header_notes = header.read([row for row, _ in sample], options)
+    top, names, header_notes, escaped = header.read([row for row, _ in sample], options)
     if any(end[0] >= top.first for _, end in sheet.merged_cell_ranges):
         notes += ("merged cells have their value in the first cell only, and the others are empty.",)
     for rows in _batches(entry for entry in chain(sample, rest) if entry[0].first > top.first):
-        yield Chunk("xlsx", options, msgspec.msgpack.encode(rows), rows.numbers[0], names, notes + header_notes)
+        data = msgspec.msgpack.encode(rows)
+        yield Chunk("xlsx", options, data, rows.numbers[0], names, notes + header_notes, escaped=escaped)
 
 
 def _batches(entries: Iterator[tuple[Row, list[Any]]]) -> Iterator[_Rows]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from marksheet.datasets.writers import replacing
+from marksheet.datasets.outputs import replacing
 from marksheet.model.browsing import Row, RowQuery
 from marksheet.model.runs import Execution, Run
 from marksheet.server.web.rendering import render
@@ -30,7 +30,7 @@ def write(service: Service, run: Run, path: Path) -> None:
     """The scores, their breakdown by split and slice, and each evaluator's worst rows."""
     static = Path(__file__).parent / "static"
     style = "".join((static / name).read_text(encoding="utf-8") for name in ("app.css", "results.css"))
-    with replacing(path) as file:
+    with replacing(path, "report") as file:
         page = render(
             "report.html",
             visit=None,

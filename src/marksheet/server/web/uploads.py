@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from starlette.responses import Response
 
 from marksheet.client.scoring import dataset_name
-from marksheet.model.datasets import CellType, Format, ImportOptions, ReadOptions
+from marksheet.model.datasets import CellType, Format, ImportOptions, Mark, ReadOptions
 from marksheet.model.errors import Forbidden, InvalidInput, NotFound, shown
 from marksheet.server.web.pages import Visit, action, page, redirect
 
@@ -21,6 +21,8 @@ _FIELDS = {
     "delimiter": "Delimiter",
     "sheet": "Sheet",
     "header-row": "Header row",
+    "decimal": "Decimal mark",
+    "rows-at": "Rows at",
     "type": "Column types",
     "id": "Id field",
     "id-field": "Id field",
@@ -42,6 +44,8 @@ class Reading(Struct):
     sheet: str | None = None
     header_row: Annotated[int, Meta(ge=1, le=10**9)] | None = None
     types: str = ""
+    decimal: Mark | None = None
+    rows_at: str | None = None
     id_field: str | None = None
     split: str | None = None
     upload: int | None = None
@@ -96,9 +100,8 @@ def examine(visit: Visit) -> Response:
         form, (filename, data) = visit.form(Reading), visit.upload("file")
         if form.upload:
             visit.service.datasets.discard(form.upload)
-        read = ReadOptions(
-            filename, form.format, form.encoding, form.delimiter, form.sheet, form.header_row, _types(form.types)
-        )
+        layout = form.format, form.encoding, form.delimiter, form.sheet, form.header_row
+        read = ReadOptions(filename, *layout, _types(form.types), form.decimal, form.rows_at)
         upload = visit.service.datasets.upload(data, ImportOptions(read, form.id_field, split=form.split))
     except Forbidden:
         raise

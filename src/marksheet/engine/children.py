@@ -4,16 +4,14 @@ import contextlib
 import math
 import os
 import signal
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
-from marksheet.engine import forkserver, messages, surroundings
+from marksheet.engine import forkserver, messages, scratch, surroundings
 from marksheet.evaluators.code.row import too_slow
 from marksheet.model import limits
 from marksheet.model.errors import MarksheetError
@@ -46,7 +44,8 @@ class Child:
 
     def __init__(self, folder: str | None, grants: Grants | None) -> None:
         self.grants, self.confined = grants, grants is not None
-        self.control = Path(tempfile.mkdtemp(prefix="marksheet-"))
+        self._scratch = scratch.Folder()
+        self.control = self._scratch.path
         self.marker = open(self.control / messages.MARKER_FILE, "w+b", 0)  # noqa: SIM115
         self.marker.write(messages.MARKER.pack(0, messages.LOADING, messages.LOADING))
         self.log = open(self.control / messages.LOG_FILE, "a+b", 0)  # noqa: SIM115
@@ -165,7 +164,7 @@ class Child:
         for file in (self.process.requests, self.process.replies, self.marker, self.log):
             with contextlib.suppress(OSError):
                 file.close()
-        surroundings.remove(self.control)
+        self._scratch.close()
 
 
 class Children:

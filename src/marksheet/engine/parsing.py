@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +11,7 @@ from typing import Any, BinaryIO, cast
 
 from marksheet.datasets import readers
 from marksheet.datasets.readers.source import Source
+from marksheet.engine import scratch
 from marksheet.engine.children import Child, Children, Died, Limits, cores
 from marksheet.engine.messages import Cut, Parse, Refused
 from marksheet.model import limits
@@ -61,8 +61,8 @@ def _within_limit(size: int, options: ReadOptions) -> int:
 
 
 def _cut_apart(data: BinaryIO, options: ReadOptions) -> Generator[readers.Chunk]:
-    with tempfile.TemporaryDirectory(prefix="marksheet-") as folder, closing(Children()) as children:
-        with open(path := os.path.join(folder, "upload"), "wb") as file:
+    with closing(scratch.Folder()) as folder, closing(Children()) as children:
+        with open(path := folder.path / "upload", "wb") as file:
             shutil.copyfileobj(data, file, limits.MB)
         request, size = Cut(os.fsencode(path), options), 0
         with children.borrow("cut") as child:

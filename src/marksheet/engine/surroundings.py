@@ -1,7 +1,5 @@
-"""What a child starts with, and the removal of what it leaves."""
+"""What a child starts with."""
 
-import contextlib
-import itertools
 import os
 import sys
 from pathlib import Path
@@ -32,20 +30,3 @@ def _stores() -> list[bytes]:
     folders += [Path(STORE_FOLDER).absolute()] if os.path.isdir(STORE_FOLDER) else []
     parts = [f"{file}{suffix}" for file in files for suffix in ("", "-wal", "-shm", "-journal")]
     return [*map(os.fsencode, folders), *map(os.fsencode, parts)]
-
-
-def remove(control: Path) -> None:
-    """Unlike `shutil.rmtree`, this copes with folders of any depth and mode: each is first moved to the top."""
-    waiting, names = [control], itertools.count()
-    while waiting:
-        folder = waiting.pop()
-        with contextlib.suppress(OSError):
-            for entry in list(os.scandir(folder)):
-                if entry.is_dir(follow_symlinks=False):
-                    os.chmod(entry, 0o700)
-                    waiting.append(Path(entry).rename(control / str(next(names))))
-                else:
-                    os.unlink(entry)
-            folder.rmdir()
-    with contextlib.suppress(OSError):
-        control.rmdir()

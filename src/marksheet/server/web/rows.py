@@ -1,7 +1,5 @@
 """The pages of a run's rows."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 from msgspec import Struct
@@ -9,6 +7,7 @@ from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
 from marksheet.datasets.writers import write_results
+from marksheet.engine import scratch
 from marksheet.model.browsing import RowQuery
 from marksheet.server.web import report
 from marksheet.server.web.pages import Visit, page, redirect
@@ -67,17 +66,17 @@ def step(visit: Visit, run_id: int) -> Response:
 
 
 def export(visit: Visit, run_id: int) -> Response:
-    service, format_, folder = visit.service, visit.query(Download).format, TemporaryDirectory(prefix="marksheet-")
-    file = Path(folder.name, f"run-{run_id}.{format_}")
+    service, format_, folder = visit.service, visit.query(Download).format, scratch.Folder()
+    file = folder.path / f"run-{run_id}.{format_}"
     try:
         if format_ == "html":
             report.write(service, service.runs.get(run_id), file)
         else:
             write_results(service.browsing.results(run_id, visit.query(RowQuery)), file)
     except BaseException:
-        folder.cleanup()
+        folder.close()
         raise
-    return FileResponse(file, filename=file.name, background=BackgroundTask(folder.cleanup))
+    return FileResponse(file, filename=file.name, background=BackgroundTask(folder.close))
 
 
 ROUTES = [

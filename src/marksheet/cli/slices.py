@@ -3,12 +3,17 @@
 import click
 
 from marksheet.cli import options, shapes
-from marksheet.cli.output import tell, write_json
+from marksheet.cli.output import counted, tell, write_json
 from marksheet.cli.startup import opened
+from marksheet.model.benchmarks import Slice, SliceSize
 from marksheet.model.errors import InvalidInput
 
 group = click.Group("slice", help="Name subsets of a dataset, for reports and comparisons.")
 slice_name = click.argument("slice_name", metavar="NAME")
+
+
+def _shape(found: Slice, size: SliceSize) -> shapes.Shape:
+    return shapes.slice_(found, None if found.rule else size.rows) | {"rows": size.rows, "note": size.note}
 
 
 @group.command()
@@ -41,10 +46,12 @@ def create(
     rule = None if where is None else parse_rule(where)
     with opened(url) as service:
         made = service.slices.create(name, slice_name, description, rule, list(ids))
+        size = service.slices.size(made.id)
     if as_json:
-        write_json(shapes.slice_(made, len(set(ids)) or None))
+        write_json(_shape(made, size))
     else:
-        tell(f"Made slice {made.name} of {name}. Reports and comparisons now show it.")
+        rows = counted(size.rows or 0, "row")
+        tell(f"Made slice {made.name} of {name}, with {rows}. {size.note or 'Reports and comparisons now show it.'}")
 
 
 @group.command("list")
@@ -54,9 +61,9 @@ def create(
 def list_(name: str, as_json: bool, url: str | None) -> None:
     """List a dataset's slices."""
     with opened(url) as service:
-        found = [(one, None if one.rule else len(service.slices.ids(one.id))) for one in service.slices.list(name)]
+        found = [(one, service.slices.size(one.id)) for one in service.slices.list(name)]
     if as_json:
-        write_json([shapes.slice_(*pair) for pair in found])
+        write_json([_shape(*pair) for pair in found])
     else:
         from marksheet.cli.views import datasets as view
 

@@ -12,6 +12,9 @@ from marksheet.model.errors import InvalidInput, shown
 _RULE = re.compile(
     r"@?(?P<path>(?:\[[^]]*\]|[^[=!<>])+?)(?P<operator>[=!<>]=|[<>]|\scontains\s)\s*(?P<value>[^\s=].*)", re.DOTALL
 )
+_SECOND_CONDITION = re.compile(
+    r"\s(?:and|or|&&?|\|\|?)\s+[^\s=!<>]+(?:\s*(?:[=!<>]=|[<>])|\s+contains\s)", re.IGNORECASE
+)
 
 
 def parse_rule(text: str) -> Rule:
@@ -23,15 +26,20 @@ def parse_rule(text: str) -> Rule:
             f"{place} is not PATH OPERATOR VALUE, as in 'topic == billing'. "
             "The operators are ==, !=, <, <=, >, >= and contains."
         )
-    parts = {"path": found["path"].strip(), "operator": found["operator"].strip(), "value": _value(found["value"])}
-    return checked(Rule, parts, place)
+    operator, typed = found["operator"].strip(), found["value"]
+    if _SECOND_CONDITION.search(re.sub(r"""^(?:"[^"]*"|'[^']*')""", "", typed)):
+        raise InvalidInput(f"{place} has two conditions, and a slice takes one. If all that is one text, quote it.")
+    if len(typed) > 1 and typed[0] == typed[-1] in "'\"":
+        value: object = typed[1:-1]
+    else:
+        # As a number, 1.50 would be searched for as 1.5.
+        value = typed if operator == "contains" else _value(typed)
+    return checked(Rule, {"path": found["path"].strip(), "operator": operator, "value": value}, place)
 
 
 def _value(text: str) -> object:
-    if len(text) > 1 and text[0] == text[-1] in "'\"":
-        return text[1:-1]
     try:
-        return msgspec.json.decode(text, type=bool | int | float)
+        return msgspec.json.decode(text.lower(), type=bool | int | float)
     except msgspec.DecodeError:
         return text
 

@@ -1,39 +1,80 @@
 """Which rows meet a slice's rule."""
 
-import operator
-from collections.abc import Callable
+from collections.abc import Collection
 from typing import Any
 
-from marksheet.datasets.rows import ABSENT
-from marksheet.datasets.text import as_number, as_text
+import numpy as np
+from numpy.typing import NDArray
+
+from marksheet.datasets.arrays import Indexes
+from marksheet.datasets.distinct import factorized
+from marksheet.datasets.rows import Rows
+from marksheet.datasets.text import as_text
+from marksheet.evaluators import paths
+from marksheet.evaluators.conditions import MISSING, NO, UNLIKE, YES, Unclear, test_of
+from marksheet.evaluators.offers import offered
 from marksheet.model.benchmarks import Rule
+from marksheet.model.errors import InvalidInput, choices, shown
 
-_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+# Each path's different values in one batch, and which of them each row has.
+Columns = dict[str, tuple[list[Any], Indexes]]
 
 
-def test_of(rule: Rule) -> Callable[[Any], bool]:
-    """A row without the value is in no slice. A number is compared with numbers, written as text or not.
+class Inapplicable(InvalidInput):
+    """A slice has no certain members among some rows, so it has no size or figures there."""
 
-    `contains` ignores case.
-    """
-    wanted, text = rule.value, as_text(rule.value)
-    numbers = (int, float) if type(wanted) in (int, float) else ()
 
-    def comparable(value: Any) -> Any:
-        return as_number(value) if numbers and type(value) is str else value
+def _spelled(value: Any) -> str:
+    return shown(value) if type(value) is str else shown(as_text(value))[1:].removesuffix("'")
 
-    def equal(value: Any) -> bool:
-        number = comparable(value)
-        return bool(number == wanted if type(number) in numbers else as_text(value) == text)
 
-    def test(value: Any) -> bool:
-        if value is None or value is ABSENT:
-            return False
-        if rule.operator == "contains":
-            return any(map(equal, value)) if type(value) is list else text.lower() in as_text(value).lower()
-        if rule.operator in _ORDERS:
-            value = comparable(value)
-            return type(value) in (numbers or (type(wanted),)) and bool(_ORDERS[rule.operator](value, wanted))
-        return equal(value) == (rule.operator == "==")
+class Matcher:
+    """One rule on its way through one version's rows. Each step raises `Inapplicable` rather than guess."""
 
-    return test
+    def __init__(self, rule: Rule, fields: Collection[str]) -> None:
+        self.rule, self.path, self._fields = rule, paths.parse(rule.path, fields), fields
+        self._test = test_of(rule, isinstance(self.path, paths.Plural))
+        self._answers = np.zeros(MISSING + 1, np.int64)
+        self._first: Rows | None = None
+        self._unlike: Any = None
+
+    def mask(self, rows: Rows, columns: Columns) -> NDArray[np.bool_]:
+        """Rules that are given the same `columns` read a path once between them."""
+        text = self.rule.path
+        values, codes = columns[text] = columns.get(text) or factorized(self.path.values(rows))
+        given: list[int] = []
+        try:
+            given.extend(map(self._test, values))
+        except Unclear as why:
+            row = rows.ids[int(np.argmax(codes == len(given)))]
+            raise Inapplicable(f"Row {shown(row)} has {_spelled(values[len(given)])} at {shown(text)}, {why}") from None
+        answers = np.array(given, np.int8)[codes]
+        self._answers += (counts := np.bincount(answers, minlength=MISSING + 1))
+        self._first = self._first or rows
+        if counts[UNLIKE] and self._unlike is None:
+            self._unlike = values[given.index(UNLIKE)]
+        met: NDArray[np.bool_] = answers == YES
+        return met | (answers == UNLIKE) if self.rule.operator == "!=" else met
+
+    def finish(self) -> str | None:
+        """Refuse a rule that no row could answer. Returns a note on the rows that have no value."""
+        text, missing = self.rule.path, int(self._answers[MISSING])
+        if self._answers[YES] or self._answers[NO]:
+            rows = "1 row that has" if missing == 1 else f"{missing:,} rows that have"
+            return f"leaves out {rows} no value at {shown(text)}." if missing else None
+        if self._answers[UNLIKE]:
+            raise Inapplicable(
+                f"{shown(text)} holds values such as {_spelled(self._unlike)}, and none of the type of "
+                f"{_spelled(self.rule.value)}. Write the rule's value as the rows do."
+            )
+        raise Inapplicable(f"No row has {shown(text)}. {choices(text, self._offered())}")
+
+    def _offered(self) -> Collection[str]:
+        present = [name for name in self.path.fields or () if name in self._fields]
+        if not present or not self._first:
+            return self._fields
+        cells = zip(*(self._first.values(name, None)[:100] for name in present))
+        found = list(offered(present, [dict(zip(present, row)) for row in cells]))
+        if isinstance(self.path, paths.Plural):
+            found = list(dict.fromkeys(each.replace("[0]", "[*]").replace("[-1]", "[*]") for each in found))
+        return [each for each in found if each != self.rule.path] or self._fields

@@ -43,6 +43,7 @@ class Report(Struct, frozen=True):
     run: int
     groups: list[Group]
     trial_of: str | None = None
+    notes: list[str] = []
 
 
 class Difference(Struct, frozen=True, kw_only=True):

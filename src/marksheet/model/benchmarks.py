@@ -94,3 +94,10 @@ class Slice(Struct, frozen=True):
     description: str
     rule: Rule | None
     created_at: datetime
+
+
+class SliceSize(Struct, frozen=True):
+    """A slice in a dataset's current version. `rows` is None if it cannot be applied there, and the note says why."""
+
+    rows: int | None
+    note: str | None

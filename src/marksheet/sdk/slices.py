@@ -80,7 +80,7 @@ class Slice(Named):
         self._service.slices.remove(self._uid, builtins.list(x_uids))
 
     def get_x_uids(self) -> builtins.list[str]:
-        """The ids of its datapoints."""
+        """The ids of its datapoints in the dataset's current version."""
         return self._service.slices.ids(self._uid)
 
     def _facts(self) -> dict[str, Any]:

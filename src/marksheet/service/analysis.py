@@ -34,7 +34,7 @@ class Analysis(Agreements):
             scores = view.scores(execution, ("position", "score", "label", "error"))
             figures.append([scores.figures(scores.among(each.positions, view.run.rows), units) for each in groups])
         found = [Group(g.kind, g.name, len(g.positions), list(own)) for g, own in zip(groups, zip(*figures))]
-        return Report(view.run.id, found, view.trial_of)
+        return Report(view.run.id, found, view.trial_of, list(view.slice_notes.values()))
 
     @needs("viewer")
     def compare(self, base: Ref, new: Ref, by: str | None = None, regressions: int = 10, offset: int = 0) -> Comparison:
@@ -42,7 +42,7 @@ class Analysis(Agreements):
         pairing = Pairing(RunView(self._db, base), view := RunView(self._db, new))
         (shared, notes), groups = pairing.evaluators(), view.groups(by)
         each = [compared(pairing.rows(*pair), groups, view.run.rows, _listed(regressions, offset)) for pair in shared]
-        return Comparison(pairing.base.run.id, view.run.id, each, notes)
+        return Comparison(pairing.base.run.id, view.run.id, each, [*notes, *view.slice_notes.values()])
 
     @needs("viewer")
     def check_gates(self, gates: list[Gate], evaluators: list[str], dataset: Ref | None = None) -> None:

@@ -69,7 +69,9 @@ def _in_groups(view: RunView, query: RowQuery) -> Mask:
         known = {each.name: each for each in view.slices}
         if query.slice not in known:
             raise NotFound(f"The dataset has no slice {shown(query.slice)}. {choices(query.slice, known)}")
-        keep &= np.isin(np.arange(view.run.rows), view.members([known[query.slice]])[0].positions, kind="table")
+        if not (members := view.members([known[query.slice]])):
+            raise InvalidInput(view.slice_notes[query.slice])
+        keep &= np.isin(np.arange(view.run.rows), members[0].positions, kind="table")
     if query.field is not None:
         values, codes = view.codes(query.field)
         keep &= codes == (values.index(query.value) if query.value in values else -1)

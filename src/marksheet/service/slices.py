@@ -5,15 +5,22 @@ from collections.abc import Collection, Container, Iterator
 from itertools import islice, starmap
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
+from marksheet.datasets import arrays
 from marksheet.datasets.rows import Rows
-from marksheet.evaluators import paths, rules
-from marksheet.model.benchmarks import Rule, Slice
+from marksheet.evaluators import paths
+from marksheet.evaluators.rules import Inapplicable, Matcher
+from marksheet.model.benchmarks import Rule, Slice, SliceSize
 from marksheet.model.catalog import PAGE, Member, MemberPage, check_page
-from marksheet.model.datasets import DatasetVersion, Selection
+from marksheet.model.datasets import Dataset, DatasetVersion, Selection
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
 from marksheet.model.names import check_name
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.datasets import current_version
+from marksheet.service.members import Follower, gone_note
+from marksheet.service.views import indexes_in
 from marksheet.store import blocks, datasets, slices
 from marksheet.store.database import Database, Tx
 from marksheet.store.reading import rows_by_id, stored_blocks
@@ -32,19 +39,56 @@ def _find(tx: Tx, dataset: Ref, ref: Ref) -> Slice:
     return found
 
 
-def _listed(tx: Tx, slice_id: int) -> set[str]:
+def _listed(tx: Tx, slice_id: int) -> dict[int, set[str]]:
     if (found := slices.get(tx, slice_id)).rule:
         raise InvalidInput(f"The slice {found.name!r} has a rule, which decides its rows. Make another for chosen ids.")
-    return set(slices.members(tx, slice_id).to_pylist())
+    return {version: set(ids.to_pylist()) for version, ids in slices.members(tx, found).items()}
+
+
+def _store(tx: Tx, slice_: Slice, chosen: dict[int, set[str]]) -> None:
+    if not chosen.keys() <= {each.id for each in datasets.versions(tx, slice_.dataset_id)}:
+        raise Conflict("The version that had these rows has just been deleted. Try again.")
+    slices.set_members(tx, slice_.id, chosen)
+
+
+def _batches(
+    db: Database, version: DatasetVersion, names: Collection[str] | None, start: int = 0
+) -> Iterator[tuple[int, Rows]]:
+    """The blocks that hold the position `start` or a later one, each with the position of its first row."""
+    with db.read() as tx:
+        spans = [span for span in blocks.spans(tx, version.id, Selection()) if span.start + span.size > start]
+    for span, block in zip(spans, stored_blocks(db, spans, version.fields, names)):
+        yield span.start, Rows.of([block])
+
+
+def _ruled(db: Database, version: DatasetVersion, rule: Rule, start: int) -> Iterator[tuple[int, str]]:
+    matcher = Matcher(rule, version.fields)
+    for first, rows in _batches(db, version, matcher.path.fields, start):
+        met = np.flatnonzero(matcher.mask(rows, {})).tolist()
+        yield from ((first + index, rows.ids[index]) for index in met if first + index >= start)
+    if not start:
+        matcher.finish()
+
+
+def _rule_size(db: Database, version: DatasetVersion, rule: Rule) -> SliceSize:
+    matcher = Matcher(rule, version.fields)
+    size = sum(int(matcher.mask(rows, {}).sum()) for _, rows in _batches(db, version, matcher.path.fields))
+    return SliceSize(size, (note := matcher.finish()) and f"It {note}")
+
+
+def _present(db: Database, version: DatasetVersion, slice_: Slice) -> tuple[builtins.list[str], int]:
+    """The ids of the chosen rows that a version has, and how many it lacks."""
+    ids, gone = Follower(db, version).ids(slice_)
+    among = pa.chunked_array([rows.id_array for _, rows in _batches(db, version, ())])
+    found = arrays.take(pa.Table.from_arrays([ids], ["id"]), np.flatnonzero(indexes_in(ids, among) >= 0))
+    return sorted(found["id"].to_pylist()), gone + len(ids) - len(found)
 
 
 def values_by_id(db: Database, version: DatasetVersion, text: str, start: int = 0) -> Iterator[tuple[str, Any]]:
     """From the position `start` on."""
     path = paths.parse(text, version.fields)
-    with db.read() as tx:
-        spans = [span for span in blocks.spans(tx, version.id, Selection()) if span.start + span.size > start]
-    for span, block in zip(spans, stored_blocks(db, spans, version.fields, path.fields)):
-        yield from islice(zip((rows := Rows.of([block])).ids, path.values(rows)), max(start - span.start, 0), None)
+    for first, rows in _batches(db, version, path.fields, start):
+        yield from islice(zip(rows.ids, path.values(rows)), max(start - first, 0), None)
 
 
 class Slices(Facet):
@@ -60,25 +104,33 @@ class Slices(Facet):
         """Make a slice, of the rows that meet a rule, or else of those with these ids."""
         if rule and ids:
             raise InvalidInput("A slice takes a rule or ids, not both.")
-        known = self._known(dataset, ids) if ids else None
-        with self._db.write() as tx:
-            found = datasets.get(tx, dataset)
-            dataset_id, fields = found.id, found.version.fields if found.version else {}
-            if rule and (read := paths.parse(rule.path, fields).fields) and fields and read.isdisjoint(fields):
-                raise InvalidInput(f"No row has {shown(rule.path)}. {choices(rule.path, fields)}")
-            if check_name("A slice's name", name) in {each.name for each in slices.of_dataset(tx, dataset_id)}:
-                raise Conflict(f"The dataset already has a slice named {name!r}. Choose another name.")
-            made = slices.create(tx, dataset_id=dataset_id, name=name, description=description, rule=rule)
-            if known:
-                slices.set_members(tx, made.id, known)
-            return made
-
-    def _known(self, dataset: Ref, ids: builtins.list[str]) -> set[str]:
         with self._db.read() as tx:
             found = datasets.get(tx, dataset)
-        known = {id_ for rows in rows_by_id(self._db, current_version(found), set(ids), ()) for id_ in rows.ids}
-        check_known(ids, known, found.name)
-        return known
+        chosen = {self._holding(found, ids).id: set(ids)} if ids else None
+        if rule and found.version:
+            _rule_size(self._db, found.version, rule)
+        elif rule:
+            paths.parse(rule.path, ())
+        with self._db.write() as tx:
+            datasets.get(tx, found.id)
+            if check_name("A slice's name", name) in {each.name for each in slices.of_dataset(tx, found.id)}:
+                raise Conflict(f"The dataset already has a slice named {name!r}. Choose another name.")
+            made = slices.create(tx, dataset_id=found.id, name=name, description=description, rule=rule)
+            if chosen:
+                _store(tx, made, chosen)
+            return made
+
+    def _holding(self, dataset: Dataset, ids: builtins.list[str]) -> DatasetVersion:
+        """The current version, which must have these ids."""
+        version = current_version(dataset)
+        check_known(
+            ids, {id_ for rows in rows_by_id(self._db, version, set(ids), ()) for id_ in rows.ids}, dataset.name
+        )
+        return version
+
+    def _with_dataset(self, slice_id: int) -> tuple[Slice, Dataset]:
+        with self._db.read() as tx:
+            return (found := slices.get(tx, slice_id)), datasets.get(tx, found.dataset_id)
 
     @needs("viewer")
     def get(self, dataset: Ref, slice: Ref) -> Slice:
@@ -95,36 +147,53 @@ class Slices(Facet):
     @needs("member")
     def add(self, slice_id: int, ids: builtins.list[str]) -> None:
         """Add datapoints of the dataset's current version to a slice."""
-        with self._db.read() as tx:
-            dataset_id = slices.get(tx, slice_id).dataset_id
-        known = self._known(dataset_id, ids)
+        found, dataset = self._with_dataset(slice_id)
+        version = self._holding(dataset, ids)
         with self._db.write() as tx:
-            slices.set_members(tx, slice_id, _listed(tx, slice_id) | known)
+            chosen = _listed(tx, slice_id)
+            chosen.setdefault(version.id, set()).update(ids)
+            _store(tx, found, chosen)
 
     @needs("member")
     def remove(self, slice_id: int, ids: builtins.list[str]) -> None:
-        """Take datapoints out of a slice."""
+        """Take datapoints out of a slice, by the ids that they have in the dataset's current version."""
+        found, dataset = self._with_dataset(slice_id)
+        unwanted = Follower(self._db, dataset.version).sources(found, set(ids)) if dataset.version else {}
         with self._db.write() as tx:
-            slices.set_members(tx, slice_id, _listed(tx, slice_id).difference(ids))
+            _store(tx, found, {key: own - unwanted.get(key, set()) for key, own in _listed(tx, slice_id).items()})
+
+    @needs("viewer")
+    def size(self, slice_id: int) -> SliceSize:
+        """How many rows of the dataset's current version are in a slice, or why that cannot be said."""
+        found, dataset = self._with_dataset(slice_id)
+        if dataset.version is None:
+            return SliceSize(0, None)
+        try:
+            if found.rule:
+                return _rule_size(self._db, dataset.version, found.rule)
+            ids, gone = _present(self._db, dataset.version, found)
+        except Inapplicable as error:
+            return SliceSize(None, str(error))
+        return SliceSize(len(ids), (note := gone_note(gone)) and f"It {note}")
 
     @needs("viewer")
     def ids(self, slice_id: int) -> builtins.list[str]:
-        """The ids of a slice's members."""
-        return [id_ for _, id_ in self._members(slice_id, 0, None)]
+        """The ids of a slice's members in the dataset's current version."""
+        return [id_ for _, id_ in self._members(slice_id, 0)]
 
     @needs("viewer")
     def page(self, slice_id: int, start: int = 0, first: int = PAGE) -> MemberPage:
         """A slice's members from a position on. A rule's positions are those in the dataset's current version."""
         check_page(first, start)
-        return MemberPage.of(starmap(Member, self._members(slice_id, start, first + 1)), first)
+        return MemberPage.of(starmap(Member, self._members(slice_id, start)), first)
 
-    def _members(self, slice_id: int, start: int, enough: int | None) -> Iterator[tuple[int, str]]:
-        with self._db.read() as tx:
-            if (rule := (found := slices.get(tx, slice_id)).rule) is None:
-                return enumerate(slices.members(tx, slice_id)[start:][:enough].to_pylist(), start)
-            version = current_version(datasets.get(tx, found.dataset_id))
-        test, values = rules.test_of(rule), enumerate(values_by_id(self._db, version, rule.path, start), start)
-        return ((position, id_) for position, (id_, value) in values if test(value))
+    def _members(self, slice_id: int, start: int) -> Iterator[tuple[int, str]]:
+        found, dataset = self._with_dataset(slice_id)
+        if dataset.version is None:
+            return iter(())
+        if found.rule:
+            return _ruled(self._db, dataset.version, found.rule, start)
+        return enumerate(_present(self._db, dataset.version, found)[0][start:], start)
 
     @needs("member")
     def delete(self, dataset: Ref, slice: Ref) -> None:

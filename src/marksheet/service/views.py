@@ -1,6 +1,7 @@
 """A run's rows and results, read for analysis."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,17 +10,20 @@ import pyarrow as pa
 
 from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
+from marksheet.datasets.distinct import factorized
 from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.selection import selected
 from marksheet.datasets.text import as_text
-from marksheet.evaluators import paths, rules
+from marksheet.evaluators import paths
 from marksheet.evaluators.results import SCHEMA
+from marksheet.evaluators.rules import Columns, Inapplicable, Matcher
 from marksheet.model import limits
 from marksheet.model.analysis import GroupKind
 from marksheet.model.benchmarks import Slice
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.runs import Execution
 from marksheet.service.context import Ref
+from marksheet.service.members import Follower, gone_note
 from marksheet.stats.scores import Scores
 from marksheet.store import blocks, datasets, runs, slices, units
 from marksheet.store.database import Database
@@ -32,18 +36,6 @@ class Members(NamedTuple):
     kind: GroupKind
     name: str
     positions: Indexes
-
-
-def factorized(values: Sequence[Any]) -> tuple[list[Any], Indexes]:
-    """The different values, and which of them each row has."""
-    # As keys, 1 would be the same as true.
-    if len(set(map(type, values)) - {type(None), type(ABSENT)}) > 1:
-        return list(values), np.arange(len(values))
-    try:
-        codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
-    except TypeError:
-        return list(values), np.arange(len(values))
-    return list(codes), np.fromiter(map(codes.__getitem__, values), np.int64, len(values))
 
 
 def indexes_in(ids: pa.Array | pa.ChunkedArray, among: pa.Array | pa.ChunkedArray) -> Indexes:
@@ -63,6 +55,8 @@ class RunView:
             self.version = datasets.version(tx, self.run.version_id)
             self.slices = slices.of_dataset(tx, self.run.dataset_id)
         self.trial_of = self.run.trial_of if trial_of is None else trial_of
+        # By name, what `members` has to say of each slice.
+        self.slice_notes: dict[str, str] = {}
 
     @cached_property
     def spans(self) -> list[blocks.Span]:
@@ -103,28 +97,55 @@ class RunView:
         return units.of_run(self.db, self.run, self.trial_of)
 
     def members(self, chosen: Sequence[Slice]) -> list[Members]:
-        """The positions in each slice. The rows are read once for all of them."""
-        ruled = [(each.id, paths.parse(each.rule.path, self.version.fields), each.rule) for each in chosen if each.rule]
-        needs = [path.fields for _, path, _ in ruled]
-        masks: dict[int, list[Any]] = {id_: [] for id_, _, _ in ruled}
-        ids = []
-        for rows in (
-            self.batches(None if None in needs else {name for need in needs for name in need or ()}) if chosen else ()
-        ):
-            read: dict[str, tuple[list[Any], Indexes]] = {}
-            for id_, path, rule in ruled:
-                distinct, codes = read[rule.path] = read.get(rule.path) or factorized(path.values(rows))
-                masks[id_].append(np.fromiter(map(rules.test_of(rule), distinct), np.bool_, len(distinct))[codes])
-            if len(ruled) < len(chosen):
-                ids.append(rows.id_array)
-        found = {id_: np.flatnonzero(np.concatenate(parts)) for id_, parts in masks.items()}
-        if ids:
-            with self.db.read() as tx:
-                listed = {each.id: slices.members(tx, each.id) for each in chosen if not each.rule}
-            places = indexes_in(pa.chunked_array(listed.values()), pa.chunked_array(ids))
-            for id_, own in zip(listed, np.split(places, np.cumsum([len(each) for each in listed.values()]))):
-                found[id_] = np.sort(own[own >= 0])
-        return [Members("slice", each.name, found[each.id]) for each in chosen]
+        """The positions in each slice. One that cannot be applied to this run's rows is left out, with a note."""
+        found = self._ruled(chosen) | self._listed([each for each in chosen if not each.rule])
+        return [Members("slice", each.name, found[each.name]) for each in chosen if each.name in found]
+
+    @contextmanager
+    def _applying(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Inapplicable as error:
+            self.slice_notes[name] = f"Slice {name!r} cannot be applied to run {self.run.id}. {error}"
+
+    def _note(self, name: str, note: str | None) -> None:
+        if note:
+            self.slice_notes[name] = f"Slice {name!r} {note}"
+
+    def _ruled(self, chosen: Sequence[Slice]) -> dict[str, Indexes]:
+        """The rows are read once for all rules."""
+        matchers = {each.name: Matcher(each.rule, self.version.fields) for each in chosen if each.rule}
+        needs = [matcher.path.fields for matcher in matchers.values()]
+        names = None if None in needs else {name for need in needs for name in need or ()}
+        masks: dict[str, list[Any]] = {name: [] for name in matchers}
+        for rows in self.batches(names) if matchers else ():
+            columns: Columns = {}
+            for name, parts in list(masks.items()):
+                with self._applying(name):
+                    del masks[name]
+                    masks[name] = [*parts, matchers[name].mask(rows, columns)]
+        found = {}
+        for name, parts in masks.items():
+            with self._applying(name):
+                self._note(name, matchers[name].finish())
+                found[name] = np.flatnonzero(np.concatenate(parts))
+        return found
+
+    def _listed(self, chosen: Sequence[Slice]) -> dict[str, Indexes]:
+        follower, listed, gone = Follower(self.db, self.version), {}, {}
+        for each in chosen:
+            with self._applying(each.name):
+                listed[each.name], gone[each.name] = follower.ids(each)
+        if not listed:
+            return {}
+        ids = pa.chunked_array([rows.id_array for rows in self.batches(())])
+        places, found = indexes_in(pa.chunked_array(listed.values()), ids), {}
+        for name, own in zip(listed, np.split(places, np.cumsum([len(each) for each in listed.values()]))):
+            found[name] = np.sort(own[own >= 0])
+            # A member that a part of the version lacks may be in the rest.
+            absent = len(own) - len(found[name]) if self.run.rows == self.version.rows else 0
+            self._note(name, gone_note(gone[name] + absent))
+        return found
 
     def groups(self, by: str | None) -> list[Members]:
         """The run's splits if it has several, its dataset's slices, and the values of the field `by`."""

@@ -2,12 +2,11 @@
 
 from rich.console import RenderableType
 
-from marksheet.cli.output import counted
 from marksheet.cli.shapes import field_types
 from marksheet.cli.views.evaluators import link_table
 from marksheet.cli.views.screen import draw, line, table, when
 from marksheet.client.rules import spelled
-from marksheet.model.benchmarks import Slice
+from marksheet.model.benchmarks import Slice, SliceSize
 from marksheet.model.datasets import Dataset, DatasetVersion
 from marksheet.model.evaluators import Link
 
@@ -35,14 +34,21 @@ def details(dataset: Dataset, versions: list[DatasetVersion], links: list[Link])
     draw(*parts)
 
 
-def slices(found: list[tuple[Slice, int | None]]) -> None:
+def slices(found: list[tuple[Slice, SliceSize]]) -> None:
     if not found:
         draw("No slices yet. Make one with: marksheet slice create DATASET NAME --where RULE")
         return
     rows = [
-        (one.name, spelled(one.rule) if one.rule else counted(ids or 0, "id"), one.description) for one, ids in found
+        (
+            one.name,
+            spelled(one.rule) if one.rule else "by id",
+            "-" if size.rows is None else f"{size.rows:,}",
+            one.description,
+        )
+        for one, size in found
     ]
-    draw(table(["Slice", "Rows", "Description"], rows))
+    notes = [line(f"{one.name}: {size.note}", "yellow") for one, size in found if size.note]
+    draw(table(["Slice", "Rule", ">Rows", "Description"], rows), *notes)
 
 
 def _version(version: DatasetVersion) -> tuple[str, str, str]:

@@ -87,8 +87,8 @@ def slices(visit: Visit, dataset_id: int) -> Response:
 
 
 def slice_size(visit: Visit, dataset_id: int, slice_id: int) -> Response:
-    members = visit.service.slices.ids(visit.service.slices.get(dataset_id, slice_id).id)
-    return visit.render("slice_size.html", size=len(members))
+    size = visit.service.slices.size(visit.service.slices.get(dataset_id, slice_id).id)
+    return visit.render("slice_size.html", size=size)
 
 
 def create_slice(visit: Visit, dataset_id: int) -> Response:

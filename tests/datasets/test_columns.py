@@ -29,7 +29,8 @@ def block_rows(request, monkeypatch):
         (",", ["1,200", "0.5"], [1200, 0.5]),
         (",", ["1,200", "12,345,678"], [1200, 12345678]),
         (";", ["1'200.25", "1,23,456.5"], [1200.25, 123456.5]),
-        (";", ["1.234", "2"], [1.234, 2]),
+        (",", ["1.234", "2"], [1.234, 2]),
+        (";", [" 3,5", " +1 "], [3.5, 1]),
     ],
 )
 def test_a_notation_that_the_whole_column_shows_is_read(read, delimiter, cells, expected):
@@ -43,6 +44,8 @@ def test_a_notation_that_the_whole_column_shows_is_read(read, delimiter, cells, 
     ("delimiter", "cells"),
     [
         (";", ["1,200", "950"]),
+        (";", ["1.234", "950"]),
+        (";", ["3,5", "1,5e999"]),
         (";", ["3,5", "3.5"]),
         (";", ["3,5", "n/a"]),
         (";", ["3,5", "1,2,3"]),

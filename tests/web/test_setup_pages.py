@@ -72,6 +72,16 @@ def test_a_file_is_remedied_and_previewed_before_it_is_kept(page, admin, site, d
     expect(page.locator("tbody tr")).to_have_count(2)
 
 
+def test_rows_under_a_key_are_uploaded(page, tmp_path):
+    (file := tmp_path / "log.json").write_text('{"samples": [{"city": "Chur"}]}')
+    page.goto("/datasets/upload")
+    page.get_by_label("File").first.set_input_files(file)
+    expect(page.get_by_role("alert")).to_contain_text("“Rows at” one of its arrays of objects: samples (1)")
+    fill(page, {"Rows at": "samples"})
+    expect(page.locator("#staged")).to_contain_text("Chur")
+    press(page, "Discard")
+
+
 def test_a_built_in_is_mapped_previewed_and_run(page, admin, dataset):
     begin(page, dataset, "exact_match")
     expect(page.locator("#paths option[value='reply.text']")).to_have_text("Paris")

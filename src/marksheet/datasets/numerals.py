@@ -12,7 +12,7 @@ _SPACES = " \u00a0\u202f\u2009'\u2019"
 def _pattern(mark: str, group: str) -> re.Pattern[str]:
     thousands = rf"[1-9]\d{{0,2}}(?P<group>[{group}{_SPACES}])\d{{3}}(?:(?P=group)\d{{3}}){{0,20}}"
     lakhs = r"|[1-9]\d?(?:,\d\d){1,20},\d{3}" * (group == ",")
-    return re.compile(rf"[-+]?(?:0|[1-9]\d{{0,99}}|{thousands}{lakhs})(?:[{mark}]\d+(?:[eE][-+]?\d+)?)?", re.ASCII)
+    return re.compile(rf"[-+]?(?:0|[1-9]\d{{0,99}}|{thousands}{lakhs})(?:[{mark}]\d+(?:[eE][-+]?\d\d?)?)?", re.ASCII)
 
 
 PATTERNS: dict[Mark, re.Pattern[str]] = {"point": _pattern(".", ","), "comma": _pattern(",", ".")}

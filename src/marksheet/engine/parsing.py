@@ -29,9 +29,12 @@ _PACKED = ("parquet", "xlsx", "arrow")
 
 def parsed(data: BinaryIO, options: ReadOptions, untrusted: bool) -> Generator[readers.Parsed]:
     """An `untrusted` file is held to the limit of an upload, and only children unpack it."""
+    apart = False
     if untrusted:
-        data = cast(BinaryIO, _Bounded(data, options))
-    apart = untrusted and (options.format or readers.format_of(options.filename)) in _PACKED
+        bounded, format_ = _Bounded(data, options), options.format or readers.format_of(options.filename)
+        # JSON that is not one array of rows is held whole.
+        is_document = format_ == "json" and (options.rows_at is not None or not bounded.opens_array())
+        data, apart = cast(BinaryIO, bounded), format_ in _PACKED or is_document
     if not apart:
         yield from _in_order(readers.chunks(data, options), options, apart)
         return
@@ -46,6 +49,9 @@ class _Bounded:
         self._source, self._options, self._size = Source(data, options), options, 0
         if self._source.peek(2) == b"\x1f\x8b":
             raise InvalidInput(f"{options.filename} is compressed twice. Decompress it once.")
+
+    def opens_array(self) -> bool:
+        return self._source.peek(64).lstrip().startswith(b"[")
 
     def read(self, size: int) -> bytes:
         data = self._source.read(size)

@@ -32,6 +32,7 @@ def run(
     name: str | None = None,
     dataset: str | None = None,
     id_field: str | None = None,
+    rows_at: str | None = None,
     trial_of: str | None = None,
     split: str | None = None,
     num_rows: int | None = None,
@@ -44,6 +45,7 @@ def run(
 
     `data` is a DataFrame, a list of dicts or a file's path, which becomes the current version of `dataset`, or it
     is a stored dataset or its name. Ids come from `id_field`, else a unique field `id`, else the row numbers.
+    A frame from `get_dataframe` keeps its ids. `rows_at` is the path to the rows in a JSON document.
 
     `evaluators` is one or a list of: a function; a string as `-e` takes it; a TOML config's path; a dict with a
     config's keys; an `Evaluator`. Without it, those attached to the dataset run.
@@ -74,8 +76,8 @@ def run(
         data = Dataset._at(connection, scoring.stored_dataset(service, data).id)
     target: int | str
     if isinstance(data, Dataset):
-        if dataset is not None or id_field is not None:
-            raise InvalidInput("dataset and id_field are for new rows, and data is a stored dataset.")
+        if dataset is not None or id_field is not None or rows_at is not None:
+            raise InvalidInput("dataset, id_field and rows_at are for new rows, and data is a stored dataset.")
         target = data.uid
     elif dataset is not None:
         target = dataset
@@ -89,7 +91,7 @@ def run(
     declared = link_specs(service, config.drafts)
     chosen = config.task if task is None else specs.task(task)
     called = application(chosen, output_field, at_least_one("concurrency", concurrency))
-    upload_id = None if isinstance(data, Dataset) else uploads.upload(service, data, id_field=id_field).id
+    upload_id = None if isinstance(data, Dataset) else uploads.upload(service, data, rows_at, id_field=id_field).id
     request = RunRequest(
         target,
         upload_id,

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 from marksheet.datasets.blocks import Block
 from marksheet.datasets.numerals import PATTERNS
+from marksheet.datasets.text import as_number
 from marksheet.model.datasets import Field, Kind, Mark, ReadOptions
 from marksheet.model.errors import shown
 
 # A form says what a cell is with a decimal point, and then with a decimal comma: a Whole number or a Fraction, each
 # in capitals if it has digit groups, or nothing. So `1,200` is "Wf", `3,5` is "-f" and `1,200.25` is "F-".
+# "x" is a fraction such as `.5` or `1e5`, which only --type reads.
 TEXT = frozenset({"--"})
 
 _NUMBERS = {"int", "long", "huge", "float"}
@@ -28,7 +30,7 @@ _ALIKE = str.maketrans("23456789", "1" * 8)
 
 def _reading(cell: str, mark: Mark) -> str:
     if not PATTERNS[mark].fullmatch(cell):
-        return "-"
+        return "x" if mark == "point" and type(as_number(cell)) is float else "-"
     whole, has_fraction, _ = cell.lstrip("+-").partition(_MARKS[mark])
     if not has_fraction and len(_NOT_DIGITS.sub("", whole)) > _DIGITS:
         return "-"
@@ -38,7 +40,7 @@ def _reading(cell: str, mark: Mark) -> str:
 
 def forms_of(cells: Iterable[str]) -> frozenset[str]:
     # Digits from 1 to 9 are alike to the patterns, which leaves few different cells to try.
-    shapes = set("\n".join(cell.replace("\n", "?") for cell in cells).translate(_ALIKE).split("\n")) - {""}
+    shapes = set("\n".join(cell.strip(" ").replace("\n", "?") for cell in cells).translate(_ALIKE).split("\n")) - {""}
     forms = frozenset(_reading(shape, "point") + _reading(shape, "comma") for shape in shapes)
     return TEXT if forms >= TEXT else forms
 
@@ -79,7 +81,7 @@ class Columns:
 
     def _mark(self, name: str) -> Mark | None:
         """The decimal mark, if the column fits just one and uses a notation that code could not read as it is."""
-        fitting = [mark for mark in _SIDES if "-" not in self._readings(name, mark)]
+        fitting = [mark for mark in _SIDES if not self._readings(name, mark) & {"-", "x"}]
         if (stated := self._options.decimal) is not None:
             plain = {"w", "f"} if stated == "point" else {"w"}
             return stated if stated in fitting and not self._readings(name, stated) <= plain else None
@@ -92,12 +94,14 @@ class Columns:
     def typed(self, fields: Mapping[str, Field]) -> Typed:
         marks = {name: mark for name in self._forms if (mark := self._mark(name))}
         found = Typed((), marks, dict(fields), [])
+        has_points = any(forms & {"f-", "F-"} and not forms >= TEXT for forms in self._forms.values())
+        # Then `1.234` may be a whole number.
+        commas_likely = "comma" in marks.values() or (self._semicolons and not has_points)
         names = []
         for name, forms in self._forms.items():
             kinds, filled = fields[name].kinds, fields[name].kinds - {"gap"}
             either = bool(forms & {"Wf", "fW", "WW"}) and not any("-" in form for form in forms)
-            # Beside decimal commas, `1.234` may be a whole number.
-            doubtful = either and self._options.decimal is None and "comma" in marks.values()
+            doubtful = either and commas_likely and self._options.decimal is None
             if name in marks:
                 has_fractions = self._readings(name, marks[name]) & {"f", "F"}
                 kinds = frozenset({"float" if has_fractions else "int"}) | (kinds & {"gap"})
@@ -117,7 +121,7 @@ class Columns:
         if either or ("-f" in forms and "-" not in self._readings(name, "comma")):
             remedy = "If it holds numbers, give --decimal point or --decimal comma."
             return [f"{start} its commas, points or spaces can be read in two ways. {remedy}"]
-        if "f-" in forms and "-" not in self._readings(name, "point"):
+        if forms & {"f-", "x-"} and "-" not in self._readings(name, "point"):
             remedy = f"To compute with it in a DataFrame, give --type {shlex.quote(f'{name}=number')}."
             return [f"{start} numbers such as 1.50 would not read back as typed. {remedy}"]
         return []

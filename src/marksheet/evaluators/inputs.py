@@ -35,6 +35,9 @@ class Input(msgspec.Struct, frozen=True):
 
     `prepare` turns a converted value into what a built-in works with, such as a compiled pattern. Like `convert`, it
     refuses a value with a ValueError whose message continues a sentence that starts with the input's name.
+
+    An input that is `only_mapped` is not read from a field just because that has its name. With `only_texts`, a list
+    that is empty or holds anything but texts is one value, and becomes its JSON text.
     """
 
     name: str
@@ -45,6 +48,8 @@ class Input(msgspec.Struct, frozen=True):
     prepare: Callable[[Any], Any] | None = None
     nullable: bool = False
     reads_text: bool = False
+    only_mapped: bool = False
+    only_texts: bool = False
 
     @property
     def takes_null(self) -> bool:
@@ -58,6 +63,9 @@ class Input(msgspec.Struct, frozen=True):
     def takes_any_text(self) -> bool:
         return self.type in ("text", "texts", "any") and not self.choices
 
+    def _takes_as_list(self, value: Any) -> bool:
+        return self.type == "texts" and type(value) is list and (not self.only_texts or set(map(type, value)) == {str})
+
     def convert(self, value: Any) -> Any:
         """A JSON value as this input's type."""
         if self.type == "any" or (value is None and self.takes_null):
@@ -70,7 +78,7 @@ class Input(msgspec.Struct, frozen=True):
                 raise ValueError(f"must be a number, but is {_spelled(value)}")
         elif value is None:
             raise ValueError("must be text, but is null")
-        elif self.type == "texts" and type(value) is list:
+        elif self._takes_as_list(value):
             if None in value:
                 raise ValueError("must be text or a list of texts, but has a null in its list")
             return list(map(as_text, value))
@@ -102,7 +110,7 @@ class Input(msgspec.Struct, frozen=True):
             value = msgspec.json.decode(word.lower() if self.type == "bool" else word)
         except (ValueError, RecursionError):
             return word
-        return word if self.type == "texts" and type(value) is not list else value
+        return word if self.type == "texts" and not self._takes_as_list(value) else value
 
 
 def _spelled(value: Any) -> str:

@@ -23,7 +23,7 @@ class Resolved(NamedTuple):
     errors: dict[int, str]
 
 
-class _Source(NamedTuple):
+class Source(NamedTuple):
     """An input that is read from the rows, and its path as the user wrote it."""
 
     input: Input
@@ -93,15 +93,15 @@ def _all_inputs(mapping: InputMapping, inputs: Sequence[Input]) -> Iterable[Inpu
     return known.values()
 
 
-def _sources(mapping: InputMapping, inputs: Sequence[Input], fields: Collection[str]) -> Iterator[_Source]:
+def sources(mapping: InputMapping, inputs: Sequence[Input], fields: Collection[str]) -> Iterator[Source]:
     for input_ in _all_inputs(mapping, inputs):
         name = input_.name
         if name in mapping.literal_mapping:
             continue
         if name in mapping.path_mapping:
-            yield _Source(input_, mapping.path_mapping[name], _path(name, mapping.path_mapping[name], fields))
-        elif (field := field_named(name, fields)) in fields or input_.required:
-            yield _Source(input_, field, paths.Singular((field,)))
+            yield Source(input_, mapping.path_mapping[name], _path(name, mapping.path_mapping[name], fields))
+        elif ((field := field_named(name, fields)) in fields and not input_.only_mapped) or input_.required:
+            yield Source(input_, field, paths.Singular((field,)))
 
 
 def known_names(mapping: InputMapping, fields: Collection[str]) -> set[str]:
@@ -111,7 +111,7 @@ def known_names(mapping: InputMapping, fields: Collection[str]) -> set[str]:
 def needed_fields(mapping: InputMapping, inputs: Sequence[Input], fields: Collection[str]) -> set[str] | None:
     """The dataset's top-level fields that are read, or None for all of them."""
     needed: set[str] = set()
-    for source in _sources(mapping, inputs, fields):
+    for source in sources(mapping, inputs, fields):
         if source.path.fields is None:
             return None
         needed |= source.path.fields
@@ -123,7 +123,7 @@ def check_supplied(
 ) -> None:
     """Refuse an input that should come from the rows, if no row has it. Batches are read only while in doubt."""
     doubtful = []
-    for source in _sources(mapping, inputs, fields):
+    for source in sources(mapping, inputs, fields):
         if source.path.fields is not None and source.path.fields.isdisjoint(fields):
             raise InvalidInput(_unsupplied(source, mapping, fields))
         if isinstance(source.path, paths.Singular) and len(source.path.steps) > 1:
@@ -140,7 +140,7 @@ def check_supplied(
         raise InvalidInput(_unsupplied(doubtful[0], mapping, fields))
 
 
-def _unsupplied(source: _Source, mapping: InputMapping, fields: Collection[str]) -> str:
+def _unsupplied(source: Source, mapping: InputMapping, fields: Collection[str]) -> str:
     name = source.input.name
     if name in mapping.path_mapping:
         problem = f"Input {name!r} is mapped to {shown(source.text)}, which no row has."
@@ -157,7 +157,7 @@ def _unsupplied(source: _Source, mapping: InputMapping, fields: Collection[str])
 def resolve(rows: Rows, mapping: InputMapping, inputs: Sequence[Input], fields: Collection[str]) -> Resolved:
     """Every input, as a column or as a constant, in the order of `inputs`."""
     errors: dict[int, str] = {}
-    columns = {source.input.name: _column(source, rows, errors) for source in _sources(mapping, inputs, fields)}
+    columns = {source.input.name: _column(source, rows, errors) for source in sources(mapping, inputs, fields)}
     literals = mapping.literal_mapping
     constants = {
         input_.name: input_.convert(literals[input_.name]) if input_.name in literals else input_.default
@@ -167,7 +167,7 @@ def resolve(rows: Rows, mapping: InputMapping, inputs: Sequence[Input], fields: 
     return Resolved(columns, constants, errors)
 
 
-def _column(source: _Source, rows: Rows, errors: dict[int, str]) -> list[Any]:
+def _column(source: Source, rows: Rows, errors: dict[int, str]) -> list[Any]:
     input_ = source.input
     values = source.path.values(rows, as_typed=input_.type in ("text", "texts"))
     whole_field = (

@@ -86,11 +86,14 @@ def clipped(text: str, limit: int) -> str:
 
 
 def verdicts(output: OutputConfig) -> tuple[Choice, Choice]:
-    """What pass and fail become: the labels true and false where the config has them, else its first and last."""
+    """What pass and fail become: the labels true and false, or else those with the highest and the lowest score."""
     by_label = {choice.label.lower(): choice for choice in output.values or PASS_FAIL.values}
     if by_label.keys() == {"true", "false"}:
         return by_label["true"], by_label["false"]
-    return output.values[0], output.values[-1]
+    # Where scores do not tell, the sort keeps the order. Only a config from an older store can be so.
+    ranked = sorted((each for each in output.values if each.score is not None), key=lambda each: -(each.score or 0))
+    ranked = ranked if len(ranked) > 1 else list(output.values)
+    return ranked[0], ranked[-1]
 
 
 def dump(table: pa.Table, codec: arrays.Codec = "zstd") -> bytes:

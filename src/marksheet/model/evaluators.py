@@ -78,7 +78,8 @@ class Live(Struct, frozen=True, forbid_unknown_fields=True):
 class Code(Struct, frozen=True, tag="code", forbid_unknown_fields=True):
     """A Python function, with the source of the user's own modules that it imports.
 
-    `scope` says whether a score depends on its own row ("rows") or on the whole selection; "auto" probes.
+    `scope` says whether a score depends on its own row ("rows") or on the whole selection. With "auto" a frame
+    function gets the whole selection, unless its source proves that no row can see another.
     """
 
     source: str

@@ -141,6 +141,14 @@ class Summary(Struct, frozen=True):
         return self.scored + self.abstained + self.errors
 
 
+class Batching(Struct, frozen=True):
+    """Whether a frame function gets its rows in batches or in one call, and why. It is `declared` by `scope`."""
+
+    scope: Literal["rows", "whole"]
+    reason: str
+    declared: bool = False
+
+
 class Execution(Struct, frozen=True):
     """One link run over one selection, with the version, mapping and output config that it used."""
 

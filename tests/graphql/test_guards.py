@@ -46,6 +46,7 @@ def test_no_credential_gets_nothing_and_a_viewer_changes_nothing(api):
         "startExecution": {"datasetId": dataset},
         "cancelExecution": {"executionId": execution},
         "cancelRun": {"runId": run["id"]},
+        "setRunTrialOf": {"runId": run["id"], "trialOf": "none"},
     }
     for kind, each in links.items():
         inputs[f"createDataset{kind}Evaluator"] = {"datasetId": dataset, "name": "new", **api.new(kind)}

@@ -70,12 +70,15 @@ def show(ref: str, as_json: bool, url: str | None) -> None:
 @benchmark
 @click.option("--name", metavar="NAME", help="A name for the run.")
 @click.option("--split", "splits", metavar="NAME", multiple=True, help="Repeatable. Default: train and valid.")
+@options.trial_of
 @options.as_json
 @options.url
-def run(ref: str, name: str | None, splits: tuple[str, ...], as_json: bool, url: str | None) -> None:
+def run(
+    ref: str, name: str | None, splits: tuple[str, ...], trial_of: str | None, as_json: bool, url: str | None
+) -> None:
     """Score the dataset's current version on every criteria."""
     with following(url, as_json) as (service, bars):
-        started = service.benchmarks.execute(_find(service, ref).id, list(splits) or None, name=name)
+        started = service.benchmarks.execute(_find(service, ref).id, list(splits) or None, name=name, trial_of=trial_of)
         scoring.follow(service, started, bars)
 
 

@@ -48,6 +48,9 @@ task = together(
     click.option("--output-field", metavar="FIELD", help="Where the task's output goes. Default: output."),
     click.option("--concurrency", metavar="N", type=click.IntRange(1), help="Calls of the task at once. Default: 8."),
 )
+trial_of = click.option(
+    "--trial-of", metavar="FIELD", help="Rows that share its value are trials of one case. Or `none`."
+)
 junit = click.option("--junit", "junit_file", metavar="FILE", type=Path, help="Write the gates' checks as JUnit XML.")
 rows = together(
     click.option("--split", "splits", metavar="NAME", multiple=True, help="Only this split. Repeatable."),

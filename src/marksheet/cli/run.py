@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @options.evaluators
 @options.task
 @click.option("--name", metavar="NAME", help="A name for the run.")
-@click.option("--trial-of", metavar="FIELD", help="Rows that share its value are trials of one case. Or `none`.")
+@options.trial_of
 @click.option("--dataset", metavar="NAME", help="Where to store the file. Default: by its name.")
 @click.option("--out", "-o", metavar="FILE", type=Path, help="Also write the results: .jsonl, .csv or .parquet.")
 @click.option("--estimate", is_flag=True, help="Show the judges' prompts, calls and cost. Call and store nothing.")

@@ -127,18 +127,23 @@ class Benchmark(Named):
 
     @checked
     def execute(
-        self, splits: Iterable[str] | None = None, criteria_uids: Iterable[int] | None = None, name: str | None = None
+        self,
+        splits: Iterable[str] | None = None,
+        criteria_uids: Iterable[int] | None = None,
+        name: str | None = None,
+        trial_of: str | None = None,
     ) -> BenchmarkExecution:
         """Start scoring, and return at once. The work goes on after this process exits.
 
         By default every criteria runs on the train and valid splits, or on the only split there is, and executions
-        are named `Run 1`, `Run 2` and so on.
+        are named `Run 1`, `Run 2` and so on. Rows that share a value of the field `trial_of` are trials of one case.
         """
         run = self._service.benchmarks.execute(
             self._uid,
             splits=None if splits is None else builtins.list(splits),
             criteria_ids=None if criteria_uids is None else builtins.list(criteria_uids),
             name=name,
+            trial_of=trial_of,
         )
         return BenchmarkExecution._at(self._connection, run.id)
 

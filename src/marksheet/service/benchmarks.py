@@ -149,6 +149,7 @@ class Benchmarks(Facet):
         splits: builtins.list[str] | None = None,
         criteria_ids: builtins.list[int] | None = None,
         name: str | None = None,
+        trial_of: str | None = None,
     ) -> Run:
         """Start a background run of the criteria named, or of all that have an evaluator and are not archived."""
         with self._db.read() as tx:
@@ -169,7 +170,9 @@ class Benchmarks(Facet):
             if splits is None:
                 splits = _default_splits(current_version(datasets.get(tx, benchmark.dataset_id)).splits)
         link_ids, rows = tuple(ready[id_] for id_ in criteria_ids), Selection(tuple(splits))
-        request = RunRequest(benchmark.dataset_id, link_ids=link_ids, selection=rows, name=name, background=True)
+        request = RunRequest(
+            benchmark.dataset_id, link_ids=link_ids, selection=rows, name=name, background=True, trial_of=trial_of
+        )
         return start_run(self._context, request, benchmark.id)
 
     @needs("viewer")

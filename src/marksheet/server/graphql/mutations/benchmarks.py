@@ -15,7 +15,7 @@ from marksheet.server.graphql.mutations.runs import RunMutationPayload
 from marksheet.server.graphql.nodes import described, find, number_of
 from marksheet.server.graphql.prompts import ChatPromptVersionInput
 from marksheet.server.graphql.query import Payload
-from marksheet.server.graphql.runs import Run
+from marksheet.server.graphql.runs import TRIAL_OF, Run
 from marksheet.server.graphql.scalars import check_one_of, converted
 from marksheet.server.graphql.session import Info
 
@@ -76,6 +76,7 @@ class ExecuteBenchmarkInput:
     )
     criteria_ids: list[ID] | None = strawberry.field(default=None, description="Null means all that can run.")
     name: str | None = None
+    trial_of: str | None = strawberry.field(default=None, description=TRIAL_OF)
 
 
 @strawberry.type
@@ -124,5 +125,5 @@ class BenchmarkMutations:
     def execute_benchmark(self, info: Info, input: ExecuteBenchmarkInput) -> RunMutationPayload:
         criteria = None if input.criteria_ids is None else [number_of(each, "Criteria") for each in input.criteria_ids]
         benchmark = number_of(input.benchmark_id, "Benchmark")
-        run = info.context.service.benchmarks.execute(benchmark, input.splits, criteria, input.name)
+        run = info.context.service.benchmarks.execute(benchmark, input.splits, criteria, input.name, input.trial_of)
         return RunMutationPayload(info=info, run=Run.of(run))

@@ -3,10 +3,13 @@
 import logging
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 
 from marksheet.engine.driver import drive
-from marksheet.model.errors import ClusterError, MarksheetError, StoreError
+from marksheet.engine.live import Callables
+from marksheet.evaluators.code.live import Held
+from marksheet.model.errors import ClusterError, MarksheetError, NotFound, StoreError
 from marksheet.store import leases, runs
 from marksheet.store.database import Database
 
@@ -25,10 +28,19 @@ class Worker:
         self._places = threading.Semaphore(RUNS_AT_ONCE)
         self._ended: dict[leases.Lease, threading.Event] = {}
         self._failures: dict[int, StoreError] = {}
+        self._callables: dict[int, Callables] = {}
 
     @property
     def load(self) -> int:
         return len(self._ended)
+
+    def hold(self, run_id: int, held: Mapping[int, Held]) -> None:
+        """Keep a run's live callables, by execution, for as long as it may be resumed."""
+        if held:
+            self._callables[run_id] = Callables(held)
+
+    def callables(self, run_id: int) -> Callables:
+        return self._callables.get(run_id) or Callables()
 
     def take(self, lease: leases.Lease) -> None:
         self._failures.pop(lease.run_id, None)
@@ -96,6 +108,7 @@ class Worker:
                 elif leases.renew(tx, lease):
                     # Another worker would only meet the same fault.
                     runs.stop(tx, lease.run_id, None, "failed", reason)
+            self._release(lease.run_id)
         except StoreError:
             # A store that cannot be written cannot say so either. The lease will run out.
             resume = f"What was committed is kept. Finish it with `marksheet resume {lease.run_id}`."
@@ -104,11 +117,19 @@ class Worker:
             log.info("Left run %s", lease.run_id)
             self._ended.pop(lease).set()
 
+    def _release(self, run_id: int) -> None:
+        if run_id in self._callables:
+            with suppress(NotFound), self._db.read() as tx:
+                run = runs.get(tx, run_id)
+                if run.status != "completed" or any(each.summary.errors for each in run.everything):
+                    return
+            self._callables.pop(run_id, None)
+
     def wait(self, run_id: int, seconds: float) -> bool:
         """Wait for a run to end, if this process is working on it."""
         working = [ended for lease, ended in self._ended.copy().items() if lease.run_id == run_id]
         if working:
-            working[-1].wait(seconds)
+            self.callables(run_id).wait(working[-1], seconds)
         with suppress(KeyError):
             raise self._failures.pop(run_id)
         return bool(working)

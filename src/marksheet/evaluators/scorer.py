@@ -29,6 +29,8 @@ class Plan(msgspec.Struct, frozen=True):
     output: OutputConfig
     fields: dict[str, Field]
     grants: Grants | None = None
+    # A live callable, which takes the place of the definition's source.
+    pickled: bytes | None = None
 
 
 class Scorer(Protocol):

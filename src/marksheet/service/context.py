@@ -1,11 +1,12 @@
 """What every use case works with, and the one place where permissions are checked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, TypeVar, cast
 
 from marksheet.engine.dispatcher import Dispatcher
+from marksheet.evaluators.code.live import Held
 from marksheet.model.accounts import Role, User
 from marksheet.model.errors import Forbidden
 from marksheet.store.database import Database
@@ -21,6 +22,8 @@ class Context:
     db: Database
     dispatcher: Dispatcher
     user: User | None = None
+    # The callables that stand for a request's evaluators and task, by name.
+    held: Mapping[str, Held] = field(default_factory=dict)
     # The calls that each preview of a judge has made. A server makes a context for each request.
     preview_calls: list[int] = field(default_factory=list, init=False)
 

@@ -13,6 +13,7 @@ from marksheet.datasets import selection as selections
 from marksheet.datasets.rows import StoredBlock
 from marksheet.engine.judging import prices, providers
 from marksheet.evaluators import mapping
+from marksheet.evaluators.code.live import TASK, check_stored
 from marksheet.evaluators.judge.replies import Tokens
 from marksheet.evaluators.runner import checked_mapping, mapped_inputs, signature_of
 from marksheet.model.datasets import LATENCY, Dataset, Field, Selection
@@ -37,6 +38,8 @@ def start_run(context: Context, request: RunRequest, benchmark_id: int | None = 
     with new_run(context, request, benchmark_id) as (tx, run_id):
         begin = context.dispatcher.assign(tx, run_id, request.background, context.served)
         run = runs.get(tx, run_id)
+    names = {each.id: TASK if each is run.task else each.name for each in run.everything}
+    context.dispatcher.worker.hold(run.id, {id_: context.held[n] for id_, n in names.items() if n in context.held})
     begin()
     return run
 
@@ -97,6 +100,8 @@ def _create(
 
     if request.task:
         code, task_mapping = tasks.planned(request.task, version, spans)
+        if TASK not in context.held:
+            check_stored("task", code, "Pass the callable to marksheet.run again.")
         check_inputs("task", code, task_mapping)
         runs.update(tx, run_id, input_version_id=version.id)
         names = dict.fromkeys(("name", "evaluator_name"), "task")
@@ -110,6 +115,8 @@ def _create(
                 mapping.refuse_field_names(spec.words, fields)
     for link in _links(tx, context, dataset, request):
         used, definition = definitions.version(tx, link.evaluator, request.version_name)
+        if link.name not in context.held:
+            check_stored(link.name, definition, "Pass the callable to marksheet.run again, or detach it.")
         check_inputs(link.name, definition, link.mapping)
         if isinstance(definition, Judge):
             with _about(link.name):
@@ -226,6 +233,7 @@ def _fingerprint(definition: Definition) -> str:
     meaning: object = definition
     if isinstance(definition, Code):
         meaning = definition.source, definition.function, [module.source for module in definition.modules.values()]
+        meaning = (meaning, definition.live.digest) if definition.live and definition.live.unstored else meaning
     elif isinstance(definition, Judge):
         meaning = msgspec.structs.replace(definition, timeout=0)
     return hashlib.sha256(msgspec.json.encode(meaning)).hexdigest()[:16]

@@ -12,6 +12,7 @@ from marksheet.datasets.readers import json_values
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.engine.judging import jobs
 from marksheet.engine.preview import try_out
+from marksheet.evaluators.code.live import check_stored
 from marksheet.evaluators.mapping import known_names, resolve
 from marksheet.evaluators.runner import checked_mapping, mapped_inputs, signature_of
 from marksheet.evaluators.scorer import Plan
@@ -30,7 +31,15 @@ from marksheet.store.database import Tx
 def preview(context: Context, request: Preview) -> list[Result]:
     plan, stored, chosen = _prepared(context, request)
     if not isinstance(plan.definition, Judge):
-        return try_out(plan, stored, chosen)
+        if (held := next(iter(context.held.values()), None)) is None:
+            check_stored(
+                getattr(plan.definition, "function", ""), plan.definition, "Pass the callable to `dataset.preview`."
+            )
+        elif held.pickled is None:
+            from marksheet.engine import caller
+
+            return caller.try_out(held, plan, stored, chosen)
+        return try_out(msgspec.structs.replace(plan, pickled=held and held.pickled), stored, chosen)
     with context.db.read() as tx:
         connection = judges.connection_of(tx, plan.definition)
     _allow_calls(context, len(chosen) * plan.definition.repeats * (2 if plan.definition.pairwise else 1))

@@ -1,6 +1,7 @@
 """Use cases of runs and their results."""
 
 import builtins
+import threading
 import time
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 from msgspec import structs
 
 from marksheet.datasets import arrays
+from marksheet.evaluators.code.live import caveats, check_stored
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput, NotFound
 from marksheet.model.evaluators import Judge
@@ -17,6 +19,7 @@ from marksheet.service.planning import check_callable, check_spending, start_run
 from marksheet.service.previews import preview
 from marksheet.store import datasets, judges, links, results, runs, units
 from marksheet.store.blocks import discarding
+from marksheet.store.database import Tx
 from marksheet.store.reading import result_tables
 
 _POLL_SECONDS = 0.05
@@ -52,6 +55,7 @@ class Runs(Facet):
             stopped = [e.id for e in found.everything if e.status != "running" and e.summary.done < found.rows]
             if not retried and not stopped and found.status != "unknown":
                 return found
+            self._check_held(tx, found, {*retried, *stopped}, background)
             caps = {key: cap for key, cap in (("max_cost", max_cost), ("max_calls", max_calls)) if cap is not None}
             if (spending := structs.replace(found.spending, **caps)) != found.spending:
                 check_spending(spending)
@@ -71,6 +75,18 @@ class Runs(Facet):
             found = runs.get(tx, found.id)
         begin()
         return found
+
+    def _check_held(self, tx: Tx, run: Run, reopened: set[int], background: bool) -> None:
+        """Code that is not stored can go on only here, in the process that holds it."""
+        callables, frozen = self._context.dispatcher.worker.callables(run.id), runs.frozen(tx, run.id)
+        for each in run.everything:
+            if each.id in reopened or each.status in ("running", "unknown"):
+                if each.id not in callables.held:
+                    remedy = "Resume it from that program, or pass the callable to marksheet.run again."
+                    check_stored(each.name, frozen[each.id].definition, remedy)
+                elif background:
+                    check_stored(each.name, frozen[each.id].definition, "Resume it with sync=True.")
+        callables.owner = threading.current_thread()
 
     @needs("member")
     def cancel(self, run: Ref, execution_id: int | None = None) -> Run:
@@ -154,6 +170,13 @@ class Runs(Facet):
         return (
             records(execution, table) for execution in executions for table in result_tables(self._db, execution.id)
         )
+
+    @needs("viewer")
+    def caveats(self, run: Ref) -> dict[int, builtins.list[str]]:
+        """The guarantees that were given up by running a callable live, for each execution that has any."""
+        with self._db.read() as tx:
+            frozen = runs.frozen(tx, runs.get(tx, run).id)
+        return {id_: found for id_, each in frozen.items() if (found := caveats(each.definition))}
 
     @needs("viewer")
     def logs(self, execution_id: int) -> str:

@@ -16,7 +16,7 @@ from marksheet.evaluators.results import Results
 from marksheet.evaluators.scorer import Call, Mark, pick
 from marksheet.model.errors import RowError
 
-_CONCURRENCY = 16
+CONCURRENCY = 16
 
 
 class RowScorer:
@@ -32,7 +32,7 @@ class RowScorer:
         ]
         self.function, self.timeout = function, timeout
         self.is_async = inspect.iscoroutinefunction(inspect.unwrap(function, stop=inspect.iscoroutinefunction))
-        self.stride: int | None = _CONCURRENCY if self.is_async else None
+        self.stride: int | None = CONCURRENCY if self.is_async else None
         if self.is_async:
             import asyncio
 

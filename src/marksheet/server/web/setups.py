@@ -142,7 +142,8 @@ def definition(setup: Setup, typed: Mapping[str, str]) -> Definition:
     if isinstance(was, Code):
         return structs.replace(
             was,
-            source=_edited(was.source, typed["source"]),
+            source=(source := _edited(was.source, typed["source"])),
+            live=was.live if source == was.source else None,
             function=typed["function"].strip(),
             timeout=timeout,
             memory_mb=_read(typed, "memory", int, "a whole number of megabytes"),

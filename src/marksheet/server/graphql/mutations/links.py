@@ -184,7 +184,7 @@ class LinkMutations:
         code = (await Evaluator.of(link.evaluator).latest(info)).definition
         if input.source_code in (None, code.source):
             return _update(info, input, link)
-        return _update(info, input, link, definition=msgspec.structs.replace(code, source=input.source_code))
+        return _update(info, input, link, definition=msgspec.structs.replace(code, source=input.source_code, live=None))
 
     @described("A new prompt makes a version, which every link of the definition then uses.")
     async def update_dataset_llm_evaluator(

@@ -1,0 +1,77 @@
+"""The callables of one run, held in the memory of the process that started it. None of this is ever stored."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+
+import msgspec
+
+from marksheet.engine.executor import Executor
+from marksheet.engine.tasks import Done, Job, Task
+from marksheet.evaluators.code.live import Held
+from marksheet.evaluators.scorer import Plan
+
+_POLL_SECONDS = 0.01
+
+
+class Callables:
+    """`held` is by execution. Those that are called in turn are called by the `owner` thread, while it waits."""
+
+    def __init__(self, held: Mapping[int, Held] = {}) -> None:
+        self.held, self.owner = held, threading.current_thread()
+        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+
+    def in_caller(self, execution_id: int) -> bool:
+        return execution_id in self.held and self.held[execution_id].pickled is None
+
+    def executors(self, execution_ids: list[int]) -> Iterator[tuple[int, Executor]]:
+        """One for each of these executions that is called in this process."""
+        for id_ in filter(self.in_caller, execution_ids):
+            from marksheet.engine.caller import CallerExecutor
+
+            yield id_, CallerExecutor(self.held[id_], self.held[id_].at_once, self._jobs.put)
+
+    def sending(self, executor: Executor) -> Executor:
+        pickles = {id_: held.pickled for id_, held in self.held.items() if held.pickled}
+        return _Sending(executor, pickles) if pickles else executor
+
+    def wait(self, ended: threading.Event, seconds: float) -> None:
+        if not any(map(self.in_caller, self.held)) or (
+            self.owner is not threading.current_thread() and self.owner.is_alive()
+        ):
+            ended.wait(seconds)
+            return
+        self.owner, deadline = threading.current_thread(), time.monotonic() + seconds
+        while not ended.is_set() and time.monotonic() < deadline:
+            with suppress(queue.Empty):
+                self._jobs.get(timeout=_POLL_SECONDS)()
+
+
+class _Sending:
+    """Adds each callable's pickle to the plans that go to children."""
+
+    def __init__(self, executor: Executor, pickles: Mapping[int, bytes]) -> None:
+        self._executor, self._pickles = executor, pickles
+        self._plans: dict[int, bytes] = {}
+
+    @property
+    def slots(self) -> int:
+        return self._executor.slots
+
+    def submit(self, task: Task) -> Future[list[Done]]:
+        return self._executor.submit(replace(task, jobs=[self._with_pickle(job) for job in task.jobs]))
+
+    def _with_pickle(self, job: Job) -> Job:
+        if job.key is None or job.key not in self._pickles:
+            return job
+        if job.key not in self._plans:
+            plan = msgspec.json.decode(job.plan, type=Plan)
+            self._plans[job.key] = msgspec.json.encode(msgspec.structs.replace(plan, pickled=self._pickles[job.key]))
+        return replace(job, plan=self._plans[job.key])
+
+    def close(self) -> None:
+        self._executor.close()

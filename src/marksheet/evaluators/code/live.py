@@ -1,0 +1,117 @@
+"""A callable as it is in memory, called by name as stored code is."""
+
+import inspect
+import io
+import pickle
+from collections.abc import Callable
+from contextvars import Context
+from functools import partial
+from typing import Any, NamedTuple
+
+from marksheet.evaluators.code import loading
+from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.evaluators import Code
+
+# The task's place among the names of a run's evaluators, which are never empty.
+TASK = ""
+
+
+class Held(NamedTuple):
+    """Children get the pickle. Without one the callable itself is called, `at_once` calls at a time.
+
+    One that is `in_turn` may depend on the order of its calls. `files` hold the user's own code, and `context` has the
+    caller's context variables.
+    """
+
+    function: Callable[..., Any]
+    pickled: bytes | None
+    in_turn: bool
+    files: frozenset[str]
+    context: Context
+    at_once: int = 1
+
+
+def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """Those that a row may fill, which the keywords of a partial are not."""
+    try:
+        found = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        raise InvalidInput(
+            f"Python cannot tell the parameters of {shown(function)}. Wrap it, as in `lambda output: f(output)`."
+        ) from None
+    return [each for each in found if not (isinstance(function, partial) and each.name in function.keywords)]
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    inner = inspect.unwrap(function, stop=inspect.iscoroutinefunction)
+    if isinstance(inner, partial):
+        return is_async(inner.func)
+    return inspect.iscoroutinefunction(inner) or inspect.iscoroutinefunction(type(inner).__call__)
+
+
+def by_name(function: Callable[..., Any], finish: Callable[[Callable[[], Any]], Any]) -> Callable[..., Any]:
+    """A plain function that takes every input by name. `finish` makes the call, and awaits what it returns."""
+    parameters = parameters_of(function)
+    positional = [each.name for each in parameters if each.kind is each.POSITIONAL_ONLY]
+
+    def call(*given: Any, **inputs: Any) -> Any:
+        placed = [inputs.pop(name) for name in positional[len(given) :] if name in inputs]
+        return finish(partial(function, *given, *placed, **inputs))
+
+    call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return call
+
+
+def unpickled(pickled: bytes) -> Callable[..., Any]:
+    """For child processes only."""
+    unpickler = pickle.Unpickler(io.BytesIO(pickled))
+    function: Callable[..., Any] = unpickler.load()
+    values, files = unpickler.load()
+    for module, name, value in values:
+        setattr(module, name, value)
+    loading.user_files.update(files)
+    if not is_async(function):
+        return by_name(function, partial(_awaited, []))
+    named = by_name(function, lambda call: call())
+
+    async def awaiting(*given: Any, **inputs: Any) -> Any:
+        outcome = named(*given, **inputs)
+        return await outcome if inspect.isawaitable(outcome) else outcome
+
+    awaiting.__signature__ = inspect.signature(named)  # type: ignore[attr-defined]
+    return awaiting
+
+
+def _awaited(loops: list[Any], call: Callable[[], Any]) -> Any:
+    """A lambda may return the coroutine of an async function."""
+    if not inspect.iscoroutine(outcome := call()):
+        return outcome
+    if not loops:
+        import asyncio
+
+        loops.append(asyncio.Runner())
+    return loops[0].run(outcome)
+
+
+def check_stored(name: str, definition: object, remedy: str) -> None:
+    if isinstance(definition, Code) and definition.live and definition.live.unstored:
+        raise InvalidInput(
+            f"{name!r} ran live in a Python program, and its code is not in the store. {remedy} "
+            f"({definition.live.unstored})"
+        )
+
+
+def caveats(definition: object) -> list[str]:
+    """The guarantees that running live gave up."""
+    if not isinstance(definition, Code) or not (live := definition.live):
+        return []
+    found = []
+    if live.in_caller:
+        found.append(
+            f"It was called in the process that started the run, because {live.in_caller}. So it had no process for "
+            "each core, no cluster, no memory limit, no guard against a crash and no log of what it printed, and its "
+            "time limit could not stop every call."
+        )
+    if live.unstored:
+        found.append(f"Its code is not stored, so only the program that holds it can resume it. {live.unstored}")
+    return found

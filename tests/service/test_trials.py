@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import statsmodels.api as sm
 from scipy import stats
 from scoring import code, finish, score
 from statsmodels.stats.proportion import proportion_confint
@@ -13,8 +12,11 @@ ECHO = code(SOURCE)
 
 
 def by_case(values, cases):
-    fit = sm.OLS(np.array(values, float), np.ones(len(values)))
-    return fit.fit(cov_type="cluster", cov_kwds={"groups": np.array(cases)}, use_t=True)
+    """The standard error and interval, from leaving out each case in turn, with Kish's count of uneven cases."""
+    values, (names, sizes) = np.array(values), np.unique(cases, return_counts=True)
+    without = np.array([values[np.array(cases) != name].mean() for name in names])
+    error = np.sqrt((len(names) - 1) * np.mean((without - values.mean()) ** 2))
+    return error, stats.t.interval(0.95, sizes.sum() ** 2 // (sizes**2).sum() - 2, values.mean(), error)
 
 
 def figures(service, run, **options):
@@ -48,11 +50,11 @@ def test_a_summary_and_a_report_count_cases(service, small_blocks, written):
     rows = [{"s": s, "task": written(case, n), "half": n % 2} for n, (s, case) in enumerate(zip(values, cases))]
     rows += [{"s": s, "task": written(99, 0), "half": 0} for s in ("error", None)]
     run, _ = score(service, rows, ECHO, trial_of="task")
-    summary, fit = figures(service, run), by_case(values, cases)
+    summary, (error, ci) = figures(service, run), by_case(values, cases)
     assert (run.trial_of, summary.units) == ("task", 12)
-    assert (summary.standard_error, *summary.ci) == pytest.approx((fit.bse[0], *fit.conf_int()[0]))
+    assert (summary.standard_error, *summary.ci) == pytest.approx((error, *ci))
     (odd,) = service.analysis.report(run.id, by="half").groups[-1].evaluators
-    assert odd.ci == pytest.approx(tuple(by_case(values[1::2], cases[1::2]).conf_int()[0]))
+    assert odd.ci == pytest.approx(by_case(values[1::2], cases[1::2])[1])
 
 
 def test_a_unit_can_be_declared_and_changed_after_the_run(service):
@@ -61,7 +63,7 @@ def test_a_unit_can_be_declared_and_changed_after_the_run(service):
     plain = stats.ttest_1samp(values, 0).confidence_interval()
     assert figures(service, run).ci == pytest.approx(plain)
     assert service.runs.set_trial_of(run.id, "meta.task").trial_of == "meta.task"
-    assert figures(service, run).ci == pytest.approx(tuple(by_case(values, cases).conf_int()[0]))
+    assert figures(service, run).ci == pytest.approx(by_case(values, cases)[1])
     service.runs.set_trial_of(run.id, "none")
     assert figures(service, run).ci == pytest.approx(plain)
 
@@ -78,7 +80,7 @@ def test_a_resumed_run_counts_the_earlier_trials_too(service, tmp_path, mended):
         (tmp_path / "up").touch()
     finish(service, service.runs.resume(run.id, retry_errors=True))
     kept = 200 if mended else 150
-    assert figures(service, run).ci == pytest.approx(tuple(by_case(values[:kept], cases[:kept]).conf_int()[0]))
+    assert figures(service, run).ci == pytest.approx(by_case(values[:kept], cases[:kept])[1])
 
 
 @pytest.mark.parametrize(

@@ -84,13 +84,14 @@ class ErrorGroup(Struct):
 
 
 class Units(Struct, frozen=True):
-    """How scores spread among the `count` units of sampling that have any.
+    """The `count` units of sampling that have a score, and the mean's standard `error` among them.
 
-    `squares` adds up the square of each unit's total deviation from the mean. It is None if that overflows.
+    The error has `df` degrees of freedom. It is None with fewer than two units, or if it overflows.
     """
 
     count: int
-    squares: float | None
+    error: float | None = None
+    df: int = 1
 
 
 class Totals(Struct):

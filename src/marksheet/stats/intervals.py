@@ -30,11 +30,6 @@ def unseen_share(n: int) -> float:
     return wilson(0, n)[1]
 
 
-def clustered_error(squares: float, units: int, n: int) -> float:
-    """The cluster-robust standard error (CR1) of the mean of n values in two or more units."""
-    return math.sqrt(squares / (units - 1) * units) / n
-
-
 def wilson(k: int, n: int) -> tuple[float, float]:
     """The interval of a rate of k in n (Wilson 1927)."""
     centre = (k + Z * Z / 2) / (n + Z * Z)

@@ -37,7 +37,7 @@ def _estimate(totals: Totals, output: OutputConfig, is_rate: bool) -> Mean:
         return Mean(None, note="The scores are too large for a mean.")
     # Rounding in the sum must not carry the mean past the scores themselves.
     mean, cases = min(max(totals.sum / n, lowest), highest), units.count if units else n
-    if totals.squares == OVERFLOW or (units and units.squares is None):
+    if totals.squares == OVERFLOW or (units and cases > 1 and units.error is None):
         return Mean(mean, note="The scores are too large for an interval.")
     if n < 2 and not is_rate:
         return Mean(mean, note="An interval needs at least two scores.")
@@ -53,13 +53,12 @@ def _estimate(totals: Totals, output: OutputConfig, is_rate: bool) -> Mean:
         ci = _with_unseen(mean, bounds, cases)
     else:
         return Mean(mean, note="Every score is the same, so an interval needs the evaluator's min and max.")
-    if units and units.squares is not None and cases < n:
-        by_case = intervals.clustered_error(units.squares, cases, n)
-        margin = intervals.t_quantile(cases - 1) * by_case
+    if units and units.error is not None and cases < n:
+        margin = intervals.t_quantile(units.df) * units.error
         # Cases can agree by chance, so they never make a mean surer than its rows do.
-        ci, error = hull(ci, (mean - margin, mean + margin)), max(error or 0.0, by_case)
+        ci, error = hull(ci, (mean - margin, mean + margin)), max(error or 0.0, units.error)
         if is_rate:
-            ci = hull(ci, _with_unseen(mean, bounds, cases))
+            ci = hull(ci, _with_unseen(mean, bounds, units.df + 1))
     return Mean(mean, clipped(ci, bounds), error)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Conclusion, Difference, Interval
 from marksheet.model.evaluators import Direction
-from marksheet.stats.intervals import UNBOUNDED, Bounds, Z, clipped, clustered_error, hull, t_quantile, unseen_share
+from marksheet.stats.intervals import UNBOUNDED, Bounds, Z, clipped, hull, t_quantile, unseen_share
 from marksheet.stats.scores import Floats
 from marksheet.stats.units import spread, sums_by_unit
 
@@ -48,15 +48,15 @@ def conclusion(ci: Interval | None, direction: Direction) -> Conclusion:
     return "better" if (ci[0] > 0) == (direction == "MAXIMIZE") else "worse"
 
 
-def _t_test(mean: float, error: float, count: int, up: int, down: int) -> tuple[Interval | None, float]:
-    """The interval and p of a mean change over `count` rows or units, of which so many went up and down."""
+def _t_test(mean: float, error: float, df: int, up: int, down: int) -> tuple[Interval | None, float]:
+    """The interval and p of a mean change, in which so many rows or units went up and down."""
     from scipy.special import stdtr
 
     if error > 1e-12 * abs(mean):
-        margin = t_quantile(count - 1) * error
-        return (mean - margin, mean + margin), 2 * float(stdtr(count - 1, -abs(mean) / error))
+        margin = t_quantile(df) * error
+        return (mean - margin, mean + margin), 2 * float(stdtr(df, -abs(mean) / error))
     # Cases that all moved alike have no spread, and prove no more than their signs do. Unseen ones may move back.
-    p, margin = mcnemar(up, down), 2 * abs(mean) * unseen_share(count)
+    p, margin = mcnemar(up, down), 2 * abs(mean) * unseen_share(df + 1)
     return None if mean and p >= 0.05 else (mean - margin, mean + margin), p
 
 
@@ -68,16 +68,16 @@ def _tested(change: Floats, is_rate: bool, units: Indexes | None, reach: float) 
     if is_rate:
         ci, p = rate_interval(up, down, n), mcnemar(up, down)
     elif n > 1:
-        ci, p = _t_test(mean, math.sqrt(np.square(change - mean).sum() / (n - 1) / n), n, up, down)
+        ci, p = _t_test(mean, math.sqrt(np.square(change - mean).sum() / (n - 1) / n), n - 1, up, down)
     else:
         return None, None
     if units is not None:
         sizes, sums = sums_by_unit(change, units)
         count, up, down = len(sizes), int((sums > 0).sum()), int((sums < 0).sum())
     if count < n:
-        if count < 2 or (squares := spread(sizes, sums).squares) is None:
+        if (among := spread(sizes, sums)).error is None:
             return None, None
-        by_unit, p_by_unit = _t_test(mean, clustered_error(squares, count, n), count, up, down)
+        by_unit, p_by_unit = _t_test(mean, among.error, among.df, up, down)
         # Units can agree by chance, so they never make a difference surer than its rows do.
         ci, p = ci and by_unit and hull(ci, by_unit), max(p, p_by_unit)
         if up + down < _FEWEST_CHANGED:

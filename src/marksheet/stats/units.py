@@ -1,5 +1,6 @@
 """Units of sampling: sets of rows, such as the trials of one task, that are not independent of one another."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,21 @@ def sums_by_unit(values: NDArray[np.float64], units: Indexes) -> tuple[NDArray[A
 
 
 def spread(sizes: NDArray[Any], sums: NDArray[Any]) -> Units:
+    """The cluster-robust standard error, by the jackknife that leaves out one unit at a time (CR3).
+
+    For units of one size it is the standard error of their means. Where a few units hold many of the rows, the usual
+    formula (CR1) is too small, and those few decide the spread, so Kish's effective count gives the degrees of freedom.
+    """
+    if (count := int(np.count_nonzero(sizes))) < 2:
+        return Units(count)
+    n = float(sizes.sum())
     with np.errstate(over="ignore", invalid="ignore"):
-        squares = float(np.square(sums - sizes * (sums.sum() / max(sizes.sum(), 1))).sum())
-    return Units(int(np.count_nonzero(sizes)), squares if np.isfinite(squares) else None)
+        shifts = (sums - sizes * (sums.sum() / n)) / (n - sizes)
+        error = math.sqrt(np.square(shifts).sum() * (count - 1) / count)
+    effective = int(n * n / np.square(sizes).sum() + 1e-6)
+    # With uneven units, the one further degree is what keeps simulated errors under 6 in 100.
+    df = count - 1 if effective == count else max(effective - 2, 1)
+    return Units(count, error if math.isfinite(error) else None, df)
 
 
 class Tally:

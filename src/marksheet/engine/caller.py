@@ -39,8 +39,9 @@ class _Overdue(BaseException):
 class CallerExecutor:
     """With one slot, `hand_over` gives each job to the caller's own thread, to which a connection may be bound."""
 
-    def __init__(self, held: Held, slots: int, hand_over: Callable[[Callable[[], None]], None]) -> None:
-        self.slots, self._held = slots, held
+    def __init__(self, held: Held, hand_over: Callable[[Callable[[], None]], None]) -> None:
+        self._held = held
+        self.slots = slots = held.at_once
         self._threads = ThreadPoolExecutor(slots, "marksheet-live") if slots > 1 else None
         self._hand_over = self._threads.submit if self._threads else hand_over
         self._closed = False
@@ -190,7 +191,7 @@ class CallerExecutor:
 def try_out(held: Held, plan: Plan, blocks: list[StoredBlock], rows: Indexes) -> list[Result]:
     lane = Lane(0, plan, None)
     job = lane.job(rows, np.arange(len(rows)), "together" if lane.frame else "rows")
-    with closing(CallerExecutor(held, 1, lambda work: work())) as executor:
+    with closing(CallerExecutor(held._replace(at_once=1), lambda work: work())) as executor:
         (done,) = executor.submit(Task(blocks, [job])).result()
     return [Result(**row) for row in done.tables[0].drop_columns("position").to_pylist()]
 

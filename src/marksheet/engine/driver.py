@@ -7,10 +7,13 @@ import numpy as np
 
 from marksheet.datasets import arrays
 from marksheet.engine.coordinator import Coordinator, Halt, Stage
-from marksheet.engine.executor import LocalExecutor, executor_for
+from marksheet.engine.executor import Executor, LocalExecutor, executor_for
+from marksheet.engine.live import Callables
 from marksheet.engine.outputs import store_outputs
 from marksheet.engine.recorder import Recorder
+from marksheet.evaluators.code.live import check_stored
 from marksheet.evaluators.results import Results
+from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code
 from marksheet.model.runs import Execution
 from marksheet.store import runs, units
@@ -19,7 +22,7 @@ from marksheet.store.leases import Lease
 from marksheet.store.reading import result_tables
 
 
-def drive(db: Database, lease: Lease, stop: threading.Event) -> None:
+def drive(db: Database, lease: Lease, stop: threading.Event, callables: Callables) -> None:
     """Work on a run until it ends, its lease is lost or `stop` is set."""
     with db.read() as tx:
         run, frozen = runs.get(tx, lease.run_id), runs.frozen(tx, lease.run_id)
@@ -31,23 +34,50 @@ def drive(db: Database, lease: Lease, stop: threading.Event) -> None:
     with closing(recorder), suppress(Halt):
         if (cases := units.of_run(db, run, run.trial_of)) is not None:
             recorder.tallies = {each.id: units.tally(db, each.id, cases) for each in unfinished}
+        for each in unfinished:
+            if each.id not in callables.held:
+                _require_stored(stage, each)
         if run.task and input_version_id is not None:
-            version_id = _apply(stage, lease, run.task, input_version_id, folder, evaluators)
-        with closing(executor_for(folder)) as executor:
-            coordinator = Coordinator(stage, version_id, executor, evaluators)
-            if run.task:
-                _pass_on_errors(stage, run.task, coordinator)
-            coordinator.drive()
+            version_id = _apply(stage, lease, run.task, input_version_id, folder, evaluators, callables)
+        evaluators = [each for each in evaluators if callables.can_run(each.id, frozen[each.id].definition)]
+        if elsewhere := [each for each in evaluators if not callables.in_caller(each.id)]:
+            _score(stage, version_id, callables.sending(executor_for(folder)), elsewhere)
+        for each in evaluators:
+            if callables.in_caller(each.id):
+                _score(stage, version_id, callables.executor(each.id), [each])
+
+
+def _require_stored(stage: Stage, execution: Execution) -> None:
+    try:
+        check_stored(execution.name, stage.frozen[execution.id].definition, "Pass it to marksheet.run again.")
+    except InvalidInput as error:
+        stage.recorder.fail(execution.id, str(error))
+
+
+def _score(stage: Stage, version_id: int, executor: Executor, executions: list[Execution]) -> None:
+    with closing(executor):
+        coordinator = Coordinator(stage, version_id, executor, executions)
+        if stage.run.task:
+            _pass_on_errors(stage, stage.run.task, coordinator)
+        coordinator.drive()
 
 
 def _apply(
-    stage: Stage, lease: Lease, task: Execution, version_id: int, folder: str | None, waiting: list[Execution]
+    stage: Stage,
+    lease: Lease,
+    task: Execution,
+    version_id: int,
+    folder: str | None,
+    waiting: list[Execution],
+    callables: Callables,
 ) -> int:
     """Call the application on the rows that lack an output. Returns the version that holds the outputs."""
     code = stage.frozen[task.id].definition
     assert isinstance(code, Code) and code.calling
-    if task.id in stage.recorder.running:
-        with closing(LocalExecutor(folder, code.calling.concurrency)) as executor:
+    if task.id in stage.recorder.running and callables.can_run(task.id, code):
+        here, slots = callables.in_caller(task.id), code.calling.concurrency
+        executor = callables.executor(task.id) if here else callables.sending(LocalExecutor(folder, slots))
+        with closing(executor):
             Coordinator(stage, version_id, executor, [task]).drive()
     while task.id in stage.recorder.running:
         if stage.stop.wait(0.02):

@@ -3,7 +3,7 @@
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
@@ -12,8 +12,9 @@ import msgspec
 
 from marksheet.engine.executor import Executor
 from marksheet.engine.tasks import Done, Job, Task
-from marksheet.evaluators.code.live import Held
+from marksheet.evaluators.code.live import Held, is_unstored
 from marksheet.evaluators.scorer import Plan
+from marksheet.model.evaluators import Definition
 
 _POLL_SECONDS = 0.01
 
@@ -28,21 +29,22 @@ class Callables:
     def in_caller(self, execution_id: int) -> bool:
         return execution_id in self.held and self.held[execution_id].pickled is None
 
-    def executors(self, execution_ids: list[int]) -> Iterator[tuple[int, Executor]]:
-        """One for each of these executions that is called in this process."""
-        for id_ in filter(self.in_caller, execution_ids):
-            from marksheet.engine.caller import CallerExecutor
+    def can_run(self, execution_id: int, definition: Definition) -> bool:
+        return execution_id in self.held or not is_unstored(definition)
 
-            yield id_, CallerExecutor(self.held[id_], self.held[id_].at_once, self._jobs.put)
+    def executor(self, execution_id: int) -> Executor:
+        """That of an execution which is called in this process."""
+        from marksheet.engine.caller import CallerExecutor
+
+        return CallerExecutor(self.held[execution_id], self._jobs.put)
 
     def sending(self, executor: Executor) -> Executor:
         pickles = {id_: held.pickled for id_, held in self.held.items() if held.pickled}
         return _Sending(executor, pickles) if pickles else executor
 
     def wait(self, ended: threading.Event, seconds: float) -> None:
-        if not any(map(self.in_caller, self.held)) or (
-            self.owner is not threading.current_thread() and self.owner.is_alive()
-        ):
+        owns = self.owner is threading.current_thread() or not self.owner.is_alive()
+        if not owns or not any(map(self.in_caller, self.held)):
             ended.wait(seconds)
             return
         self.owner, deadline = threading.current_thread(), time.monotonic() + seconds

@@ -74,7 +74,7 @@ class Worker:
         """A database server may restart. The run then goes on from what was committed, if it is still ours."""
         for tries_left in reversed(range(_RECONNECTIONS)):
             try:
-                return drive(self._db, lease, self._stop)
+                return drive(self._db, lease, self._stop, self.callables(lease.run_id))
             except StoreError as error:
                 if not tries_left or self._db.is_sqlite or isinstance(error, ClusterError) or not self._regain(lease):
                     raise

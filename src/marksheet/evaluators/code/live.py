@@ -6,7 +6,7 @@ import pickle
 from collections.abc import Callable
 from contextvars import Context
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from marksheet.evaluators.code import loading
 from marksheet.model.errors import InvalidInput, shown
@@ -93,8 +93,12 @@ def _awaited(loops: list[Any], call: Callable[[], Any]) -> Any:
     return loops[0].run(outcome)
 
 
+def is_unstored(definition: object) -> TypeGuard[Code]:
+    return isinstance(definition, Code) and bool(definition.live and definition.live.unstored)
+
+
 def check_stored(name: str, definition: object, remedy: str) -> None:
-    if isinstance(definition, Code) and definition.live and definition.live.unstored:
+    if is_unstored(definition) and definition.live:
         raise InvalidInput(
             f"{name!r} ran live in a Python program, and its code is not in the store. {remedy} "
             f"({definition.live.unstored})"

@@ -46,7 +46,7 @@ def test_a_comparison_pairs_by_id_and_lists_the_worst_first(service):
     rows = [{"id": f"r{n}", "s": s} for n, s in [(5, "error"), (3, 4), (2, 1), (1, 7), (0, 5), (4, 1), (9, 1)]]
     (found,) = service.analysis.compare(base, score(service, rows, ECHO)[0].id).evaluators
     assert (found.paired, found.unpaired, found.new_errors, found.difference) == (4, 3, 1, -0.75)
-    assert [(row.id, row.base, row.new) for row in found.regressions] == [("r2", 5, 1), ("r3", 5, 4)]
+    assert [(row.id, row.base, row.new) for row in found.regressions] == [("r5", 5, None), ("r2", 5, 1), ("r3", 5, 4)]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,9 @@ def test_a_baselines_name_means_the_run_on_the_same_dataset(service):
 
     run("ours", 1, "main")
     run("theirs", 0, "main")
-    assert (outcome(run("ours", 0, None)), outcome(run("renamed", 0, None))) == ("fail", "pass")
+    assert outcome(run("ours", 0, None)) == "fail"
+    with pytest.raises(InvalidInput, match="no field shows"):
+        outcome(run("renamed", 0, None))
 
 
 def test_agreement_takes_labels_by_name_or_score_and_refuses_others(local):

@@ -1,10 +1,13 @@
 """`marksheet report`, `compare` and `agreement`."""
 
+from typing import Any
+
 import click
 
-from marksheet.cli import options
+from marksheet.cli import matching, options
 from marksheet.cli.output import write, write_json
 from marksheet.cli.startup import opened
+from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput
 
 by = click.option("--by", metavar="FIELD", help="Also group the rows by this field's values.")
@@ -33,19 +36,26 @@ def report(ref: str, by: str | None, cluster: str | None, as_json: bool, url: st
 @click.argument("base")
 @click.argument("new")
 @by
-@click.option("--regressions", metavar="N", type=_COUNT, default=10, help="List N regressed rows. Default: 10.")
+@click.option(
+    "--regressions",
+    metavar="N",
+    type=_COUNT,
+    default=10,
+    help="List N regressed rows, and N changed cases. Default: 10.",
+)
+@matching.options
 @click.option("--markdown", is_flag=True, help="Write Markdown, for a pull request.")
 @options.as_json
 @options.url
 def compare(
-    base: str, new: str, by: str | None, regressions: int, markdown: bool, as_json: bool, url: str | None
+    base: str, new: str, by: str | None, regressions: int, markdown: bool, as_json: bool, url: str | None, **said: Any
 ) -> None:
     """Tell whether run NEW is better than run BASE, row for row."""
     if markdown and as_json:
         raise InvalidInput("Choose one of --markdown and --json.")
     with opened(url) as service:
-        before, after = service.runs.get(base), service.runs.get(new)
-        found = service.analysis.compare(before.id, after.id, by, regressions)
+        found = service.analysis.compare(base, new, by, regressions, matching=Matching(**said))
+        before, after = service.runs.get(found.base), service.runs.get(found.new)
     if as_json:
         return write_json(found)
     if markdown:

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec import structs
 
-from marksheet.cli import junit, options
+from marksheet.cli import junit, matching, options
 from marksheet.cli.output import GATE_FAILED, INCOMPLETE, tell, write_json
 from marksheet.cli.startup import opened
 from marksheet.client.config import read_gates
-from marksheet.model.analysis import Check, Gate
+from marksheet.model.analysis import Check, Gate, Matching
 from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Run
 
@@ -27,6 +28,8 @@ from marksheet.model.runs import Run
 @click.option("--max-abstained", metavar="N", type=float, help="The same for rows that abstain. Default: 0.5.")
 @click.option("--baseline", metavar="RUN", help="Allow no regression against this run, beyond --tolerance.")
 @click.option("--tolerance", metavar="X", type=float, help="How much worse than the baseline the mean may be.")
+@click.option("--min-coverage", metavar="X", type=float, help="The share of rows that it must cover. Default: 0.9.")
+@matching.options
 @click.option("--inconclusive", type=click.Choice(["fail", "pass"]), help="When the rows cannot tell. Default: fail.")
 @click.option("--errors", type=click.Choice(["fail", "ignore"]), help="How errored rows count. Default: fail.")
 @options.junit
@@ -46,7 +49,9 @@ def gate(
     \b
     marksheet gate v2 -e correct --min 0.8 --baseline v1 --tolerance 0.02
     """
-    conditions = {key: value for key, value in flags.items() if value is not None}
+    conditions = {key: value for key, value in flags.items() if value not in (None, ())}
+    # How the rows correspond is a fact about the runs, so it also holds for the gates of a config.
+    said = {key: conditions.pop(key) for key in Matching.__struct_fields__ if key in conditions}
     if not conditions and (names or not config):
         raise InvalidInput("Give a condition (--min, --max, --max-errors or --baseline), or -c with [[gate]] tables.")
     gates = read_gates(config) if config else []
@@ -57,6 +62,7 @@ def gate(
         evaluators = [execution.name for execution in run.executions]
         if conditions:
             gates += [Gate(name, **conditions) for name in names or evaluators]
+        gates = [structs.replace(each, **said) for each in gates]
         service.analysis.check_gates(gates, evaluators, run.dataset_id)
         checks = service.analysis.gates(run.id, gates) if run.status == "completed" else []
     if as_json:

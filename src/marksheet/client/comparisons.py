@@ -45,13 +45,22 @@ def p_value(p: float | None) -> str:
 
 
 def scores(row: Change, as_rate: bool) -> list[str]:
-    return [{0.0: "fail", 1.0: "pass"}.get(x, f"{x:g}") if as_rate else f"{x:g}" for x in (row.base, row.new)]
+    names: dict[float | None, str] = {None: "error", **({0.0: "fail", 1.0: "pass"} if as_rate else {})}
+    return [names.get(score) or f"{score:g}" for score in (row.base, row.new)]
+
+
+def remarks(comparison: Comparison) -> Iterator[str]:
+    """What holds for every evaluator."""
+    if comparison.trial_of is not None:
+        yield f"Rows with the same {comparison.trial_of} are trials of one case, and the intervals allow for that."
+    if comparison.changed:
+        yield f"Pairs left out, because their question or reference changed: {comparison.changed:,}."
+    yield from comparison.notes
 
 
 def caveats(one: EvaluatorComparison) -> Iterator[str]:
     if one.unpaired:
-        errors = f" New errors among them: {one.new_errors:,}." if one.new_errors else ""
-        yield f"Rows left out, for lack of a score in one run or both: {one.unpaired:,}.{errors}"
+        yield f"Rows left out, for lack of a score in one run or both: {one.unpaired:,}."
     yield from one.notes
 
 
@@ -60,7 +69,7 @@ def markdown(comparison: Comparison, base: Run, new: Run) -> str:
     headers = ["Paired", "Base", "New", "Change", "95% interval", "p", "Improved", "Regressed", "Verdict"]
     rows = ([_code(one.name), *_cells(one, one.pass_rate)] for one in comparison.evaluators)
     parts = [f"### {_code(title(new))} against {_code(title(base))}", _table(["Evaluator", *headers], rows)]
-    notes = [*comparison.notes, *(f"{one.name}: {note}" for one in comparison.evaluators for note in caveats(one))]
+    notes = [*remarks(comparison), *(f"{one.name}: {note}" for one in comparison.evaluators for note in caveats(one))]
     parts.append("\n".join(f"- {_code(note, 1000)}" for note in notes))
     for one in comparison.evaluators:
         if one.groups:
@@ -70,6 +79,10 @@ def markdown(comparison: Comparison, base: Run, new: Run) -> str:
             rows = ([_code(row.id), *scores(row, one.pass_rate)] for row in one.regressions)
             heading = f"#### {_code(one.name)}: {len(one.regressions):,} of {one.regressed:,} regressed, worst first"
             parts += [heading, _table(["Row", "Base", "New"], rows)]
+    if comparison.changes:
+        rows = ([_code(row.id), _code(", ".join(row.fields))] for row in comparison.changes)
+        heading = f"#### {len(comparison.changes):,} of {comparison.changed:,} changed cases"
+        parts += [heading, _table(["Row", "Differs in"], rows)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

@@ -1,12 +1,14 @@
 """What runs are asked in order to decide something, and their answers. An undefined figure is None, with a note."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, Self
 
 from msgspec import Struct
 
 from marksheet.model.benchmarks import Label
 from marksheet.model.evaluators import Direction
 
+Names = str | Sequence[str] | None
 Interval = tuple[float, float]
 Conclusion = Literal["better", "worse", "inconclusive"]
 GroupKind = Literal["all", "split", "slice", "value"]
@@ -67,18 +69,51 @@ class GroupDifference(Difference, frozen=True, kw_only=True):
     name: str
 
 
+class Matching(Struct, frozen=True, forbid_unknown_fields=True):
+    """What the user says about two runs' rows, where the runs do not show it.
+
+    Rows with the same values of `pair_by` are paired, whatever their ids. `case_fields` are questions or references,
+    and `output_fields` are what each run made for itself. `trial_of` takes the place of the runs' unit of sampling.
+    """
+
+    pair_by: tuple[str, ...] = ()
+    case_fields: tuple[str, ...] = ()
+    output_fields: tuple[str, ...] = ()
+    trial_of: str | None = None
+
+    @classmethod
+    def of(cls, pair_by: Names, case_fields: Names, output_fields: Names, trial_of: str | None) -> Self:
+        """Each list may be given as one name."""
+        given = (pair_by, case_fields, output_fields)
+        key, case, output = ((names,) if isinstance(names, str) else tuple(names or ()) for names in given)
+        return cls(key, case, output, trial_of)
+
+
 class Change(Struct, frozen=True):
-    """One row in two runs, with its position in each."""
+    """One row in two runs, with its position in each. It has no `new` score if it is now an error."""
 
     id: str
     base: float
-    new: float
+    new: float | None
+    base_position: int
+    new_position: int
+
+
+class ChangedCase(Struct, frozen=True):
+    """A pair of rows that are no longer the same case, with the questions or references that differ."""
+
+    id: str
+    fields: list[str]
     base_position: int
     new_position: int
 
 
 class EvaluatorComparison(Difference, frozen=True, kw_only=True):
-    """`unpaired` rows lack a score in one run or both. `new_errors` of them had one in the base, and are now errors."""
+    """`unpaired` rows are left out, for lack of a score in one run or both.
+
+    `new_errors` had a score in the base and are now errors. They are paired with the worst possible score. Where
+    there is no worst, they are unpaired, and still count as regressed.
+    """
 
     name: str
     base_execution: int
@@ -93,10 +128,18 @@ class EvaluatorComparison(Difference, frozen=True, kw_only=True):
 
 
 class Comparison(Struct, frozen=True):
+    """`changed` pairs have another question or reference, and are in no figure. `changes` lists some of them.
+
+    `trial_of` is the unit of sampling that the tests use, unless that is the row.
+    """
+
     base: int
     new: int
     evaluators: list[EvaluatorComparison]
     notes: list[str]
+    changed: int = 0
+    changes: list[ChangedCase] = []
+    trial_of: str | None = None
 
 
 class Gate(Struct, frozen=True, forbid_unknown_fields=True):
@@ -106,6 +149,9 @@ class Gate(Struct, frozen=True, forbid_unknown_fields=True):
     mean allows half of the rows to abstain, unless `max_abstained` is set. Against a `baseline` run, the mean may be
     worse by no more than `tolerance`. With `errors="fail"`, a condition must hold even if every errored row had the
     worst score.
+
+    The baseline must have a result for the same case on `min_coverage` of the run's rows. `pair_by`, `case_fields`,
+    `output_fields` and `trial_of` are as in a comparison.
     """
 
     evaluator: str
@@ -117,6 +163,15 @@ class Gate(Struct, frozen=True, forbid_unknown_fields=True):
     inconclusive: Literal["fail", "pass"] = "fail"
     errors: Literal["fail", "ignore"] = "fail"
     max_abstained: float | None = None
+    min_coverage: float = 0.9
+    pair_by: str | tuple[str, ...] = ()
+    case_fields: str | tuple[str, ...] = ()
+    output_fields: str | tuple[str, ...] = ()
+    trial_of: str | None = None
+
+    @property
+    def matching(self) -> Matching:
+        return Matching.of(self.pair_by, self.case_fields, self.output_fields, self.trial_of)
 
 
 class Check(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """Runs: evaluators that were started together on one dataset."""
 
 import builtins
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -13,7 +13,7 @@ from marksheet.client import exports
 from marksheet.client import labels as sheets
 from marksheet.datasets.writers import write_results
 from marksheet.model import runs as model
-from marksheet.model.analysis import Check
+from marksheet.model.analysis import Check, Matching
 from marksheet.model.errors import InvalidInput, MarksheetError
 from marksheet.sdk import decisions, documents, gates, ground_truth, results, waiting
 from marksheet.sdk.arguments import FilePath, at_least_one, checked
@@ -96,11 +96,26 @@ class BaseRun(Stored):
         return decisions.report_frame(self._service.analysis.report(self._uid, by, cluster))
 
     @checked
-    def compare(self, base: Stored | int | str, by: str | None = None, regressions: int = 100) -> decisions.Comparison:
-        """This run against an earlier one, or its uid or name, row for row. The worst `regressions` rows are kept."""
-        before = self._service.runs.get(self._ref(base))
-        found = self._service.analysis.compare(before.id, self._uid, by, regressions)
-        return decisions.Comparison(found, before, self._record)
+    def compare(
+        self,
+        base: Stored | int | str,
+        by: str | None = None,
+        regressions: int = 100,
+        *,
+        pair_by: str | Sequence[str] | None = None,
+        case_fields: str | Sequence[str] | None = None,
+        output_fields: str | Sequence[str] | None = None,
+        trial_of: str | None = None,
+    ) -> decisions.Comparison:
+        """This run against an earlier one, or its uid or name, row for row. The worst `regressions` rows are kept.
+
+        Rows are paired by id, or by the fields `pair_by`. Pairs whose question or reference changed are left out.
+        Where the runs do not show which fields those are, name them in `case_fields`, and what each run made for
+        itself in `output_fields`. `trial_of` takes the place of the runs' own.
+        """
+        matching = Matching.of(pair_by, case_fields, output_fields, trial_of)
+        found = self._service.analysis.compare(self._ref(base), self._uid, by, regressions, matching=matching)
+        return decisions.Comparison(found, self._service.runs.get(found.base), self._record)
 
     @checked
     def check(self, evaluator: str | None = None, config: FilePath | None = None, **conditions: Any) -> pd.DataFrame:
@@ -112,8 +127,8 @@ class BaseRun(Stored):
         """Wait for the end, and raise an `AssertionError` that lists the failed checks, if there are any.
 
         The conditions are the keys of a `[[gate]]` table, and apply to `evaluator` or else to every one: `min`,
-        `max`, `max_errors`, `max_abstained`, `baseline`, `tolerance`, `inconclusive` and `errors`. `config` adds a
-        file's gates.
+        `max`, `max_errors`, `max_abstained`, `baseline`, `tolerance`, `inconclusive`, `errors`, `min_coverage`, and
+        those of `compare` that say how rows correspond. `config` adds a file's gates.
 
         >>> run.assert_passes("correct", min=0.8, baseline="main", tolerance=0.02)
         """

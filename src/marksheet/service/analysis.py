@@ -1,15 +1,17 @@
 """Use cases that turn scores into decisions."""
 
-from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
 from marksheet.model import limits
-from marksheet.model.analysis import Check, Comparison, Gate, Group, Report
+from marksheet.model.analysis import Check, Comparison, Gate, Group, Matching, Report
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.service.agreement import Agreements
 from marksheet.service.context import Ref, needs
-from marksheet.service.pairing import Pairing, compared
+from marksheet.service.pairing import baselines
+from marksheet.service.pairing.differences import comparison
+from marksheet.service.pairing.runs import Pairing
 from marksheet.service.views import Members, RunView
 from marksheet.stats import gates as conditions
 from marksheet.store import runs
@@ -37,12 +39,21 @@ class Analysis(Agreements):
         return Report(view.run.id, found, view.trial_of, list(view.slice_notes.values()))
 
     @needs("viewer")
-    def compare(self, base: Ref, new: Ref, by: str | None = None, regressions: int = 10, offset: int = 0) -> Comparison:
-        """The paired difference for each evaluator, overall and by group, and the rows that regressed, worst first."""
-        pairing = Pairing(RunView(self._db, base), view := RunView(self._db, new))
-        (shared, notes), groups = pairing.evaluators(), view.groups(by)
-        each = [compared(pairing.rows(*pair), groups, view.run.rows, _listed(regressions, offset)) for pair in shared]
-        return Comparison(pairing.base.run.id, view.run.id, each, [*notes, *view.slice_notes.values()])
+    def compare(
+        self,
+        base: Ref,
+        new: Ref,
+        by: str | None = None,
+        regressions: int = 10,
+        offset: int = 0,
+        matching: Matching = Matching(),
+    ) -> Comparison:
+        """The paired difference for each evaluator, overall and by group, and the rows that regressed, worst first.
+
+        Up to `regressions` of the cases that changed are listed too.
+        """
+        pairing = baselines.paired_with(RunView(self._db, new), base, matching)
+        return comparison(pairing, by, _listed(regressions, offset), _listed(regressions))
 
     @needs("viewer")
     def check_gates(self, gates: list[Gate], evaluators: list[str], dataset: Ref | None = None) -> None:
@@ -56,29 +67,28 @@ class Analysis(Agreements):
                 )
             if gate.baseline is not None:
                 with self._db.read() as tx:
-                    runs.get(tx, gate.baseline, near=dataset).execution(gate.evaluator)
+                    found = baselines.candidates(tx, gate.baseline, dataset)
+                if not any(each.name == gate.evaluator for run in found for each in run.executions):
+                    found[0].execution(gate.evaluator)
 
     @needs("viewer")
     def gates(self, run: Ref, gates: list[Gate]) -> list[Check]:
         """Check each condition of each gate."""
         view = RunView(self._db, run)
         self.check_gates(gates, [each.name for each in view.run.executions], view.run.dataset_id)
-        return [check for gate in gates for check in self._checks(view, gate)]
 
-    def _checks(self, view: RunView, gate: Gate) -> Iterator[Check]:
-        if (execution := view.run.execution(gate.evaluator)).status != "completed":
-            yield conditions.unfinished(gate, execution)
-            return
-        with self._db.read() as tx:
-            numbers = runs.frozen(tx, view.run.id)[execution.id].totals.numbers
-            # A name means the newest other run, since CI gives each run of a branch the same one, in each project.
-            baseline = None if gate.baseline is None else runs.get(tx, gate.baseline, view.run.id, view.run.dataset_id)
-        yield from conditions.limits(gate, execution, numbers)
-        if baseline:
-            pairing = Pairing(RunView(self._db, baseline.id), view)
-            if (base := pairing.base.run.execution(gate.evaluator)).status != "completed":
-                yield conditions.unfinished(gate, base)
-                return
-            pairs = pairing.rows(base, execution)
-            scores = pairs.before[pairs.both], pairs.after[pairs.both], pairs.before[pairs.now_errors]
-            yield conditions.against_baseline(gate, execution, *scores, pairs.is_rate)
+        @cache
+        def paired(baseline: Ref, matching: Matching) -> Pairing:
+            return baselines.paired_with(view, baseline, matching, other_than=view.run.id)
+
+        checks: list[Check] = []
+        for gate in gates:
+            if (execution := view.run.execution(gate.evaluator)).status != "completed":
+                checks.append(conditions.unfinished(gate, execution))
+                continue
+            with self._db.read() as tx:
+                numbers = runs.frozen(tx, view.run.id)[execution.id].totals.numbers
+            checks += conditions.limits(gate, execution, numbers)
+            if gate.baseline is not None:
+                checks.append(baselines.checked(gate, execution, paired(gate.baseline, gate.matching)))
+        return checks

@@ -1,15 +1,16 @@
 """Whether a run may ship."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
+from msgspec import structs
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Check, Gate
-from marksheet.model.errors import InvalidInput
-from marksheet.model.runs import Execution
+from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.runs import Execution, Summary
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.paired import difference
 from marksheet.stats.scores import Floats
@@ -34,11 +35,15 @@ def validate(gate: Gate) -> None:
         raise InvalidInput(f"{place} checks nothing. Give it min, max, max_errors or a baseline.")
     if any((number or 0) < 0 for number in allowances):
         raise InvalidInput(f"{place} has a negative max_errors, max_abstained or tolerance. Make it 0 or more.")
+    if not 0 <= gate.min_coverage <= 1:
+        raise InvalidInput(
+            f"{place} has a min_coverage of {gate.min_coverage:g}. Give a share from 0 to 1, such as 0.9."
+        )
     if gate.min is not None and gate.max is not None and gate.min > gate.max:
         raise InvalidInput(f"{place} has a min of {gate.min:g}, above its max of {gate.max:g}.")
 
 
-def _extreme(execution: Execution, highest: bool) -> float | None:
+def extreme(execution: Execution, highest: bool) -> float | None:
     """The lowest or highest score that a row could have had."""
     if math.isfinite(bound := bounds_of(execution.output)[highest]):
         return bound
@@ -72,14 +77,14 @@ def limits(gate: Gate, execution: Execution, numbers: int) -> Iterator[Check]:
         if (mean := summary.mean) is None:
             yield _check(gate, condition, False, summary.note or "")
             continue
-        if limit > 1 and summary.pass_rate and _extreme(execution, True) == 1:
+        if limit > 1 and summary.pass_rate and extreme(execution, True) == 1:
             yield _check(gate, condition, False, _not_a_share(limit, execution))
             continue
         message = f"The mean is {figure(mean, summary.pass_rate)} over {numbers:,} rows."
         if summary.abstained:
             message += f" It leaves out {summary.abstained:,} that abstained."
         if summary.errors and gate.errors == "fail":
-            if (worst := _extreme(execution, is_most)) is None:
+            if (worst := extreme(execution, is_most)) is None:
                 yield _check(
                     gate,
                     condition,
@@ -102,9 +107,37 @@ def limits(gate: Gate, execution: Execution, numbers: int) -> Iterator[Check]:
 def _at_most(gate: Gate, what: str, budget: float, count: int, rows: int, told: str) -> Check:
     is_share = 0 < budget < 1
     condition = f"{what} at most {figure(budget, True) if is_share else f'{int(budget):,}'}"
-    return _check(
-        gate, condition, (count / rows if is_share else count) <= budget, f"{count:,} of {rows:,} rows {told}"
+    return _check(gate, condition, _within(budget, count, rows), f"{count:,} of {rows:,} rows {told}")
+
+
+def _within(budget: float, count: int, rows: int) -> bool:
+    return (count / rows if 0 < budget < 1 else count) <= budget
+
+
+def may_abstain(gate: Gate, summary: Summary) -> bool:
+    """Whether no more rows abstained than the gate allows."""
+    budget = _USUAL_ABSTAINED if gate.max_abstained is None else gate.max_abstained
+    return _within(budget, summary.abstained, summary.done)
+
+
+def covering(
+    check: Check, gate: Gate, baseline: int, rows: int, gaps: Mapping[str, int], changed: Sequence[str]
+) -> Check:
+    """A check against a baseline, which fails if the baseline says too little of the run's `rows`.
+
+    `gaps` counts those that it does not cover, by reason. `changed` are some ids of cases that have changed.
+    """
+    if not (missing := sum(gaps.values())):
+        return check
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in gaps.items() if count)
+    told = f"The baseline, run {baseline}, covers {rows - missing:,} of {rows:,} rows: {reasons}."
+    told += f" Changed cases include {', '.join(map(shown, changed))}." if changed else ""
+    if (rows - missing) / rows >= gate.min_coverage:
+        return structs.replace(check, message=f"{check.message} {told}")
+    remedy = (
+        f"It must cover {figure(gate.min_coverage, True)}. Score the baseline on these cases, or lower min_coverage."
     )
+    return _check(gate, check.condition, False, f"{told} {remedy}")
 
 
 def against_baseline(
@@ -126,10 +159,10 @@ def against_baseline(
             f"{gate.evaluator!r} does not say which way is better. Give it a direction, or use min and max."
         )
     condition, counted = f"no worse than {gate.baseline} by more than {figure(tolerance, is_rate)}", ""
-    if is_rate and tolerance >= 1 and _extreme(execution, True) == 1:
+    if is_rate and tolerance >= 1 and extreme(execution, True) == 1:
         return _check(gate, condition, False, _not_a_share(tolerance, execution))
     if len(now_errors) and gate.errors == "fail":
-        if (worst := _extreme(execution, direction == "MINIMIZE")) is None:
+        if (worst := extreme(execution, direction == "MINIMIZE")) is None:
             return _check(
                 gate, condition, False, f"New errors, which could have any score: {len(now_errors):,}. {_RETRY}"
             )

@@ -66,17 +66,24 @@ def matching(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
     ]
 
 
-def get(tx: Tx, ref: str | int, other_than: int = 0, near: str | int | None = None) -> Run:
-    """A run by its number, or the newest one of a name. One on the dataset `near` comes before those on others."""
+def called(tx: Tx, ref: str | int, limit: int, near: str | int | None = None) -> list[Run]:
+    """The run of a number, or the newest ones of a name. Those on the dataset `near` come first."""
     if isinstance(ref, str) and ref.isascii() and ref.isdigit() and len(ref) < 18:
         ref = int(ref)
-    where = (runs.c.name == ref) & (runs.c.id != other_than) if isinstance(ref, str) else runs.c.id == ref
-    own = near is not None and matching(
-        tx, where, datasets.c["name" if isinstance(near, str) else "id"] == near, limit=1
-    )
-    if not (found := own or matching(tx, where, limit=1)):
+    where = runs.c.name == ref if isinstance(ref, str) else runs.c.id == ref
+    if near is None:
+        found = matching(tx, where, limit=limit)
+    else:
+        own = datasets.c["name" if isinstance(near, str) else "id"] == near
+        found = [*matching(tx, where, own, limit=limit), *matching(tx, where, ~own, limit=limit)]
+    if not found:
         raise NotFound(f"There is no run {shown(ref)}. `marksheet runs` lists them.")
-    return found[0]
+    return found
+
+
+def get(tx: Tx, ref: str | int) -> Run:
+    """A run by its number, or the newest one of a name."""
+    return called(tx, ref, 1)[0]
 
 
 def newest(tx: Tx, limit: int | None, dataset_id: int | None = None) -> list[Run]:

@@ -14,10 +14,17 @@ from marksheet.model.runs import Run
 
 def report(comparison: Comparison, base: Run, new: Run) -> None:
     parts: list[RenderableType] = [line(f"{words.title(new)} against {words.title(base)}", "bold", 600)]
-    parts += [line(note, "yellow", 1000) for note in comparison.notes]
+    parts += [line(note, "yellow", 1000) for note in words.remarks(comparison)]
     for one in comparison.evaluators:
         parts += ["", _headline(one), *map(indented, _details(one))]
+    if comparison.changes:
+        rows = [(line(row.id, limit=50), line(", ".join(row.fields), limit=80)) for row in comparison.changes]
+        parts += ["", table(["Changed case", "Differs in"], rows), *_others(comparison.changed - len(rows))]
     draw(*parts)
+
+
+def _others(count: int) -> list[Text]:
+    return [Text(f"and {count:,} more, which --regressions lists", "dim")] if count else []
 
 
 def _verdict(verdict: Conclusion) -> Text:
@@ -61,5 +68,4 @@ def _details(one: EvaluatorComparison) -> Iterator[RenderableType]:
     if one.regressions:
         changes = [(line(row.id, limit=50), *map(Text, words.scores(row, rate))) for row in one.regressions]
         yield from ("", table(["Regressed, worst first", ">Base", ">New"], changes))
-        if others := one.regressed - len(changes):
-            yield Text(f"and {others:,} more, which --regressions lists", "dim")
+        yield from _others(one.regressed - len(changes))

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Annotated, Any
 
 import strawberry
+from msgspec import structs
 
 from marksheet.model import analysis
 from marksheet.model.catalog import PAGE, check_page
@@ -39,9 +40,15 @@ class Comparison:
 @mirror_input(analysis.Gate)
 class GateInput:
     baseline: strawberry.ID | None = None
+    pair_by: list[str] | None = None
+    case_fields: list[str] | None = None
+    output_fields: list[str] | None = None
 
     def gate(self) -> analysis.Gate:
-        return built(analysis.Gate, self, baseline=None if self.baseline is None else number_of(self.baseline, "Run"))
+        said = structs.asdict(analysis.Matching.of(self.pair_by, self.case_fields, self.output_fields, None))
+        del said["trial_of"]
+        baseline = None if self.baseline is None else number_of(self.baseline, "Run")
+        return built(analysis.Gate, self, baseline=baseline, **said)
 
 
 # Each gate with a baseline pairs two runs, which the cost of one field must cover.
@@ -55,10 +62,20 @@ def report(root: Any, info: Info, by: str | None = None, cluster: str | None = N
 
 @answering("This run against a base. `first` and `offset` choose among the rows that regressed, worst first.")
 def compare(
-    root: Any, info: Info, base_run_id: strawberry.ID, by: str | None = None, first: int | None = PAGE, offset: int = 0
+    root: Any,
+    info: Info,
+    base_run_id: strawberry.ID,
+    by: str | None = None,
+    first: int | None = PAGE,
+    offset: int = 0,
+    pair_by: list[str] | None = None,
+    case_fields: list[str] | None = None,
+    output_fields: list[str] | None = None,
+    trial_of: str | None = None,
 ) -> analysis.Comparison:
     check_page(size(first), offset)
-    return info.context.service.analysis.compare(number_of(base_run_id, "Run"), root.record.id, by, size(first), offset)
+    base, matching = number_of(base_run_id, "Run"), analysis.Matching.of(pair_by, case_fields, output_fields, trial_of)
+    return info.context.service.analysis.compare(base, root.record.id, by, size(first), offset, matching)
 
 
 @answering("One check for each condition of each gate.")

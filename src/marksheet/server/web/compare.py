@@ -1,9 +1,11 @@
 """The page that compares two runs."""
 
+import re
+
 from msgspec import Struct
 from starlette.responses import Response
 
-from marksheet.model.analysis import EvaluatorComparison
+from marksheet.model.analysis import EvaluatorComparison, Matching
 from marksheet.model.errors import InvalidInput
 from marksheet.server.web.pages import Visit, page
 from marksheet.server.web.runs import Id, Offset
@@ -18,6 +20,19 @@ class Asked(Struct):
     evaluator: str | None = None
     by: str | None = None
     offset: Offset = 0
+    pair_by: str | None = None
+    case_fields: str | None = None
+    output_fields: str | None = None
+    trial_of: str | None = None
+
+    @property
+    def matching(self) -> Matching:
+        return Matching(_names(self.pair_by), _names(self.case_fields), _names(self.output_fields), self.trial_of)
+
+
+def _names(text: str | None) -> tuple[str, ...]:
+    """Fields separated by commas. One with a comma in its name is written as a path, `['a, b']`."""
+    return tuple(filter(None, map(str.strip, re.findall(r"(?:\[[^\]]*\]|[^,])+", text or ""))))
 
 
 def show(visit: Visit) -> Response:
@@ -40,7 +55,7 @@ def result(visit: Visit) -> Response:
     if asked.base is None or asked.new is None:
         raise InvalidInput("Choose two runs to compare.")
     base, new = service.runs.get(asked.base), service.runs.get(asked.new)
-    found = service.analysis.compare(base.id, new.id, asked.by, _PAGE, asked.offset)
+    found = service.analysis.compare(base.id, new.id, asked.by, _PAGE, asked.offset, asked.matching)
     evaluators = sorted(found.evaluators, key=_urgency)
     chosen = next((one for one in evaluators if one.name == asked.evaluator), evaluators[0])
     before = service.browsing.at(base.id, [change.base_position for change in chosen.regressions])
@@ -49,7 +64,7 @@ def result(visit: Visit) -> Response:
         "compare_result.html",
         base=base,
         new=new,
-        notes=found.notes,
+        found=found,
         evaluators=evaluators,
         chosen=chosen,
         executions=[next(e for e in base.executions if e.id == chosen.base_execution), new.execution(chosen.name)],

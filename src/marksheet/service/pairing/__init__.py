@@ -1,0 +1,1 @@
+"""Finds the same cases and the same evaluators in two runs, for comparisons and gates."""

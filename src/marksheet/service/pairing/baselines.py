@@ -1,0 +1,72 @@
+"""Which run a baseline's name means, and a gate's check against it."""
+
+import numpy as np
+
+from marksheet.model.analysis import Check, Gate, Matching
+from marksheet.model.errors import NotFound, shown
+from marksheet.model.runs import Execution, Run
+from marksheet.service.context import Ref
+from marksheet.service.pairing.cases import Unrelated
+from marksheet.service.pairing.runs import Pairing
+from marksheet.service.views import RunView
+from marksheet.stats import gates as conditions
+from marksheet.stats.scores import Mask
+from marksheet.store import runs
+from marksheet.store.database import Tx
+
+_MOST_TRIED = 50
+
+
+def candidates(tx: Tx, base: Ref, dataset: Ref | None) -> list[Run]:
+    return runs.called(tx, base, _MOST_TRIED, dataset)
+
+
+def paired_with(new: RunView, base: Ref, matching: Matching, other_than: int = 0) -> Pairing:
+    """A name means the newest run that has it and is of the same cases, first among those on the same dataset.
+
+    CI gives each run of a branch the same name, in each project, so the name alone proves nothing.
+    """
+    with new.db.read() as tx:
+        found = [run for run in candidates(tx, base, new.run.dataset_id) if run.id != other_than or run.name != base]
+    if not found:
+        raise NotFound(f"Run {other_than} is the only one named {shown(base)}, so it has no baseline yet.")
+    refusals = []
+    for run in found:
+        is_stranger = run.name == base and run.dataset_id != new.run.dataset_id
+        try:
+            return Pairing(RunView(new.db, run.id), new, matching, needs_proof=is_stranger and other_than > 0)
+        except Unrelated as refusal:
+            refusals.append(refusal)
+    if len(refusals) == 1:
+        raise refusals[0]
+    raise Unrelated(
+        f"None of the {len(refusals)} runs named {shown(base)} is of run {new.run.id}'s cases. {refusals[0]}"
+    )
+
+
+def checked(gate: Gate, execution: Execution, pairing: Pairing) -> Check:
+    if (base := pairing.counterpart(execution)).status != "completed":
+        return conditions.unfinished(gate, base)
+    cases, (before, after), (_, units) = pairing.cases, pairing.sides(base, execution), pairing.unit
+    is_rate = base.summary.pass_rate and execution.summary.pass_rate
+
+    # Rows that abstain are held to `max_abstained`: the run's by that check, and the baseline's here.
+    answered = ~before.error if conditions.may_abstain(gate, base.summary) else before.scored
+    counted = after.scored | after.error
+    rows = execution.summary.done - execution.summary.abstained
+
+    def check(changed: Mask) -> Check:
+        both, crashed = ~changed & before.scored & after.scored, ~changed & before.scored & after.error
+        own = None if units is None else np.append(units[both], units[crashed])
+        scores = before.score[both], after.score[both], before.score[crashed]
+        found = conditions.against_baseline(gate, execution, *scores, is_rate, own)
+        gaps = {
+            "not in it": rows - int(counted.sum()),
+            "with another question or reference": int((counted & changed).sum()),
+            "with no score there": int((counted & ~changed & ~answered).sum()),
+        }
+        return conditions.covering(found, gate, base.run_id, rows, gaps, cases.ids(np.flatnonzero(changed)[:3]))
+
+    found = check(cases.changed)
+    cases.confirm(found.outcome, lambda changed: check(changed).outcome)
+    return found

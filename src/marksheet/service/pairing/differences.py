@@ -1,0 +1,145 @@
+"""The difference that each evaluator finds between two runs, overall and by group."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec import structs
+
+from marksheet.datasets.arrays import Indexes
+from marksheet.model.analysis import Change, Comparison, Difference, EvaluatorComparison, GroupDifference
+from marksheet.model.runs import Execution
+from marksheet.service.pairing.runs import Pairing, Side
+from marksheet.service.views import Members
+from marksheet.stats import paired
+from marksheet.stats.gates import extreme
+from marksheet.stats.intervals import bounds_of
+from marksheet.stats.scores import Floats
+
+
+class _Scores:
+    """One evaluator's scores on the pairs. A row that had a score and is now an error has the worst one possible."""
+
+    def __init__(self, before: Side, after: Side, units: Indexes | None) -> None:
+        self.before, self.after, self._units = before, after, units
+        self.output, self.crashed = after.execution.output, before.scored & after.error
+        self.is_rate = before.execution.summary.pass_rate and after.execution.summary.pass_rate
+        lower_is_better = self.output.direction == "MINIMIZE"
+        self.worst = None if self.output.direction == "NONE" else extreme(after.execution, lower_is_better)
+        self._new = after.score if self.worst is None else np.where(self.crashed, self.worst, after.score)
+        self.gain = before.score - self._new if lower_is_better else self._new - before.score
+        if self.worst is None:
+            self.gain[self.crashed] = -np.inf
+
+    def _tested(self, old: Floats, pairs: Indexes) -> Difference:
+        pairs = pairs[~np.isnan(old[pairs] - self._new[pairs])]
+        units = None if self._units is None else self._units[pairs]
+        scale = self.is_rate, self.output.direction, units, bounds_of(self.output)
+        return paired.difference(old[pairs], self._new[pairs], *scale)
+
+    def difference(self, pairs: Indexes) -> tuple[Difference, str | None]:
+        """With the reason, if errors keep the interval from giving the verdict."""
+        found, reason = self._tested(self.before.score, pairs), None
+        crashed = int(self.crashed[pairs].sum())
+        if crashed and self.worst is None:
+            found = structs.replace(found, regressed=found.regressed + crashed)
+            if found.verdict == "better":
+                reason = "The new errors could have any score, so the run cannot be called better."
+        elif crashed and found.verdict == "worse":
+            # Errors that strike both runs at random would otherwise always count against the new one.
+            old = np.where(self.before.error & self.after.scored, self.worst or 0.0, self.before.score)
+            if self._tested(old, pairs).verdict != "worse":
+                reason = (
+                    "The base has errors too. With those also at their worst, the new run is not shown to be worse."
+                )
+        return structs.replace(found, verdict="inconclusive") if reason else found, reason
+
+
+def _notes(base: Execution, new: Execution) -> Iterator[str]:
+    if base.name != new.name:
+        yield f"In the base run the evaluator is named {base.name}."
+    if base.fingerprint != new.fingerprint:
+        versions = [f"{each.evaluator_name} {each.version_name or ''}".strip() for each in (base, new)]
+        yield f"The runs used different evaluator versions: {versions[0]}, then {versions[1]}."
+    if base.mapping != new.mapping:
+        yield "The runs used different input mappings."
+    if base.output != new.output:
+        yield "The runs used different labels, bounds or directions."
+    if new.output.direction == "NONE":
+        yield "The evaluator does not say which way is better, so there is no verdict, and a rise counts as improved."
+    yield from (
+        f"Run {each.run_id} is {each.status}, so rows are missing."
+        for each in (base, new)
+        if each.status != "completed"
+    )
+
+
+def _by_group(pairing: Pairing, scores: _Scores, same: Indexes, groups: list[Members]) -> list[GroupDifference]:
+    if not groups:
+        return []
+    slot = np.full(pairing.new.run.rows, -1)
+    slot[pairing.cases.in_new[same]] = same
+    parts = (slot[group.positions] for group in groups)
+    each = [scores.difference(part[part >= 0])[0] for part in parts]
+    return [
+        structs.replace(
+            GroupDifference(**structs.asdict(one), kind=group.kind, name=group.name),
+            p=p,
+            verdict=one.verdict if p is not None and p < 0.05 else "inconclusive",
+        )
+        for group, one, p in zip(groups, each, paired.holm([one.p for one in each]))
+    ]
+
+
+def _compared(
+    pairing: Pairing, base: Execution, new: Execution, groups: list[Members], listed: slice
+) -> EvaluatorComparison:
+    cases, scores = pairing.cases, _Scores(*pairing.sides(base, new), pairing.unit[1])
+    same = np.flatnonzero(~cases.changed)
+    overall, reason = scores.difference(same)
+    cases.confirm(overall.verdict, lambda changed: scores.difference(np.flatnonzero(~changed))[0].verdict)
+    worse = np.flatnonzero((scores.gain < 0) & ~cases.changed)
+    worst = worse[np.lexsort((~scores.crashed[worse], scores.gain[worse]))][listed]
+    regressions = [
+        Change(
+            id_,
+            float(scores.before.score[pair]),
+            None if scores.crashed[pair] else float(scores.after.score[pair]),
+            int(cases.in_base[pair]),
+            int(cases.in_new[pair]),
+        )
+        for id_, pair in zip(cases.ids(worst), worst)
+    ]
+    notes, crashed = [*_notes(base, new), *filter(None, [reason])], int(scores.crashed[same].sum())
+    if crashed:
+        counted = "They count as regressed" if scores.worst is None else "They count with the worst possible score"
+        notes.insert(0, f"Rows that had a score and are now errors: {crashed:,}. {counted}.")
+    if not overall.ci:
+        notes.append("The rows that have a score in both runs are too few, or too alike, for an interval.")
+    changed = len(cases.changed) - len(same)
+    return EvaluatorComparison(
+        **structs.asdict(overall),
+        name=new.name,
+        base_execution=base.id,
+        new_execution=new.id,
+        direction=new.output.direction,
+        pass_rate=scores.is_rate,
+        unpaired=pairing.base.run.rows + pairing.new.run.rows - len(cases.changed) - changed - overall.paired,
+        new_errors=crashed,
+        notes=notes,
+        regressions=regressions,
+        groups=_by_group(pairing, scores, same, groups),
+    )
+
+
+def comparison(pairing: Pairing, by: str | None, regressions: slice, changes: slice) -> Comparison:
+    """The slices choose among the rows that regressed, and among those that are no longer the same case."""
+    (shared, notes), groups, cases = pairing.evaluators(), pairing.new.groups(by), pairing.cases
+    return Comparison(
+        base=pairing.base.run.id,
+        new=pairing.new.run.id,
+        evaluators=[_compared(pairing, *pair, groups, regressions) for pair in shared],
+        notes=[*notes, *cases.notes, *pairing.new.slice_notes.values()],
+        changed=int(cases.changed.sum()),
+        changes=cases.changes(changes),
+        trial_of=pairing.unit[0],
+    )

@@ -1,0 +1,130 @@
+"""Two runs side by side: the evaluators that they share, and each one's scores on the same cases."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from marksheet.datasets.arrays import Indexes
+from marksheet.model.analysis import Matching
+from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.runs import INDEPENDENT, Execution
+from marksheet.service.pairing import values
+from marksheet.service.pairing.cases import Cases
+from marksheet.service.views import RunView
+from marksheet.stats.scores import Floats, Mask
+
+_TRIAL_FIELDS = ("trial", "epoch")
+
+
+@dataclass
+class Side:
+    """One execution's results on the paired rows. A `score` is NaN where there is none."""
+
+    execution: Execution
+    score: Floats
+    error: Mask
+
+    @classmethod
+    def of(cls, view: RunView, execution: Execution, positions: Indexes) -> "Side":
+        scores = view.scores(execution, ("position", "score", "error"))
+        score, error = np.full(view.run.rows, np.nan), np.zeros(view.run.rows, np.bool_)
+        score[scores.position], error[scores.position] = scores.score, scores.error
+        return cls(execution, score[positions], error[positions])
+
+    @cached_property
+    def scored(self) -> Mask:
+        return ~np.isnan(self.score)
+
+
+def _mismatch(base: Execution, new: Execution) -> str | None:
+    """Why two executions' scores are not on one scale, if they are not."""
+    used = f"{base.name} in run {base.run_id} and {new.name} in run {new.run_id}"
+    if base.kind != new.kind or (new.kind == "BUILTIN" and base.evaluator_name != new.evaluator_name):
+        kinds = {"CODE": "code", "LLM": "a judge"}
+        old, now = (kinds.get(each.kind, each.evaluator_name) for each in (base, new))
+        return f"{used} are different evaluators: {old}, then {now}."
+    if {base.output.direction, new.output.direction} == {"MAXIMIZE", "MINIMIZE"}:
+        return f"{used} disagree on which way is better."
+    return None
+
+
+def _is_renamed(base: Execution, new: Execution) -> bool:
+    return base.fingerprint == new.fingerprint and base.mapping.literal_mapping == new.mapping.literal_mapping
+
+
+class Pairing:
+    def __init__(self, base: RunView, new: RunView, matching: Matching, needs_proof: bool = False) -> None:
+        """Refuses runs whose rows do not correspond."""
+        self.base, self.new, self._matching = base, new, matching
+        before, after = ({each.name: each for each in view.run.executions} for view in (base, new))
+        named = [(before[name], each) for name, each in after.items() if name in before]
+        self._alone = [each for name, each in (before | after).items() if name not in before or name not in after]
+        if len(before) == len(after) == 1 and not named and _is_renamed(*self._alone):
+            named, self._alone = [(self._alone[0], self._alone[1])], []
+        self._named = named
+        self.cases = Cases(base, new, [pair for pair in named if not _mismatch(*pair)], matching, needs_proof)
+
+    def evaluators(self) -> tuple[list[tuple[Execution, Execution]], list[str]]:
+        """The evaluators that both runs have, and notes on the rest."""
+        unlike = [reason for pair in self._named if (reason := _mismatch(*pair))]
+        if shared := [pair for pair in self._named if not _mismatch(*pair)]:
+            return shared, [*unlike, *(f"{each.name} is only in run {each.run_id}." for each in self._alone)]
+        has = (
+            f"run {view.run.id} has {', '.join(each.name for each in view.run.executions)}"
+            for view in (self.base, self.new)
+        )
+        raise InvalidInput(
+            f"The runs share no evaluator: {' '.join(unlike) or ', and '.join(has) + '.'} "
+            "Score both with the same evaluator, under the same name."
+        )
+
+    def counterpart(self, execution: Execution) -> Execution:
+        """The base's execution of the same name, which must be of the same evaluator."""
+        base = self.base.run.execution(execution.name)
+        if reason := _mismatch(base, execution):
+            raise InvalidInput(f"{reason} Score the baseline again with this run's evaluator.")
+        return base
+
+    def sides(self, base: Execution, new: Execution) -> tuple[Side, Side]:
+        return Side.of(self.base, base, self.cases.in_base), Side.of(self.new, new, self.cases.in_new)
+
+    @cached_property
+    def unit(self) -> tuple[str | None, Indexes | None]:
+        """The field that trials of one case share, and each pair's unit of sampling. Both are None for plain rows."""
+        sides = [(self.new, self.cases.in_new), (self.base, self.cases.in_base)]
+        if (given := self._matching.trial_of) is not None:
+            sides = [(RunView(self.new.db, self.new.run.id, given), self.cases.in_new)]
+        if all(view.trial_of is None for view, _ in sides):
+            for view, _ in sides:
+                _refuse_undeclared_trials(view)
+        found = [
+            (view.trial_of, units[positions])
+            for view, positions in sides
+            if view.trial_of not in (None, INDEPENDENT) and (units := view.units()) is not None
+        ]
+        if len(found) == 2 and not _same_groups(found[0][1], found[1][1]):
+            raise InvalidInput(
+                f"Run {self.base.run.id} has trials of {shown(found[1][0])} and run {self.new.run.id} of "
+                f"{shown(found[0][0])}, which group the rows differently. Choose with --trial-of FIELD."
+            )
+        return found[0] if found else (None, None)
+
+
+def _same_groups(one: Indexes, other: Indexes) -> bool:
+    def decides(first: Indexes, second: Indexes) -> bool:
+        seen = np.zeros(first.max() + 1, np.int64)
+        seen[first] = second
+        return bool((seen[first] == second).all())
+
+    return decides(one, other) and decides(other, one)
+
+
+def _refuse_undeclared_trials(view: RunView) -> None:
+    for name in view.version.fields:
+        if name.strip().lower() in _TRIAL_FIELDS and values.varies(view, view.path(name)):
+            raise InvalidInput(
+                f"Run {view.run.id} has a field {shown(name)}, so its rows may be repeated trials, which are not "
+                "independent. Name the field that the trials of one case share with --trial-of FIELD (`trial_of` in a "
+                f"gate or in Python), or say --trial-of {INDEPENDENT}."
+            )

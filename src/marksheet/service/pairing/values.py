@@ -1,0 +1,159 @@
+"""Where the values of two runs' rows differ. Text and numbers are compared in Arrow, a block at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec import structs
+
+from marksheet.datasets import arrays
+from marksheet.datasets.arrays import Indexes
+from marksheet.datasets.rows import ABSENT, Rows
+from marksheet.datasets.selection import selected
+from marksheet.datasets.text import as_text
+from marksheet.evaluators.paths import Path, Singular
+from marksheet.service.views import RunView
+from marksheet.stats.scores import Mask
+from marksheet.store.blocks import Span
+from marksheet.store.reading import stored_blocks
+
+_SAMPLE = 1000
+
+
+def _needed(paths: Iterable[Path]) -> set[str] | None:
+    needs = [path.fields for path in paths]
+    return None if None in needs else {name for need in needs for name in need or ()}
+
+
+def _field(path: Path) -> str | None:
+    """The top-level field, if the path is no more than that."""
+    is_whole = isinstance(path, Singular) and len(path.steps) == 1
+    return next(iter(path.fields or ()), None) if is_whole else None
+
+
+def _batches(view: RunView, spans: Sequence[Span], names: set[str] | None) -> Iterator[Rows]:
+    selection = structs.replace(view.run.selection, rows=sum(span.size for span in spans))
+    return selected(stored_blocks(view.db, spans, view.version.fields, names), selection)
+
+
+def text_of(value: Any) -> str | None:
+    """A value as it is compared: 18, 18.0 and "18" are the same, since formats differ on that."""
+    if value is None or value is ABSENT:
+        return None
+    return as_text(int(value) if type(value) is float and value.is_integer() else value)
+
+
+def _comparable(rows: Rows, path: Path) -> pa.Array:
+    if (name := _field(path)) is not None and (stored := rows.parts[0].array(name)) is not None:
+        return stored
+    return arrays.texts(list(map(text_of, path.values(rows))))
+
+
+def _as_texts(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    return column if column.type == pa.large_string() else column.cast(pa.large_string())
+
+
+def _unequal(before: pa.Array | pa.ChunkedArray, after: pa.Array | pa.ChunkedArray) -> Mask:
+    if before.type != after.type:
+        before, after = _as_texts(before), _as_texts(after)
+    if before.equals(after):
+        return np.zeros(len(after), np.bool_)
+    from pyarrow import compute
+
+    unlike = arrays.to_numpy(compute.not_equal(before, after).cast(pa.float64())) == 1
+    mask: Mask = unlike | (arrays.valid(before) != arrays.valid(after))
+    return mask
+
+
+def _stored_alike(before: Rows, after: Rows, old: Path, new: Path) -> bool:
+    """Whether the paths read the same bytes, which saves decoding nested values."""
+    if old != new or new.fields is None:
+        return False
+    for name in new.fields:
+        stored = []
+        for part in (before.parts[0], after.parts[0]):
+            if name not in part.names:
+                return False
+            key = str(part.names.index(name))
+            stored.append((part.table.field(key).metadata, part.table.column(key)))
+        if stored[0][0] != stored[1][0] or not stored[0][1].equals(stored[1][1]):
+            return False
+    return True
+
+
+def _in_step(first: Iterator[Rows], second: Iterator[Rows]) -> Iterator[tuple[Rows, Rows]]:
+    """Two streams cut at the same places, until one ends."""
+    one, other = next(first, None), next(second, None)
+    while one is not None and other is not None:
+        size = min(len(one), len(other))
+        yield one.take(np.arange(size)), other.take(np.arange(size))
+        one = one.take(np.arange(size, len(one))) if len(one) > size else next(first, None)
+        other = other.take(np.arange(size, len(other))) if len(other) > size else next(second, None)
+
+
+def _columns(view: RunView, paths: Sequence[Path], hashed: Sequence[bool]) -> list[pa.ChunkedArray]:
+    """Each path's value at every position. Long texts can be `hashed`, so that they need not all be in memory."""
+    parts: list[list[pa.Array]] = [[] for _ in paths]
+    for rows in view.batches(_needed(paths)):
+        for own, path, is_hashed in zip(parts, paths, hashed):
+            column = _comparable(rows, path)
+            if is_hashed:
+                hashes = np.fromiter(map(hash, _as_texts(column).to_pylist()), np.int64, len(column))
+                column = arrays.from_numpy(hashes, arrays.valid(column))
+            own.append(column)
+    return [pa.chunked_array(own if len({a.type for a in own}) == 1 else map(_as_texts, own)) for own in parts]
+
+
+def both_columns(
+    base: RunView, new: RunView, paths: Sequence[tuple[Path, Path]]
+) -> list[tuple[pa.ChunkedArray, pa.ChunkedArray]]:
+    """For each pair of paths, the two runs' values, in one type."""
+    hashed = [_is_wide(base, old) or _is_wide(new, now) for old, now in paths]
+    before, after = (_columns(view, own, hashed) for view, own in zip((base, new), zip(*paths)))
+    return [(a, b) if a.type == b.type else (_as_texts(a), _as_texts(b)) for a, b in zip(before, after)]
+
+
+def _is_wide(view: RunView, path: Path) -> bool:
+    fields = view.version.fields
+    return path.fields is None or any(fields[name].wide for name in path.fields if name in fields)
+
+
+def at(column: pa.ChunkedArray, positions: Indexes) -> pa.ChunkedArray:
+    return arrays.take(pa.Table.from_arrays([column], ["value"]), positions)["value"]
+
+
+def differences(
+    base: RunView, new: RunView, paths: Sequence[tuple[Path, Path]], in_base: Indexes, in_new: Indexes
+) -> list[Mask]:
+    """For each pair of paths, which pairs of rows differ there. `in_new` ascends."""
+    if not paths:
+        return []
+    if not np.array_equal(in_base, in_new):
+        return [_unequal(at(old, in_base), at(now, in_new)) for old, now in both_columns(base, new, paths)]
+    shared = 0
+    if all(old == now for old, now in paths) and base.run.selection.splits == new.run.selection.splits:
+        # Blocks are stored once for each digest, so equal spans hold equal rows.
+        shared = next((n for n, (a, b) in enumerate(zip(base.spans, new.spans)) if a != b), None) or 0
+        shared = len(new.spans) if base.spans[: len(new.spans)] == new.spans else shared
+    start = sum(span.size for span in new.spans[:shared])
+    masks = np.zeros((len(paths), new.run.rows), np.bool_)
+    streams = (_batches(view, view.spans[shared:], _needed(own)) for view, own in zip((base, new), zip(*paths)))
+    for before, after in _in_step(*streams):
+        for mask, (old, now) in zip(masks, paths):
+            if not _stored_alike(before, after, old, now):
+                mask[start : start + len(after)] = _unequal(_comparable(before, old), _comparable(after, now))
+        start += len(after)
+    return list(masks if len(in_new) == new.run.rows else masks[:, in_new])
+
+
+def sample(view: RunView) -> Rows:
+    """Rows spread over a run's first and last blocks. They show what kind of thing a field holds."""
+    spans = view.spans if len(view.spans) < 3 else [view.spans[0], view.spans[-1]]
+    spread = (rows.take(np.arange(0, len(rows), len(rows) // _SAMPLE + 1)) for rows in _batches(view, spans, None))
+    return Rows([part for rows in spread for part in rows.parts])
+
+
+def varies(view: RunView, path: Path) -> bool:
+    """Whether the rows have more than one value there."""
+    return len(_columns(view, [path], [False])[0].unique()) > 1

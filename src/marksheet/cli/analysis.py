@@ -17,7 +17,9 @@ _COUNT = click.IntRange(0, 10**9)
 @click.command()
 @options.run
 @by
-@click.option("--cluster", metavar="FIELD", help="Rows that share its value are not independent.")
+@click.option(
+    "--trial-of", "--cluster", "cluster", metavar="FIELD", help="Rows that share its value are trials of one case."
+)
 @options.as_json
 @options.url
 def report(ref: str, by: str | None, cluster: str | None, as_json: bool, url: str | None) -> None:

@@ -1,18 +1,17 @@
 """A judge as a user describes it: a prompt and labels, or the name of a ready-made one, and a model."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from marksheet.evaluators.judge import template
 from marksheet.evaluators.judge.ready import READY, SYSTEM
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.evaluators import Choice, Judge, Message, OutputConfig, TemplateFormat
+from marksheet.model.evaluators import Choice, Judge, Message, OutputConfig
 from marksheet.model.judges import PAIRWISE
 
 if TYPE_CHECKING:
     from marksheet.client.drafts import Entry
 
-__all__ = ["KEYS", "READY", "is_judge", "judge", "labels", "output", "shows_row"]
+__all__ = ["KEYS", "READY", "is_judge", "judge", "labels", "output"]
 
 # The keys that only a judge takes.
 KEYS = ("model", "prompt", "system", "parameters", "repeats")
@@ -20,11 +19,6 @@ KEYS = ("model", "prompt", "system", "parameters", "repeats")
 
 def is_judge(use: str) -> bool:
     return use == "judge" or use in READY
-
-
-def shows_row(messages: Iterable[Message], style: TemplateFormat) -> bool:
-    """A prompt without a variable would get the same verdict for every row."""
-    return any(name for message in messages for name in template.names(template.parse(message.content, style)))
 
 
 def judge(entry: "Entry", place: str) -> Judge:
@@ -35,14 +29,8 @@ def judge(entry: "Entry", place: str) -> Judge:
         raise InvalidInput(f"{place}: a judge needs a prompt, as in prompt='Is this polite? {{{{response}}}}'.")
     system = entry.system or (SYSTEM if ready else None)
     messages = (*([Message("system", system)] if system else []), Message("user", prompt))
-    style: TemplateFormat = (
-        "MUSTACHE" if any("{{" in message.content.replace('{{"', "") for message in messages) else "F_STRING"
-    )
+    style = template.format_of(message.content for message in messages)
     given = {key: value for key in ("repeats", "timeout") if (value := getattr(entry, key)) is not None}
-    if not shows_row(messages, style):
-        raise InvalidInput(
-            f"{place}: the prompt shows the judge nothing of a row. Add a field, as in {{{{response}}}}."
-        )
     return Judge(messages, entry.model, style, entry.parameters or {}, pairwise=entry.use == "pairwise", **given)
 
 

@@ -14,6 +14,7 @@ from marksheet.evaluators.code.loading import describe, load
 from marksheet.evaluators.code.row import RowScorer
 from marksheet.evaluators.code.signature import Signature, signature
 from marksheet.evaluators.inputs import Input
+from marksheet.evaluators.judge import placeholders
 from marksheet.evaluators.judge.prompt import inputs_of
 from marksheet.evaluators.results import Results
 from marksheet.evaluators.scorer import Mark, Plan, Scorer
@@ -44,8 +45,13 @@ def signature_of(definition: Definition, known: Collection[str] = ()) -> Signatu
 def checked_mapping(
     definition: Definition, given: InputMapping, fields: Collection[str], words: Mapping[str, str] = {}
 ) -> InputMapping:
-    shape = signature_of(definition, mapping.known_names(given, fields))
-    return mapping.checked(given, shape.inputs, fields, words, shape.open_ended)
+    shape = signature_of(definition, known := mapping.known_names(given, fields))
+    if isinstance(definition, Judge):
+        placeholders.check(definition, {*known, *words})
+    checked = mapping.checked(given, shape.inputs, fields, words, shape.open_ended)
+    if isinstance(definition, Judge):
+        placeholders.check_reads_rows(shape.inputs, checked, fields)
+    return checked
 
 
 def mapped_inputs(shape: Signature) -> Sequence[Input]:

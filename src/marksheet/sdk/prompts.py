@@ -6,7 +6,7 @@ from typing import Any, Self, final
 import msgspec
 import pandas as pd
 
-from marksheet.client import judges
+from marksheet.evaluators.judge.template import format_of
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Judge, LinkSpec, Message
 from marksheet.model.runs import Preview, RunRequest
@@ -27,9 +27,8 @@ def _prompted(last: Judge, user: str | None, system: str | None) -> Judge:
     if not (user or system):
         raise InvalidInput("user_prompt is required, as in 'Is this answer polite? {response}'.")
     messages = (*([Message("system", system)] if system else []), Message("user", user or _ASK))
-    style = last.template_format if any("{{" in each.content for each in messages) else "F_STRING"
-    if style != "NONE" and not judges.shows_row(messages, style):
-        raise InvalidInput("The prompt shows the judge nothing of a row. Add a field in single braces: {response}.")
+    # This class's placeholders are `{field}`. Only a prompt that was made elsewhere may be Mustache.
+    style = "F_STRING" if last.template_format == "F_STRING" else format_of(each.content for each in messages)
     return msgspec.structs.replace(last, messages=messages, template_format=style)
 
 

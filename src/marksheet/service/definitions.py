@@ -4,7 +4,7 @@ from itertools import count
 from typing import Any
 
 from marksheet.evaluators.inputs import schema_of
-from marksheet.evaluators.judge import template
+from marksheet.evaluators.judge import placeholders
 from marksheet.evaluators.runner import RETIRED, mapped_inputs, signature_of
 from marksheet.model import limits
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
@@ -119,12 +119,7 @@ def _check_judge(judge: Judge) -> None:
         raise InvalidInput(f"A judge cannot set the parameter {reserved[0]!r}, which Marksheet decides. Leave it out.")
     if not isinstance(judge.parameters.get("output_config", {}), dict):
         raise InvalidInput("The parameter output_config must be an object.")
-    asked = " ".join(message.content for message in judge.messages if message.role == "user")
-    if judge.template_format == "MUSTACHE" and "{{" not in asked:
-        for name, _ in template.names(template.parse(asked, "F_STRING")):
-            raise InvalidInput(
-                f"The prompt is Mustache, so {{{name}}} would be sent as it stands. Write {{{{{name}}}}}."
-            )
+    placeholders.check(judge)
     names = {each.name for each in signature_of(judge).inputs}
     if judge.pairwise and not names >= {"a", "b"}:
         raise InvalidInput("A pairwise prompt must show {{a}} first and {{b}} second.")

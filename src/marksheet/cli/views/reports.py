@@ -36,4 +36,4 @@ def report(run: Run, found: Report) -> None:
             title = Text("  ").join([title, Text("lower is better", "dim")])
         parts += ["", title, indented(table(["Group", *HEADERS], rows))]
         parts += [indented(line(note, "dim")) for note in dict.fromkeys(one.note for _, one in own) if note]
-    draw(*parts)
+    draw(*parts, *(part for note in found.notes for part in ("", line(note, "yellow", 1000))))

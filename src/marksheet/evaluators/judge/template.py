@@ -1,7 +1,7 @@
 """Prompt templates. A template is parsed once, so a datapoint's text is never expanded, escaped or cut short."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from marksheet.datasets.text import as_text
@@ -10,6 +10,7 @@ from marksheet.model.evaluators import TemplateFormat
 
 _MUSTACHE = re.compile(r"\{\{\{([^{}]*)\}\}\}|\{\{([^{}]*)\}\}")
 _F_STRING = re.compile(r"\{\{|\}\}|\{([^\W\d][\w .\[\]-]*|\d+[^\W\d][\w.\[\]-]*)\}")
+_OPENS_TAG = re.compile(r"""\{\{(?!\s*["'])""")
 _STEP = re.compile(r"[^.\[\]]+")
 _DEEPEST = 20
 
@@ -25,6 +26,11 @@ class Section(NamedTuple):
 
 
 Node = str | Variable | Section
+
+
+def format_of(texts: Iterable[str]) -> TemplateFormat:
+    """For a prompt whose format is not declared. Doubled braces that open JSON are not Mustache's."""
+    return "MUSTACHE" if any(map(_OPENS_TAG.search, texts)) else "F_STRING"
 
 
 def parse(text: str, format_: TemplateFormat) -> list[Node]:

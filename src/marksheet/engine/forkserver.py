@@ -17,12 +17,14 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 from typing import IO, NamedTuple
 
 _MESSAGE = struct.Struct("=cq")
 _PRELOAD, _FORK, _REAP = b"P", b"F", b"R"
 # Imported once, and not by each child, if the owner is still busy with its own imports.
 _LIKELY = ("rapidfuzz.distance", "pyarrow.compute")
+_TEMPORARY = "MARKSHEET_TEMPORARY"
 _KEPT = ("PATH", "LANG", "TZ", "SYSTEMROOT", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
 # There is a process for each core already. The allocator keeps what it frees, since each block needs it again.
 TUNING = {
@@ -52,7 +54,7 @@ class _Server:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env=bare_environment(),
+                env=bare_environment() | {_TEMPORARY: os.environ.get("TMPDIR") or "/tmp"},
                 start_new_session=True,
             )
         self.lock = threading.Lock()
@@ -144,8 +146,9 @@ def _kill(pid: int) -> None:
 
 def serve() -> None:
     gc.disable()
-    from marksheet.engine import child
+    from marksheet.engine import child, scratch
 
+    temporary = os.environ.pop(_TEMPORARY)
     owner, children = socket.socket(fileno=0), set()
     with contextlib.suppress(OSError):
         for module in _LIKELY:
@@ -176,6 +179,10 @@ def serve() -> None:
             owner.sendall(_MESSAGE.pack(request, number))
     for pid in children:
         _kill(pid)
+    if children:
+        # The owner was killed, and its locks go a moment after its socket.
+        time.sleep(0.1)
+        scratch.sweep(temporary)
     os._exit(0)
 
 

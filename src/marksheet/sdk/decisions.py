@@ -38,7 +38,9 @@ def report_frame(report: model.Report) -> pd.DataFrame:
     ]
     keys = ["evaluator", "kind", "group"]
     names = _FIGURES if report.trial_of is None else [*_FIGURES, "standard_error", "units"]
-    return frame([*keys, "rows"], names, rows).sort_values("evaluator", kind="stable").set_index(keys)
+    found = frame([*keys, "rows"], names, rows).sort_values("evaluator", kind="stable").set_index(keys)
+    found.attrs["notes"] = report.notes
+    return found
 
 
 def trend_frame(runs: Sequence[Run]) -> pd.DataFrame:

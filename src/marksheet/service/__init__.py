@@ -1,13 +1,11 @@
 """Every use case, once. The service owns transactions and permissions; interfaces parse, call it and present."""
 
-from contextlib import closing
 from dataclasses import replace
 from typing import Self, get_type_hints
 
 from marksheet.engine.dispatcher import Dispatcher
 from marksheet.evaluators.builtin import registry
 from marksheet.model.accounts import KeyKind, NewKey
-from marksheet.model.errors import InvalidInput
 from marksheet.service import accounts as account_cases
 from marksheet.service.accounts import Accounts
 from marksheet.service.analysis import Analysis
@@ -21,11 +19,10 @@ from marksheet.service.labels import Labels
 from marksheet.service.links import Evaluators, Links
 from marksheet.service.runs import Runs
 from marksheet.service.slices import Slices
-from marksheet.service.upkeep import Upkeep
+from marksheet.service.upkeep import Upkeep, copy_store
 from marksheet.store import schema
 from marksheet.store.builtins import sync_builtin_evaluators
 from marksheet.store.database import Database
-from marksheet.store.upkeep import copy
 
 
 class Service:
@@ -88,11 +85,7 @@ class Service:
 
     def copy_to(self, url: str) -> dict[str, int]:
         """Copy this store into an empty one. It names a path or a database, so no server offers it."""
-        with closing(Database(url)) as target:
-            if target.name == self._context.db.name:
-                raise InvalidInput("The target is this very store. Name an empty one.")
-            schema.prepare(target)
-            return copy(self._context.db, target)
+        return copy_store(self._context.db, url)
 
     def close(self) -> None:
         """Hand unfinished runs back, with their results so far."""

@@ -1,14 +1,42 @@
 """Use cases of looking after a store."""
 
+import os
+from contextlib import closing
 from datetime import timedelta
+from pathlib import Path
 
-from marksheet.model.errors import InvalidInput
+from marksheet.engine import scratch
+from marksheet.model.errors import Conflict, InvalidInput, StoreError
 from marksheet.model.upkeep import Findings, Metrics, Pruned
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.store import checking, datasets, upkeep
 from marksheet.store.columns import now
+from marksheet.store.database import Database, is_postgresql, make_folder, sqlite_path
 
 _MOST_DAYS = 100_000
+
+
+def copy_store(source: Database, url: str) -> dict[str, int]:
+    """A copy that fails or is killed leaves no store. A new file gets its name only once it is whole."""
+    if is_postgresql(url) or (path := sqlite_path(url)).exists():
+        with closing(Database(url)) as target:
+            if target.name == source.name:
+                raise InvalidInput("The target is this very store. Name an empty one.")
+            return upkeep.copy(source, target)
+    make_folder(path)
+    with closing(scratch.Folder(path.parent)) as folder:
+        with closing(Database(str(draft := folder.path / path.name))) as target:
+            target.name = str(path)
+            copied = upkeep.copy(source, target)
+            # This moves the log into the file, and says if it cannot, which closing does not.
+            target.reclaim()
+        if path.exists():
+            raise Conflict(f"{path} was made by someone else during the copy. Copy into a new file.")
+        # SQLite would apply the log of an earlier file of this name.
+        for suffix in ("-wal", "-shm", "-journal"):
+            Path(f"{path}{suffix}").unlink(missing_ok=True)
+        os.replace(draft, path)
+    return copied
 
 
 class Upkeep(Facet):
@@ -50,5 +78,11 @@ class Upkeep(Facet):
             if dry_run:
                 tx.rollback()
                 return pruned
-        self._db.reclaim()
+        try:
+            self._db.reclaim()
+        except StoreError as error:
+            raise StoreError(
+                f"The old runs are deleted, but their space is not given back yet. {error}. "
+                "If the disk is full, free a few megabytes, and prune again."
+            ) from error
         return pruned

@@ -19,10 +19,15 @@ Tx = sa.Connection
 
 DEFAULT_PATH = Path(STORE_FOLDER, "marksheet.db")
 _BUSY_SECONDS = 120
+_VACUUM_PAGES = 4096
 _LOCK = 0x6D61726B73686565
 
 # Every SQLite store that this process has opened, so that confined code can be kept from them.
 sqlite_files: set[str] = set()
+
+
+def is_postgresql(url: str) -> bool:
+    return url.startswith(("postgresql://", "postgres://", "postgresql+psycopg://"))
 
 
 class Database:
@@ -33,7 +38,7 @@ class Database:
     """
 
     def __init__(self, url: str | None) -> None:
-        if url and url.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
+        if url and is_postgresql(url):
             self.url, self._engine = url, _postgresql(url)
             self.name = self._engine.url.set(drivername="postgresql", query={}).render_as_string()
         else:
@@ -53,33 +58,29 @@ class Database:
 
     @contextmanager
     def _transaction(self, sqlite: str, postgresql: str) -> Iterator[Tx]:
+        with self._worded(), self._engine.begin() as tx:
+            tx.exec_driver_sql(sqlite if self.is_sqlite else postgresql)
+            yield tx
+
+    @contextmanager
+    def _worded(self) -> Iterator[None]:
         try:
-            with self._engine.begin() as tx:
-                tx.exec_driver_sql(sqlite if self.is_sqlite else postgresql)
-                yield tx
+            yield
         except (exc.DataError, OverflowError, UnicodeEncodeError) as error:
             raise InvalidInput("A number is out of range, or a name holds a character that no name can.") from error
         except (exc.IntegrityError, exc.ProgrammingError):
             raise
-        except exc.DBAPIError as error:
-            cause = str(error.orig).strip().splitlines()[0]
+        except (exc.DBAPIError, sqlite3.OperationalError) as error:
+            cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
             raise StoreError(f"The store at {self.name} cannot be used: {cause}") from error
 
     def reclaim(self) -> None:
         """Give the space of deleted rows back: to the disk on SQLite, and to later rows on PostgreSQL."""
-        with self._engine.connect() as connection:
+        with self._worded(), self._engine.connect() as connection:
             if self.is_sqlite:
                 driver = connection.connection.driver_connection
-                assert driver
-                # In steps, so that other writers get their turn.
-                while (
-                    driver.execute("PRAGMA freelist_count").fetchone()[0]
-                    and driver.execute("PRAGMA auto_vacuum").fetchone()[0]
-                ):
-                    driver.executescript("PRAGMA incremental_vacuum(4096)")
-                # Emptying the log holds up writers while it waits for readers, so it does not wait long.
-                driver.executescript("PRAGMA busy_timeout=1000; PRAGMA wal_checkpoint(TRUNCATE)")
-                driver.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
+                assert isinstance(driver, sqlite3.Connection)
+                _shrink(driver)
             else:
                 connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(
                     "VACUUM results, traces, blocks"
@@ -87,6 +88,29 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+def _empty_log(driver: sqlite3.Connection) -> None:
+    """This holds up writers while it waits for readers, so it does not wait long."""
+    try:
+        driver.executescript("PRAGMA busy_timeout=1000; PRAGMA wal_checkpoint(TRUNCATE)")
+    finally:
+        driver.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
+
+
+def _shrink(driver: sqlite3.Connection) -> None:
+    """In steps, so that other writers get a turn. A step passes through the log, so a full disk takes small ones."""
+    pages = _VACUUM_PAGES
+    _empty_log(driver)
+    while driver.execute("PRAGMA freelist_count").fetchone()[0] and driver.execute("PRAGMA auto_vacuum").fetchone()[0]:
+        try:
+            driver.executescript(f"PRAGMA incremental_vacuum({pages})")
+            pages = min(2 * pages, _VACUUM_PAGES)
+        except sqlite3.OperationalError as error:
+            if pages == 1 or error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+                raise
+            pages = max(pages // 16, 1)
+        _empty_log(driver)
 
 
 def insert_new(tx: Tx, table: sa.Table) -> Any:
@@ -112,19 +136,28 @@ def clock(tx: Tx) -> Any:
     return sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Double)
 
 
-def _sqlite_file(url: str | None) -> Path:
+def sqlite_path(url: str | None) -> Path:
     if url and "://" in url and not url.startswith("sqlite:///"):
         raise InvalidInput(
             f"A store cannot be at {url.split('://')[0]}://…. Give a file's path or a postgresql:// URL."
         )
     if url and re.fullmatch(r"[\w.-]+:\d{2,5}/?", url):
         raise InvalidInput(f"{url} is an address without a scheme. For a server, write http://{url} or https://{url}.")
-    path = Path(url.removeprefix("sqlite:///") if url else DEFAULT_PATH).expanduser().absolute()
+    return Path(url.removeprefix("sqlite:///") if url else DEFAULT_PATH).expanduser().absolute()
+
+
+def make_folder(path: Path) -> None:
+    """The folder for a new SQLite file."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if path.parent.name == DEFAULT_PATH.parent.name:
+        (path.parent / ".gitignore").write_text("*\n")
+
+
+def _sqlite_file(url: str | None) -> Path:
+    path = sqlite_path(url)
     try:
         if not path.exists():
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if path.parent.name == DEFAULT_PATH.parent.name:
-                (path.parent / ".gitignore").write_text("*\n")
+            make_folder(path)
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
     except OSError as error:
         raise StoreError(f"The store at {path} cannot be created: {error.strerror}.") from error

@@ -19,17 +19,22 @@ def prepare(db: Database) -> None:
         if _revision(tx) == HEAD:
             return
     with db.write() as tx:
-        revision = _revision(tx)
-        if revision is None:
-            if taken := sorted(set(sa.inspect(tx).get_table_names()) & set(metadata.tables)):
-                raise StoreError(f"{db.name} has another program's table {taken[0]!r}. Use an empty database.")
-            metadata.create_all(tx, checkfirst=False)
-            tx.exec_driver_sql(f"CREATE TABLE {VERSION_TABLE} (version_num VARCHAR(32) NOT NULL PRIMARY KEY)")
-            tx.exec_driver_sql(f"INSERT INTO {VERSION_TABLE} VALUES ('{HEAD}')")
-        elif revision > HEAD:
-            raise StoreError(f"{db.name} was written by a newer Marksheet (format {revision}). Upgrade this one.")
-        elif revision != HEAD:
-            migrate(tx)
+        bring_up(tx, db.name)
+
+
+def bring_up(tx: Tx, name: str) -> None:
+    """Create or migrate the tables of the store of this name, inside the caller's transaction."""
+    revision = _revision(tx)
+    if revision is None:
+        if taken := sorted(set(sa.inspect(tx).get_table_names()) & set(metadata.tables)):
+            raise StoreError(f"{name} has another program's table {taken[0]!r}. Use an empty database.")
+        metadata.create_all(tx, checkfirst=False)
+        tx.exec_driver_sql(f"CREATE TABLE {VERSION_TABLE} (version_num VARCHAR(32) NOT NULL PRIMARY KEY)")
+        tx.exec_driver_sql(f"INSERT INTO {VERSION_TABLE} VALUES ('{HEAD}')")
+    elif revision > HEAD:
+        raise StoreError(f"{name} was written by a newer Marksheet (format {revision}). Upgrade this one.")
+    elif revision != HEAD:
+        migrate(tx)
 
 
 def _revision(tx: Tx) -> str | None:

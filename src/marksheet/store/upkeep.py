@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from marksheet.model.errors import Conflict
 from marksheet.model.upkeep import Metrics
-from marksheet.store import blocks, leases
+from marksheet.store import blocks, leases, schema, slices
 from marksheet.store import tables as t
 from marksheet.store.columns import now
 from marksheet.store.database import Database, Tx
@@ -29,11 +29,12 @@ def old_runs(tx: Tx, dataset_id: int | None, before: datetime | None, keep: int)
 
 def delete_runs(tx: Tx, run_ids: Sequence[int]) -> None:
     if run_ids:
+        slices.pin_versions(tx)
         tx.execute(t.runs.delete().where(t.runs.c.id == sa.bindparam("run")), [{"run": id_} for id_ in run_ids])
 
 
 def delete_unused_versions(tx: Tx, dataset_id: int | None) -> int:
-    """Delete versions that are not current, and that no run or other version builds on.
+    """Delete versions that are not current, and that no run, slice or other version builds on.
 
     A dataset's highest number stays too, so that it is never given again.
     """
@@ -42,6 +43,7 @@ def delete_unused_versions(tx: Tx, dataset_id: int | None) -> int:
     unused = [
         ~sa.exists().where(t.datasets.c.id == v.c.dataset_id, t.datasets.c.current_version == v.c.number),
         ~sa.exists().where((t.runs.c.version_id == v.c.id) | (t.runs.c.input_version_id == v.c.id)),
+        v.c.id.not_in(slices.pin_versions(tx)),
         ~sa.exists().where(other.c.parent_id == v.c.id),
         sa.exists().where(other.c.dataset_id == v.c.dataset_id, other.c.number > v.c.number),
         *([] if dataset_id is None else [v.c.dataset_id == dataset_id]),
@@ -93,6 +95,7 @@ def copy(source: Database, target: Database) -> dict[str, int]:
     """Copy one moment of a store into an empty one, with every id, wholly or not at all. Returns the rows by table."""
     copied = dict.fromkeys(t.metadata.tables, 0)
     with source.read() as reading, target.write() as writing:
+        schema.bring_up(writing, target.name)
         for table in t.metadata.sorted_tables:
             # A store has the built-ins as soon as it has been opened.
             if table not in (t.evaluators, t.builtin_evaluators) and writing.scalar(sa.select(table.select().exists())):

@@ -91,6 +91,8 @@ def test_results_are_not_mixed_into_the_report():
     assert "marksheet export RUN -" in cli("run", "answers.jsonl", "-e", EXACT, "-o", "-", status=2).stderr
 
 
-def test_an_id_column_in_capitals_is_pointed_out():
+def test_an_id_column_in_capitals_gives_the_ids():
     Path("a.csv").write_text("ID,text\nx,a\ny,b\n")
-    assert "--id ID" in " ".join(cli("dataset", "import", "a.csv").stderr.split())
+    cli("run", "a.csv", "-e", "length text=@ID", "--out", "r.csv")
+    ids = [line.split(",")[0].strip('"') for line in Path("r.csv").read_text().splitlines()[1:]]
+    assert ids == ["x", "y"]

@@ -57,7 +57,8 @@ def is_text(type_: pa.DataType) -> bool:
 
 def lengths(array: pa.Array) -> Indexes:
     """The bytes in each string of a large_string array."""
-    return np.diff(np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, 8 * array.offset))
+    offsets: Indexes = np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, 8 * array.offset)
+    return offsets[1:] - offsets[:-1]
 
 
 def longest(column: pa.Array | pa.ChunkedArray) -> int:

@@ -16,7 +16,7 @@ from marksheet.store.database import Database
 def needs_wide(span: blocks.Span, fields: Mapping[str, Field], names: Collection[str] | None) -> bool:
     """Whether reading these fields (None for all), the ids and the splits takes a block's wide part."""
     return names is None or any(
-        fields[n].wide for n in (*names, span.origin.id_field, span.origin.split_field) if n in fields
+        fields[n].wide for n in (*names, span.origin.id_field, span.origin.split_field) if n is not None and n in fields
     )
 
 

@@ -103,8 +103,8 @@ class Columns:
             either = bool(forms & {"Wf", "fW", "WW"}) and not any("-" in form for form in forms)
             doubtful = either and commas_likely and self._options.decimal is None
             if name in marks:
-                has_fractions = self._readings(name, marks[name]) & {"f", "F"}
-                kinds = frozenset({"float" if has_fractions else "int"}) | (kinds & {"gap"})
+                number: Kind = "float" if self._readings(name, marks[name]) & {"f", "F"} else "int"
+                kinds = kinds - filled | {number}
             elif doubtful or not (filled and (filled <= _NUMBERS or filled == {"bool"})):
                 kinds = frozenset({"text"})
                 found.notes.extend(self._why_text(name, either))

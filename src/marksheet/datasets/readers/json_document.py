@@ -107,7 +107,7 @@ def _rows(document: Any, path: str) -> list[dict[str, Any]]:
         if strays := [item for item in value if type(item) is not dict]:
             raise BadValue(f"leads to an array with {shown(strays[0], 40)}, which is not an object.")
     # A field has the same name in every row, so a name that is taken in any row is taken in all.
-    taken, names = {name for rows, _ in reached for row in rows for name in row}, {}
+    taken, names = {name for rows, _ in reached for row in rows for name in row}, dict[tuple[str, str], str]()
     for array, name in reversed(dict.fromkeys(key for _, around in reached for key in around)):
         free = name
         while free in taken:

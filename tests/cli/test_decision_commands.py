@@ -166,7 +166,7 @@ def test_a_sample_is_filled_in_imported_and_corrects_the_rate():
     assert "is empty" in cli("label", "import", "main", "correct", "sheet.csv", status=2).stderr
     with open("sheet.csv", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert list(rows[0]) == ["id", "label", "n", "topic", "actual", "expected"]
+    assert list(rows[0]) == ["id", "label", "n", "topic", "actual", "expected", "drawn_from"]
     with open("sheet.csv", "w", newline="") as file:
         labels = [(row["id"], "TRUE" if int(row["n"]) < 25 else "FALSE") for row in rows[:15]]
         csv.writer(file).writerows([("id", "label"), *labels, (rows[15]["id"], " ")])
@@ -177,6 +177,21 @@ def test_a_sample_is_filled_in_imported_and_corrects_the_rate():
     assert (found["n"], found["corrected"]["drawn"], found["corrected"]["labelled"]) == (15, 20, 15)
     assert "Corrected pass rate" in cli("agreement", "main").stdout
     assert cli_json("label", "sample", "main", "correct", "--size", 30, "more.jsonl")["unlabelled"] == 15
+
+
+def test_a_sheet_from_one_nightly_run_is_refused_by_the_next():
+    ids = [f"r{n}" for n in range(40)]
+    scored(30, "nightly", ids)
+    cli("label", "sample", "nightly", "correct", "--size", 40, "sheet.csv")
+    with open("sheet.csv", newline="") as file:
+        header, *rows = csv.reader(file)
+    with open("sheet.csv", "w", newline="") as file:
+        csv.writer(file).writerows([["ID", "Label", *header[2:]], *([row[0], "true", *row[2:]] for row in rows)])
+    scored(4, "nightly", ids)
+    assert "drawn from run 1" in cli("label", "import", "nightly", "correct", "sheet.csv", status=2).stderr
+    assert cli_json("label", "import", 1, "correct", "sheet.csv")["labels"] == 40
+    assert [cli_json("agreement", run)["evaluators"][0]["n"] for run in (1, 2)] == [40, 14]
+    assert cli_json("label", "adopt", 2, "correct")["labels"] == 0
 
 
 def test_a_benchmarks_config_runs_in_another_store():

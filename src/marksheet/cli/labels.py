@@ -41,6 +41,8 @@ def sample(ref: str, evaluator: str, file: Path, size: int, as_json: bool, url: 
     if as_json:
         write_json({"run": run.id, "evaluator": evaluator, "drawn": len(rows), "unlabelled": blank})
     else:
+        if read := run.execution(evaluator).mapping.path_mapping:
+            tell(f"{evaluator} reads {', '.join(f'{name} from {path}' for name, path in read.items())}.")
         tell(f"Wrote {counted(len(rows), 'row')} to {file}, {blank:,} without a label. Fill in `label`, then:")
         tell(f"  marksheet label import {run.id} {evaluator} {file}")
 
@@ -66,7 +68,8 @@ def import_(
 ) -> None:
     """Store ground truth for the outputs that a run scored.
 
-    FILE has the columns `id` and `label`. Rows whose label is empty are passed over.
+    FILE has the columns `id` and `label`. Rows whose label is empty are passed over. A sheet from `label sample` is
+    refused if it showed other values than the run has.
     """
     if (file is None) == (field is None):
         raise InvalidInput("Name either a file of labels, or with --field a field that holds them.")
@@ -76,12 +79,31 @@ def import_(
         run = service.runs.get(ref)
         run.execution(evaluator)
         if file is None:
-            count = service.labels.from_field(run.dataset_id, evaluator, field or "", run.version)
-        elif given := labels.read_labels(options.import_options(file, **reading), column, Bars()):
-            count = service.labels.add(run.dataset_id, evaluator, given, run.version)
+            count = service.labels.from_field(run.dataset_id, evaluator, field or "", run=run.id)
+        elif (given := labels.read_labels(options.import_options(file, **reading), column, Bars())).labels:
+            count = service.labels.add(run.dataset_id, evaluator, given.labels, run=ref, stamps=given.stamps)
         else:
             raise InvalidInput(f"{file}: the column {column!r} is empty. Fill it in first.")
     if as_json:
         write_json({"run": run.id, "evaluator": evaluator, "labels": count})
     else:
         tell(f"Stored {counted(count, 'label')} for {evaluator}. Next: marksheet agreement {run.id}")
+
+
+@group.command()
+@options.run
+@click.argument("evaluator")
+@options.as_json
+@options.url
+def adopt(ref: str, evaluator: str, as_json: bool, url: str | None) -> None:
+    """Declare that earlier labels of the same rows are about this run's outputs.
+
+    `agreement` leaves out a label if the evaluator's inputs or labels may have been others when it was given.
+    """
+    with opened(url) as service:
+        run = service.runs.get(ref)
+        count = service.labels.adopt(run.id, evaluator)
+    if as_json:
+        write_json({"run": run.id, "evaluator": evaluator, "labels": count})
+    else:
+        tell(f"Adopted {counted(count, 'label')} for {evaluator}. Next: marksheet agreement {run.id}")

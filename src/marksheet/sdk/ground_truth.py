@@ -48,25 +48,28 @@ def to_frame(labels: Labels, criteria: Criteria, user_format: bool) -> pd.DataFr
     return (column if user_format else column.map(criteria.true_labels).astype("int64")).to_frame()
 
 
-def by_id(given: Given) -> Labels:
+def by_id(given: Given) -> sheets.Filled:
     """The labels of a dict or a Series by id, or of a table's column `label`. Empty ones are passed over."""
     if isinstance(given, pd.DataFrame):
         if list(given.columns).count(sheets.LABEL) != 1:
             raise InvalidInput(f"labels needs one column named 'label'. It has {shown(list(given.columns), 200)}.")
         named = [name for name in (UID, sheets.ID) if name in given.columns and given.index.name != UID]
-        given = (given.set_index(named[0]) if named else given)[sheets.LABEL]
+        table = given.set_index(named[0]) if named else given
+        stamps = table[sheets.STAMP] if sheets.STAMP in table.columns else [None] * len(table)
+        return sheets.collected(plain_value("labels", list(zip(table.index, table[sheets.LABEL], stamps))), "labels")
     if isinstance(given, pd.Series | Mapping):
-        return sheets.collected(plain_value("labels", list(given.items())), "labels")
+        return sheets.collected(plain_value("labels", [(*pair, None) for pair in given.items()]), "labels")
     return sheets.read_labels(ImportOptions(ReadOptions(filename(given))), sheets.LABEL, Progress())
 
 
 def store(
-    service: "Service", dataset_id: int, version: int | None, name: str, given: Given | None, field: str | None
+    service: "Service", dataset_id: int, run_id: int | None, name: str, given: Given | None, field: str | None
 ) -> int:
     if given is not None and field is None:
-        return service.labels.add(dataset_id, name, by_id(given), version)
+        filled = by_id(given)
+        return service.labels.add(dataset_id, name, filled.labels, run=run_id, stamps=filled.stamps)
     if given is None and field is not None:
-        return service.labels.from_field(dataset_id, name, field, version)
+        return service.labels.from_field(dataset_id, name, field, run=run_id)
     raise InvalidInput("Give either labels, or the field that holds them.")
 
 

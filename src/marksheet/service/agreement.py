@@ -1,5 +1,6 @@
 """Evaluators against the truth: agreement, samples to label, and the corrected rate."""
 
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ from marksheet.datasets import arrays
 from marksheet.datasets.rows import ABSENT
 from marksheet.model import limits
 from marksheet.model.analysis import Agreement, Corrected, Drawn
-from marksheet.model.benchmarks import Label
 from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.labels import Held
+from marksheet.service import samples
 from marksheet.service.context import Facet, Ref, needs
+from marksheet.service.subjects import Subject
 from marksheet.service.views import RunView, indexes_in
 from marksheet.stats.agreement import corrected_rate
 from marksheet.stats.scores import Scores
@@ -19,6 +22,57 @@ from marksheet.stats.truth import Terms, measure
 from marksheet.store import labels, results, runs
 
 _FEWEST_LABELS = 10
+
+
+def _indexes(ids: Collection[str], scores: Scores) -> dict[int, str]:
+    """Those of some ids that have a result, by its index."""
+    found = dict(zip(indexes_in(arrays.texts(list(ids)), scores.table["id"]).tolist(), ids)) if ids else {}
+    found.pop(-1, None)
+    return found
+
+
+def _left_out(held: Held, scores: Scores, unfit: int, adoptable: int) -> Iterator[str]:
+    if changed := len(_indexes(held.lapsed, scores)) - adoptable:
+        yield f"Labels left out because they were given for other values or another choice of labels: {changed:,}."
+    if adoptable:
+        yield (
+            f"Labels left out because the row is the same, but the evaluator's inputs or labels may not have been: "
+            f"{adoptable:,}. Adopt them only if they are about this run's outputs."
+        )
+    if unfit:
+        yield f"Labels left out because the evaluator cannot give them: {unfit:,}."
+    if revised := len(_indexes(held.revised, scores)):
+        yield (
+            f"Labels that were given for another version of the evaluator: {revised:,}. "
+            "If it now asks another question, give it another name."
+        )
+
+
+def _corrected(scores: Scores, sample: list[int], truths: dict[int, Any], lapsed: Collection[str]) -> Corrected | None:
+    if not (drawn := np.searchsorted(scores.position, sample).tolist()):
+        return None
+    terms, true, uncorrected = Terms.of(scores), [], scores.execution.summary.mean
+    # Any start of a random order is a random sample. Labels after a skipped row are not, so they wait.
+    for index in drawn:
+        if (answer := terms.truth(truths.get(index), scores.id_at(index))) is None:
+            break
+        true.append(answer.score)
+    note, gap = None, scores.id_at(drawn[len(true)]) if len(true) < len(drawn) else None
+    if len(true) < min(_FEWEST_LABELS, len(drawn)) or len(true) < 2:
+        note = f"Label at least the first {_FEWEST_LABELS} rows of the sample, skipping none."
+    elif gap in lapsed:
+        # The rows before it were labelled already because they did not change, so they are not a fair sample.
+        note = f"Row {shown(gap)} has changed since it was labelled. Label the sample's changed rows again."
+    elif not set(true) <= {0, 1} or np.nanmin(scores.score) < 0 or np.nanmax(scores.score) > 1:
+        note = "Only a pass rate can be corrected: the labels must score 0 or 1, and the results between."
+    if note:
+        return Corrected(len(drawn), len(true), uncorrected, None, None, note)
+    used = drawn[: len(true)]
+    rest = np.delete(scores.score, used)
+    rate, ci = corrected_rate(np.array(true, np.float64), scores.score[used], rest[~np.isnan(rest)])
+    if any(index in truths for index in drawn[len(true) + 1 :]):
+        note = f"Row {shown(gap)} was skipped, so the labels after it are not used."
+    return Corrected(len(drawn), len(true), uncorrected, rate, ci, note)
 
 
 class Agreements(Facet):
@@ -31,22 +85,8 @@ class Agreements(Facet):
         in_field = None if truth is None else [value for values in view.values(truth) for value in values]
         found, refusals = [], []
         for execution in view.run.executions if evaluator is None else [view.run.execution(evaluator)]:
-            scores = view.scores(execution)
-            if in_field is None:
-                stored = labels.valid_for(self._db, view.version, execution.name)
-                truths: dict[int, Any] = dict(
-                    zip(indexes_in(arrays.texts(list(stored)), scores.table["id"]).tolist(), stored.values())
-                )
-                truths.pop(-1, None)
-            else:
-                truths = {
-                    index: value
-                    for index, place in enumerate(scores.position.tolist())
-                    if (value := in_field[place]) is not ABSENT
-                }
             try:
-                measured = measure(scores, truths, min(max(disputes, 0), limits.LISTED))
-                found.append(structs.replace(measured, corrected=self._corrected(scores, truths)))
+                found.append(self._measured(view, view.scores(execution), in_field, disputes))
             except InvalidInput as error:
                 refusals.append(error)
                 found.append(Agreement(name=execution.name, notes=[str(error)]))
@@ -54,30 +94,21 @@ class Agreements(Facet):
             raise refusals[0]
         return found
 
-    def _corrected(self, scores: Scores, truths: dict[int, Any]) -> Corrected | None:
-        with self._db.read() as tx:
-            drawn = np.searchsorted(scores.position, labels.sample(tx, scores.execution.id)).tolist()
-        if not drawn:
-            return None
-        terms, true, uncorrected = Terms(scores), [], scores.execution.summary.mean
-        # Any start of a random order is a random sample. Labels after a skipped row are not, so they wait.
-        for index in drawn:
-            if (answer := terms.truth(truths.get(index), scores.id_at(index))) is None:
-                break
-            true.append(answer.score)
-        note = None
-        if len(true) < min(_FEWEST_LABELS, len(drawn)) or len(true) < 2:
-            note = f"Label at least the first {_FEWEST_LABELS} rows of the sample, skipping none."
-        elif not set(true) <= {0, 1} or np.nanmin(scores.score) < 0 or np.nanmax(scores.score) > 1:
-            note = "Only a pass rate can be corrected: the labels must score 0 or 1, and the results between."
-        if note:
-            return Corrected(len(drawn), len(true), uncorrected, None, None, note)
-        used = drawn[: len(true)]
-        rest = np.delete(scores.score, used)
-        rate, ci = corrected_rate(np.array(true, np.float64), scores.score[used], rest[~np.isnan(rest)])
-        if any(index in truths for index in drawn[len(true) + 1 :]):
-            note = f"Row {shown(scores.id_at(drawn[len(true)]))} was skipped, so the labels after it are not used."
-        return Corrected(len(drawn), len(true), uncorrected, rate, ci, note)
+    def _measured(self, view: RunView, scores: Scores, in_field: list[Any] | None, disputes: int) -> Agreement:
+        subject = Subject.of(self._db, scores.execution.id)
+        held, notes, adoptable = subject.held(), list[str](), 0
+        if in_field is None:
+            terms, given = Terms.of(scores), _indexes(held.labels, scores)
+            truths = {index: label for index, id_ in given.items() if terms.takes(label := held.labels[id_])}
+            adoptable = sum(terms.takes(held.adoptable[id_]) for id_ in _indexes(held.adoptable, scores).values())
+            notes += _left_out(held, scores, len(given) - len(truths), adoptable)
+        else:
+            places = enumerate(scores.position.tolist())
+            truths = {index: value for index, place in places if (value := in_field[place]) is not ABSENT}
+        measured = measure(scores, truths, min(max(disputes, 0), limits.LISTED))
+        sample = samples.drawn(subject, held, view, scores.execution.id)
+        corrected = _corrected(scores, sample, truths, held.lapsed if in_field is None else ())
+        return structs.replace(measured, corrected=corrected, adoptable=adoptable, notes=[*measured.notes, *notes])
 
     @needs("viewer")
     def sample(self, run: Ref, evaluator: str, size: int = 0) -> list[Drawn]:
@@ -92,14 +123,16 @@ class Agreements(Facet):
                 raise InvalidInput(
                     f"A sample is drawn from the scores of a completed run, and {evaluator!r} has none such."
                 )
+        held = (subject := Subject.of(self._db, execution.id)).held()
+        drawn = samples.drawn(subject, held, view, execution.id)
+        if size:
             scores = view.scores(execution, ("position", "score"))
-        with self._db.write() if size else self._db.read() as tx:
-            if len(drawn := labels.sample(tx, execution.id)) < size:
-                free = np.setdiff1d(scores.position[~np.isnan(scores.score)], drawn)
-                drawn += np.random.default_rng().choice(free, min(size - len(drawn), len(free)), replace=False).tolist()
+            with self._db.write() as tx:
+                # Someone else may have drawn meanwhile.
+                asked = labels.asked(tx, execution.id)
+                drawn = samples.extended((asked and asked.sample) or drawn, scores, size)
                 runs.update_execution(tx, execution.id, sample=drawn)
-        given: dict[str, Label] = labels.valid_for(self._db, view.version, evaluator) if drawn else {}
         with self._db.read() as tx:
             found = results.at(tx, execution.id, np.array(drawn, np.int64))
         ids = [found[position].id for position in drawn]
-        return [Drawn(id_, position, given.get(id_)) for id_, position in zip(ids, drawn)]
+        return [Drawn(id_, position, held.labels.get(id_)) for id_, position in zip(ids, drawn)]

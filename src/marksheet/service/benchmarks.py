@@ -27,7 +27,7 @@ from marksheet.service.context import Context, Facet, Ref, needs
 from marksheet.service.datasets import current_version
 from marksheet.service.links import attach
 from marksheet.service.planning import start_run
-from marksheet.store import benchmarks, datasets, evaluators, links, runs
+from marksheet.store import benchmarks, datasets, evaluators, labels, links, runs
 from marksheet.store.database import Tx
 
 
@@ -52,16 +52,16 @@ def _create(tx: Tx, name: str, dataset: Ref, description: str | None) -> Benchma
 
 
 def _checked_labels(label_map: dict[str, int]) -> dict[str, int]:
-    labels = {name: value for name, value in label_map.items() if (name, value) != (ABSTAIN_LABEL, ABSTAIN)}
-    if not labels or not all(type(value) is int and abs(value) <= 2**53 for value in labels.values()):
+    given = {name: value for name, value in label_map.items() if (name, value) != (ABSTAIN_LABEL, ABSTAIN)}
+    if not given or not all(type(value) is int and abs(value) <= 2**53 for value in given.values()):
         raise InvalidInput(
             f"label_map must map names to integers, as in {{'no': 0, 'yes': 1}}, not {shown(label_map)}."
         )
-    if ABSTAIN in labels.values() or ABSTAIN_LABEL in labels:
+    if ABSTAIN in given.values() or ABSTAIN_LABEL in given:
         raise InvalidInput(f"label_map cannot use {ABSTAIN} or {ABSTAIN_LABEL!r} otherwise: they mean abstaining.")
-    if len(set(labels.values())) < len(labels):
+    if len(set(given.values())) < len(given):
         raise InvalidInput(f"label_map must give each label an integer of its own, not {shown(label_map)}.")
-    return labels
+    return given
 
 
 def _create_criteria(tx: Tx, context: Context, benchmark: Benchmark, spec: CriteriaSpec) -> Criteria:
@@ -81,6 +81,7 @@ def _create_criteria(tx: Tx, context: Context, benchmark: Benchmark, spec: Crite
         requires_rationale=spec.requires_rationale,
     )
     definitions.check_output(criteria.output)
+    labels.vacate(tx, benchmark.dataset_id, criteria.key)
     if spec.evaluator:
         _attach(tx, context, criteria, spec.evaluator)
     return benchmarks.criteria(tx, criteria.id)

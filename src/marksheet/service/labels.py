@@ -1,25 +1,36 @@
 """Use cases of ground truth."""
 
 import math
-from itertools import starmap
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from marksheet.datasets.rows import ABSENT
+from marksheet.evaluators import shown as showing
 from marksheet.model.benchmarks import Criteria, Label
 from marksheet.model.catalog import PAGE, Member, MemberPage, check_page
-from marksheet.model.datasets import DatasetVersion
 from marksheet.model.errors import InvalidInput, choices, shown
+from marksheet.model.labels import Asker, Question
 from marksheet.model.names import check_identifier
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.datasets import numbered_version
 from marksheet.service.slices import check_known, values_by_id
-from marksheet.store import benchmarks, datasets
+from marksheet.service.subjects import Subject
+from marksheet.service.views import RunView
+from marksheet.stats.truth import Terms
+from marksheet.store import benchmarks, datasets, evaluators, links, runs
 from marksheet.store import labels as stored
 
+# It starts with a letter, so that no spreadsheet takes it for a number or a date.
+_STAMP = re.compile(r"run(\d{1,17})-(\d{1,17})-([0-9a-f]{12})")
 
-def _checked(id_: str, label: Label, criteria: Criteria | None) -> Label:
+
+def _checked(id_: str, label: Label, criteria: Criteria | None, terms: Terms | None) -> Label:
     if criteria is None:
         if not isinstance(label, str | int | float) or (isinstance(label, float) and not math.isfinite(label)):
             raise InvalidInput(f"The label of {shown(id_)} is {shown(label)}. Give a text, a number or a boolean.")
+        if terms:
+            terms.truth(label, id_)
         return label
     valid = criteria.true_labels
     if isinstance(label, str) and label in valid:
@@ -34,52 +45,189 @@ def _checked(id_: str, label: Label, criteria: Criteria | None) -> Label:
 
 
 class Labels(Facet):
+    """With a `run`, labels are about the outputs that it scored. Without one, they are about the rows of a `version`,
+    by default the current one, as the evaluator of that name reads them.
+    """
+
     @needs("member")
-    def add(self, dataset: Ref, name: str, labels: dict[str, Label], version: int | None = None) -> int:
+    def add(
+        self,
+        dataset: Ref,
+        name: str,
+        labels: dict[str, Label],
+        version: int | None = None,
+        run: Ref | None = None,
+        stamps: dict[str, str] | None = None,
+    ) -> int:
         """Store ground truth for the evaluator or criteria of this name, by datapoint id. Returns how many.
 
-        The labels are for the datapoints as one version has them, by default the current one.
+        `stamps` are those of the sheet that was filled in, which is refused if it showed anything else.
         """
+        subject, stamps = self._subject(dataset, name, version, run), stamps or {}
         with self._db.read() as tx:
             found = datasets.get(tx, dataset)
-            criteria = benchmarks.criteria_by_key(tx, found.id).get(check_identifier(name))
-            chosen = numbered_version(tx, found, version)
-        checked = {id_: _checked(id_, label, criteria) for id_, label in labels.items()}
-        digests = stored.digests(self._db, chosen, checked)
+            criteria = benchmarks.criteria_by_key(tx, found.id).get(subject.question.name)
+        self._check_sheet(subject, name, {id_: stamp for id_, stamp in stamps.items() if id_ in labels})
+        terms = self._terms(subject, name, run)
+        checked = {id_: _checked(id_, label, criteria, terms) for id_, label in labels.items()}
+        digests = {
+            id_: showing.digest(datapoint)
+            for rows in subject.rows(checked)
+            for id_, datapoint in zip(rows.ids, rows.objects())
+        }
         check_known(checked, digests, found.name)
+        if run is not None:
+            self._check_name(subject, run, checked.keys() - stamps.keys())
+        elif criteria is None:
+            self._check_one_reading(subject, checked.keys() - stamps.keys())
         if checked:
             with self._db.write() as tx:
                 datasets.get(tx, found.id)
-                stored.put(tx, chosen, name, checked, digests, self._context.user_id)
+                # A rename since the checks must not leave the labels behind.
+                asked = None if run is None else stored.asked(tx, runs.get(tx, run).execution(name).id)
+                question = Question(found.id, asked.question) if asked else subject.question
+                stored.put(tx, question, subject.version, subject.asker, checked, digests, self._context.user_id)
         return len(checked)
 
-    @needs("viewer")
-    def get(self, dataset: Ref, name: str, version: int | None = None) -> dict[str, Label]:
-        """Ground truth by datapoint id. A label does not carry over to a datapoint that has changed."""
-        chosen = self._version(dataset, version)
-        return stored.valid_for(self._db, chosen, name) if chosen else {}
-
-    @needs("viewer")
-    def page(
-        self, dataset: Ref, name: str, version: int | None = None, start: int = 0, first: int = PAGE
-    ) -> MemberPage:
-        """The same ground truth, from a position on."""
-        check_page(first, start)
-        chosen = self._version(dataset, version)
-        valid = stored.valid_from(self._db, chosen, name, start, first + 1) if chosen else ()
-        return MemberPage.of(starmap(Member, valid), first)
-
-    def _version(self, dataset: Ref, number: int | None) -> DatasetVersion | None:
-        with self._db.read() as tx:
-            found = datasets.get(tx, dataset)
-            return numbered_version(tx, found, number) if found.version else None
-
     @needs("member")
-    def from_field(self, dataset: Ref, name: str, path: str, version: int | None = None) -> int:
+    def from_field(self, dataset: Ref, name: str, path: str, version: int | None = None, run: Ref | None = None) -> int:
         """Store a field's values as ground truth. Rows where it is empty get none."""
         with self._db.read() as tx:
-            chosen = numbered_version(tx, datasets.get(tx, dataset), version)
+            run = None if run is None else runs.get(tx, run).id
+        chosen = self._subject(dataset, name, version, run).version
         given = {id_: value for id_, value in values_by_id(self._db, chosen, path) if value not in (None, "", ABSENT)}
         if not given:
             raise InvalidInput(f"No row has a value at {shown(path)}. {choices(path, chosen.fields)}")
-        return self.add(dataset, name, given, chosen.number)
+        return self.add(dataset, name, given, chosen.number, run)
+
+    @needs("member")
+    def adopt(self, run: Ref, evaluator: str) -> int:
+        """Declare that the labels of these same rows are about this run's outputs, where that is not known.
+
+        Returns how many that was. A row that has changed, or whose label the evaluator lacks, gets none.
+        """
+        with self._db.read() as tx:
+            found = runs.get(tx, run)
+        subject = Subject.of(self._db, found.execution(evaluator).id)
+        terms = self._terms(subject, evaluator, found.id)
+        given = {id_: label for id_, label in subject.held().adoptable.items() if terms and terms.takes(label)}
+        return self.add(found.dataset_id, evaluator, given, run=found.id)
+
+    @needs("viewer")
+    def get(self, dataset: Ref, name: str, version: int | None = None, run: Ref | None = None) -> dict[str, Label]:
+        """Ground truth by datapoint id. A label holds only for the values that were shown."""
+        if not self._has_rows(dataset):
+            return {}
+        return dict(sorted(self._subject(dataset, name, version, run).held().labels.items()))
+
+    @needs("viewer")
+    def page(
+        self,
+        dataset: Ref,
+        name: str,
+        version: int | None = None,
+        start: int = 0,
+        first: int = PAGE,
+        run: Ref | None = None,
+    ) -> MemberPage:
+        """The same ground truth, from a position on."""
+        check_page(first, start)
+        if not self._has_rows(dataset):
+            return MemberPage([], False)
+        return MemberPage.of(self._members(self._subject(dataset, name, version, run), start, first + 1), first)
+
+    @needs("viewer")
+    def stamps(self, run: Ref, evaluator: str, ids: list[str]) -> dict[str, str]:
+        """For a sheet: a text for each row that says where it was drawn, and stands for all that it shows."""
+        with self._db.read() as tx:
+            execution = runs.get(tx, run).execution(evaluator)
+        found = Subject.of(self._db, execution.id).stamps(set(ids))
+        return {id_: f"run{execution.run_id}-{execution.id}-{stamp}" for id_, stamp in found.items()}
+
+    def _members(self, subject: Subject, start: int, batch: int) -> Iterator[Member]:
+        while True:
+            with self._db.read() as tx:
+                ids = stored.labelled_ids(tx, subject.showings, start, batch)
+            held = subject.held(ids).labels if ids else {}
+            yield from (Member(position, id_, held[id_]) for position, id_ in enumerate(ids, start) if id_ in held)
+            if len(ids) < batch:
+                return
+            # Each batch may cost a pass over the version's ids, so there must be few even if most labels have lapsed.
+            start, batch = start + batch, batch * 8
+
+    def _has_rows(self, dataset: Ref) -> bool:
+        with self._db.read() as tx:
+            return datasets.get(tx, dataset).version is not None
+
+    def _subject(self, dataset: Ref, name: str, version: int | None, run: Ref | None) -> Subject:
+        with self._db.read() as tx:
+            found = datasets.get(tx, dataset)
+            if run is None:
+                chosen, question = numbered_version(tx, found, version), Question(found.id, check_identifier(name))
+                link, past = links.named(tx, found.id, name), stored.asked_of(tx, question, chosen.id)
+                asker = past[-1].asker if past else None
+                if link and (chosen == found.version or not past):
+                    asker = Asker(evaluators.definition(tx, link.evaluator)[1], link.mapping, link.output)
+                return Subject(self._db, question, chosen, asker)
+            scored = runs.get(tx, run)
+        if scored.dataset_id != found.id or version not in (None, scored.version):
+            raise InvalidInput(f"Run {scored.id} scored version {scored.version} of {scored.dataset!r}. Name that.")
+        return Subject.of(self._db, scored.execution(name).id)
+
+    def _terms(self, subject: Subject, name: str, run: Ref | None) -> Terms | None:
+        if subject.asker is None:
+            return None
+        if run is None or subject.asker.output.values:
+            return Terms(name, subject.asker.output)
+        view = RunView(self._db, run)
+        return Terms.of(view.scores(view.run.execution(name), ("position", "score", "label")))
+
+    def _check_sheet(self, subject: Subject, name: str, stamps: dict[str, str]) -> None:
+        own, asks_alike = subject.stamps(stamps), dict[str, bool]()
+        for id_, stamp in stamps.items():
+            if not (parts := _STAMP.fullmatch(stamp)):
+                raise InvalidInput(f"Row {shown(id_)} has {shown(stamp)} in drawn_from. Put back what the sheet had.")
+            run_id, execution_id, digest = parts.groups()
+            if execution_id not in asks_alike:
+                with self._db.read() as tx:
+                    source = stored.asked(tx, int(execution_id))
+                asks_alike[execution_id] = source is None or subject.asks(source.question, source.asker)
+            if own.get(id_) != digest:
+                raise InvalidInput(
+                    f"Row {shown(id_)} was drawn from run {run_id}, and showed other values or other labels than "
+                    f"{name!r} has here. No label was stored. Give the sheet to run {run_id}."
+                )
+            if not asks_alike[execution_id]:
+                raise InvalidInput(
+                    f"Row {shown(id_)} was drawn from run {run_id} for another evaluator than {name!r}. "
+                    "No label was stored. Give the sheet to that evaluator."
+                )
+
+    def _check_name(self, subject: Subject, run: Ref, ids: Collection[str]) -> None:
+        """A run's name means its newest run, which need not be the one that a sheet without stamps came from."""
+        with self._db.read() as tx:
+            if not ids or (meant := runs.get(tx, run)).name != run:
+                return
+            sampled = stored.sampled(tx, subject.question.dataset_id, subject.questions)
+            namesakes = [each for each in sampled if each.run_id != meant.id and runs.get(tx, each.run_id).name == run]
+        own = subject.stamps(ids) if namesakes else {}
+        for other in reversed(namesakes):
+            if Subject.of(self._db, other.id).stamps(ids) != own:
+                raise InvalidInput(
+                    f"Runs {other.run_id} and {meant.id} are both named {shown(run)}, and have other values in these "
+                    "rows. Give the number of the run that was labelled."
+                )
+
+    def _check_one_reading(self, subject: Subject, ids: Collection[str]) -> None:
+        with self._db.read() as tx:
+            past = stored.asked_of(tx, subject.question, subject.version.id)
+        others = [each for each in past if each.asker != subject.asker]
+        for rows in subject.rows(ids) if others else ():
+            own = subject.inputs(rows)
+            for other in others:
+                theirs = replace(subject, asker=other.asker).inputs(rows)
+                if not all(showing.same_outputs(*pair, None) for pair in zip(theirs, own)):
+                    raise InvalidInput(
+                        f"{subject.question.name!r} judged other values of these rows in run {other.run_id} than it "
+                        "does now. Give the labels to the run whose outputs they are about."
+                    )

@@ -54,6 +54,8 @@ def _settings(tx: Tx, dataset: Dataset, evaluator: Evaluator, spec: LinkSpec) ->
 
 def attach(tx: Tx, context: Context, dataset: Dataset, spec: LinkSpec, criteria_id: int | None = None) -> Link:
     name, evaluator = _check_free(tx, dataset, spec.name), definitions.obtain(tx, context, spec)
+    if criteria_id is None:
+        labels.vacate(tx, dataset.id, name)
     values = {
         "dataset_id": dataset.id,
         "evaluator_id": evaluator.id,

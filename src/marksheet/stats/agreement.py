@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Interval
 from marksheet.stats.intervals import Z
 from marksheet.stats.scores import Floats
@@ -30,10 +31,15 @@ def _ranks(values: Floats) -> Floats:
     return ranks
 
 
-def spearman(a: Floats, b: Floats) -> float | None:
+def pearson(a: Floats, b: Floats) -> float | None:
     if len(a) < 2 or a.min() == a.max() or b.min() == b.max():
         return None
-    return float(np.corrcoef(_ranks(a), _ranks(b))[0, 1])
+    # Scaled first, so that huge scores do not overflow when squared.
+    return float(np.corrcoef(a / np.abs(a).max(), b / np.abs(b).max())[0, 1])
+
+
+def spearman(a: Floats, b: Floats) -> float | None:
+    return pearson(_ranks(a), _ranks(b))
 
 
 def _powered(truth: Floats, judged: Floats, weights: Floats, rest: Floats) -> tuple[float, float]:
@@ -59,3 +65,16 @@ def corrected_rate(truth: Floats, judged: Floats, rest: Floats) -> tuple[float, 
     weights = np.concatenate([np.ones(len(truth)), np.full(4, Z * Z / 4)])
     centre, error = _powered(np.append(truth, [0, 0, 1, 1]), np.append(judged, [0, 1, 0, 1]), weights, rest)
     return rate, (min(max(centre - Z * error, 0.0), rate), max(min(centre + Z * error, 1.0), rate))
+
+
+def carried_sample(sample: Indexes, drawn_from: Indexes, rows: Indexes, seed: int) -> Indexes:
+    """A random sample of `rows`, in random order, that keeps what it can of one that was drawn from other rows.
+
+    The sample is the start of an order by random keys. Rows that could not be drawn then get keys too, and join it
+    if theirs are low enough, so each row has the same chance. Rows that are not among `rows` leave it.
+    """
+    random, new = np.random.default_rng(seed), np.setdiff1d(rows, drawn_from)
+    keys, new_keys = np.sort(random.random(len(drawn_from)))[: len(sample)], random.random(len(new))
+    joining = new_keys < keys[-1]
+    merged: Indexes = np.append(sample, new[joining])[np.argsort(np.append(keys, new_keys[joining]))]
+    return merged[np.isin(merged, rows)]

@@ -1,74 +1,142 @@
-"""Ground truth. A label is kept with a digest of the datapoint that it was given for."""
+"""Ground truth. Each label is one person's, and is kept with a digest of the row and with how it was shown."""
 
-import hashlib
-from collections.abc import Collection, Iterator, Mapping
+import secrets
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
-import msgspec
 import sqlalchemy as sa
 
 from marksheet.model.benchmarks import Label
-from marksheet.model.datasets import LATENCY, DatasetVersion
-from marksheet.store.database import Database, Tx
-from marksheet.store.reading import rows_by_id
-from marksheet.store.tables import executions, labels
+from marksheet.model.datasets import DatasetVersion
+from marksheet.model.labels import Asker, Question, Showing
+from marksheet.store.columns import now
+from marksheet.store.database import Tx, add
+from marksheet.store.tables import executions, labels, runs, showings
 
-_canonical = msgspec.json.Encoder(order="sorted").encode
+_ASKED = sa.func.coalesce(executions.c.question, executions.c.name)
 
 
-def digests(db: Database, version: DatasetVersion, ids: Collection[str]) -> dict[str, str]:
-    """The digest of each of these datapoints that the version has. Latency is no part of an output."""
-    return {
-        id_: hashlib.sha256(_canonical({**datapoint, LATENCY: None})).hexdigest()[:32]
-        for rows in rows_by_id(db, version, ids, None)
-        for id_, datapoint in zip(rows.ids, rows.objects())
-    }
+class Given(NamedTuple):
+    showing_id: int
+    datapoint_id: str
+    digest: str
+    value: Label
+
+
+class Asked(NamedTuple):
+    """An execution, with the question that it asks and the positions that were drawn from it for labelling."""
+
+    id: int
+    run_id: int
+    dataset_id: int
+    version_id: int
+    question: str
+    sample: list[int]
+    asker: Asker
+
+
+def _asked(tx: Tx, *where: Any) -> list[Asked]:
+    own = executions.c["sample", "definition", "mapping", "output"]
+    query = sa.select(*executions.c["id", "run_id"], *runs.c["dataset_id", "version_id"], _ASKED, *own)
+    rows = tx.execute(query.join_from(executions, runs).where(executions.c.kind != "TASK", *where).order_by("id"))
+    return [
+        Asked(id_, run_id, dataset_id, version_id, question, sample or [], Asker(*asker))
+        for id_, run_id, dataset_id, version_id, question, sample, *asker in rows
+    ]
+
+
+def asked(tx: Tx, execution_id: int) -> Asked | None:
+    return next(iter(_asked(tx, executions.c.id == execution_id)), None)
+
+
+def asked_of(tx: Tx, question: Question, version_id: int) -> list[Asked]:
+    """The executions that put a question to a version, oldest first."""
+    return _asked(tx, runs.c.version_id == version_id, question.name == _ASKED)
+
+
+def sampled(tx: Tx, dataset_id: int, questions: Collection[str]) -> list[Asked]:
+    """The executions of these questions that have a sample, oldest first."""
+    return _asked(tx, runs.c.dataset_id == dataset_id, _ASKED.in_(questions), executions.c.sample.is_not(None))
+
+
+def asked_beside(tx: Tx, question: Question) -> set[str]:
+    """The questions that some run asked together with this one."""
+    own = sa.select(executions.c.run_id).join(runs).where(runs.c.dataset_id == question.dataset_id)
+    own = own.where(question.name == _ASKED).correlate(None)
+    return set(tx.scalars(sa.select(_ASKED).where(executions.c.run_id.in_(own)).distinct()))
+
+
+def showings_of(tx: Tx, dataset_id: int, series: str) -> list[Showing]:
+    query = sa.select(*showings.c[*Showing.__struct_fields__]).order_by(showings.c.id)
+    rows = tx.execute(query.where(showings.c.dataset_id == dataset_id, showings.c.series == series))
+    return [Showing(*row) for row in rows]
 
 
 def put(
     tx: Tx,
+    question: Question,
     version: DatasetVersion,
-    name: str,
-    given: Mapping[str, Label],
-    digest_of: Mapping[str, str],
+    asker: Asker | None,
+    values: Mapping[str, Label],
+    digests: Mapping[str, str],
     user_id: int | None,
 ) -> None:
-    shared = {"dataset_id": version.dataset_id, "name": name}
-    keys = [{**shared, "datapoint_id": id_, "digest": digest_of[id_]} for id_ in given]
-    tx.execute(labels.delete().where(*(labels.c[column] == sa.bindparam(column) for column in keys[0])), keys)
-    extra = {"version_id": version.id, "user_id": user_id}
-    tx.execute(labels.insert(), [{**key, **extra, "value": value} for key, value in zip(keys, given.values())])
+    """Store one person's labels, in place of those that the same person gave when shown the same."""
+    shown: dict[str, Any] = {
+        "question": question.name,
+        "version_id": version.id,
+        "fields": list(version.fields) if asker else None,
+        "askers": [asker] if asker else [],
+    }
+    known = showings_of(tx, question.dataset_id, question.series)
+    showing_id = next((each.id for each in known if each == Showing(each.id, **shown)), None) or add(
+        tx, showings, dataset_id=question.dataset_id, series=question.series, **shown
+    )
+    own = labels.c.showing_id == showing_id, labels.c.user_id.is_not_distinct_from(user_id)
+    earlier = tx.execute(sa.select(*labels.c["id", "datapoint_id"]).where(*own))
+    if replaced := [{"old": id_} for id_, datapoint_id in earlier if datapoint_id in values]:
+        tx.execute(labels.delete().where(labels.c.id == sa.bindparam("old")), replaced)
+    shared = {"showing_id": showing_id, "user_id": user_id, "created_at": now()}
+    tx.execute(
+        labels.insert(),
+        [{**shared, "datapoint_id": id_, "digest": digests[id_], "value": value} for id_, value in values.items()],
+    )
 
 
-def valid_for(db: Database, version: DatasetVersion, name: str) -> dict[str, Label]:
-    return {id_: label for _, id_, label in valid_from(db, version, name, 0, None)}
+def labelled_ids(tx: Tx, showing_ids: Collection[int], start: int, count: int) -> list[str]:
+    query = sa.select(labels.c.datapoint_id).where(labels.c.showing_id.in_(showing_ids)).distinct()
+    return list(tx.scalars(query.order_by(labels.c.datapoint_id).offset(start).limit(count)))
 
 
-def valid_from(
-    db: Database, version: DatasetVersion, name: str, start: int, batch: int | None
-) -> Iterator[tuple[int, str, Label]]:
-    """The labels that were given for the very datapoints that this version has, with their positions among all."""
-    query = sa.select(*labels.c["datapoint_id", "digest", "version_id", "value"])
-    query = query.where(labels.c.dataset_id == version.dataset_id, labels.c.name == name)
-    while True:
-        with db.read() as tx:
-            rows = tx.execute(query.order_by(*labels.c["datapoint_id", "digest"]).offset(start).limit(batch)).all()
-        current = digests(db, version, {row.datapoint_id for row in rows if row.version_id != version.id})
-        for position, (id_, digest, version_id, value) in enumerate(rows, start):
-            if version_id == version.id or current.get(id_) == digest:
-                yield position, id_, value
-        if batch is None or len(rows) < batch:
-            return
-        # Each batch may cost a pass over the version's ids, so there must be few even if most labels have lapsed.
-        start, batch = start + batch, batch * 8
+def given(tx: Tx, showing_ids: Collection[int], ids: Sequence[str] | None = None) -> list[Given]:
+    """Labels, oldest first. `ids` is a stretch of what `labelled_ids` gave."""
+    query = sa.select(*labels.c[*Given._fields]).where(labels.c.showing_id.in_(showing_ids)).order_by(labels.c.id)
+    if ids:
+        query = query.where(labels.c.datapoint_id.between(ids[0], ids[-1]))
+    return [Given(*row) for row in tx.execute(query)]
 
 
-def sample(tx: Tx, execution_id: int) -> list[int]:
-    """The positions that were drawn at random for labelling, in the order drawn."""
-    return list(tx.scalar(sa.select(executions.c.sample).where(executions.c.id == execution_id)) or ())
+def _of(dataset_id: int, name: str) -> Any:
+    return (showings.c.dataset_id == dataset_id) & (showings.c.question == name)
+
+
+def bind(tx: Tx, dataset_id: int, name: str, asker: Asker) -> None:
+    """Labels that were given before their question had an evaluator are about what its first run judges."""
+    tx.execute(showings.update().where(_of(dataset_id, name), showings.c.askers == []).values(askers=[asker]))
+
+
+def _move(tx: Tx, dataset_id: int, old: str, new: str, *which: Any) -> None:
+    own = executions.c.run_id.in_(sa.select(runs.c.id).where(runs.c.dataset_id == dataset_id))
+    tx.execute(executions.update().where(own, old == _ASKED, executions.c.kind != "TASK").values(question=new))
+    tx.execute(showings.update().where(_of(dataset_id, old), *which).values(question=new))
+
+
+def vacate(tx: Tx, dataset_id: int, name: str) -> None:
+    """Free a name for a link. A detached evaluator that had it asked another question, and keeps its labels."""
+    _move(tx, dataset_id, name, f"{name}~{secrets.token_hex(8)}", showings.c.askers != [])
 
 
 def rename(tx: Tx, dataset_id: int, old: str, new: str) -> None:
-    """Move labels to a new name, unless that has labels of its own."""
-    mine = labels.c.dataset_id == dataset_id
-    if not tx.scalar(sa.select(sa.exists().where(mine, labels.c.name == new))):
-        tx.execute(labels.update().where(mine, labels.c.name == old).values(name=new))
+    """A question keeps its labels and its past runs under its evaluator's new name."""
+    vacate(tx, dataset_id, new)
+    _move(tx, dataset_id, old, new)

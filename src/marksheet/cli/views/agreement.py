@@ -21,7 +21,11 @@ def report(run: Run, found: list[Agreement]) -> None:
         title = [line(one.name, "bold cyan")]
         if one.accuracy is not None:
             title += _rate("accuracy", one.accuracy, one.ci)
+        elif one.mean_absolute_error is not None:
+            title.append(Text(f"mean absolute error {figure(one.mean_absolute_error, False)}", "bold"))
         parts += ["", Text("  ").join(title), *map(indented, _details(one))]
+        if one.adoptable:
+            parts.append(indented(Text(f"To adopt them: marksheet label adopt {run.id} {one.name}", "dim")))
     draw(*parts)
 
 
@@ -34,7 +38,7 @@ def _details(one: Agreement) -> Iterator[RenderableType]:
     yield f"{rows} compared" if one.accuracy is None else f"Agrees on {one.agreed:,} of {rows}"
     if one.errors or one.abstained:
         yield Text(f"Left out: {counted(one.errors, 'error')}, {one.abstained:,} abstained", "yellow")
-    measures = {"kappa": one.kappa, "macro F1": one.macro_f1, "Spearman": one.spearman}
+    measures = {"kappa": one.kappa, "macro F1": one.macro_f1, "Pearson": one.pearson, "Spearman": one.spearman}
     if known := [f"{name} {value:.4f}" for name, value in measures.items() if value is not None]:
         yield ", ".join(known)
     yield from (line(note, "dim", 1000) for note in one.notes)

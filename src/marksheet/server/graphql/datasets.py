@@ -10,7 +10,7 @@ from marksheet.server.graphql import connections
 from marksheet.server.graphql.benchmarks import Benchmark
 from marksheet.server.graphql.connections import Connection, connection, count
 from marksheet.server.graphql.evaluators import DatasetEvaluator
-from marksheet.server.graphql.nodes import Node, described, find
+from marksheet.server.graphql.nodes import Node, described, find, number_of
 from marksheet.server.graphql.runs import Run
 from marksheet.server.graphql.session import Info
 from marksheet.server.graphql.slices import Slice
@@ -78,14 +78,24 @@ class Dataset(Node):
         items = [Datapoint(datapoint_id=each.id, split=each.split, data=JSON(each.data)) for each in page.items]
         return connections.positioned(items, page.positions, page.more, after, page.total)
 
-    @described("An evaluator's ground truth, by datapoint id. A label does not carry over to a changed datapoint.")
+    @described("An evaluator's ground truth, by datapoint id. With `runId`, for the outputs that this run scored.")
     def labels(
-        self, info: Info, evaluator: str, version: int | None = None, first: int | None = PAGE, after: str | None = None
+        self,
+        info: Info,
+        evaluator: str,
+        version: int | None = None,
+        first: int | None = PAGE,
+        after: str | None = None,
+        run_id: strawberry.ID | None = None,
     ) -> Connection[Label]:
         labels, which = info.context.service.labels, (self.record.id, evaluator, version)
-        page = labels.page(*which, connections.start_after(after), connections.size(first))
+        run = None if run_id is None else number_of(run_id, "Run")
+        page = labels.page(*which, connections.start_after(after), connections.size(first), run)
         return connections.of_members(
-            page, after, lambda each: Label(datapoint_id=each.id, label=JSON(each.label)), lambda: labels.get(*which)
+            page,
+            after,
+            lambda each: Label(datapoint_id=each.id, label=JSON(each.label)),
+            lambda: labels.get(*which, run),
         )
 
 

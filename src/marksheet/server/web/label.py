@@ -4,7 +4,7 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from marksheet.model.analysis import Drawn
-from marksheet.model.errors import InvalidInput, NotFound
+from marksheet.model.errors import Conflict, InvalidInput, NotFound
 from marksheet.model.runs import Execution
 from marksheet.server.web import datapoints
 from marksheet.server.web.pages import Visit, action, page, redirect
@@ -24,6 +24,7 @@ class Drawing(Struct):
 class Answer(Struct):
     at: Offset
     label: str
+    position: Offset | None = None
 
 
 def _options(execution: Execution) -> list[str]:
@@ -74,8 +75,16 @@ def answer(visit: Visit, run_id: int) -> Response:
     if (options := _options(execution)) and given.label not in options:
         raise InvalidInput(f"Choose one of the labels: {', '.join(options)}.")
     drawn = _drawn(service.analysis.sample(run_id, execution.name), given.at)
-    service.labels.add(run.dataset_id, execution.name, {drawn.id: given.label}, run.version)
+    if given.position not in (None, drawn.position):
+        raise Conflict("The sample changed while this row was open, so the label was not stored. Label the row below.")
+    service.labels.add(run.dataset_id, execution.name, {drawn.id: given.label}, run=run.id)
     return redirect(f"/runs/{run_id}/label", evaluator=execution.name)
+
+
+def adopt(visit: Visit, run_id: int) -> Response:
+    name = visit.service.runs.get(run_id).execution(visit.query(Asked).evaluator).name
+    visit.service.labels.adopt(run_id, name)
+    return redirect(f"/runs/{run_id}/agreement", evaluator=name)
 
 
 def agreement(visit: Visit, run_id: int) -> Response:
@@ -87,15 +96,15 @@ def measured(visit: Visit, run_id: int) -> Response:
     service, asked = visit.service, visit.query(Asked)
     run = service.runs.get(run_id)
     name = run.execution(asked.evaluator).name
-    has_truth = asked.truth or service.labels.get(run.dataset_id, name, run.version)
-    found = service.analysis.agreement(run_id, asked.truth, name)[0] if has_truth else None
-    return visit.render("agreement_result.html", run=run, name=name, found=found)
+    found = service.analysis.agreement(run_id, asked.truth or None, name)[0]
+    return visit.render("agreement_result.html", run=run, name=name, found=found, truth=asked.truth)
 
 
 ROUTES = [
     page("/runs/{run_id}/label", show),
     action("/runs/{run_id}/label", answer, refused=show),
     action("/runs/{run_id}/sample", draw, refused=show),
+    action("/runs/{run_id}/adopt", adopt, refused=agreement),
     page("/runs/{run_id}/agreement", agreement),
     page("/runs/{run_id}/agreement/result", measured),
 ]

@@ -34,6 +34,13 @@ class AddLabelsInput:
     labels: list[LabelInput] | None = None
     field: str | None = None
     version: int | None = strawberry.field(default=None, description="The one that was labelled. Null is the current.")
+    run_id: strawberry.ID | None = strawberry.field(default=None, description="The run whose outputs were labelled.")
+
+
+@strawberry.input
+class AdoptLabelsInput:
+    run_id: strawberry.ID
+    evaluator: str
 
 
 @strawberry.type
@@ -55,13 +62,19 @@ class LabelMutations:
         drawn = info.context.service.analysis.sample(number_of(input.run_id, "Run"), input.evaluator, input.size)
         return DrawSamplePayload(info=info, sample=drawn)
 
-    @described("Store ground truth, in place of any earlier label of the same rows.")
+    @described("Store ground truth, which counts in place of any earlier label of the same outputs.")
     def add_labels(self, info: Info, input: AddLabelsInput) -> AddLabelsPayload:
         check_one_of(labels=input.labels, field=input.field)
         labels, dataset = info.context.service.labels, number_of(input.dataset_id, "Dataset")
+        run = None if input.run_id is None else number_of(input.run_id, "Run")
         if input.field is not None:
-            count = labels.from_field(dataset, input.evaluator, input.field, input.version)
+            count = labels.from_field(dataset, input.evaluator, input.field, input.version, run)
         else:
             given: dict[str, Any] = {each.datapoint_id: each.label for each in input.labels or ()}
-            count = labels.add(dataset, input.evaluator, given, input.version)
+            count = labels.add(dataset, input.evaluator, given, input.version, run)
+        return AddLabelsPayload(info=info, count=count)
+
+    @described("Declare that the labels that `Agreement.adoptable` counts are about this run's outputs.")
+    def adopt_labels(self, info: Info, input: AdoptLabelsInput) -> AddLabelsPayload:
+        count = info.context.service.labels.adopt(number_of(input.run_id, "Run"), input.evaluator)
         return AddLabelsPayload(info=info, count=count)

@@ -1,0 +1,135 @@
+"""Which of a row's values an evaluator judges, and whether two evaluators judge the same ones."""
+
+import ast
+import hashlib
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from marksheet.datasets.rows import ABSENT, Rows
+from marksheet.datasets.text import field_named
+from marksheet.evaluators import mapping, paths
+from marksheet.evaluators.judge import template
+from marksheet.evaluators.runner import signature_of
+from marksheet.model.datasets import LATENCY
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import Code, Definition, Judge, OutputConfig
+from marksheet.model.labels import Asker
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
+_WHOLE_ROW = "$"
+
+
+class Judged(NamedTuple):
+    """One value that an evaluator is given. `fields` are the row's fields that it comes from."""
+
+    source: tuple[str | int, ...]
+    fields: frozenset[str]
+    value: bytes
+
+
+Inputs = dict[tuple[str, ...], Judged]
+
+
+def digest(datapoint: dict[str, Any], fields: Collection[str] | None = None) -> str:
+    """Of a row, or of some of its fields. Stored labels hold it, so it may never change. Latency is no output."""
+    kept = datapoint if fields is None else {name: value for name, value in datapoint.items() if name in fields}
+    return hashlib.sha256(_canonical({**kept, LATENCY: None})).hexdigest()[:32]
+
+
+def on_offer(output: OutputConfig) -> tuple[list[str], float | None, float | None]:
+    """The answers to choose from, whatever their order and their scores."""
+    return sorted(choice.label.casefold() for choice in output.values), output.lower, output.upper
+
+
+def stamp(datapoint: dict[str, Any], inputs: Inputs, output: OutputConfig) -> str:
+    """Equal for rows that are put before a person in just the same way."""
+    judged = sorted((name, each.value) for name, each in inputs.items() if each.source)
+    return hashlib.sha256(_canonical([digest(datapoint), judged, on_offer(output)])).hexdigest()[:12]
+
+
+def _named(definition: Definition) -> set[str]:
+    """The words by which code or a prompt could reach into a row or an object."""
+    if isinstance(definition, Judge):
+        parsed = (template.parse(message.content, definition.template_format) for message in definition.messages)
+        return {part for nodes in parsed for name, _ in template.names(nodes) for part in name.split(".")}
+    if not isinstance(definition, Code):
+        return set()
+    sources = [definition.source, *(module.source for module in definition.modules.values())]
+    nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
+    texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    return texts | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+
+
+class Reading:
+    """How an evaluator reads rows that have these fields.
+
+    A literal for an input that has a default is a setting, and so part of the evaluator and not of what it judges.
+    """
+
+    def __init__(self, asker: Asker, fields: Collection[str]) -> None:
+        given, self._fields = asker.mapping, fields
+        try:
+            shape = signature_of(asker.definition, mapping.known_names(given, fields))
+            self._named = _named(asker.definition)
+            names = {name: name for name in self._named if shape.frame}
+            names |= {each.name: field_named(each.name, fields) for each in shape.inputs}
+            settings = {each.name for each in shape.inputs if not each.required}
+        except (InvalidInput, SyntaxError):
+            # A built-in that is no longer installed, or code for another Python, leaves only its mapping to go by.
+            self._named, names, settings = set(), {}, set()
+        found: dict[str, paths.Path] = {name: paths.Singular((at,)) for name, at in names.items() if at in fields}
+        found |= {name: self._path(text) for name, text in given.path_mapping.items()}
+        self._paths = {name: path for name, path in found.items() if name not in given.literal_mapping}
+        self._paths = self._paths or {_WHOLE_ROW: paths.Singular(())}
+        self._literals: Inputs = {
+            (name,): Judged(("literal", name), frozenset(), _canonical(value))
+            for name, value in given.literal_mapping.items()
+            if name not in settings
+        }
+
+    def _path(self, text: str) -> paths.Path:
+        try:
+            return paths.parse(text, self._fields)
+        except InvalidInput:
+            # The name of a field that these rows lack need not be a valid path.
+            return paths.Singular((text,))
+
+    def inputs(self, rows: Rows) -> list[Inputs]:
+        found = [dict(self._literals) for _ in range(len(rows))]
+        for name, path in self._paths.items():
+            source = path.steps if isinstance(path, paths.Singular) else (str(path.query),)
+            fields = frozenset(self._fields if path.fields is None else path.fields)
+            for inputs, value in zip(found, path.values(rows)):
+                if value is not ABSENT:
+                    inputs.update(self._parts((name,), source, fields, value))
+        return found
+
+    def _parts(
+        self, name: tuple[str, ...], source: tuple[str | int, ...], fields: frozenset[str], value: Any
+    ) -> Iterator[tuple[tuple[str, ...], Judged]]:
+        """A value, and the parts of it that the evaluator names: `answers.old` is not `answers.new`."""
+        yield name, Judged(source, fields, _canonical(value))
+        if isinstance(value, dict):
+            for key in self._named.intersection(value):
+                yield from self._parts((*name, key), (*source, key), fields, value[key])
+
+
+def same_outputs(then: Inputs, now: Inputs, shown: Collection[str] | None) -> bool:
+    """Whether a label that was given for some inputs of a row is about these. Only the fields `shown` were seen.
+
+    A revision may rename inputs, and may either take more of what was shown or take less. If it gives an input
+    another value, or drops one value and takes another, it judges something else.
+    """
+
+    def seen(each: Judged) -> bool:
+        return shown is None or each.fields.issubset(shown)
+
+    then = {name: each for name, each in then.items() if seen(each)}
+    if any(then[name].value != now[name].value for name in then.keys() & now.keys()):
+        return False
+    dropped = {each.source for name, each in then.items() if name not in now}
+    added = [each for name, each in now.items() if name not in then]
+    taken = {each.source for each in added}
+    return all(map(seen, added)) and (dropped <= taken or taken <= dropped)

@@ -1,0 +1,49 @@
+"""What a label is about: a question, the values that were shown, and the labels on offer."""
+
+from msgspec import Struct
+
+from marksheet.model.benchmarks import Label
+from marksheet.model.evaluators import Definition, InputMapping, OutputConfig
+
+
+class Asker(Struct, frozen=True):
+    """An evaluator as it stood at one moment. It says which of a row's values are judged, and offers the labels."""
+
+    definition: Definition
+    mapping: InputMapping
+    output: OutputConfig
+
+
+class Question(Struct, frozen=True):
+    """What an evaluator asks of a dataset's rows. `name` follows a rename, and `series` is one of several results."""
+
+    dataset_id: int
+    name: str
+    series: str = ""
+
+
+class Showing(Struct, frozen=True):
+    """How some rows were put before whoever labelled them. `fields` were shown, and None means the whole row.
+
+    There is usually one asker. There is none until the question's first run if it had no evaluator yet, and there are
+    several if the labels come from format 1, which did not record which run they were for.
+    """
+
+    id: int
+    question: str
+    version_id: int
+    fields: list[str] | None
+    askers: list[Asker]
+
+
+class Held(Struct, frozen=True):
+    """The labels that hold for some outputs, by datapoint id.
+
+    `revised` were given for another definition of the evaluator. `lapsed` rows have labels, but none that holds.
+    `adoptable` are those of them where the row is the same, and the inputs or the labels on offer may not be.
+    """
+
+    labels: dict[str, Label]
+    revised: set[str]
+    lapsed: set[str]
+    adoptable: dict[str, Label]

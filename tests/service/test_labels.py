@@ -17,8 +17,8 @@ from marksheet.stats.agreement import carried_sample
 
 ROWS = [{"id": f"r{n}", "gold": "a", "old": "a" if n < 16 else "b", "new": "a" if n < 2 else "c"} for n in range(20)]
 TRUTH = {row["id"]: row["old"] == "a" for row in ROWS}
-JUDGE = "def evaluate(old): return old == 'a'"
-REVISED = "def evaluate(old): return old != 'c'"
+JUDGE = "def evaluate(old: object): return old == 'a'"
+REVISED = "def evaluate(old: object): return old != 'c'"
 
 
 def match(field, name="check"):
@@ -66,8 +66,8 @@ def test_what_a_revision_may_change(local):
     word, setting = "def evaluate(old, word): return 1", "def evaluate(old, cut=1): return 1"
     cases = [
         (True, code(plain), code("def evaluate(old, q): return 0")),
-        (True, code(plain), code("def evaluate(old): return 1")),
-        (True, code("def evaluate(old): return 1"), code(plain)),
+        (True, code(plain), code("def evaluate(old: object): return 1")),
+        (True, code("def evaluate(old: object): return 1"), code(plain)),
         (True, code(plain), code(pair, paths={"a": "$.old", "b": "q"})),
         (True, code(setting, literals={"cut": 2}), code(setting, literals={"cut": 3})),
         (True, code(frame.format("['old']")), code(frame.format(".old"))),
@@ -75,7 +75,7 @@ def test_what_a_revision_may_change(local):
         (False, code(pair, paths={"a": "old", "b": "new"}), code(pair, paths={"a": "new", "b": "old"})),
         (False, code(word, literals={"word": "sorry"}), code(word, literals={"word": "refund"})),
         (False, code(frame.format("['old']")), code(frame.format("['new']"))),
-        (False, *(code(f"def evaluate(both): return len(both['{key}'])") for key in ("old", "new"))),
+        (False, *(code(f"def evaluate(both: object): return len(both['{key}'])") for key in ("old", "new"))),
         (False, code(plain, output=offering(y=1, n=0)), code(plain, output=offering(y=1, maybe=0.5, n=0))),
     ]
     runs = [[structs.replace(spec, name=f"e{number}") for spec in specs] for number, (_, *specs) in enumerate(cases)]
@@ -110,7 +110,7 @@ def test_a_renamed_evaluator_keeps_its_labels_and_leaves_its_name_clean(service)
     assert held(service, ran(service, code(REVISED))) == {}
     assert held(service, ran(service, code(JUDGE, "in_a_config")), "in_a_config") == TRUTH
     service.links.detach([link.id])
-    assert held(service, ran(service, code("def evaluate(old): return 0", "renamed")), "renamed") == {}
+    assert held(service, ran(service, code("def evaluate(old: object): return 0", "renamed")), "renamed") == {}
     assert held(service, first) == held(service, second, "renamed") == TRUTH
 
 
@@ -141,7 +141,7 @@ def test_a_carried_sample_gives_each_row_the_same_chance():
 
 
 def test_changed_labels_leave_agreement_working(local):
-    source, truth = "def evaluate(old): return 1", dict.fromkeys(TRUTH, 1)
+    source, truth = "def evaluate(old: object): return 1", dict.fromkeys(TRUTH, 1)
     first = labelled(local, code(source, output=offering(good=1, bad=0)), truth=truth)
     other = measured(local, ran(local, code(source, output=offering(yes=1, no=0))))
     assert (other.n, other.adoptable, measured(local, first).accuracy) == (0, 0, 1)

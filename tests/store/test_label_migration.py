@@ -1,4 +1,4 @@
-"""Labels of format 1. In its fixture, run "first" has a judge of `n`, and the rows a and b are labelled good and bad."""
+"""Labels of format 1. In its fixture, the run "first" has a judge of `n`, with the rows a and b labelled."""
 
 import pytest
 from old_stores import restore
@@ -68,5 +68,5 @@ def test_labels_that_had_no_evaluator_or_no_version_left_are_kept(tmp_path):
     restore("0001", url := str(tmp_path / "old.db"), script)
     with Service.open(url) as service:
         assert service.labels.get("data", "later", 1) == {"a": True, "b": True}
-        run, _ = score(service, None, code("def evaluate(output): return True", "later", PASS_FAIL))
+        run, _ = score(service, None, code("def evaluate(output: object): return True", "later", PASS_FAIL))
         assert of(service, run.id, "later") == {} and counts(service)["labels"] == 2

@@ -210,7 +210,11 @@ class Corrected(Struct, frozen=True):
 
 
 class Agreement(Struct, frozen=True, kw_only=True):
-    """An evaluator against ground truth, on the `n` rows that have both. `errors` and `abstained` had only a truth."""
+    """An evaluator against ground truth, on the `n` rows that have both. `errors` and `abstained` had only a truth.
+
+    A continuous score has `pearson` and `mean_absolute_error` in place of the figures that count equal labels.
+    `adoptable` labels are of these very rows, but are left out because they may be about other outputs.
+    """
 
     name: str
     n: int = 0
@@ -222,6 +226,9 @@ class Agreement(Struct, frozen=True, kw_only=True):
     macro_f1: float | None = None
     kappa: float | None = None
     spearman: float | None = None
+    pearson: float | None = None
+    mean_absolute_error: float | None = None
+    adoptable: int = 0
     confusion: Confusion | None = None
     disputes: list[Dispute] = []
     corrected: Corrected | None = None

@@ -15,9 +15,10 @@ from marksheet.model.runs import Run
 
 _FIGURES = ["scored", "abstained", "errors", "mean", "ci", "note"]
 _DIFFERENCE = ["paired", "base", "new", "difference", "ci", "p", "improved", "regressed", "verdict"]
-_AGREEMENT = ["n", "agreed", "errors", "abstained", "accuracy", "ci", "macro_f1", "kappa", "spearman"]
+_MEASURES = ["macro_f1", "kappa", "spearman", "pearson", "mean_absolute_error"]
+_AGREEMENT = ["n", "agreed", "errors", "abstained", "accuracy", "ci", *_MEASURES]
 # Columns that are numbers even where no row has one.
-_REALS = ["mean", "base", "new", "difference", "ci_low", "ci_high", "p", "accuracy", "macro_f1", "kappa", "spearman"]
+_REALS = ["mean", "base", "new", "difference", "ci_low", "ci_high", "p", "accuracy", *_MEASURES]
 
 
 def frame(keys: Sequence[str], names: Sequence[str], rows: Iterable[tuple[Sequence[Any], Struct]]) -> pd.DataFrame:

@@ -162,7 +162,7 @@ class BaseRun(Stored):
 
     @checked
     def sample(self, evaluator: str, size: int = 100) -> pd.DataFrame:
-        """A random sample to label: `id`, `label` and the rows' fields, without the evaluator's verdicts.
+        """A random sample to label: `id`, `label`, the rows' fields and `drawn_from`, without the evaluator's verdicts.
 
         It is recorded, and a larger `size` extends it. Once it is labelled, `agreement` corrects the pass rate.
         """
@@ -178,13 +178,18 @@ class BaseRun(Stored):
         """
         run = self._record
         name = run.execution(evaluator).name
-        return ground_truth.store(self._service, run.dataset_id, run.version, name, labels, field)
+        return ground_truth.store(self._service, run.dataset_id, run.id, name, labels, field)
 
     @checked
     def get_labels(self, evaluator: str) -> pd.DataFrame:
         """The ground truth that holds for this run's outputs, indexed by `__DATAPOINT_UID`."""
         run = self._record
-        return ground_truth.series(self._service.labels.get(run.dataset_id, evaluator, run.version)).to_frame()
+        return ground_truth.series(self._service.labels.get(run.dataset_id, evaluator, run=run.id)).to_frame()
+
+    @checked
+    def adopt_labels(self, evaluator: str) -> int:
+        """Declare that earlier labels of the same rows are about this run's outputs, and return how many that was."""
+        return self._service.labels.adopt(self._uid, evaluator)
 
     @checked
     def wait(self, timeout: float | None = None) -> Self:

@@ -21,6 +21,7 @@ from marksheet.model.benchmarks import Rule
 from marksheet.model.datasets import Field, Origin, Selection
 from marksheet.model.evaluators import Definition, Grants, InputMapping, Judge, OutputConfig
 from marksheet.model.judges import Connection, Spending, Usage, Verdict
+from marksheet.model.labels import Asker
 from marksheet.model.runs import Totals
 from marksheet.store.columns import Id, Json, Moment, now
 
@@ -194,16 +195,26 @@ slices = _record(
     UniqueConstraint("dataset_id", "name"),
 )
 
-labels = Table(
-    "labels",
-    metadata,
-    _refers("dataset_id", "datasets", "CASCADE", primary_key=True),
-    Column("name", Text, primary_key=True),
-    Column("datapoint_id", Json(str), primary_key=True),
-    Column("digest", Text, primary_key=True),
+showings = _record(
+    "showings",
+    _refers("dataset_id", "datasets", "CASCADE"),
+    _required("question", Text),
+    _required("series", Text),
+    # Labels outlive the version that they were given for.
     _required("version_id", Id),
+    Column("fields", Json(list[str])),
+    _required("askers", Json(list[Asker])),
+)
+
+# Each person has one label for a row of a showing.
+labels = _record(
+    "labels",
+    _refers("showing_id", "showings", "CASCADE", index=False),
+    _required("datapoint_id", Json(str)),
+    _required("digest", Text),
     _required("value", Json()),
     _user(),
+    Index(None, "showing_id", "datapoint_id"),
 )
 
 projects = _record("projects", _required("name", Text, unique=True))
@@ -265,6 +276,8 @@ executions = _record(
     _required("totals", Json(Totals)),
     Column("usage", Json(Usage)),
     Column("sample", Json(list[int])),
+    # What its labels are kept under, once that is no longer its name.
+    Column("question", Text),
     _required("definition", Json(Definition)),
 )
 

@@ -1,8 +1,8 @@
 """The one runner of built-in and code evaluators: it maps inputs, isolates bad rows and watches the time."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators import builtin, mapping
 from marksheet.evaluators.builtin.scorer import BuiltinScorer
+from marksheet.evaluators.code.live import unpickled
 from marksheet.evaluators.code.loading import describe, load
 from marksheet.evaluators.code.row import RowScorer
 from marksheet.evaluators.code.signature import Signature, signature
@@ -71,28 +72,30 @@ def _installed(definition: Builtin) -> builtin.BuiltinDefinition:
 
 
 class Runner:
-    """Making one runs the user's module, so only a child process may."""
+    """Making one runs the user's module, so only a child process may, unless it is given the live `function`."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, function: Callable[..., Any] | None = None) -> None:
         self.plan, definition = plan, plan.definition
         self.scorer: Scorer
         self._longest = limits.RATIONALE_LENGTH
         assert not isinstance(definition, Judge)
         if isinstance(definition, Builtin):
             self.scorer = BuiltinScorer(_installed(definition))
-        elif (shape := signature(definition)).frame:
+            return
+        function = function or (unpickled(plan.pickled) if plan.pickled else load(definition))
+        if (shape := signature(definition)).frame:
             from marksheet.evaluators.code.frame import FrameScorer
 
-            self.scorer = FrameScorer(load(definition), shape.inputs, plan)
+            self.scorer = FrameScorer(function, shape.inputs, plan)
         elif definition.calling:
             from marksheet.evaluators.code.task import timed
 
             self.scorer, self._longest = (
-                RowScorer(timed(load(definition)), shape.inputs, definition.timeout),
+                RowScorer(timed(function), shape.inputs, definition.timeout),
                 limits.OUTPUT_LENGTH,
             )
         else:
-            self.scorer = RowScorer(load(definition), shape.inputs, definition.timeout)
+            self.scorer = RowScorer(function, shape.inputs, definition.timeout)
 
     def _resolve(self, rows: Rows) -> tuple[mapping.Resolved, Indexes]:
         resolved = mapping.resolve(rows, self.plan.mapping, self.scorer.inputs, self.plan.fields)

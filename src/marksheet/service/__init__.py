@@ -74,6 +74,10 @@ class Service:
         """The service as the user who holds this credential."""
         return type(self)(replace(self._context, user=account_cases.authenticate(self._context.db, secret, kind)))
 
+    def holding(self, held: Mapping[str, Held]) -> Self:
+        """The service with live callables, which its runs and previews call in place of the code of these names."""
+        return type(self)(replace(self._context, held=held))
+
     def work(self, served_only: bool = False) -> None:
         """Take up runs that have no worker, until the service is closed."""
         if self._context.dispatcher.working:

@@ -11,8 +11,12 @@ from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.text import field_named
 from marksheet.evaluators import paths
 from marksheet.evaluators.inputs import Input
+from marksheet.evaluators.offers import offered_within
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.evaluators import InputMapping
+
+_OUTPUTS = ("response", "output", "actual", "answer")
+_TAKE_OUTPUT = ("actual", "response", "output", "text")
 
 
 class Resolved(NamedTuple):
@@ -130,14 +134,14 @@ def check_supplied(
             doubtful.append(source)
     if not doubtful:
         return
-    any_rows = False
+    first = None
     for rows in batches:
-        any_rows = any_rows or len(rows) > 0
+        first = first or rows
         doubtful = [source for source in doubtful if source.path.values(rows).count(ABSENT) == len(rows)]
         if not doubtful:
             return
-    if any_rows:
-        raise InvalidInput(_unsupplied(doubtful[0], mapping, fields))
+    if first:
+        raise InvalidInput(_unsupplied(doubtful[0], mapping, offered_within(doubtful[0].path.fields or (), first)))
 
 
 def _unsupplied(source: Source, mapping: InputMapping, fields: Collection[str]) -> str:
@@ -148,10 +152,17 @@ def _unsupplied(source: Source, mapping: InputMapping, fields: Collection[str]) 
         problem = f"Input {name!r} is not mapped, and no row has a field of that name."
     if not fields:
         return f"{problem} The dataset has no fields."
-    free = [field for field in fields if field != "id" and field not in mapping.path_mapping.values()] or list(fields)
-    example = next((field for field in ("response", "output", "answer") if field in free), free[0])
+    from difflib import get_close_matches
+
+    typed = source.text.removeprefix("$.")
+    free = [field for field in fields if field not in mapping.path_mapping.values()]
+    # An output is offered only for an input that takes one. As a reference, it would match itself.
+    outputs = [
+        field for field in _OUTPUTS if field in free and name in _TAKE_OUTPUT and name not in mapping.path_mapping
+    ]
+    example = [*get_close_matches(typed[:200], fields, 1), *outputs, "FIELD"][0]
     example = f'"{example}"' if " " in example else example
-    return f"{problem} Map it to a field, as in {name}=@{example}. {choices(source.text.removeprefix('$.'), fields)}"
+    return f"{problem} Map it to a field, as in {name}=@{example}. {choices(typed, fields)}"
 
 
 def resolve(rows: Rows, mapping: InputMapping, inputs: Sequence[Input], fields: Collection[str]) -> Resolved:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from marksheet.datasets.rows import Rows
 from marksheet.datasets.text import as_text
 
 _NESTED_PATHS = 300
@@ -44,3 +45,9 @@ def offered(fields: Collection[str], objects: Sequence[dict[str, Any]]) -> dict[
             waiting.extend(((*steps, index), value[index]) for index in (0, -1)[: len(value)])
     order: dict[str | int, int] = {name: number for number, name in enumerate(fields)}
     return {_spelled(steps, fields): examples[steps] for steps in sorted(examples, key=lambda steps: order[steps[0]])}
+
+
+def offered_within(fields: Collection[str], rows: Rows) -> list[str]:
+    """The paths into some fields that the first rows have, as the remedy for a mistyped one."""
+    cells = zip(*(rows.values(name, None)[:100] for name in fields))
+    return list(offered(fields, [dict(zip(fields, row)) for row in cells]))

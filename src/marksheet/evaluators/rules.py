@@ -12,7 +12,7 @@ from marksheet.datasets.rows import Rows
 from marksheet.datasets.text import as_text
 from marksheet.evaluators import paths
 from marksheet.evaluators.conditions import MISSING, NO, UNLIKE, YES, Unclear, test_of
-from marksheet.evaluators.offers import offered
+from marksheet.evaluators.offers import offered_within
 from marksheet.model.benchmarks import Rule
 from marksheet.model.errors import InvalidInput, choices, shown
 
@@ -73,8 +73,7 @@ class Matcher:
         present = [name for name in self.path.fields or () if name in self._fields]
         if not present or not self._first:
             return self._fields
-        cells = zip(*(self._first.values(name, None)[:100] for name in present))
-        found = list(offered(present, [dict(zip(present, row)) for row in cells]))
+        found = offered_within(present, self._first)
         if isinstance(self.path, paths.Plural):
             found = list(dict.fromkeys(each.replace("[0]", "[*]").replace("[-1]", "[*]") for each in found))
         return [each for each in found if each != self.rule.path] or self._fields

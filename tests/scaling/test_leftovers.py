@@ -73,7 +73,9 @@ def test_pruning_a_full_disk_frees_it_or_says_why_not():
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
         missing("mount namespaces are not available")
     with Service.open("big.db") as service:
-        score(service, [{"n": n, "text": os.urandom(2000).hex()} for n in range(1000)], code("def evaluate(n): return n"))
+        score(
+            service, [{"n": n, "text": os.urandom(2000).hex()} for n in range(1000)], code("def evaluate(n): return n")
+        )
         publish(service, [{"n": n, "text": os.urandom(2000).hex()} for n in range(1000)])
     before = os.path.getsize("big.db")
     for name in ("disk", "after"):

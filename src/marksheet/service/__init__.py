@@ -1,10 +1,12 @@
 """Every use case, once. The service owns transactions and permissions; interfaces parse, call it and present."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Self, get_type_hints
 
 from marksheet.engine.dispatcher import Dispatcher
 from marksheet.evaluators.builtin import registry
+from marksheet.evaluators.code.live import Held
 from marksheet.model.accounts import KeyKind, NewKey
 from marksheet.service import accounts as account_cases
 from marksheet.service.accounts import Accounts

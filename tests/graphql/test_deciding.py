@@ -62,7 +62,11 @@ def test_a_labelled_sample_gives_the_agreement(api, dataset):
     run, which = finished(api, dataset), {"datasetId": dataset, "evaluator": "check"}
     drawn = api.mutate("drawSample", "sample { datapointId }", runId=run, evaluator="check", size=3)["sample"]
     labels = [each | {"label": ROWS[int(each["datapointId"])]["truth"]} for each in drawn]
-    assert api.mutate("addLabels", "count", labels=labels, **which) == {"count": 3}
+    assert api.mutate("addLabels", "count", labels=labels, runId=run, **which) == {"count": 3}
+    assert (
+        api.node(dataset, f'labels(evaluator: "check", runId: "{run}") {{ totalCount }}')["labels"]["totalCount"] == 3
+    )
+    assert api.mutate("adoptLabels", "count", runId=run, evaluator="check") == {"count": 0}
     assert api.node(run, 'sample(evaluator: "check") { datapointId label }')["sample"] == labels
     assert api.mutate("addLabels", "count", field="truth", **which) == {"count": 10}
     page = api.node(dataset, 'labels(evaluator: "check", first: 9) { totalCount pageInfo { endCursor } }')["labels"]

@@ -55,7 +55,9 @@ def test_a_labelled_sample_measures_the_evaluator(store):
     assert sorted(agreement.disputes()["id"]) == [f"r{n}" for n in range(25, 30)]
     assert agreement.summary().loc["correct", "corrected"] == pytest.approx(25 / 39)
     assert "kappa" in repr(agreement)
-    attempt(10)
+    with pytest.raises(ValueError, match=f"drawn from run {run.uid}"):
+        attempt(10).add_labels("correct", sheet.assign(label=True))
+    assert run.adopt_labels("correct") == 0
     assert (len(run.get_labels("correct")), len(Dataset.get("quiz").get_labels("correct"))) == (39, 19)
 
 

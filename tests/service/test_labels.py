@@ -75,6 +75,7 @@ def test_what_a_revision_may_change(local):
         (False, code(pair, paths={"a": "old", "b": "new"}), code(pair, paths={"a": "new", "b": "old"})),
         (False, code(word, literals={"word": "sorry"}), code(word, literals={"word": "refund"})),
         (False, code(frame.format("['old']")), code(frame.format("['new']"))),
+        (False, *(code(frame.format(f".iloc[:, {column}]")) for column in (2, 3))),
         (False, *(code(f"def evaluate(both: object): return len(both['{key}'])") for key in ("old", "new"))),
         (False, code(plain, output=offering(y=1, n=0)), code(plain, output=offering(y=1, maybe=0.5, n=0))),
     ]

@@ -10,6 +10,7 @@ from scoring import builtin, code, finish, score, upload
 from support import cli, eventually, read_jsonl
 
 from marksheet.model.benchmarks import Rule
+from marksheet.model.evaluators import OutputConfig
 from marksheet.model.judges import Connection, Spending
 from marksheet.model.runs import RunRequest
 
@@ -141,6 +142,17 @@ def test_labelling_is_by_keyboard_and_blind(runs, page, admin):
     assert len(sources) == 2
     expect(page.get_by_role("article", name="Accuracy")).to_contain_text("Agrees on 10 of 10 rows")
     expect(page.get_by_role("article", name="Corrected pass rate")).to_contain_text("alone says 50.0%")
+
+
+def test_agreement_survives_changed_labels_and_measures_amounts(runs, page, admin):
+    rows, source = [{"n": n} for n in range(4)], "def evaluate(n: int): return n / 4"
+    first = finish(admin, start(admin, "amounts", rows, code(source)))
+    admin.labels.add("amounts", "check", {"0": 0, "1": 0.5, "2": 0.5, "3": 1}, run=first.id)
+    bounded = code(source, output=OutputConfig("continuous", lower=0, upper=1))
+    page.goto(f"/runs/{finish(admin, start(admin, 'amounts', rows, bounded)).id}/agreement")
+    page.get_by_role("button", name="Adopt 4 labels").click()
+    expect(page.get_by_role("article", name="Mean absolute error")).to_contain_text("0.125")
+    expect(page.get_by_role("article", name="Accuracy")).to_have_count(0)
 
 
 def test_a_viewer_is_offered_nothing_that_changes(runs, site, sign_in):

@@ -18,7 +18,7 @@ from marksheet.model.evaluators import Code, Definition, Judge, OutputConfig
 from marksheet.model.labels import Asker
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
-_WHOLE_ROW = "$"
+_WHOLE_ROW, _ANY_PART = "$", "*"
 
 
 class Judged(NamedTuple):
@@ -70,10 +70,12 @@ class Reading:
 
     def __init__(self, asker: Asker, fields: Collection[str]) -> None:
         given, self._fields = asker.mapping, fields
+        code = asker.definition if isinstance(asker.definition, Code) else None
+        unseen, frame = bool(code and code.live and code.live.unstored), False
         try:
             shape = signature_of(asker.definition, mapping.known_names(given, fields))
-            self._named = _named(asker.definition)
-            names = {name: name for name in self._named if shape.frame}
+            self._named, frame = _named(asker.definition), shape.frame
+            names = {name: name for name in self._named if frame}
             names |= {each.name: field_named(each.name, fields) for each in shape.inputs}
             settings = {each.name for each in shape.inputs if not each.required}
         except (InvalidInput, SyntaxError):
@@ -82,7 +84,10 @@ class Reading:
         found: dict[str, paths.Path] = {name: paths.Singular((at,)) for name, at in names.items() if at in fields}
         found |= {name: self._path(text) for name, text in given.path_mapping.items()}
         self._paths = {name: path for name, path in found.items() if name not in given.literal_mapping}
-        self._paths = self._paths or {_WHOLE_ROW: paths.Singular(())}
+        if not self._paths or (frame and (unseen or self._named.isdisjoint(fields))):
+            self._paths[_WHOLE_ROW], unseen = paths.Singular(()), True
+        # Where no source says which parts of an object are read, only the same definition surely reads the same.
+        self._unknown_parts = _canonical(asker.definition) if unseen else None
         self._literals: Inputs = {
             (name,): Judged(("literal", name), frozenset(), _canonical(value))
             for name, value in given.literal_mapping.items()
@@ -112,6 +117,8 @@ class Reading:
         """A value, and the parts of it that the evaluator names: `answers.old` is not `answers.new`."""
         yield name, Judged(source, fields, _canonical(value))
         if isinstance(value, dict):
+            if self._unknown_parts:
+                yield (*name, _ANY_PART), Judged((*source, _ANY_PART), fields, self._unknown_parts)
             for key in self._named.intersection(value):
                 yield from self._parts((*name, key), (*source, key), fields, value[key])
 

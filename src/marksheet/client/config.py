@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from marksheet.client.drafts import Draft, Entry
 from marksheet.client.settings import checked, refuse_unknown
@@ -52,9 +52,9 @@ def read_config(path: Path) -> Config:
 
 
 def read_gates(path: Path) -> list[Gate]:
-    if not (gates := read_config(path).gates):
+    if not (config := read_config(path)).gates:
         raise _missing(path, "gate")
-    return gates
+    return [structs.replace(gate, trial_of=gate.trial_of or config.trial_of) for gate in config.gates]
 
 
 def _tables(document: dict[str, Any], key: str, path: Path) -> Iterator[tuple[dict[str, Any], str]]:

@@ -7,7 +7,7 @@ fields that it has, in its own order.
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -169,12 +169,15 @@ def _pack(columns: list[tuple[str, Column]], names: list[str], codec: arrays.Cod
     return arrays.dump(pa.Table.from_arrays([column.array for _, column in columns], schema=schema), codec)
 
 
-def unpack(narrow: bytes | memoryview, wide: bytes | memoryview | None) -> tuple[list[str], pa.Table]:
-    """The names of a block's fields, and its columns."""
-    table = arrays.load(narrow)
-    names = msgspec.json.decode(table.schema.metadata[b"names"], type=list[str])
-    if wide:
-        rest = arrays.load(wide)
+def unpack(
+    narrow: bytes | memoryview, wide: bytes | memoryview | None, only: Collection[str] | None = None
+) -> tuple[list[str], pa.Table]:
+    """The names of a block's fields, and its columns. With `only`, those of other fields are not decompressed."""
+    names = msgspec.json.decode(pa.ipc.read_schema(pa.py_buffer(narrow)).metadata[b"names"], type=list[str])
+    keys = None if only is None else {"shape", *(str(number) for number, name in enumerate(names) if name in only)}
+    table = arrays.load(narrow, keys)
+    if wide and (keys is None or not keys.issubset(table.schema.names)):
+        rest = arrays.load(wide, keys)
         table = pa.Table.from_arrays([*table.columns, *rest.columns], schema=pa.schema([*table.schema, *rest.schema]))
     return names, table
 

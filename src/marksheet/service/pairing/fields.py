@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators import mapping, paths
-from marksheet.evaluators.runner import signature_of
+from marksheet.evaluators.runner import mapped_inputs, signature_of
 from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Code, Definition
@@ -62,14 +62,15 @@ def _reads(view: RunView, execution: Execution, definition: Definition) -> dict[
     given, fields = execution.mapping, view.version.fields
     try:
         shape = signature_of(definition, mapping.known_names(given, fields))
-        names = [each.name for each in shape.inputs]
-        if shape.frame and isinstance(definition, Code):
-            names = [name for name in fields if re.search(rf"""['".]{re.escape(name)}(?!\w)""", definition.source)]
     except InvalidInput:
         # A built-in that is no longer installed.
-        names = ["expected", *_SCORED_BY_BUILTINS]
-    found = {name: name for name in names if name in fields} | given.path_mapping
-    return {name: text for name, text in found.items() if name not in given.literal_mapping}
+        return dict(given.path_mapping)
+    found = {each.input.name: each.text for each in mapping.sources(given, mapped_inputs(shape), fields)}
+    if shape.frame and isinstance(definition, Code):
+        # A frame holds every field. Those that the source spells are the ones that it is known to read.
+        spelled = (name for name in fields if re.search(rf"""['".]{re.escape(name)}(?!\w)""", definition.source))
+        return {name: name for name in spelled if name not in given.literal_mapping} | found
+    return found
 
 
 def _claims(base: RunView, new: RunView, pairs: Sequence[tuple[Execution, Execution]]) -> Iterator[_Claim]:

@@ -126,5 +126,6 @@ def _refuse_undeclared_trials(view: RunView) -> None:
             raise InvalidInput(
                 f"Run {view.run.id} has a field {shown(name)}, so its rows may be repeated trials, which are not "
                 "independent. Name the field that the trials of one case share with --trial-of FIELD (`trial_of` in a "
-                f"gate or in Python), or say --trial-of {INDEPENDENT}. `marksheet trials {view.run.id} FIELD` stores it."
+                f"gate or in Python), or say --trial-of {INDEPENDENT}. To store it with the run: "
+                f"`marksheet trials {view.run.id} FIELD`."
             )

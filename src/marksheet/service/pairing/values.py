@@ -1,16 +1,16 @@
 """Where the values of two runs' rows differ. Text and numbers are compared in Arrow, a block at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from msgspec import structs
 
-from marksheet.datasets import arrays
+from marksheet.datasets import arrays, blocks, selection
 from marksheet.datasets.arrays import Indexes
-from marksheet.datasets.rows import ABSENT, Rows
-from marksheet.datasets.selection import selected
+from marksheet.datasets.rows import ABSENT, Part, Rows
 from marksheet.datasets.text import as_text
 from marksheet.evaluators.paths import Path, Singular
 from marksheet.service.views import RunView
@@ -33,8 +33,13 @@ def _field(path: Path) -> str | None:
 
 
 def _batches(view: RunView, spans: Sequence[Span], names: set[str] | None) -> Iterator[Rows]:
-    selection = structs.replace(view.run.selection, rows=sum(span.size for span in spans))
-    return selected(stored_blocks(view.db, spans, view.version.fields, names), selection)
+    """The spans' selected rows, with just these fields, since decompressing is most of a comparison's time."""
+    chosen = view.run.selection
+    only = names if names is None or chosen.splits is None else {*names, "split"}
+    for span, block in zip(spans, stored_blocks(view.db, spans, view.version.fields, names)):
+        numbers = np.arange(span.first, span.first + span.rows)
+        rows = Rows([Part(*blocks.unpack(block.narrow, block.wide, only), span.origin, numbers)])
+        yield rows.take(selection.indexes(rows, chosen)[: span.size])
 
 
 def text_of(value: Any) -> str | None:
@@ -95,7 +100,7 @@ def _in_step(first: Iterator[Rows], second: Iterator[Rows]) -> Iterator[tuple[Ro
 def _columns(view: RunView, paths: Sequence[Path], hashed: Sequence[bool]) -> list[pa.ChunkedArray]:
     """Each path's value at every position. Long texts can be `hashed`, so that they need not all be in memory."""
     parts: list[list[pa.Array]] = [[] for _ in paths]
-    for rows in view.batches(_needed(paths)):
+    for rows in _batches(view, view.spans, _needed(paths)):
         for own, path, is_hashed in zip(parts, paths, hashed):
             column = _comparable(rows, path)
             if is_hashed:
@@ -134,8 +139,7 @@ def differences(
     shared = 0
     if all(old == now for old, now in paths) and base.run.selection.splits == new.run.selection.splits:
         # Blocks are stored once for each digest, so equal spans hold equal rows.
-        shared = next((n for n, (a, b) in enumerate(zip(base.spans, new.spans)) if a != b), None) or 0
-        shared = len(new.spans) if base.spans[: len(new.spans)] == new.spans else shared
+        shared = sum(takewhile(bool, map(eq, base.spans, new.spans)))
     start = sum(span.size for span in new.spans[:shared])
     masks = np.zeros((len(paths), new.run.rows), np.bool_)
     streams = (_batches(view, view.spans[shared:], _needed(own)) for view, own in zip((base, new), zip(*paths)))

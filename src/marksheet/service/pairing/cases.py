@@ -168,7 +168,8 @@ class Cases:
     def _refuse_moved(self, found: Sequence[_Evidence]) -> None:
         """Refuse if most of the values that differ are in the base too, but in other rows."""
         numbered = self.base.version.numbered or self.new.version.numbered
-        for each in found:
+        # The likeliest key comes first, since the refusal suggests it. What no evaluator reads is not an answer.
+        for each in sorted(found, key=lambda each: (-each.distinct, bool(each.subject.readers), not each.is_prose)):
             if each.differs.sum() < 2 or not (each.may_be_question or (numbered and each.is_unique)):
                 continue
             trusted = (other for other in found if other.is_prose or other.is_case)

@@ -13,5 +13,5 @@ def evaluate(response, reference):
 
 def concise(df):
     """Frame form: a DataFrame of rows comes in, and one of scores goes out. A missing score abstains."""
-    words = df["response"].str.split().str.len()
+    words = df["response"].str.count(r"\S+")
     return pd.DataFrame({"score": words.le(5).where(words.notna())})

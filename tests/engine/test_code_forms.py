@@ -1,6 +1,5 @@
 from pathlib import Path
 
-import pandas as pd
 import pytest
 from scoring import builtin, code, column, score
 
@@ -33,7 +32,7 @@ def test_column_types_are_the_same_in_every_batch_and_integers_keep_their_digits
             kinds = " ".join(map(str, df.dtypes))
             return pd.DataFrame({"score": 1, "label": kinds, "rationale": df["big"].astype("str")}, index=df.index)
     """
-    _, results = score(local, rows, code(source))
+    _, results = score(local, rows, code(source, scope="rows"))
     assert set(column(results, "label")) == {"Int64 float64 str boolean"}
     assert column(results, "rationale") == [str(2**60 + 1)] * 100 + [None] * 100
 
@@ -59,8 +58,9 @@ def test_results_join_on_the_id_and_mismatches_are_those_rows_errors(local):
     ],
 )
 def test_a_frame_function_that_scores_nothing_fails_the_run(local, body, message):
-    run, results = score(local, NUMBERS, code(f"def evaluate(df): return {body}"))
-    assert run.status == "failed" and message in run.reason
+    source = f"def evaluate(df): return {body}"
+    run, results = score(local, NUMBERS, code(source, "batches", scope="rows"), code(source, "whole"))
+    assert run.status == "failed" and all(message in execution.reason for execution in run.executions)
     assert all(message in error for error in column(results, "error")) and len(results) == 6
 
 
@@ -119,41 +119,6 @@ def test_rows_that_lack_a_mapped_field_are_errors_and_the_rest_are_scored(local)
     rows = [{"x": 1}] * 5 + [{"text": "a"}] * 5
     _, results = score(local, rows, builtin("contains", literals={"words": "a"}))
     assert column(results, "score") == [None] * 5 + [1] * 5
-
-
-@pytest.mark.parametrize(
-    "expression",
-    [
-        "df.text.duplicated()",
-        "df.n.rank()",
-        "df.n > df.n.mean()",
-        "(df.n - df.n.mean()).abs() > 3 * df.n.std()",
-        "pd.Series(df.n.to_numpy() > np.median(df.n.to_numpy()), df.index)",
-        "pd.Series([list(df.text).count(text) for text in df.text], df.index)",
-    ],
-)
-def test_a_function_of_other_rows_gives_what_plain_pandas_gives(local, small_blocks, expression):
-    rows = [{"n": 10_000 if n == 77 else n * 37 % 101, "text": f"t{n % 290}"} for n in range(300)]
-    _, results = score(local, rows, code(f"def evaluate(df): return pd.DataFrame({{'score': {expression}}})"))
-    expected = eval(expression, {"df": pd.DataFrame(rows), "pd": pd, "np": __import__("numpy")})
-    assert column(results, "score") == expected.astype(float).tolist()
-
-
-def test_a_function_of_its_own_row_is_given_batches(local, small_blocks):
-    source = "def evaluate(df): print(len(df)); return pd.DataFrame({'score': df[['n', 'n']].mean(axis=1)})"
-    run, _ = score(local, [{"n": n} for n in range(300)], code(source))
-    sizes = list(map(int, local.runs.logs(run.executions[0].id).split()))
-    assert sum(sizes) == 300 and max(sizes) < 100
-
-
-def test_a_bad_row_costs_one_row_of_a_whole_selection(local):
-    source = """
-        def evaluate(df):
-            assert 2 not in df.n.values
-            return pd.DataFrame({"score": df.n.rank()})
-    """
-    _, results = score(local, NUMBERS, code(source))
-    assert column(results, "score") == [1, 2, None, 3, 4, 5]
 
 
 def test_a_version_outlives_its_files(service):

@@ -29,7 +29,7 @@ FORMS = {
 @pytest.mark.parametrize("fault", FAULTS, ids=list(FAULTS.values()))
 def test_one_bad_row_costs_one_row(local, form, fault):
     source = f"import os, sys, time\ndef fault():\n    {fault}\n{FORMS[form]}"
-    run, results = score(local, ROWS, code(source, timeout=1.5 if "600" in fault else 60, memory_mb=400))
+    run, results = score(local, ROWS, code(source, timeout=1.5 if "600" in fault else 60, memory_mb=400, scope="rows"))
     assert run.status == "completed"
     assert column(results, "score") == [None if n == 120 else n for n in range(200)]
     assert FAULTS[fault] in results[120]["error"]
@@ -60,7 +60,9 @@ def test_printing_is_clipped_and_cannot_spoil_results(service):
 
 
 def test_a_function_that_fails_everywhere_is_stopped_early(local):
-    run, results = score(local, [{"n": n} for n in range(100_000)], code("def evaluate(df): return df['typo']"))
+    run, results = score(
+        local, [{"n": n} for n in range(100_000)], code("def evaluate(df): return df['typo']", scope="rows")
+    )
     assert run.status == "failed" and "KeyError: 'typo'" in run.reason
     assert 0 < len(results) < 5000
 

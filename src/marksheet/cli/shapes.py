@@ -55,6 +55,7 @@ def _execution(execution: Execution) -> Shape:
         "units": summary.units,
         "note": summary.note,
         "usage": execution.usage and {**structs.asdict(execution.usage), "cost": execution.usage.cost},
+        "batching": execution.batching,
         "direction": execution.output.direction.lower(),
         "distribution": [{"label": bar.label, "count": bar.count} for bar in summary.distribution],
         "common_errors": [

@@ -2,7 +2,10 @@
 
 import difflib
 import io
+import math
 import os
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -11,11 +14,13 @@ from msgspec import structs
 from marksheet.model.datasets import Dataset, ImportOptions, Upload
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
 from marksheet.model.runs import Run, RunRequest
+from marksheet.stats.wording import batching_line
 
 if TYPE_CHECKING:
     from marksheet.service import Service
 
 STDIN = "-"
+LONG_CALL_SECONDS = 5.0
 
 
 class Progress:
@@ -28,10 +33,27 @@ class Progress:
         """So many bytes of the file have been read. A pipe has no total."""
 
     def noted(self, note: str) -> None:
-        """The import has something to tell the user."""
+        """The import or the run has something to tell the user."""
 
     def scored(self, run: Run) -> None:
         """The run has started, moved on or ended."""
+
+
+class LongCalls:
+    """Says once why a frame function shows no progress, when its one call has been awaited for a while."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say, self._due = say, dict[int, float]()
+
+    def watch(self, run: Run) -> None:
+        now = time.monotonic()
+        for each in run.executions:
+            way = each.batching
+            if each.status != "running" or way is None or way.scope != "whole" or way.declared:
+                continue
+            if now >= self._due.setdefault(each.id, now + LONG_CALL_SECONDS):
+                self._due[each.id] = math.inf
+                self._say(f"{each.name}: {batching_line(way, running=True)}")
 
 
 class _CountedFile(io.FileIO):
@@ -107,7 +129,9 @@ def score(service: "Service", request: RunRequest, file: ImportOptions | None, p
 def follow(service: "Service", run: Run, progress: Progress) -> Run:
     """Wait until a run ends, or loses its worker."""
     progress.scored(run)
+    long_calls = LongCalls(progress.noted)
     while run.status == "running":
         run = service.runs.get(run.id, wait=progress.seconds)
+        long_calls.watch(run)
         progress.scored(run)
     return run

@@ -18,6 +18,7 @@ import numpy as np
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows, StoredBlock
+from marksheet.engine.batching import batching_of
 from marksheet.engine.children import Stopped
 from marksheet.engine.lanes import Lane
 from marksheet.engine.tasks import BUDGET, Done, Job, Task
@@ -189,8 +190,8 @@ class CallerExecutor:
 
 
 def try_out(held: Held, plan: Plan, blocks: list[StoredBlock], rows: Indexes) -> list[Result]:
-    lane = Lane(0, plan, None)
-    job = lane.job(rows, np.arange(len(rows)), "together" if lane.frame else "rows")
+    lane = Lane(0, plan, None, batching_of(plan))
+    job = lane.job(rows, np.arange(len(rows)), "together" if lane.whole else "rows")
     with closing(CallerExecutor(held._replace(at_once=1), lambda work: work())) as executor:
         (done,) = executor.submit(Task(blocks, [job])).result()
     return [Result(**row) for row in done.tables[0].drop_columns("position").to_pylist()]

@@ -70,8 +70,6 @@ class _Child:
         runner, started = self.runners[request.plan], time.monotonic()
         rows = self.rows.take(np.frombuffer(request.rows, np.int64))
         self.mark(0, len(rows))
-        if request.mode == "probe":
-            return Scored(whole=runner.depends_on_others(rows, self.mark))
         scored, passed, failed = runner.score(rows, request.budget, self.mark, request.mode == "together")
         table = scored.table(np.frombuffer(request.positions, np.int64), rows.id_array)
         return Scored(results.dump(table, codec=None), passed, failed, time.monotonic() - started)

@@ -20,7 +20,6 @@ from marksheet.engine.executor import Executor
 from marksheet.engine.judging.budget import Budget
 from marksheet.engine.judging.jobs import JudgeJob
 from marksheet.engine.lanes import Lane
-from marksheet.engine.messages import Mode
 from marksheet.engine.recorder import Recorder
 from marksheet.engine.tasks import Done, Task, first_error
 from marksheet.evaluators.scorer import Plan
@@ -91,10 +90,9 @@ class Coordinator:
             lanes = [lane for lane in self.lanes if not isinstance(self.frozen[lane.id].definition, Judge)]
             if any(lane.frame for lane in lanes):
                 forkserver.warm(pandas=True)
-            self._probe([lane for lane in lanes if lane.scope == "auto"])
-            self._stream([lane for lane in lanes if lane.scope == "rows"])
+            self._stream([lane for lane in lanes if not lane.whole])
             for lane in lanes:
-                if lane.scope == "whole" and self._is_live(lane):
+                if lane.whole and self._is_live(lane):
                     self._whole(lane)
             for future in judging:
                 self._wait([future])
@@ -124,7 +122,7 @@ class Coordinator:
 
     def _lane(self, execution: Execution) -> Lane | None:
         try:
-            return Lane(execution.id, self._plan(execution), self._finished(execution))
+            return Lane(execution.id, self._plan(execution), self._finished(execution), execution.batching)
         except InvalidInput as error:
             self.recorder.fail(execution.id, str(error))
             return None
@@ -160,8 +158,8 @@ class Coordinator:
         chosen = _spread(len(batch.rows), size)
         return _Batch(batch.blocks, batch.rows[chosen], batch.positions[chosen])
 
-    def _submit(self, lane: Lane, batch: _Batch, mode: Mode) -> Future[list[Done]]:
-        return self.executor.submit(Task(batch.blocks, [lane.job(batch.rows, batch.positions, mode)]))
+    def _submit(self, lane: Lane, batch: _Batch) -> Future[list[Done]]:
+        return self.executor.submit(Task(batch.blocks, [lane.job(batch.rows, batch.positions)]))
 
     def _wait(self, futures: Sequence[Future[T]]) -> set[Future[T]]:
         while not self.stop.is_set() and self.recorder.running:
@@ -179,19 +177,15 @@ class Coordinator:
         lane.stopped = True
         self.recorder.fail(lane.id, reason)
 
-    def _probe(self, lanes: list[Lane]) -> None:
-        if lanes:
-            sample = self._sample(lanes, _SAMPLE_ROWS)
-            for lane, future in [(lane, self._submit(lane, sample, "probe")) for lane in lanes]:
-                lane.scope = "whole" if self._outcome(lane, future).whole else "rows"
-
     def _whole(self, lane: Lane) -> None:
+        """The only rows that have a result are those whose task failed. They have no output to show the function."""
         batch = self._load(self.spans, [lane])
-        done = self._outcome(lane, self._submit(lane, batch, "together"))
-        new = [_unrecorded(lane, table) for table in done.tables]
-        self.recorder.add(
-            lane.id, [] if done.broken else new, lane.trace(lane.job(batch.rows, batch.positions), done.log)
-        )
+        if (wanted := lane.missing(batch.positions)).any():
+            job = lane.whole_job(batch.rows[wanted], batch.positions[wanted])
+            (done,) = self._wait([self.executor.submit(Task(batch.blocks, [job]))]).pop().result()
+            self.recorder.add(lane.id, done.tables, lane.trace(job, done.log))
+            if done.broken:
+                self._fail(lane, done.broken)
 
     def _works(self, lanes: list[Lane]) -> Iterator[_Work]:
         for span in self.spans:
@@ -239,7 +233,7 @@ class Coordinator:
         """Bad rows may merely come first, so an evaluator is stopped only if it also fails all over the selection."""
         sample = self._sample([lane], _SLOW_SAMPLE_ROWS + 1 if lane.is_slow else 4 * _SAMPLE_ROWS)
         singles = [_Batch(sample.blocks, sample.rows[[n]], sample.positions[[n]]) for n in range(1, len(sample.rows))]
-        for future in [self._submit(lane, single, "rows") for single in singles]:
+        for future in [self._submit(lane, single) for single in singles]:
             lane.learn(self._outcome(lane, future))
         if lane.in_doubt:
             self._fail(lane, f"It failed on every row that was tried, so it was stopped. {error}")

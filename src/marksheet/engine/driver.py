@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 import numpy as np
 
 from marksheet.datasets import arrays
+from marksheet.engine.batching import settled
 from marksheet.engine.coordinator import Coordinator, Halt, Stage
 from marksheet.engine.executor import Executor, LocalExecutor, executor_for
 from marksheet.engine.live import Callables
@@ -32,14 +33,18 @@ def drive(db: Database, lease: Lease, stop: threading.Event, callables: Callable
     recorder = Recorder(db, lease, run.rows, {each.id: frozen[each.id].totals for each in unfinished})
     stage, version_id = Stage(db, run, frozen, recorder, stop), run.version_id
     with closing(recorder), suppress(Halt):
-        if (cases := units.of_run(db, run, run.trial_of)) is not None:
-            recorder.tallies = {each.id: units.tally(db, each.id, cases) for each in unfinished}
+        cases = units.of_run(db, run, run.trial_of)
+        if run.task and cases is not None:
+            recorder.tallies[run.task.id] = units.tally(db, run.task.id, cases)
         for each in unfinished:
             if each.id not in callables.held:
                 _require_stored(stage, each)
         if run.task and input_version_id is not None:
             version_id = _apply(stage, lease, run.task, input_version_id, folder, evaluators, callables)
         evaluators = [each for each in evaluators if callables.can_run(each.id, frozen[each.id].definition)]
+        evaluators = [settled(stage, lease, version_id, each) for each in evaluators]
+        if cases is not None:
+            recorder.tallies |= {each.id: units.tally(db, each.id, cases) for each in evaluators}
         if elsewhere := [each for each in evaluators if not callables.in_caller(each.id)]:
             _score(stage, version_id, callables.sending(executor_for(folder)), elsewhere)
         for each in evaluators:

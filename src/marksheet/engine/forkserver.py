@@ -157,7 +157,7 @@ def serve() -> None:
         while (message := socket.recv_fds(owner, _MESSAGE.size, 2))[0]:
             (request, number), descriptors = _MESSAGE.unpack(message[0]), message[1]
             if request == _PRELOAD:
-                import marksheet.evaluators.code.probe  # noqa: F401
+                import marksheet.evaluators.code.frame  # noqa: F401
 
                 continue
             if request == _REAP:

@@ -1,6 +1,7 @@
 """One execution while it runs: what is missing, how fast it goes, and whether it is worth going on."""
 
 import math
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -12,23 +13,27 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.engine.children import Limits
 from marksheet.engine.messages import Mode
 from marksheet.engine.tasks import BUDGET, Done, Job, looks_hopeless
-from marksheet.evaluators.runner import needed_fields, signature_of
+from marksheet.evaluators.runner import needed_fields
 from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
 from marksheet.model.evaluators import Code
+from marksheet.model.runs import Batching
 
 _GROWTH = 32
+_WHOLE_ROWS = 1000
 _FIRST_BUILTIN_ROWS = 128
 
 
 class Lane:
-    def __init__(self, execution_id: int, plan: Plan, finished: NDArray[np.bool_] | None) -> None:
+    def __init__(
+        self, execution_id: int, plan: Plan, finished: NDArray[np.bool_] | None, batching: Batching | None
+    ) -> None:
         self.id, self.finished = execution_id, finished
         self.plan, self.fields = msgspec.json.encode(plan), needed_fields(plan)
         self.code = code = plan.definition if isinstance(plan.definition, Code) else None
         self.grants = plan.grants if code else None
-        self.frame = signature_of(plan.definition).frame
-        self.scope = code.scope if code and self.frame else "rows"
+        self.batching, self.frame = batching, batching is not None
+        self.whole = batching is not None and batching.scope == "whole"
         self.limits = Limits(code.timeout, code.memory_mb) if code else Limits(limits.BUILTIN_SECONDS, limits.MEMORY_MB)
         self.size = 1 if code else _FIRST_BUILTIN_ROWS
         self.stopped = False
@@ -42,6 +47,13 @@ class Lane:
         # Built-ins share a process, and so each block's decoded columns. Each code evaluator has its own.
         key = self.id if self.code else None
         return Job(key, self.plan, self.limits, rows, positions, mode, self.grants, self.frame)
+
+    def whole_job(self, rows: Indexes, positions: Indexes) -> Job:
+        """Batches can shrink to one row, so a call that was not asked to be whole gets the time limit for each."""
+        assert self.batching
+        shares = math.ceil(len(rows) / _WHOLE_ROWS) if self.batching.declared else len(rows)
+        within = self.limits._replace(seconds=self.limits.seconds * shares)
+        return replace(self.job(rows, positions, "together"), limits=within)
 
     def learn(self, done: Done) -> None:
         """Size the next jobs to take about the budget, so that slow work spreads over the cores and shows early."""

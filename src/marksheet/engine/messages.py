@@ -16,7 +16,7 @@ MARKER = struct.Struct("=qqq")
 MARKER_FILE, LOG_FILE, SCRATCH_FOLDER = "marker", "log", "scratch"
 LOADING = -1
 
-Mode = Literal["rows", "together", "probe"]
+Mode = Literal["rows", "together"]
 _LENGTH = struct.Struct("=Q")
 
 
@@ -67,13 +67,12 @@ class Score(Struct, frozen=True, tag=True):
 
 
 class Scored(Struct, frozen=True, tag=True):
-    """`results` is an Arrow stream. A probe has none, and answers in `whole`."""
+    """`results` is an Arrow stream."""
 
     results: bytes = b""
     passed: Annotated[int, Meta(ge=0)] = 0
     failed: Annotated[int, Meta(ge=0)] = 0
     seconds: Annotated[float, Meta(ge=0)] = 0.0
-    whole: bool = False
 
 
 class Refused(Struct, frozen=True, tag=True):

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows, StoredBlock
+from marksheet.engine.batching import batching_of
 from marksheet.engine.children import Children
 from marksheet.engine.lanes import Lane
 from marksheet.engine.tasks import Task, run_task
@@ -16,10 +17,10 @@ from marksheet.store.reading import in_order
 
 
 def try_out(plan: Plan, blocks: list[StoredBlock], rows: Indexes) -> list[Result]:
-    lane, waiting, tables = Lane(0, plan, None), np.arange(len(rows)), []
+    lane, waiting, tables = Lane(0, plan, None, batching_of(plan)), np.arange(len(rows)), []
     with closing(Children()) as children:
         while len(waiting):
-            job = lane.job(rows[waiting], waiting, "together" if lane.frame else "rows")
+            job = lane.job(rows[waiting], waiting, "together" if lane.whole else "rows")
             (done,) = run_task(Task(blocks, [job]), children)
             if done.broken:
                 return [Result(id_, None, None, None, done.broken) for id_ in Rows.of(blocks).take(rows).ids]

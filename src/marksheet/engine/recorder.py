@@ -43,7 +43,7 @@ class Recorder:
     Where rows are trials, each execution's entry in `tallies` must be set before its first results are added.
     """
 
-    def __init__(self, db: Database, lease: leases.Lease, rows: int, totals: Mapping[int, Totals]) -> None:
+    def __init__(self, db: Database, lease: leases.Lease, rows: int, totals: dict[int, Totals]) -> None:
         self._db, self._lease, self._rows, self._totals = db, lease, rows, totals
         self.running = frozenset(totals)
         self.tallies: dict[int, Tally] = {}
@@ -81,6 +81,10 @@ class Recorder:
     def fail(self, execution_id: int, reason: str) -> None:
         with self._changed:
             self._pending.failed.setdefault(execution_id, reason)
+
+    def forget(self, execution_id: int) -> None:
+        """Count an execution's results from nothing. None may have been added yet."""
+        self._totals[execution_id] = Totals()
 
     def close(self) -> None:
         """Commit what is left."""

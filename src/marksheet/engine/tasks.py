@@ -1,7 +1,7 @@
 """The batch function: scores rows in child processes, so that a row that hangs or crashes costs that row alone."""
 
-import math
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,9 +20,12 @@ from marksheet.model.evaluators import Grants
 BUDGET = 0.5
 # Each round of narrowing down a hang costs a whole time limit, so the rounds are few and wide.
 _GROUPS = 128
-_PROBE_CALLS = 24
 _HOPELESS_ROWS, _HOPELESS_SECONDS = 100, 5.0
 _SLOW_BUILTIN = "The row took longer than a built-in's time limit. Simplify the pattern, or shorten the text."
+_FAILED_WHOLE = (
+    "The function was given all the rows in one call, so none has a score. If each score depends on its own row "
+    "alone, set scope=rows: only the rows at fault are then errors."
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,6 @@ class Done:
     passed: int = 0
     failed: int = 0
     seconds: float = 0.0
-    whole: bool = False
     broken: str | None = None
 
     @property
@@ -91,9 +93,7 @@ class _Supervisor:
     def run(self) -> Done:
         every = np.arange(len(self.job.rows))
         try:
-            if self.job.mode == "probe":
-                self.done.whole = self._probe(every)
-            elif self.job.mode == "together":
+            if self.job.mode == "together":
                 self._together(every)
             else:
                 self._isolated(every)
@@ -102,16 +102,14 @@ class _Supervisor:
         return self.done
 
     def _ask(self, group: Indexes, mode: Mode) -> Scored:
-        job, within = self.job, self.job.limits
-        if mode == "together":
-            within = Limits(within.seconds * math.ceil(len(group) / 1000), within.memory_mb)
+        job = self.job
         with self.children.borrow(job.key, self.blocks, job.grants) as child:
             blocks, child.blocks = None if child.blocks is self.blocks else self.blocks, self.blocks
             request = Score(job.plan, blocks, job.rows[group].tobytes(), job.positions[group].tobytes(), mode, BUDGET)
             self.fresh, started = not child.answered, time.monotonic()
             try:
                 reply: Scored | Refused = self._load(child) or child.ask(
-                    request, Scored | Refused, within, self._slow_calls(len(group), mode)
+                    request, Scored | Refused, job.limits, self._slow_calls(len(group), mode)
                 )
             except Died as death:
                 self.done.seconds += time.monotonic() - started
@@ -124,15 +122,12 @@ class _Supervisor:
                 self.done.log += child.take_log()
         if isinstance(reply, Refused):
             raise _Broken(clipped(reply.reason, limits.ERROR_LENGTH).replace("\0", ""))
-        if mode != "probe":
-            ids = self._ids(group) if child.confined else None
-            # Only built-ins share a process, and no user's code runs in it.
-            table = (
-                load(reply.results) if job.key is None else replies.checked(reply.results, job.positions[group], ids)
-            )
-            if table is None:
-                raise _Broken("The evaluator wrote to the channel that carries its results.")
-            self.done.tables.append(table)
+        ids = self._ids(group) if child.confined else None
+        # Only built-ins share a process, and no user's code runs in it.
+        table = load(reply.results) if job.key is None else replies.checked(reply.results, job.positions[group], ids)
+        if table is None:
+            raise _Broken("The evaluator wrote to the channel that carries its results.")
+        self.done.tables.append(table)
         self.done.passed += min(reply.passed, len(group))
         self.done.failed += min(reply.failed, len(group))
         self.done.seconds += min(reply.seconds, time.monotonic() - started)
@@ -153,8 +148,6 @@ class _Supervisor:
 
     def _slow_calls(self, rows: int, mode: Mode) -> int:
         """The most calls that an honest child makes once its budget is spent. A frame that raises is halved."""
-        if mode == "probe":
-            return 2 * rows + _PROBE_CALLS
         return rows.bit_length() + 1 if self.job.frame and mode == "rows" else 1
 
     def _ids(self, group: Indexes) -> pa.Array:
@@ -186,48 +179,20 @@ class _Supervisor:
                 if len(suspects) and (before := group[: death.start]).size:
                     waiting.append(before)
 
-    def _probe(self, every: Indexes) -> bool:
-        for sample in (every, every[1:-1:2]):
-            try:
-                return not len(sample) or self._ask(sample, "probe").whole
-            except Died:
-                continue
-        # The whole selection is right for any function.
-        return True
-
     def _together(self, every: Indexes) -> None:
-        """One call on all the rows. If it fails, those that fail alone are errors, and the rest get one call."""
-        if (failure := self._attempt(every)) is None:
-            return
-        self.done = Done(log=self.done.log)
-        waiting, size = every, 1
-        while len(waiting):
-            if looks_hopeless(self.done.passed, self.done.failed, self.done.seconds):
-                self._isolated_afresh(waiting[:: max(1, len(waiting) // 4)], failure)
-            self._isolated(waiting[:size])
-            waiting, size = waiting[~np.isin(self.job.positions[waiting], self.done.positions)], min(size * 8, 4096)
-        errors = [arrays.take(table, np.flatnonzero(arrays.valid(table.column("error")))) for table in self.done.tables]
-        self.done.tables = errors
-        rest = every[~np.isin(self.job.positions, self.done.positions)]
-        if len(rest) and (len(rest) == len(every) or (failure := self._attempt(rest))):
-            self._blame(rest, f"{failure}\nThe function depends on other rows, so it was given all of them at once.")
-
-    def _isolated_afresh(self, sample: Indexes, failure: str) -> None:
-        """Give up, unless a row from further on can be scored."""
-        trial = _Supervisor(self.blocks, self.job, self.children)
-        for row in np.array_split(sample, len(sample)):
-            trial._isolated(row)
-        if not trial.done.passed:
-            raise _Broken(f"It failed on every row that was tried, so it was stopped. {failure}")
-        self.done.passed += 1
-
-    def _attempt(self, group: Indexes) -> str | None:
-        """Score a group in one call. If no row of it is scored, keep nothing and return the reason."""
+        """One call on all the rows. If it fails there are no scores, since fewer rows could give other ones."""
         try:
-            reply = self._ask(group, "together")
+            reply = self._ask(every, "together")
         except Died as death:
-            return death.reason
-        return first_error([self.done.tables.pop()]) if reply.failed and not reply.passed else None
+            raise _Broken(f"{death.reason}\n{_FAILED_WHOLE}") from None
+        if reply.failed and not reply.passed:
+            raise _Broken(f"{_commonest_error(self.done.tables.pop())}\n{_FAILED_WHOLE}")
+
+
+def _commonest_error(table: pa.Table) -> str:
+    """Rows that never reached the function have errors of their own."""
+    errors = Counter(filter(None, table.column("error").slice(0, 10_000).to_pylist()))
+    return max(errors, key=errors.__getitem__, default="")
 
 
 def _unloadable(death: Died) -> _Broken:

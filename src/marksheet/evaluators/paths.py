@@ -75,6 +75,14 @@ class Plural(NamedTuple):
 Path = Singular | Plural
 
 
+def whole_field(text: str, fields: Collection[str]) -> str | None:
+    """The top-level field that a path names, if it goes no further."""
+    path = parse(text, fields)
+    return (
+        step if isinstance(path, Singular) and len(path.steps) == 1 and isinstance(step := path.steps[0], str) else None
+    )
+
+
 def parse(text: str, fields: Collection[str]) -> Path:
     """What a path means in a dataset with these top-level fields."""
     if (name := field_named(text, fields)) in fields:

@@ -125,12 +125,3 @@ class Runner:
         for index, message in resolved.errors.items():
             results.fail(index, message)
         return Outcome(results, passed, failed)
-
-    def depends_on_others(self, rows: Rows, mark: Mark) -> bool:
-        from marksheet.evaluators.code.frame import FrameScorer
-        from marksheet.evaluators.code.probe import depends_on_others
-
-        assert isinstance(self.scorer, FrameScorer)
-        resolved, usable = self._resolve(rows)
-        sample = self.scorer.frame(rows, resolved).iloc[usable]
-        return len(usable) > 0 and depends_on_others(self.scorer, sample, lambda: mark(0, len(rows)))

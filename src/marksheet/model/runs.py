@@ -168,6 +168,7 @@ class Execution(Struct, frozen=True):
     summary: Summary
     usage: Usage | None
     created_at: datetime
+    batching: Batching | None = None
 
 
 class Run(Struct, frozen=True):

@@ -57,8 +57,8 @@ class CodeEvaluator(Evaluator):
         helpers and constants that it uses are stored with it.
 
         `paths` and `literals` map its inputs. `timeout` is the seconds allowed for a call, and `memory` the MB for a
-        process. `scope` says whether a score depends on its row alone ("rows") or on the others too ("whole"), which
-        is otherwise found by probing.
+        process. `scope` says whether a score depends on its row alone ("rows") or on the others too ("whole"). By
+        default a frame function gets all the rows, unless its source proves that batches give the same scores.
         """
         code = _captured(evaluate_function, timeout=timeout, memory_mb=memory, scope=scope)
         spec = LinkSpec(code.function, code, input_mapping(paths, literals), version_name=version_name)

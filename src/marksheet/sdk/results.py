@@ -68,6 +68,7 @@ def figures(execution: Execution) -> dict[str, Any]:
         "ci_low": low,
         "ci_high": high,
         **({} if summary.units is None else {"standard_error": summary.standard_error, "units": summary.units}),
+        **({"scope": way.scope, "scope_reason": way.reason} if (way := execution.batching) else {}),
         **({"calls": usage.calls, "cached": usage.cached, "cost": usage.cost} if (usage := execution.usage) else {}),
     }
 

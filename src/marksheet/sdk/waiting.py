@@ -1,9 +1,11 @@
 """Waiting for work to end, and what is raised when it ends badly."""
 
+import logging
 import math
 import time
 from typing import TYPE_CHECKING
 
+from marksheet.client.scoring import LongCalls
 from marksheet.model.errors import MarksheetError
 from marksheet.model.runs import Execution, Run
 
@@ -43,11 +45,13 @@ def ended(service: "Service", run: Run, execution_id: int | None = None, timeout
     """The run once it, or one execution of it, has ended. Work whose worker is lost is taken up in this process."""
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
     resumed_at: list[int] = []
+    long_calls = LongCalls(logging.getLogger("marksheet").warning)
     while (status := (run if execution_id is None else part(run, execution_id)).status) in ("running", "unknown"):
         if (left := deadline - time.monotonic()) <= 0:
             raise TimeoutError(f"Run {run.id} has not ended after {timeout:g} s. It was not stopped.")
         if status == "running":
             run = service.runs.get(run.id, wait=min(left, _POLL_SECONDS))
+            long_calls.watch(run)
             continue
         resumed_at.append(sum(execution.summary.done for execution in run.everything))
         if resumed_at.count(resumed_at[-1]) > _BARREN_RESUMES:

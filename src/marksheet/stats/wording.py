@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterator
 
 from marksheet.model.judges import Usage
-from marksheet.model.runs import INDEPENDENT
+from marksheet.model.runs import INDEPENDENT, Batching
+
+_WHOLE_HINT = "If each score depends on its own row alone, scope=rows gives progress and flat memory."
 
 
 def figure(value: float, as_rate: bool) -> str:
@@ -23,6 +25,12 @@ def span(bounds: tuple[float, float], as_rate: bool) -> str:
 
 def dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.{2 if cost >= 1 or not cost else 4}f}"
+
+
+def batching_line(batching: Batching, running: bool = False) -> str:
+    whole = batching.scope == "whole"
+    line = f"{'All rows in one call' if whole else 'Rows in batches'}: {batching.reason}."
+    return f"{line} {_WHOLE_HINT}" if running and whole and not batching.declared else line
 
 
 def usage_lines(usage: Usage) -> Iterator[str]:

@@ -66,6 +66,10 @@ def trace_pieces(tx: Tx, execution_id: int) -> list[pa.Table]:
     return [arrays.load(data) for data in tx.scalars(query)]
 
 
+def drop_all(tx: Tx, execution_id: int) -> None:
+    tx.execute(results.delete().where(results.c.execution_id == execution_id))
+
+
 def drop_errors(tx: Tx, execution_id: int) -> Totals:
     """Make an execution's errored rows missing again, and return the totals of the rest."""
     totals = Totals()

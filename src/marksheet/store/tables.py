@@ -22,7 +22,7 @@ from marksheet.model.datasets import Field, Origin, Selection
 from marksheet.model.evaluators import Definition, Grants, InputMapping, Judge, OutputConfig
 from marksheet.model.judges import Connection, Spending, Usage, Verdict
 from marksheet.model.labels import Asker
-from marksheet.model.runs import Totals
+from marksheet.model.runs import Batching, Totals
 from marksheet.store.columns import Id, Json, Moment, now
 
 metadata = MetaData(
@@ -279,6 +279,7 @@ executions = _record(
     # What its labels are kept under, once that is no longer its name.
     Column("question", Text),
     _required("definition", Json(Definition)),
+    Column("batching", Json(Batching)),
 )
 
 # A piece holds the results of some positions of the selection, from `first` to `last`. No two hold the same one.

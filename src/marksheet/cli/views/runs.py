@@ -9,7 +9,7 @@ from rich.text import Text
 from marksheet.cli.output import counted
 from marksheet.cli.views.screen import block, draw, has_unicode, indented, line, table, when
 from marksheet.model.runs import Bar, Execution, Run, Status
-from marksheet.stats.wording import figure, sampling, span, usage_lines
+from marksheet.stats.wording import batching_line, figure, sampling, span, usage_lines
 
 BAR_WIDTH = 30
 ERRORS_SHOWN = 3
@@ -102,6 +102,8 @@ def _details(execution: Execution, rows: int, is_task: bool) -> Iterator[Rendera
     yield Text(", ").join(counts)
     if summary.distribution and not is_task:
         yield _picture(summary.distribution)
+    if execution.batching:
+        yield line(batching_line(execution.batching, execution.status == "running"), "dim", 1000)
     if execution.usage:
         yield from (line(text, "dim") for text in usage_lines(execution.usage))
     if summary.note and summary.scored:

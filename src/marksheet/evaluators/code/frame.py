@@ -37,9 +37,8 @@ class FrameScorer:
         fields = self.plan.fields
         frame, mapped = frames.to_frame(rows, fields), {}
         for name, values in resolved.columns.items():
-            path = paths.parse(self.plan.mapping.path_mapping[name], fields)
-            plain = isinstance(path, paths.Singular) and len(path.steps) == 1 and path.steps[0] in fields
-            mapped[name] = frame[path.steps[0]] if plain else frames.objects(values)  # type: ignore[union-attr]
+            field = paths.whole_field(self.plan.mapping.path_mapping[name], fields)
+            mapped[name] = frame[field] if field in frame else frames.objects(values)
         for name, value in (mapped | {k: pd.Series([v] * len(rows)) for k, v in resolved.constants.items()}).items():
             frame[name] = value
         frame.index = frames.id_index(rows.id_array)

@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 
 from marksheet.model.catalog import PAGE
 from marksheet.model.judges import Spending, Usage
+from marksheet.model.runs import Batching
 from marksheet.server.graphql import analysis, configs
 from marksheet.server.graphql.connections import Connection, positioned, size, start_after
 from marksheet.server.graphql.evaluators import DatasetEvaluator
@@ -94,6 +95,7 @@ class Execution(Node):
     reason: str | None
     summary: Summary
     usage: Usage | None = holding(Usage | None)
+    batching: Batching | None = holding(Batching | None)
     input_mapping: configs.EvaluatorInputMapping = configs.input_mapping()
     output_configs: list[configs.AnyConfig] = configs.output_configs()
     run: "Run" = reference("Run", "run_id")

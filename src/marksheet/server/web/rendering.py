@@ -45,7 +45,12 @@ _TEMPLATES.filters.update(
     text=datapoints.as_text, count=_count, figure=_figure, ago=_ago, span=wording.span, dollars=wording.dollars
 )
 _TEMPLATES.globals.update(
-    address=address, charts=charts, datapoints=datapoints, words=comparisons, usage_lines=wording.usage_lines
+    address=address,
+    charts=charts,
+    datapoints=datapoints,
+    words=comparisons,
+    usage_lines=wording.usage_lines,
+    batching_line=wording.batching_line,
 )
 
 

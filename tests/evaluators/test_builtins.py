@@ -83,6 +83,7 @@ def test_json_distance_equates_1_with_1_point_0_and_refuses_nan():
 def test_numeric_match_reproduces_the_gsm8k_flags(model, correct):
     rows = read_jsonl(shared("data/gsm8k/example_model_solutions.jsonl"))
     found = scores("numeric_match", rows, paths={"actual": f"{model}.solution", "expected": "ground_truth"})
+    found = [result["score"] for result in found]
     assert sum(found) == correct
     assert found == [row[model]["is_correct"] for row in rows]
 
@@ -91,10 +92,10 @@ def test_numeric_match_reproduces_the_gsm8k_flags(model, correct):
     ("expected", "actual", "tolerance", "passes"),
     [
         (1234.5, "First 7, then $1,234.50.", 0, True),
-        (3, "1,2,3", 0, True),
+        (3, "1,2,3", 0, False),
         (-5, "it is -$5", 0, True),
         (5, "it is −5", 0, False),
-        (5, "pages 3-5", 0, True),
+        (5, "pages 3-5", 0, False),
         (0.5, "about .5", 0, True),
         (5, "wait...5", 0, True),
         (1e-7, "0.0000001", 0, True),
@@ -105,7 +106,7 @@ def test_numeric_match_reproduces_the_gsm8k_flags(model, correct):
     ],
 )
 def test_numeric_match(expected, actual, tolerance, passes):
-    assert score("numeric_match", expected=expected, actual=actual, tolerance=tolerance) is passes
+    assert score("numeric_match", expected=expected, actual=actual, tolerance=tolerance)["score"] == passes
 
 
 def test_a_reference_without_a_number_is_an_error():
@@ -123,7 +124,7 @@ def test_token_f1():
     assert score("token_f1", expected=["dog", "the black cat sat"], actual="A cat cat sat down.") == pytest.approx(
         4 / 7
     )
-    assert score("token_f1", expected="the", actual="") == 1
+    assert scores("token_f1", [{"expected": "the", "actual": ""}], {"rules": "squad"}) == [1]
     assert score("token_f1", expected="cat", actual="") == 0
 
 

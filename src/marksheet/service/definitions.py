@@ -156,5 +156,12 @@ def check_output(output: OutputConfig | None, evaluator: Evaluator | None = None
         raise InvalidInput(f"The labels {shown(labels)} must differ from one another, in more than case.")
     if output.lower is not None and output.upper is not None and output.lower >= output.upper:
         raise InvalidInput(f"The lower bound {output.lower:g} must be below the upper bound {output.upper:g}.")
-    if evaluator and evaluator.kind == "BUILTIN" and evaluator.output.values == PASS_FAIL.values and len(labels) == 1:
-        raise InvalidInput(f"{evaluator.name} passes or fails, so it needs two labels.")
+    if labels and evaluator and evaluator.kind == "BUILTIN" and evaluator.output.values == PASS_FAIL.values:
+        if len(labels) == 1:
+            raise InvalidInput(f"{evaluator.name} passes or fails, so it needs two labels.")
+        scores = {choice.score for choice in output.values} - {None}
+        if len(scores) < 2 and {label.lower() for label in labels} != {"true", "false"}:
+            raise InvalidInput(
+                f"{evaluator.name} passes or fails, and the labels {shown(labels)} do not say which is which. "
+                "Give the label of a pass the highest score, and that of a fail the lowest."
+            )

@@ -12,13 +12,14 @@ import msgspec
 from marksheet.datasets import selection as selections
 from marksheet.datasets.rows import StoredBlock
 from marksheet.engine.judging import prices, providers
-from marksheet.evaluators import mapping
+from marksheet.evaluators import builtin, mapping
+from marksheet.evaluators.builtin.scorer import BuiltinScorer
 from marksheet.evaluators.code.live import TASK, check_stored
 from marksheet.evaluators.judge.replies import Tokens
 from marksheet.evaluators.runner import checked_mapping, mapped_inputs, signature_of
 from marksheet.model.datasets import LATENCY, Dataset, Field, Selection
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Code, Definition, InputMapping, Judge, Link, OutputConfig
+from marksheet.model.evaluators import Builtin, Code, Definition, InputMapping, Judge, Link, OutputConfig
 from marksheet.model.judges import Connection, Spending, Usage
 from marksheet.model.names import check_name
 from marksheet.model.runs import INDEPENDENT, Run, RunRequest
@@ -161,20 +162,22 @@ def _check_inputs(
 ) -> list[Search]:
     """Returns what the first block leaves in doubt."""
 
-    def search(loaded: Iterable[StoredBlock]) -> None:
+    def search(load: Callable[[], Iterable[StoredBlock]]) -> None:
         with _about(name):
-            mapping.check_supplied(given, inputs, fields, selections.selected(loaded, selection))
+            mapping.check_supplied(given, inputs, fields, selections.selected(load(), selection))
+            if isinstance(definition, Builtin) and (found := builtin.find(definition.name)):
+                BuiltinScorer(found, given, fields).check(selections.selected(load(), selection))
 
     with _about(name):
         checked_mapping(definition, given, fields)
         inputs = mapped_inputs(signature_of(definition, mapping.known_names(given, fields)))
         names = mapping.needed_fields(given, inputs, fields)
     try:
-        search(blocks.load(tx, span, needs_wide(span, fields, names)) for span in spans[:1])
+        search(lambda: (blocks.load(tx, span, needs_wide(span, fields, names)) for span in spans[:1]))
     except InvalidInput:
         if len(spans) < 2:
             raise
-        return [partial(search, stored_blocks(db, spans, fields, names))]
+        return [partial(search, partial(stored_blocks, db, spans, fields, names))]
     return []
 
 

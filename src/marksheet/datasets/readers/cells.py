@@ -1,9 +1,13 @@
 """Columns of text cells, from a CSV or a sheet: what they would be if typed, and their declared types."""
 
+import ast
+import json
 import math
 import re
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from typing import Any
+from warnings import catch_warnings
 
 import msgspec
 import numpy as np
@@ -64,11 +68,24 @@ def _number(cell: str, mark: Mark | None) -> int | float:
     return number
 
 
+def _structured(cell: str, notes: set[str]) -> Any:
+    """JSON, or a list or a dict as Python prints one, which is how pandas writes them to a CSV."""
+    try:
+        return value_of(cell, notes)
+    except BadValue:
+        # Python joins texts that no comma separates, so NumPy's ['a' 'b'] would become one. It would also drop a
+        # repeated key. Neither prints back as it was written.
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), catch_warnings(action="ignore"):
+            if cell[0] in "[{" and repr(value := ast.literal_eval(cell)).replace(" ", "") == cell.replace(" ", ""):
+                return value_of(json.dumps(value), notes)
+        raise
+
+
 def _typed(cell: str, type_: CellType, mark: Mark | None, notes: set[str]) -> Any:
     if not cell:
         return None
     if type_ == "json":
-        return value_of(cell, notes)
+        return _structured(cell, notes)
     if type_ == "boolean":
         if cell.lower() not in _DECLARED_BOOLEANS:
             raise BadValue(f"{shown(cell)} is not a boolean. Write true or false, or leave the cell empty.")

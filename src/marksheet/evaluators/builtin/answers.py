@@ -1,67 +1,79 @@
 """Comparisons of a short answer with its reference, which overlook how it is written."""
 
-import re
-import string
 from collections import Counter
-from decimal import MAX_EMAX, Context, Decimal
-from typing import Annotated
+from fractions import Fraction
+from typing import Annotated, Any, Literal
 
-from marksheet.evaluators.builtin.definition import Prepared, builtin
-from marksheet.evaluators.builtin.parameters import SHARE, Actual, Expected, References
+from marksheet.evaluators.builtin import numbers
+from marksheet.evaluators.builtin.definition import Prepared, Trait, builtin
+from marksheet.evaluators.builtin.letters import chosen_letter
+from marksheet.evaluators.builtin.parameters import SHARE, Actual, Extract, References, answer_in, verdict
+from marksheet.evaluators.builtin.screens import UNMATCHABLE_REFERENCES, UNMATCHABLE_WHOLES
+from marksheet.evaluators.builtin.words import closed_up, squad_words, words
 from marksheet.model.errors import RowError, shown
 
-_NUMBER = re.compile(
-    r"""
-    ((?<![\w)\]%-])[-−][$€£¥]?)?              # A dash after a value is a subtraction or a range, not a sign.
-    ((?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)
-    ([eE][-+]?\d{1,3}(?!\w))?
-    """,
-    re.VERBOSE,
-)
-_UP_TO_LAST_DIGIT = re.compile(r".*\d", re.DOTALL)
-_EXACT = Context(prec=100, Emax=MAX_EMAX)
-_PUNCTUATION = str.maketrans("", "", string.punctuation)
-_ARTICLE = re.compile(r"\b(?:a|an|the)\b")
+Rules = Annotated[
+    Literal["meaning", "squad"], Trait.ONLY_MAPPED, "`squad` gives SQuAD's published metric, which drops all signs."
+]
+_NO_ANSWER = "The output has no answer: it is all reasoning, or `extract` found nothing."
 
 
-def _last_number(text: str) -> Decimal | None:
-    if (last_digit := _UP_TO_LAST_DIGIT.match(text)) is None:
-        return None
-    # No number spans a space, so only the word of the last digit is searched.
-    sign, digits, exponent = _NUMBER.findall(text, text.rfind(" ", 0, last_digit.end()) + 1, last_digit.end() + 1)[-1]
-    return Decimal(("-" if sign else "") + digits.replace(",", "") + exponent)
-
-
-def _tolerance(value: float) -> Decimal:
+def _tolerance(value: float) -> int | Fraction:
     if value < 0:
         raise ValueError(f"must be 0 or more, but is {value}")
-    return Decimal(str(value))
+    return value if isinstance(value, int) else Fraction(str(value))
 
 
-@builtin()
+def _reference_number(reference: str) -> numbers.Number:
+    try:
+        return numbers.final_number(reference)
+    except numbers.Unreadable as error:
+        raise RowError(f"Input 'expected' {error}: {shown(reference)}. Compare such references as text.") from None
+
+
+@builtin(screen=UNMATCHABLE_REFERENCES)
 def numeric_match(
-    expected: Expected,
+    expected: References,
     actual: Actual,
-    tolerance: Annotated[Decimal, Prepared("number", _tolerance), "The largest difference that passes."] = 0,  # type: ignore[assignment]
-) -> bool:
-    """Whether the last number in each text is the same. Commas may separate thousands, and `1.50` equals `1.5`. An
-    answer without a number fails, and a reference without one is an error."""
-    wanted, given = _last_number(expected), _last_number(actual)
-    if wanted is None:
-        raise RowError(f"Input 'expected' has no number in it: {shown(expected)}.")
-    return given is not None and _EXACT.subtract(given, wanted).copy_abs() <= tolerance
+    tolerance: Annotated[int | Fraction, Prepared("number", _tolerance), "The largest difference that passes."] = 0,
+    extract: Extract = None,
+) -> dict[str, Any]:
+    """Whether the final number of the answer equals that of a reference. That is the number in the last `\\boxed{}`,
+    or else the last one, read whole. The rationale gives both numbers."""
+    wanted = list(map(_reference_number, expected))
+    if (answer := answer_in(actual, extract)) is None:
+        return verdict(False, _NO_ANSWER)
+    listed = wanted[0].written if len(wanted) == 1 else " or ".join(number.written for number in wanted)
+    try:
+        given = numbers.final_number(answer)
+    except numbers.Unreadable as error:
+        return verdict(False, f"Expected {listed}. The answer {error}.")
+    reason = f"Expected {listed}, and found {given.written}."
+    for number in wanted:
+        if numbers.same(number, given, tolerance):
+            return verdict(True, reason)
+    return verdict(False, reason)
 
 
-def _tokens(text: str) -> list[str]:
-    """The normalisation of SQuAD (Rajpurkar et al. 2016, arXiv 1606.05250)."""
-    return _ARTICLE.sub(" ", text.lower().translate(_PUNCTUATION)).split()
-
-
-@builtin()
-def normalized_match(expected: References, actual: Actual) -> bool:
-    """Whether the text equals any reference, ignoring case, ASCII punctuation, the words a, an and the, and extra
-    white space. This is SQuAD's exact match."""
-    return _tokens(actual) in map(_tokens, expected)
+@builtin(screen=UNMATCHABLE_WHOLES)
+def normalized_match(expected: References, actual: Actual, rules: Rules = "meaning", extract: Extract = None) -> bool:
+    """Whether the answer has the same words as a reference. Case, articles, Unicode forms and the punctuation of
+    sentences are ignored. Signs, decimal points and symbols count."""
+    if (answer := answer_in(actual, extract)) is None:
+        return False
+    if answer in expected:
+        return True
+    if rules == "squad":
+        return squad_words(answer) in map(squad_words, expected)
+    given, closed = words(answer), closed_up(answer)
+    for reference in expected:
+        if words(reference) == given:
+            return True
+        other = closed_up(reference)
+        # Closing up can only matter where it changes the two differently.
+        if len(reference) - len(other) != len(answer) - len(closed) and words(other) == words(closed):
+            return True
+    return False
 
 
 def _f1(wanted: Counter[str], given: Counter[str]) -> float:
@@ -69,9 +81,38 @@ def _f1(wanted: Counter[str], given: Counter[str]) -> float:
     return 2 * (wanted & given).total() / size if size else 1.0
 
 
-@builtin(SHARE)
-def token_f1(expected: References, actual: Actual) -> float:
-    """The F1 of the words shared with the closest reference, normalised as for `normalized_match`. Two texts without
-    words score 1. This is SQuAD's F1."""
-    given = Counter(_tokens(actual))
-    return max(_f1(Counter(_tokens(reference)), given) for reference in expected)
+@builtin(SHARE, screen=UNMATCHABLE_REFERENCES)
+def token_f1(expected: References, actual: Actual, rules: Rules = "meaning", extract: Extract = None) -> float:
+    """The F1 of the words shared with the closest reference, read as for `normalized_match`. Two blank texts
+    score 1."""
+    if (answer := answer_in(actual, extract)) is None:
+        return 0.0
+    split = squad_words if rules == "squad" else words
+    given = Counter(split(answer))
+    return max(_f1(Counter(split(reference)), given) for reference in expected)
+
+
+@builtin(screen=UNMATCHABLE_REFERENCES)
+def includes(expected: References, actual: Actual, extract: Extract = None) -> bool:
+    """Whether the answer holds a reference as a whole phrase: `12` is not in `120` or `-12`. Words are read as for
+    `normalized_match`, but articles count. A blank reference is in no answer."""
+    given = f" {' '.join(words(answer_in(actual, extract) or '', articles=True))} "
+    phrases = (" ".join(words(reference, articles=True)) for reference in expected)
+    return any(phrase and f" {phrase} " in given for phrase in phrases)
+
+
+def _reference_letter(reference: str) -> str:
+    if (letter := chosen_letter(reference)) is None:
+        raise RowError(f"Input 'expected' is {shown(reference)}, which is not one option's letter, such as B or (B).")
+    return letter
+
+
+@builtin(screen=UNMATCHABLE_REFERENCES)
+def choice(expected: References, actual: Actual, extract: Extract = None) -> dict[str, Any]:
+    """Whether the answer chooses the reference's letter in a multiple-choice question. An answer that commits to no
+    single letter fails. The rationale gives both letters."""
+    wanted = list(map(_reference_letter, expected))
+    if (answer := answer_in(actual, extract)) is None:
+        return verdict(False, _NO_ANSWER)
+    given = chosen_letter(answer)
+    return verdict(given in wanted, f"Expected {' or '.join(wanted)}, and found {given or 'no single choice'}.")

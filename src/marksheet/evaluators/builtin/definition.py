@@ -2,9 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
 from importlib.util import find_spec
 from types import FunctionType, NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -29,11 +30,47 @@ class Prepared(NamedTuple):
     prepare: Callable[[Any], Any]
 
 
+class Trait(Enum):
+    """Annotates a parameter. Each value names the flag of `Input` that it sets."""
+
+    ONLY_MAPPED = "only_mapped"
+    ONLY_TEXTS = "only_texts"
+
+
+class Batch(Protocol):
+    """The inputs of some rows, and where they came from."""
+
+    def column(self, name: str) -> list[Any]:
+        """An input's converted value in each row. None stands for one that could not be converted."""
+
+    def path(self, name: str) -> str | None:
+        """None for a literal."""
+
+    def cell(self, name: str, index: int) -> Any:
+        """The value at an input's path, as it is stored."""
+
+
+class Objection(NamedTuple):
+    """Rows that must not be scored, and why. If it `refuses`, a run that finds it beforehand does not start."""
+
+    indexes: list[int]
+    message: str
+    refuses: bool = True
+
+
+class Screen(NamedTuple):
+    """Looks for values of one input that must not be scored."""
+
+    input: str
+    find: Callable[[Batch], Objection | None]
+
+
 class BuiltinDefinition(msgspec.Struct, frozen=True):
     """A built-in evaluator. Stores know it by `key`, which must outlive any change of `name`.
 
     `load` makes the function's keyword-only arguments, so that a library is imported only by a run that uses it.
     `requires` maps each optional module to the requirement that installs it.
+    `screen` sees each batch before it is scored.
     """
 
     key: str
@@ -44,6 +81,7 @@ class BuiltinDefinition(msgspec.Struct, frozen=True):
     function: Callable[..., Any]
     load: Mapping[str, Callable[[], Any]] = {}
     requires: Mapping[str, str] = {}
+    screen: Screen | None = None
 
     @property
     def input_schema(self) -> dict[str, Any]:
@@ -102,6 +140,7 @@ def builtin(
     key: str | None = None,
     load: Mapping[str, Callable[[], Any]] = {},
     requires: Mapping[str, str] = {},
+    screen: Screen | None = None,
 ) -> Callable[[Callable[..., Any]], BuiltinDefinition]:
     """Define a built-in. Its positional parameters are its inputs, and a text in `Annotated` describes one."""
 
@@ -113,7 +152,7 @@ def builtin(
             if parameter.kind is not parameter.KEYWORD_ONLY
         )
         name, description = function.__name__, " ".join((function.__doc__ or "").split())
-        return BuiltinDefinition(key or name, name, description, inputs, output, function, load, requires)
+        return BuiltinDefinition(key or name, name, description, inputs, output, function, load, requires, screen)
 
     return define
 
@@ -124,14 +163,15 @@ def _input(parameter: inspect.Parameter, hint: Any) -> Input:
         hint = get_args(hint)[0]
     default = REQUIRED if parameter.default is parameter.empty else parameter.default
     description = " ".join(note for note in notes if isinstance(note, str))
+    traits: dict[str, Any] = {note.value: True for note in notes if isinstance(note, Trait)}
     for note in notes:
         if isinstance(note, Prepared):
-            return Input(parameter.name, note.type, default, description, prepare=note.prepare)
+            return Input(parameter.name, note.type, default, description, prepare=note.prepare, **traits)
     if get_origin(hint) is Literal:
-        return Input(parameter.name, "text", default, description, choices=get_args(hint))
+        return Input(parameter.name, "text", default, description, choices=get_args(hint), **traits)
     if hint not in _TYPES:
         raise TypeError(
             f"The parameter {parameter.name!r} is a {hint}. "
             "Use str, str | list[str], bool, float, a Literal of texts or Any, or annotate it with Prepared."
         )
-    return Input(parameter.name, _TYPES[hint], default, description)
+    return Input(parameter.name, _TYPES[hint], default, description, **traits)

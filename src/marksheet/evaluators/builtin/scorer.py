@@ -1,29 +1,76 @@
 """Runs a built-in over a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows
-from marksheet.evaluators.builtin.definition import BuiltinDefinition
+from marksheet.evaluators import mapping
+from marksheet.evaluators.builtin.definition import BuiltinDefinition, Objection
 from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.mapping import Resolved
 from marksheet.evaluators.results import Results
 from marksheet.evaluators.scorer import Call, Mark, pick
-from marksheet.model.errors import RowError
-from marksheet.model.evaluators import PASS_FAIL
+from marksheet.model.datasets import Field
+from marksheet.model.errors import InvalidInput, RowError
+from marksheet.model.evaluators import PASS_FAIL, InputMapping
+
+# A run looks at this many rows before it starts. Every row is screened again as it is scored.
+_FORESEEN = 200
+
+
+class _Batch:
+    def __init__(self, rows: Rows, resolved: Resolved, sources: Mapping[str, mapping.Source]) -> None:
+        self._rows, self._resolved, self._sources = rows, resolved, sources
+
+    def column(self, name: str) -> list[Any]:
+        columns, constants, _ = self._resolved
+        return columns[name] if name in columns else [constants[name]] * len(self._rows)
+
+    def path(self, name: str) -> str | None:
+        return self._sources[name].text if name in self._sources else None
+
+    def cell(self, name: str, index: int) -> Any:
+        return self._sources[name].path.values(self._rows)[index]
 
 
 class BuiltinScorer:
     stride: int | None = 512
 
-    def __init__(self, definition: BuiltinDefinition) -> None:
-        self.definition = definition
+    def __init__(
+        self, definition: BuiltinDefinition, given: InputMapping = InputMapping(), fields: Mapping[str, Field] = {}
+    ) -> None:
+        self.definition, self._given, self._fields = definition, given, fields
         self.inputs: Sequence[Input] = definition.inputs
         self.pass_fail = definition.output.values == PASS_FAIL.values
 
+    def _objection(self, rows: Rows, resolved: Resolved | None = None) -> Objection | None:
+        if (screen := self.definition.screen) is None:
+            return None
+        place = self._given, self.inputs, self._fields
+        sources = {source.input.name: source for source in mapping.sources(*place)}
+        return screen.find(_Batch(rows, resolved or mapping.resolve(rows, *place), sources))
+
+    def check(self, batches: Iterable[Rows]) -> None:
+        """Refuse a run whose first rows meet an objection that holds for every batch."""
+        if (screen := self.definition.screen) is None:
+            return
+        # A literal that raises no objection beside a blank row spares the reading of a block.
+        if screen.input in self._given.literal_mapping and not self._objection(Rows.of_objects([{}])):
+            return
+        found = None
+        for rows in filter(len, batches):
+            found = found or self._objection(rows.take(np.arange(min(len(rows), _FORESEEN))))
+            if not (found and found.refuses and (whole := self._objection(rows)) and whole.refuses):
+                return
+        if found:
+            raise InvalidInput(found.message)
+
     def bind(self, rows: Rows, resolved: Resolved, mark: Mark, deadline: float) -> Call:
         function = self.definition.bind(resolved.constants, list(resolved.columns))
+        objection = self._objection(rows, resolved)
 
         def call(indexes: Indexes, results: Results) -> None:
             columns = pick(resolved.columns, indexes)
@@ -36,5 +83,7 @@ class BuiltinScorer:
                 except RowError as error:
                     outcomes.append(error)
             results.put(indexes, outcomes)
+            if objection and objection.indexes:
+                results.fail(np.intersect1d(indexes, objection.indexes), objection.message)
 
         return call

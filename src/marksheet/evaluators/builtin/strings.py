@@ -1,12 +1,29 @@
 """Checks on text as it is written. Ignoring case means `str.lower`."""
 
+import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Literal
 
+from marksheet.datasets.text import as_text
 from marksheet.evaluators.builtin.definition import Prepared, builtin
-from marksheet.evaluators.builtin.parameters import DISTANCE, Actual, CaseSensitive, Expected, Text
-from marksheet.model.errors import shown
+from marksheet.evaluators.builtin.parameters import (
+    DISTANCE,
+    Actual,
+    CaseSensitive,
+    Expected,
+    Extract,
+    Text,
+    answer_in,
+    compiled,
+)
+from marksheet.evaluators.builtin.screens import (
+    EMPTY_PATTERNS,
+    SPLIT_REFERENCES,
+    UNMATCHABLE_REFERENCES,
+    UNMATCHABLE_WHOLES,
+)
 from marksheet.model.evaluators import OutputConfig
 
 # Lower-cased, then as given, so that `case_sensitive` is the index.
@@ -22,11 +39,12 @@ def _words(value: str | list[str]) -> Words:
     return [word.lower() for word in words], words
 
 
-def _pattern(value: str) -> re.Pattern[str]:
-    try:
-        return re.compile(value)
-    except (re.error, ValueError, OverflowError, RecursionError) as error:
-        raise ValueError(f"is {shown(value)}, which is not a valid regular expression: {error}") from None
+def _spellings(references: list[str], actual: str) -> list[str]:
+    """An answer that is itself a list is compared with the whole list, however that is spaced."""
+    if actual.startswith("["):
+        with suppress(ValueError, RecursionError):
+            return [*references, actual if json.loads(actual) == references else as_text(references)]
+    return references
 
 
 def _edit_distance() -> Callable[..., int]:
@@ -35,14 +53,15 @@ def _edit_distance() -> Callable[..., int]:
     return Levenshtein.distance
 
 
-@builtin()
+@builtin(screen=SPLIT_REFERENCES)
 def contains(
     text: Text,
     words: Annotated[Words, Prepared("texts", _words), "Words or phrases, separated by commas or as a list."],
     case_sensitive: CaseSensitive = False,
     require_all: Annotated[bool, "Whether every word must appear, not just one."] = False,
 ) -> bool:
-    """Whether the text contains any of the words, or all of them. A word may be part of a longer one."""
+    """Whether the text contains any of the words, or all of them. A word may be part of a longer one. To look
+    for a reference, use `includes`."""
     if not case_sensitive:
         text = text.lower()
     wanted = words[case_sensitive]
@@ -53,27 +72,34 @@ def contains(
     return require_all and bool(wanted)
 
 
-@builtin()
+@builtin(screen=UNMATCHABLE_WHOLES)
 def exact_match(expected: Expected, actual: Actual, case_sensitive: CaseSensitive = True) -> bool:
-    """Whether two texts are the same, white space included."""
-    return expected == actual if case_sensitive else expected.lower() == actual.lower()
+    """Whether the text is the same as a reference, white space included."""
+    if isinstance(expected, str):
+        return expected == actual if case_sensitive else expected.lower() == actual.lower()
+    references = _spellings(expected, actual)
+    return actual in references if case_sensitive else actual.lower() in map(str.lower, references)
 
 
-@builtin()
+@builtin(screen=EMPTY_PATTERNS)
 def regex(
     text: Text,
-    pattern: Annotated[re.Pattern[str], Prepared("text", _pattern), "A regular expression, as Python's `re` reads it."],
+    pattern: Annotated[re.Pattern[str], Prepared("text", compiled), "A regular expression, as Python's `re` reads it."],
     full_match: Annotated[bool, "Whether the whole text must match, not just a part."] = False,
 ) -> bool:
     """Whether the text matches a regular expression."""
     return (pattern.fullmatch(text) if full_match else pattern.search(text)) is not None
 
 
-@builtin(DISTANCE, load={"distance": _edit_distance})
+@builtin(DISTANCE, load={"distance": _edit_distance}, screen=UNMATCHABLE_REFERENCES)
 def levenshtein_distance(
     expected: Expected, actual: Actual, case_sensitive: CaseSensitive = True, *, distance: Callable[..., int]
 ) -> int:
-    """The fewest insertions, deletions and substitutions of code points that turn one text into the other."""
+    """The fewest insertions, deletions and substitutions of code points that turn the text into the closest
+    reference."""
+    if not isinstance(expected, str):
+        fold = str if case_sensitive else str.lower
+        return min(distance(fold(reference), fold(actual)) for reference in _spellings(expected, actual))
     if not case_sensitive:
         expected, actual = expected.lower(), actual.lower()
     if expected == actual:
@@ -84,9 +110,13 @@ def levenshtein_distance(
 
 @builtin(OutputConfig("continuous", "NONE", lower=0.0))
 def length(
-    text: Text, measure: Annotated[Literal["characters", "words", "lines"], "What to count."] = "characters"
+    text: Text,
+    measure: Annotated[Literal["characters", "words", "lines"], "What to count."] = "characters",
+    extract: Extract = None,
 ) -> int:
-    """The length of the text. Characters are code points, and words are what white space separates."""
+    """The length of the answer. Characters are code points, and words are what white space separates."""
+    if extract or "<" in text:
+        text = answer_in(text, extract) or ""
     if measure == "characters":
         return len(text)
     return len(text.split() if measure == "words" else text.splitlines())

@@ -1,20 +1,19 @@
 """Checks on JSON."""
 
-import re
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import msgspec
 
 from marksheet.evaluators.builtin.definition import Prepared, builtin
-from marksheet.evaluators.builtin.parameters import DISTANCE, Text
+from marksheet.evaluators.builtin.parameters import DISTANCE, Extract, Text, answer_in, verdict
+from marksheet.evaluators.wrappers import unfenced
 from marksheet.model.errors import RowError, shown
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
 
 _decode = msgspec.json.Decoder().decode
-_FENCE = re.compile(r"\s*```(?:json[5c]?)?(.*)```\s*", re.DOTALL | re.IGNORECASE)
 
 
 def _parsed(name: str, value: Any) -> Any:
@@ -71,10 +70,6 @@ def _validator(schema: Any) -> "Validator":
     return _compiled(schema if isinstance(schema, str) else msgspec.json.encode(schema))
 
 
-def _failed(reason: str) -> dict[str, Any]:
-    return {"score": 0.0, "label": "false", "rationale": reason[:500]}
-
-
 @builtin()
 def json_valid(
     text: Text,
@@ -82,15 +77,15 @@ def json_valid(
         Any, Prepared("any", _validator), "A JSON Schema to satisfy. A `$ref` must stay inside it."
     ] = None,
     allow_fence: Annotated[bool, "Whether a Markdown code fence may surround the JSON."] = False,
+    extract: Extract = None,
 ) -> bool | dict[str, Any]:
-    """Whether the text is JSON, and satisfies the schema if there is one. A failure has its reason as the rationale."""
-    if allow_fence and (fenced := _FENCE.fullmatch(text)):
-        text = fenced[1]
+    """Whether the answer is JSON, and satisfies the schema if there is one. A failure gives its reason."""
+    text = answer_in(text, extract) or ""
     try:
-        value = _decode(text)
+        value = _decode(unfenced(text) if allow_fence else text)
     except (ValueError, RecursionError) as error:
-        return _failed(str(error))
+        return verdict(False, str(error))
     if schema is None or schema.is_valid(value):
         return True
     first = next(schema.iter_errors(value))
-    return _failed(f"${''.join(f'[{step!r}]' for step in first.instance_path)}: {first.message}")
+    return verdict(False, f"${''.join(f'[{step!r}]' for step in first.instance_path)}: {first.message}")

@@ -27,7 +27,8 @@ READY = {
         _showing(
             "Take the reference as true. The response is correct if it gives the same answer to the question, in any "
             "wording, and contradicts the reference nowhere. Further detail does no harm. It is incorrect if its "
-            "answer is different, incomplete or missing, or if it hedges between answers.",
+            "answer is different, incomplete or missing, or if it hedges between answers. A reference that is a "
+            "JSON list of texts gives alternatives: each is a whole right answer, and the response needs only one.",
             question="question",
             reference="reference",
             response="response",

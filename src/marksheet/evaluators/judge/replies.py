@@ -1,15 +1,14 @@
 """Reads a provider's reply. Nothing is repaired or guessed: what is not one clear verdict is an error."""
 
 import json
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from marksheet.datasets.text import as_text, well_formed
+from marksheet.evaluators.wrappers import unfenced, without_reasoning
 from marksheet.model.errors import RowError, shown
 from marksheet.model.judges import Protocol, Verdict
 
-_WRAPPING = re.compile(r"\s*(?:<think>.*?</think>\s*)?(?:```(?:json)?\s(?P<fenced>.*)```|(?P<bare>.*))", re.DOTALL)
 _CUT = "The reply was cut short by the token cap. Raise `max_tokens` in the judge's parameters."
 _FILTERED = "The provider's content filter withheld the reply."
 _STOPS = {
@@ -83,9 +82,7 @@ def _only_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _verdict(text: str, labels: Sequence[str]) -> Verdict:
     offered = {label.casefold(): label for label in labels}
-    found = _WRAPPING.fullmatch(text.strip())
-    assert found
-    text = (found["fenced"] or found["bare"] or "").strip()
+    text = unfenced(without_reasoning(text)).strip()
     if label := offered.get(text.casefold()) or offered.get(text.strip("\"'*.").casefold()):
         return Verdict(label, None)
     try:

@@ -1,0 +1,190 @@
+"""Reads the final number of a text, whole or not at all."""
+
+import re
+from fractions import Fraction
+from typing import NamedTuple
+
+from marksheet.evaluators.builtin import latex, units
+from marksheet.evaluators.builtin.scripts import JOINED, plain_forms
+from marksheet.model.errors import shown
+
+
+class Number(NamedTuple):
+    value: int | Fraction
+    written: str
+    unit: tuple[str, ...] = ()
+
+
+class Unreadable(ValueError):
+    """Its message continues a sentence that starts with the text's name."""
+
+
+# How much of the text around the last digit is read. A number that is longer is unreadable.
+_BEFORE, _AFTER = 400, 80
+_UP_TO_LAST_DIGIT = re.compile(r".*[\d¹²³⁰⁴-⁹₀-₉¼-¾⅐-⅞]", re.DOTALL)
+_DECORATION = re.compile(r"(?<![\w)])\*\*|\*\*(?![\w(-])|`|(?<![a-zA-Z])[$€£¥₹₩]")
+_EMPHASIS = re.compile(r"(?<![\w)}*])([*_]{1,2})([^\s*_][^*_]*)\1(?![\w(])")
+_SPACES = re.compile(r"[ \t~$€£¥₹₩]{2,}|[\t~$€£¥₹₩]")
+
+_DECIMAL = r"""(?:
+    [1-9]\d{0,2} (?: (?:,\d{3})+ | (?:'\d{3})+ ) (?:\.\d+)?
+  | [1-9]\d? (?:,\d\d)+ ,\d{3} (?:\.\d+)?
+  | [1-9]\d{0,2} (?:\ \d{3})+ (?:[.,]\d+)?
+  | [1-9]\d{0,2} (?: (?:\.\d{3})+ ,\d+ | (?:\.\d{3}){2,} )
+  | \d+ (?:[.,]\d+)?
+  | (?<![a-zA-Z\d.]) \.\d+
+)"""
+_EXPONENT = r"(?: [-+]?\d{1,3} | \{\ ?[-+]?\d{1,3}\ ?\} | \([-+]?\d{1,3}\) )"
+_ARGUMENT = rf"\ ?(?: \d | \{{\ ?-?{_DECIMAL}\ ?\}} )"
+_FINAL = re.compile(
+    rf"""(?=[-+\d.\\])
+    (?P<sign> [-+] | -\ (?=\\) )?
+    (?: (?: (?P<whole>\d+)\ ? )? \\frac (?P<top>{_ARGUMENT}) (?P<bottom>{_ARGUMENT})
+      | (?: (?P<units>\d+)\ (?:and\ )? (?=\d+/) )? (?P<over>{_DECIMAL}) \ ?/\ ? (?P<under>-?{_DECIMAL})
+      | (?P<digits>{_DECIMAL})
+        (?: [eE] (?P<e>[-+]?\d{{1,3}})
+          | \ ?[×x*·⋅]\ ?10\ ?(?:\^|\*\*)\ ? (?P<tens>{_EXPONENT})
+          | (?:\^|\*\*) (?P<power>{_EXPONENT}) )?
+    ) (?=\D*\Z)""",
+    re.VERBOSE,
+)
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?:\.\d+)?")
+_SCALE = re.compile(rf" ?({units.SCALE})")
+_MINUS = re.compile(r"(?:\b(?:minus|negative) |[负負]|(?<==) ?- |(?<![^ ])—)\Z", re.IGNORECASE)
+
+_OPERATOR = r"[-+*/×÷·⋅^_±∓√∛<>≤≥≠∈∪∩&]"
+_LETTER = rf"[^\W\d_{JOINED}]"
+_VARIABLE = r"(?<![a-zA-Z\d'.])[a-zA-Zα-ω](?![a-zA-Zα-ω\d'])"
+_VALUE = rf"(?:\d[a-z]?|\\[a-zA-Z]+|[π∞%°]|{_VARIABLE})[)\]}}]*"
+_JOINT = r"(?: ?[,;、] ?(?:and |or )?| ?(?:and|or) | ?[或和到至] ?)"
+_FUNCTIONS = "sqrt|root|root of|log|ln|sin|cos|tan|cot|sec|csc|exp|mod|modulo|base|power of|factorial of"
+_INFIXES = "to|by|x|X|over|plus|minus|times|divided by|multiplied by|out of|in|point|choose|through"
+# What makes the number that follows a part of something larger.
+_PART_OF_WHAT_PRECEDES = re.compile(
+    rf"""(?: {_LETTER} | \d[.,:'"] | [\\|)\]}}!] | 分之 | \d{units.SCALE} ) [(\[{{]* \Z
+      | (?: {_OPERATOR} | [<>!]= | \\[a-zA-Z]+ | \\\\ | \\\{{ | [⌊⌈⟨] | \d\ :
+          | (?<![a-zA-Z])(?i:{_FUNCTIONS.replace(" ", "[ ]")})
+          | [\d°π}}] | \d['"] | \d\ ?{units.SCALE} | \d\ ?(?:{units.NAME})[⁻⁰¹²³⁴-⁹]*
+          | (?:\d%?|\b[a-z])\ (?:{_INFIXES.replace(" ", "[ ]")})
+          | (?:^|\b(?:is|of|=)\ )\d+:
+        ) [ (\[{{]* \Z
+      | {_VALUE} {_JOINT.replace(" ", "[ ]")} (?:[a-zA-Z](?:_\w)?\ ?=\ ?)? [(\[{{]* \Z""",
+    re.VERBOSE,
+)
+# Signs that only look like operators: the end of a tag or of a calculator's note, an arrow, and a bullet.
+_NOT_OPERATOR = re.compile(r"(?:<[a-zA-Z/][^<>]*>|>>|[-=]>|^ *\*(?= )) *\Z")
+_OTHER_MEASURE = re.compile(rf"\d ?{units.NAME}[⁻⁰¹²³⁴-⁹]*(?:{_JOINT}| (?:to|by|x) )\Z")
+_EQUATION = re.compile(
+    rf"(?:\d[a-z](?!\w)|{_VARIABLE}(?: ?[-+]|\^)|[-+] ?{_VARIABLE})(?:[-+*/^(){{}}\d .]|(?<![a-z])[a-z](?![a-z]))*= ?\Z"
+)
+# What makes the number that precedes a part of something larger.
+_PART_OF_WHAT_FOLLOWS = re.compile(
+    rf"""(?!(?:st|nd|rd|th)\b){_LETTER} | [(|\u0305\u0307] | \.\\
+      | [)\]}}]* \ ? (?: [\\π∞√^±∓≤≥≠×÷⁻⁰¹²³⁴-⁹] | <(?![/a-zA-Z]{{2}}) | >(?!>)
+                     | [-+*/_] \ ? (?: [\\(π√] | [a-zA-Zα-ω](?![a-zA-Z]) | pi\b | sqrt ) )
+      | \+ | _\{{
+      | \ (?: [b-zα-ω](?![\w'.-]|\ \w\w) | [ixyz]\b(?![-'])
+          | (?:pi|sqrt|squared|cubed|factorial|halves|(?:third|quarter|fourth|fifth|tenth|hundredth)s
+              |and\ (?:a|one|two|three)[ -](?:half|third|quarter)s?)\b )
+      | ,\ ?-? (?: [\\π∞] | [a-z]\ ?[)\],] )""",
+    re.VERBOSE,
+)
+_IN_GRID = re.compile(r"\s*(?:\\\\\s*)?\\end\{(?:\w*matrix|array|cases)")
+
+# After one of these, plain digits are a number on their own, which spares most answers the patterns above.
+_INTRODUCTIONS = ("A:", "nswer:", "####", " is", " are", " was", " be")
+
+
+def _decimal(written: str) -> Fraction:
+    digits = written.strip("{}() ").replace(" ", "").replace("'", "")
+    if _THOUSANDS.fullmatch(digits) and not re.search(r"\d \d", written):
+        return Fraction(digits.replace(",", ""))
+    if "," in digits or digits.count(".") > 1:
+        digits = digits.replace(".", "").replace(",", ".")
+    return Fraction(digits)
+
+
+def _magnitude(found: re.Match[str]) -> Fraction | None:
+    if digits := found["digits"]:
+        if power := found["power"]:
+            return _decimal(digits) ** int(_decimal(power))
+        return _decimal(digits) * Fraction(10) ** int(_decimal(found["e"] or found["tens"] or "0"))
+    fraction = _decimal(found["top"] or found["over"]) / _decimal(found["bottom"] or found["under"])
+    if whole := found["whole"] or found["units"]:
+        # Beside any other fraction, a whole number may be a factor.
+        return int(whole) + fraction if 0 < fraction < 1 else None
+    return fraction
+
+
+def _stands_alone(before: str, written: str, after: str, has_unit: bool) -> bool:
+    before = "" if _NOT_OPERATOR.search(before) else before
+    return not (
+        _PART_OF_WHAT_PRECEDES.search(before, max(len(before) - 30, 0))
+        or _PART_OF_WHAT_FOLLOWS.match(after)
+        or (_OTHER_MEASURE if has_unit else _EQUATION).search(before, max(len(before) - 60, 0))
+        or ("." in written and after.startswith("..."))
+        or ("," in written and before.rstrip().endswith(("(", "[", "{")) and not _THOUSANDS.fullmatch(written))
+    )
+
+
+def _line_of_last_digit(text: str) -> str:
+    """Without what is only decoration."""
+    if not (last := _UP_TO_LAST_DIGIT.match(text)):
+        raise Unreadable("has no number in it")
+    end = last.end()
+    if _IN_GRID.match(text, end):
+        raise Unreadable("ends in a matrix, which is not one number")
+    line = text[max(end - _BEFORE, 0) : end].rpartition("\n")[2] + text[end : end + _AFTER].partition("\n")[0]
+    line = _DECORATION.sub("", latex.without_markup(plain_forms(line)))
+    if "*" in line or "_" in line:
+        line = _EMPHASIS.sub(r"\2", line)
+    return units.with_raised_powers(_SPACES.sub(" ", line).strip())
+
+
+def final_number(text: str) -> Number:
+    """The number in the last `\\boxed{}`, or else the last number."""
+    head, _, word = text.rpartition(" ")
+    word = word.removesuffix(".")
+    if word.isdecimal() and len(word) < 4000 and (not head or (head.endswith(_INTRODUCTIONS) and "\\" not in head)):
+        return Number(int(word), word)
+    box = latex.boxed(text)
+    line = _line_of_last_digit(text if box is None else box.replace("\n", " "))
+    if (found := _FINAL.search(line)) and len(found[0]) < _BEFORE - 40 and (number := _read(found, box is not None)):
+        return number
+    raise Unreadable(f"has its last digits in {shown(line[-60:])}, which cannot be read as one number")
+
+
+def _read(found: re.Match[str], is_boxed: bool) -> Number | None:
+    line, start = found.string, found.start()
+    before, after = line[:start], line[found.end() :]
+    try:
+        if (value := _magnitude(found)) is None:
+            return None
+    except ZeroDivisionError:
+        return None
+    if "-" in (found["sign"] or ""):
+        value = -value
+    elif minus := _MINUS.search(before, max(start - 10, 0)) or (is_boxed and re.fullmatch("- ", before)):
+        value, before = -value, before[: minus.start()]
+    for _ in range(2):
+        if scale := _SCALE.match(after):
+            value, after = value * units.SCALES[scale[1].lower()], after[scale.end() :]
+    unit, after = units.read(after)
+    is_only_math = is_boxed or not before
+    if (
+        not _stands_alone(before, found[0], after, bool(unit))
+        or (is_only_math and after.startswith("!"))
+        or (is_boxed and re.search(r"\d", before) and not before.rstrip().endswith("="))
+    ):
+        return None
+    return Number(value, line[len(before) : len(line) - len(after)].strip(), unit)
+
+
+def same(wanted: Number, given: Number, tolerance: int | Fraction) -> bool:
+    """A percentage equals its own figure and its share: `35%` is both `35` and `0.35`."""
+    if not (wanted.unit or given.unit):
+        return abs(given.value - wanted.value) <= tolerance
+    values = [given.value]
+    if {wanted.unit, given.unit} == {(), ("%",)}:
+        values.append(given.value * (100 if wanted.unit else Fraction(1, 100)))
+    return units.agree(wanted.unit, given.unit) and any(abs(value - wanted.value) <= tolerance for value in values)

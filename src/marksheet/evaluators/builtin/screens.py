@@ -1,0 +1,127 @@
+"""Finds inputs that a built-in would score without complaint, although they cannot be what was meant."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from operator import itemgetter
+from typing import Any
+from warnings import catch_warnings
+
+from marksheet.evaluators.builtin.definition import Batch, Objection, Screen
+from marksheet.evaluators.builtin.words import words
+from marksheet.evaluators.wrappers import unfenced, without_reasoning
+from marksheet.model.errors import shown
+
+_FIRST = itemgetter(slice(1))
+_OPENING = re.compile(r"""\{\s*["']|\[\s*["'{\[]""")
+_REFERENCE_NAME = re.compile(r"reference|refs?(?![a-z])|answer|expected|gold|truth|target|solution|label|ideal", re.I)
+_LIST_NAME = re.compile(r"(?:word|term|phrase)s\W*$", re.I)
+_GROUPED_DIGITS = re.compile(r"(?<![\d,])\d{1,3}(?:,\d{3})+(?!,?\d)")
+
+
+def _structure(reference: Any) -> Any:
+    """The object or list that a reference spells in JSON or Python, or None."""
+    if type(reference) is list:
+        items = list(map(_structure, reference))
+        return items if items and None not in items else None
+    if type(reference) is str and _OPENING.match(reference):
+        for parse in (json.loads, ast.literal_eval):
+            with (
+                suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+                catch_warnings(action="ignore"),
+            ):
+                return value if isinstance(value := parse(reference), dict | list) else None
+    return None
+
+
+def _leaves(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict) and depth < 5:
+        for key, inner in value.items():
+            yield from _leaves(inner, path + (f".{key}" if str(key).isidentifier() else f"[{key!r}]"), depth + 1)
+    elif isinstance(value, list) and value and isinstance(value[0], dict | list) and depth < 5:
+        yield from _leaves(value[0], f"{path}[*]", depth + 1)
+    else:
+        yield path, value[0] if isinstance(value, list) and value else value
+
+
+def _remedy(batch: Batch, index: int, structure: Any) -> str:
+    if (path := batch.path("expected")) is None:
+        return 'Give plain text, or a JSON list of alternatives such as ["a", "b"].'
+    leaves = sorted(_leaves(structure, path), key=lambda leaf: not isinstance(leaf[1], str))
+    mapped = " or ".join(f"expected=@{each}" for each, _ in leaves[:3] if each != path)
+    if type(batch.cell("expected", index)) is str:
+        typed = f"It is text. Store it as JSON, which --type {path}=json does for a CSV or a sheet"
+        return f"{typed}, and map {mapped}." if mapped else f"{typed}."
+    return f"Map the answer inside it, as in {mapped}." if mapped else "Map a field that holds the answer as text."
+
+
+def _is_plain(answer: str) -> bool:
+    return not _OPENING.search(answer) and unfenced(answer).strip() not in ("[]", "{}")
+
+
+def _holds(structure: Any, answer: list[str]) -> bool:
+    if isinstance(structure, dict | list):
+        return any(_holds(each, answer) for each in (structure.values() if isinstance(structure, dict) else structure))
+    return words(str(structure)) == answer
+
+
+def _unmatchable_references(batch: Batch, whole: bool = False) -> Objection | None:
+    """References that are objects or spelled-out lists, against plain answers.
+
+    One answer of such a shape shows that they may be meant, so the run is not refused. Where texts are compared
+    `whole`, a plain answer then simply fails, unless it is a part of its reference.
+    """
+    references = batch.column("expected")
+    with suppress(TypeError):
+        if set(map(_FIRST, references)).isdisjoint("[{"):
+            return None
+    shaped = {index: found for index, each in enumerate(references) if (found := _structure(each)) is not None}
+    outputs = batch.column("actual")
+    answers = {index: without_reasoning(outputs[index]) for index in shaped if outputs[index] is not None}
+    if not (plain := [index for index, answer in answers.items() if _is_plain(answer)]):
+        return None
+    return Objection(
+        [index for index in plain if not whole or _holds(shaped[index], words(answers[index]))],
+        f"Input 'expected' has references such as {shown(references[plain[0]])}, which no plain answer can match. "
+        + _remedy(batch, plain[0], shaped[plain[0]]),
+        refuses=len(plain) == len(answers),
+    )
+
+
+def _split_references(batch: Batch) -> Objection | None:
+    """A field of answers that `contains` would cut at its commas."""
+    if (path := batch.path("words")) is None or _LIST_NAME.search(path):
+        return None
+    holds_answers, cells = _REFERENCE_NAME.search(path), batch.column("words")
+    indexes = [
+        index
+        for index, cell in enumerate(cells)
+        if type(cell) is str and "," in cell and (holds_answers or _GROUPED_DIGITS.search(cell))
+    ]
+    if not indexes:
+        return None
+    return Objection(
+        indexes,
+        f"Input 'words' reads {path}, which holds {shown(cells[indexes[0]])}. `contains` would cut that at each comma "
+        f"and pass on any part. To look for it whole, use: includes expected=@{path}. To look for the parts, store "
+        "them as a list.",
+    )
+
+
+def _empty_patterns(batch: Batch) -> Objection | None:
+    """A blank cell is its own row's error, and a pattern that is blank throughout is refused."""
+    patterns = batch.column("pattern")
+    if "" not in patterns:
+        return None
+    indexes = [index for index, pattern in enumerate(patterns) if pattern == ""]
+    message = "Input 'pattern' is empty, and would match any text. Give a regular expression."
+    return Objection(indexes, message, refuses=batch.path("pattern") is None)
+
+
+UNMATCHABLE_REFERENCES = Screen("expected", _unmatchable_references)
+UNMATCHABLE_WHOLES = Screen("expected", partial(_unmatchable_references, whole=True))
+SPLIT_REFERENCES = Screen("words", _split_references)
+EMPTY_PATTERNS = Screen("pattern", _empty_patterns)

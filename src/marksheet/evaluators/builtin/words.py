@@ -1,0 +1,78 @@
+"""Splits a text into the words that are compared."""
+
+import re
+import string
+import unicodedata
+from collections.abc import Callable
+from functools import cache
+
+from marksheet.evaluators.builtin.scripts import JOINED, plain_forms
+
+_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_SQUAD_ARTICLE = re.compile(r"\b(?:a|an|the)\b")
+
+# `_apart` has set off all else outside ASCII by then, so the rest are letters and their marks.
+_LETTER = r"[^\x00-/:-`{-\x7f]"
+_WORD = re.compile(
+    rf"""
+      [a-z]++ (?=\ |\Z)
+    | (?: (?<!{_LETTER})(?<![-)\]%]) - | ^-\ (?=\d) )?
+      (?: (?: \d+ | (?<!{_LETTER})(?<!\.) \.\d+ ) (?: [.,:/]\d+ | e[-+]\d+ )*         # -2.5, 1/2, 3:30
+        | {_LETTER}+ (?: (?<=n)'t\b | (?<=\d)(?:\.\d+)+ | [+\#]+(?!{_LETTER}) )? )    # can't, v1.2, c++
+      (?: (?<![a-z]{{4}}) -(?![^ .,;)]) )?                                            # the grade a-
+    | [+%$=^&@|<>⟮⟯⟦⟧] | !(?==) | (?<=[\w)])\*+(?=[\w(]) | (?<=\ )[*/](?=\ )
+    """,
+    re.VERBOSE,
+)
+_GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
+_INITIALS = re.compile(r"\b[a-z](?:\.[a-z]\b)+")
+_FORMULA = re.compile(r"[(\[](?=[^()\[\]]*(?:[,+*^]|\b\w{1,3} ?- ?\w))(?:[-+*/^,.\d ∞]|\b[a-z]\b|(?<=\d)[a-z]\b)+[)\]]")
+_KEPT_BRACKETS = str.maketrans({"(": " ⟮ ", ")": " ⟯ ", "[": " ⟦ ", "]": " ⟧ "})
+# Within a text, `a` is as likely a name, as in vitamin A.
+_ARTICLE = re.compile(r"(?:\b(?:the|an)|^\W*a)\s+(?=[\"'*$(]*(?:\w\w|\w[-.']\w|\d))")
+_INNER_MARK = re.compile(r"(?<=[^\W\d])[-‐‑'’.](?=[^\W\d])")
+_OUTSIDE_ASCII = re.compile(r"[^\x00-\x7f]")
+_IS_JOINED = re.compile(f"[{JOINED}]").match
+
+
+def squad_words(text: str) -> list[str]:
+    """The normalisation of SQuAD (Rajpurkar et al. 2016, arXiv 1606.05250)."""
+    return _SQUAD_ARTICLE.sub(" ", text.lower().translate(_PUNCTUATION)).split()
+
+
+@cache
+def _apart(character: str) -> str:
+    kind = unicodedata.category(character)[0]
+    if kind in "PZC" and character not in "‰§":
+        return " "
+    return f" {character} " if kind in "SP" or _IS_JOINED(character) else character
+
+
+def _without(mark: str) -> Callable[[re.Match[str]], str]:
+    return lambda found: found[0].replace(mark, "")
+
+
+_NO_COMMAS, _NO_DOTS = _without(","), _without(".")
+
+
+def words(text: str, articles: bool = False) -> list[str]:
+    """Words, numbers and the symbols that carry meaning. A text that has none keeps its punctuation."""
+    folded = text = plain_forms(text).casefold()
+    if not articles:
+        text = _ARTICLE.sub(" ", text)
+    if text.replace(" ", "").isalpha() and text.isascii():
+        return text.split()
+    if "," in text:
+        text = _GROUPED.sub(_NO_COMMAS, text)
+    if "." in text[:-1]:
+        text = _INITIALS.sub(_NO_DOTS, text)
+    if not text.isascii():
+        text = _OUTSIDE_ASCII.sub(lambda found: _apart(found[0]), re.sub("-([€£¥])", r"\1-", text))
+    if "(" in text or "[" in text:
+        text = _FORMULA.sub(lambda found: found[0].translate(_KEPT_BRACKETS).replace(",", " "), text)
+    return _WORD.findall(text.replace("-$", "$-")) or folded.split()
+
+
+def closed_up(text: str) -> str:
+    """With `e-mail` as `email`, and `it's` as `its`."""
+    return _INNER_MARK.sub("", text)

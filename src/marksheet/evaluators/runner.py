@@ -80,7 +80,7 @@ class Runner:
         self._longest = limits.RATIONALE_LENGTH
         assert not isinstance(definition, Judge)
         if isinstance(definition, Builtin):
-            self.scorer = BuiltinScorer(_installed(definition))
+            self.scorer = BuiltinScorer(_installed(definition), plan.mapping, plan.fields)
             return
         function = function or (unpickled(plan.pickled) if plan.pickled else load(definition))
         if (shape := signature(definition)).frame:

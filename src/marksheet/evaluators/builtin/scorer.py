@@ -39,9 +39,7 @@ class _Batch:
 class BuiltinScorer:
     stride: int | None = 512
 
-    def __init__(
-        self, definition: BuiltinDefinition, given: InputMapping = InputMapping(), fields: Mapping[str, Field] = {}
-    ) -> None:
+    def __init__(self, definition: BuiltinDefinition, given: InputMapping, fields: Mapping[str, Field]) -> None:
         self.definition, self._given, self._fields = definition, given, fields
         self.inputs: Sequence[Input] = definition.inputs
         self.pass_fail = definition.output.values == PASS_FAIL.values

@@ -134,3 +134,16 @@ def test_an_interval_stays_in_the_bounds_and_has_a_width(local, values, lower, u
     summary = figures(local, score(local, [{"s": s} for s in values], spec)[0])
     assert summary.ci == pytest.approx(expected, abs=1e-4)
     assert expected or "Every score is the same" in summary.note
+
+
+def test_accuracy_and_the_corrected_rate_count_cases(local):
+    rows = [{"id": f"r{n}", "task": n // 10, "s": n < 100, "truth": 30 <= n < 100} for n in range(200)]
+    run, _ = score(local, rows, ECHO)
+    local.analysis.sample(run.id, "check", 200)
+    (by_row,) = local.analysis.agreement(run.id, "truth")
+    local.runs.set_trial_of(run.id, "task")
+    (found,) = local.analysis.agreement(run.id, "truth")
+    # The evaluator is right on 17 of the 20 cases, and 7 of them truly pass.
+    assert found.ci[0] == pytest.approx(stats.ttest_1samp([1] * 17 + [0] * 3, 0).confidence_interval().low)
+    assert found.corrected.ci == pytest.approx(stats.ttest_1samp([1] * 7 + [0] * 13, 0).confidence_interval(), abs=0.01)
+    assert by_row.corrected.ci == pytest.approx(proportion_confint(70, 200, method="wilson"), abs=0.01)

@@ -5,11 +5,8 @@ import pytest
 import statsmodels.api as sm
 from statsmodels.stats.proportion import proportion_confint
 
-from marksheet.model.evaluators import OutputConfig
-from marksheet.model.runs import Totals
-from marksheet.stats import means, paired
-from marksheet.stats.totals import add_numbers
-from marksheet.stats.units import spread, sums_by_unit
+from marksheet.stats import agreement, means, paired
+from marksheet.stats.totals import of_scores
 
 
 def cases_of(tasks, trials):
@@ -96,7 +93,19 @@ def test_a_pass_rate_over_trials_covers_at_least_93_times_in_a_hundred(tasks, tr
     chance, cases, covered = np.random.default_rng(tasks), cases_of(tasks, trials), 0
     for _ in range(1500):
         passed = (chance.random(len(cases)) < chance.beta(*skew, tasks)[cases]) * 1.0
-        add_numbers(totals := Totals(units=spread(*sums_by_unit(passed, cases))), passed)
-        low, high = means.of(totals, OutputConfig("continuous", "MAXIMIZE"), True).ci
+        low, high = means.of(of_scores(passed, cases), (0, 1), True).ci
         covered += low <= skew[0] / sum(skew) <= high
     assert covered >= 0.93 * 1500
+
+
+@pytest.mark.parametrize(("tasks", "trials", "labels"), [(50, 4, 30), (50, 4, 200), (15, 20, 30), (15, 20, 150)])
+@pytest.mark.parametrize("skew", [(0.3, 0.3), (0.45, 0.05)])
+def test_a_corrected_rate_over_trials_covers_at_least_93_times_in_a_hundred(tasks, trials, labels, skew):
+    chance, covered = np.random.default_rng(labels), 0
+    for _ in range(600):
+        cases = chance.permutation(cases_of(tasks, trials))
+        truth = (chance.random(len(cases)) < chance.beta(*skew, tasks)[cases]) * 1.0
+        judged = (chance.random(len(cases)) < np.where(truth, 0.95, 0.3)) * 1.0
+        low, high = agreement.corrected_rate(truth[:labels], judged[:labels], judged[labels:], cases)[1]
+        covered += low <= skew[0] / sum(skew) <= high
+    assert covered >= 0.93 * 600

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from marksheet.datasets import arrays
+from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import ABSENT
 from marksheet.model import limits
 from marksheet.model.analysis import Agreement, Corrected, Drawn
@@ -48,7 +49,9 @@ def _left_out(held: Held, scores: Scores, unfit: int, adoptable: int) -> Iterato
         )
 
 
-def _corrected(scores: Scores, sample: list[int], truths: dict[int, Any], lapsed: Collection[str]) -> Corrected | None:
+def _corrected(
+    scores: Scores, sample: list[int], truths: dict[int, Any], lapsed: Collection[str], units: Indexes | None
+) -> Corrected | None:
     if not (drawn := np.searchsorted(scores.position, sample).tolist()):
         return None
     terms, true, uncorrected = Terms.of(scores), [], scores.execution.summary.mean
@@ -68,8 +71,10 @@ def _corrected(scores: Scores, sample: list[int], truths: dict[int, Any], lapsed
     if note:
         return Corrected(len(drawn), len(true), uncorrected, None, None, note)
     used = drawn[: len(true)]
-    rest = np.delete(scores.score, used)
-    rate, ci = corrected_rate(np.array(true, np.float64), scores.score[used], rest[~np.isnan(rest)])
+    rest = ~np.isnan(scores.score)
+    rest[used] = False
+    units = None if units is None else np.append(units[used], units[rest])
+    rate, ci = corrected_rate(np.array(true, np.float64), scores.score[used], scores.score[rest], units)
     if any(index in truths for index in drawn[len(true) + 1 :]):
         note = f"Row {shown(gap)} was skipped, so the labels after it are not used."
     return Corrected(len(drawn), len(true), uncorrected, rate, ci, note)
@@ -105,9 +110,10 @@ class Agreements(Facet):
         else:
             places = enumerate(scores.position.tolist())
             truths = {index: value for index, place in places if (value := in_field[place]) is not ABSENT}
-        measured = measure(scores, truths, min(max(disputes, 0), limits.LISTED))
+        units = None if (cases := view.units()) is None else cases[scores.position]
+        measured = measure(scores, truths, min(max(disputes, 0), limits.LISTED), units)
         sample = samples.drawn(subject, held, view, scores.execution.id)
-        corrected = _corrected(scores, sample, truths, held.lapsed if in_field is None else ())
+        corrected = _corrected(scores, sample, truths, held.lapsed if in_field is None else (), units)
         return structs.replace(measured, corrected=corrected, adoptable=adoptable, notes=[*measured.notes, *notes])
 
     @needs("viewer")

@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Interval
-from marksheet.stats.intervals import Z
+from marksheet.stats.intervals import Z, clipped, hull, t_quantile, with_unseen
 from marksheet.stats.scores import Floats
+from marksheet.stats.units import spread, sums_by_unit
 
 Counts = NDArray[np.int64]
 
@@ -42,29 +43,40 @@ def spearman(a: Floats, b: Floats) -> float | None:
     return pearson(_ranks(a), _ranks(b))
 
 
-def _powered(truth: Floats, judged: Floats, weights: Floats, rest: Floats) -> tuple[float, float]:
-    """The estimate of PPI++ (arXiv 2311.01453) and its standard error, from weighted labelled rows."""
-    n, spread = float(weights.sum()), np.cov(truth, judged, aweights=weights, ddof=0)
-    if len(rest) and spread[1, 1] > 0:
-        weight = min(max(float(spread[0, 1] / ((1 + n / len(rest)) * spread[1, 1])), 0.0), 1.0)
+def _powered(truth: Floats, judged: Floats, weights: Floats, rest: Floats) -> tuple[float, float, float]:
+    """The estimate of PPI++ (arXiv 2311.01453) from weighted labelled rows, its standard error, and its lambda."""
+    n, moments = float(weights.sum()), np.cov(truth, judged, aweights=weights, ddof=0)
+    if len(rest) and moments[1, 1] > 0:
+        weight = min(max(float(moments[0, 1] / ((1 + n / len(rest)) * moments[1, 1])), 0.0), 1.0)
         level, noise = weight * float(rest.mean()), weight**2 * float(rest.var()) / len(rest)
     else:
         weight = level = noise = 0.0
     residual = truth - weight * judged
     mean = float(np.average(residual, weights=weights))
-    return level + mean, math.sqrt(noise + float(np.average(np.square(residual - mean), weights=weights)) / n)
+    return level + mean, math.sqrt(noise + float(np.average(np.square(residual - mean), weights=weights)) / n), weight
 
 
-def corrected_rate(truth: Floats, judged: Floats, rest: Floats) -> tuple[float, Interval]:
+def corrected_rate(truth: Floats, judged: Floats, rest: Floats, units: Indexes | None = None) -> tuple[float, Interval]:
     """A pass rate from a random sample's labels and scores, and the scores of the rest.
 
     The plain interval is overconfident with few labels, so for the interval alone each of the four cells of label by
     score gets z²/4 pseudo-rows. That is a heuristic, whose coverage the tests simulate.
+
+    If rows are trials, `units` gives the unit of sampling of each labelled row, and then of each of the rest.
     """
     rate = min(max(_powered(truth, judged, np.ones(len(truth)), rest)[0], 0.0), 1.0)
     weights = np.concatenate([np.ones(len(truth)), np.full(4, Z * Z / 4)])
-    centre, error = _powered(np.append(truth, [0, 0, 1, 1]), np.append(judged, [0, 1, 0, 1]), weights, rest)
-    return rate, (min(max(centre - Z * error, 0.0), rate), max(min(centre + Z * error, 1.0), rate))
+    centre, error, weight = _powered(np.append(truth, [0, 0, 1, 1]), np.append(judged, [0, 1, 0, 1]), weights, rest)
+    ci = hull((centre - Z * error, centre + Z * error), (rate, rate))
+    if units is not None:
+        # Each row's part in the estimate's error, scaled so that the error is their mean.
+        parts = (truth - weight * judged, weight * rest)
+        terms = np.concatenate([(part - part.mean()) * len(units) / len(part) for part in parts if len(part)])
+        if (among := spread(*sums_by_unit(terms, units))).count < len(units):
+            shared = max((among.error or 0.0) ** 2 - float(terms.var()) / len(terms), 0.0)
+            margin = t_quantile(among.df) * math.sqrt(error**2 + shared) if among.count > 1 else 1.0
+            ci = hull(ci, (centre - margin, centre + margin), with_unseen(rate, (0.0, 1.0), among.df + 1))
+    return rate, clipped(ci, (0.0, 1.0))
 
 
 def carried_sample(sample: Indexes, drawn_from: Indexes, rows: Indexes, seed: int) -> Indexes:

@@ -73,3 +73,9 @@ def _within(t: float, df: int) -> float:
         term *= cosine * cosine * (power + 1) / (power + 2)
     series *= math.sin(angle)
     return (angle + series) * 2 / math.pi if odd else series
+
+
+def with_unseen(mean: float, bounds: Bounds, cases: int) -> tuple[float, float]:
+    """Where the mean would be if cases that the sample happened to miss had the lowest score, or the highest."""
+    share = unseen_share(cases)
+    return mean - share * (mean - bounds[0]), mean + share * (bounds[1] - mean)

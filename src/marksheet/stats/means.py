@@ -5,10 +5,9 @@ import sys
 from typing import NamedTuple
 
 from marksheet.model.analysis import Interval
-from marksheet.model.evaluators import OutputConfig
 from marksheet.model.runs import Totals
 from marksheet.stats import intervals
-from marksheet.stats.intervals import Bounds, clipped, hull, unseen_share, wilson
+from marksheet.stats.intervals import Bounds, clipped, hull, wilson, with_unseen
 
 # A sum that overflows stays at this value, which JSON can hold and which marks it as lost.
 OVERFLOW = sys.float_info.max
@@ -24,12 +23,12 @@ class Mean(NamedTuple):
     units: int | None = None
 
 
-def of(totals: Totals, output: OutputConfig, is_rate: bool) -> Mean:
+def of(totals: Totals, declared: Bounds, is_rate: bool) -> Mean:
     """Over the scored rows that have a number."""
-    return _estimate(totals, output, is_rate)._replace(units=totals.units and totals.units.count)
+    return _estimate(totals, declared, is_rate)._replace(units=totals.units and totals.units.count)
 
 
-def _estimate(totals: Totals, output: OutputConfig, is_rate: bool) -> Mean:
+def _estimate(totals: Totals, declared: Bounds, is_rate: bool) -> Mean:
     n, units, lowest, highest = totals.numbers, totals.units, totals.lowest, totals.highest
     if lowest is None or highest is None:
         return Mean(None, note="The results have labels but no scores." if totals.scored else "No row was scored.")
@@ -43,14 +42,14 @@ def _estimate(totals: Totals, output: OutputConfig, is_rate: bool) -> Mean:
         return Mean(mean, note="An interval needs at least two scores.")
     if cases < min(n, 2):
         return Mean(mean, note="An interval needs at least two cases, and these rows are trials of one.")
-    bounds = (0.0, 1.0) if is_rate else hull(intervals.bounds_of(output), (lowest, highest))
+    bounds = (0.0, 1.0) if is_rate else hull(declared, (lowest, highest))
     error = math.sqrt(totals.squares / (n - 1) / n) if n > 1 else None
     if is_rate:
         ci = wilson(round(totals.sum), n)
     elif lowest < highest:
         ci = intervals.t_interval(mean, totals.squares, n)
     elif math.isfinite(bounds[1] - bounds[0]):
-        ci = _with_unseen(mean, bounds, cases)
+        ci = with_unseen(mean, bounds, cases)
     else:
         return Mean(mean, note="Every score is the same, so an interval needs the evaluator's min and max.")
     if units and units.error is not None and cases < n:
@@ -58,11 +57,5 @@ def _estimate(totals: Totals, output: OutputConfig, is_rate: bool) -> Mean:
         # Cases can agree by chance, so they never make a mean surer than its rows do.
         ci, error = hull(ci, (mean - margin, mean + margin)), max(error or 0.0, units.error)
         if is_rate:
-            ci = hull(ci, _with_unseen(mean, bounds, units.df + 1))
+            ci = hull(ci, with_unseen(mean, bounds, units.df + 1))
     return Mean(mean, clipped(ci, bounds), error)
-
-
-def _with_unseen(mean: float, bounds: Bounds, cases: int) -> Interval:
-    """Where the mean would be if cases that the sample happened to miss had the lowest score, or the highest."""
-    share = unseen_share(cases)
-    return mean - share * (mean - bounds[0]), mean + share * (bounds[1] - mean)

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Figures
-from marksheet.model.runs import Execution, Totals
+from marksheet.model.runs import Execution
 from marksheet.stats import means
-from marksheet.stats.totals import add_numbers
-from marksheet.stats.units import spread, sums_by_unit
+from marksheet.stats.intervals import bounds_of
+from marksheet.stats.totals import of_scores
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -53,16 +53,13 @@ class Scores:
         """`units` gives the unit of sampling of each position."""
         scores, is_rate = self.score[indexes], self.execution.summary.pass_rate
         has_number = ~np.isnan(scores)
-        totals, errors = Totals(scored=int(self.scored[indexes].sum())), int(self.error[indexes].sum())
-        if len(values := scores[has_number]):
-            add_numbers(totals, values)
-        if units is not None:
-            totals.units = spread(*sums_by_unit(values, units[self.position[indexes][has_number]]))
+        totals = of_scores(scores[has_number], None if units is None else units[self.position[indexes][has_number]])
+        totals.scored, errors = int(self.scored[indexes].sum()), int(self.error[indexes].sum())
         return Figures(
             evaluator=self.execution.name,
             scored=totals.scored,
             abstained=len(indexes) - totals.scored - errors,
             errors=errors,
             pass_rate=is_rate,
-            **means.of(totals, self.execution.output, is_rate)._asdict(),
+            **means.of(totals, bounds_of(self.execution.output), is_rate)._asdict(),
         )

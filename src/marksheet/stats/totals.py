@@ -9,10 +9,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from marksheet.datasets import arrays
+from marksheet.datasets.arrays import Indexes
 from marksheet.model.evaluators import OutputConfig
 from marksheet.model.runs import Bar, ErrorGroup, Summary, Totals
 from marksheet.stats import histogram, means
+from marksheet.stats.intervals import bounds_of
 from marksheet.stats.means import OVERFLOW
+from marksheet.stats.units import spread, sums_by_unit
 
 MOST_LABELS = 200
 MOST_ERROR_GROUPS = 50
@@ -38,7 +41,7 @@ def add(totals: Totals, results: pa.Table) -> None:
     totals.errors += errors
     totals.abstained += results.num_rows - scored - errors
     if has_score.any():
-        add_numbers(totals, numbers := np.clip(scores[has_score], -OVERFLOW, OVERFLOW))
+        _add_numbers(totals, numbers := np.clip(scores[has_score], -OVERFLOW, OVERFLOW))
         totals.binary = totals.binary and bool(((numbers == 0) | (numbers == 1)).all())
         totals.values = histogram.counted(totals.values, numbers)
     if has_label.any():
@@ -47,12 +50,19 @@ def add(totals: Totals, results: pa.Table) -> None:
         _add_errors(totals, results, np.flatnonzero(failed).tolist())
 
 
+def of_scores(scores: NDArray[np.float64], units: Indexes | None = None) -> Totals:
+    """As much of their totals as a mean and its interval need. `units` gives each score's unit of sampling."""
+    totals = Totals(units=None if units is None else spread(*sums_by_unit(scores, units)))
+    if len(scores):
+        _add_numbers(totals, scores)
+    return totals
+
+
 def _finite(value: float) -> float:
     return value if abs(value) < OVERFLOW else OVERFLOW
 
 
-def add_numbers(totals: Totals, scores: NDArray[np.float64]) -> None:
-    """Count one or more scores towards the mean and its interval."""
+def _add_numbers(totals: Totals, scores: NDArray[np.float64]) -> None:
     before, count = totals.numbers, len(scores)
     with np.errstate(over="ignore", invalid="ignore"):
         total = float(scores.sum())
@@ -112,7 +122,7 @@ def summarize(totals: Totals, output: OutputConfig) -> Summary:
         scored=totals.scored,
         abstained=totals.abstained,
         errors=errors,
-        **means.of(totals, output, pass_rate)._asdict(),
+        **means.of(totals, bounds_of(output), pass_rate)._asdict(),
         pass_rate=pass_rate,
         possible=(passes / (n + errors), (passes + errors) / (n + errors)) if pass_rate and errors else None,
         distribution=_label_bars(totals, output) if totals.labels else histogram.bars(totals.values, totals.highest),

@@ -5,15 +5,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.numerals import written_number
 from marksheet.datasets.text import as_text
 from marksheet.model.analysis import Agreement, Confusion, Dispute
 from marksheet.model.benchmarks import ABSTAIN_LABEL
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.evaluators import OutputConfig
-from marksheet.stats import agreement
-from marksheet.stats.intervals import wilson
+from marksheet.stats import agreement, means
 from marksheet.stats.scores import Floats, Scores
+from marksheet.stats.totals import of_scores
 
 _MOST_CLASSES = 200
 # Whole numbers are read as grades up to a scale of 0 to 10.
@@ -112,8 +113,8 @@ def _is_continuous(terms: Terms, scores: Scores, true: list[Answer], true_number
     return terms.output.kind == "continuous" or len(values) > _MOST_GRADES or bool((values % 1).any())
 
 
-def measure(scores: Scores, truths: Mapping[int, Any], most_disputes: int) -> Agreement:
-    """`truths` are by index into the results."""
+def measure(scores: Scores, truths: Mapping[int, Any], most_disputes: int, units: Indexes | None = None) -> Agreement:
+    """`truths` are by index into the results, and so are `units` of sampling, if rows are trials."""
     terms, ids, labels = Terms.of(scores), scores.table["id"].to_pylist(), scores.table["label"].to_pylist()
     known = {index: truth for index, value in sorted(truths.items()) if (truth := terms.truth(value, ids[index]))}
     every = np.fromiter(known, np.int64, len(known))
@@ -161,7 +162,7 @@ def measure(scores: Scores, truths: Mapping[int, Any], most_disputes: int) -> Ag
         **counted,
         agreed=agreed,
         accuracy=agreed / len(indexes),
-        ci=wilson(agreed, len(indexes)),
+        ci=means.of(of_scores((rows == columns) * 1.0, None if units is None else units[indexes]), (0, 1), True).ci,
         macro_f1=agreement.macro_f1(counts),
         kappa=kappa,
         confusion=Confusion(classes, counts.tolist()),

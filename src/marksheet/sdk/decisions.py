@@ -76,12 +76,13 @@ class Comparison(_Answer):
     def __init__(self, record: model.Comparison, base: Run, new: Run) -> None:
         self._record, self._runs = record, (base, new)
         own = (f"{one.name}: {note}" for one in record.evaluators for note in comparisons.caveats(one))
-        self.notes = [*record.notes, *own]
+        self.notes = [*comparisons.remarks(record), *own]
 
     def summary(self) -> pd.DataFrame:
         """A row for each evaluator: the new mean minus the base's, its 95% interval, p and the verdict."""
         rows = [([one.name], one) for one in self._record.evaluators]
-        return frame(["evaluator"], [*_DIFFERENCE, "unpaired", "new_errors"], rows).set_index("evaluator")
+        found = frame(["evaluator"], [*_DIFFERENCE, "unpaired", "new_errors"], rows)
+        return found.assign(changed=self._record.changed).set_index("evaluator")
 
     def groups(self) -> pd.DataFrame:
         """The same for each split, slice and value. Their p and verdict allow for the number of groups."""
@@ -90,9 +91,13 @@ class Comparison(_Answer):
         return frame(keys, _DIFFERENCE, rows).set_index(keys)
 
     def regressions(self) -> pd.DataFrame:
-        """The rows that got worse, worst first within each evaluator."""
+        """The rows that got worse, worst first within each evaluator. `new` is NaN where it is now an error."""
         rows = [([one.name], row) for one in self._record.evaluators for row in one.regressions]
         return frame(["evaluator"], ["id", "base", "new"], rows)
+
+    def changes(self) -> pd.DataFrame:
+        """The pairs that are left out because their question or reference changed, with the fields that differ."""
+        return frame([], ["id", "fields"], [([], row) for row in self._record.changes])
 
     def to_markdown(self) -> str:
         """All of it, for a pull request."""

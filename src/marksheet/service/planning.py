@@ -21,13 +21,14 @@ from marksheet.model.datasets import LATENCY, Dataset, Field, Selection
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Builtin, Code, Definition, InputMapping, Judge, Link, OutputConfig
 from marksheet.model.judges import Connection, Spending, Usage
+from marksheet.model.labels import Asker
 from marksheet.model.names import check_name
 from marksheet.model.runs import INDEPENDENT, Run, RunRequest
 from marksheet.service import definitions, tasks
 from marksheet.service.context import Context
 from marksheet.service.datasets import current_version, find_or_create
 from marksheet.service.links import declare
-from marksheet.store import blocks, datasets, judges, links, runs, units
+from marksheet.store import blocks, datasets, judges, labels, links, runs, units
 from marksheet.store.database import Database, Tx
 from marksheet.store.reading import needs_wide, stored_blocks
 
@@ -139,6 +140,7 @@ def _create(
             mapping=link.mapping,
             output=link.output,
         )
+        labels.bind(tx, dataset.id, link.name, Asker(definition, link.mapping, link.output))
     return run_id
 
 

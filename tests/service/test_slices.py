@@ -224,3 +224,13 @@ def test_a_slice_of_format_1_belongs_to_the_version_that_was_in_use(service):
     assert service.slices.ids(made.id) == ["0", "2"]
     service.upkeep.prune(keep=0, versions=True)
     assert service.slices.ids(made.id) == ["0", "2"]
+
+
+def test_a_text_that_is_only_a_position_does_not_place_a_row(local):
+    def named(rows):
+        return [{"name": f"row {n}", "q": row["q"]} for n, row in enumerate(rows)]
+
+    publish(local, named(ROWS))
+    made = [local.slices.create("data", id_, ids=[id_]) for id_ in ("1", "2")]
+    publish(local, named([ROWS[0], *ROWS[2:], {"q": "new"}]))
+    assert [local.slices.size(each.id).rows for each in made] == [None, None]

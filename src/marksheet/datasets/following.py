@@ -52,13 +52,15 @@ def places(old: Contents, new: Contents, texts: Collection[str], complete: bool)
     if complete and old.columns and np.array_equal(old.whole[:shared], new.whole[:shared]):
         return np.concatenate([np.arange(shared), np.full(len(old.ids) - shared, GONE)])
     found = _places(old.whole, new.whole) if complete else np.full(len(old.ids), UNKNOWN)
-    keyed = max(
-        (_places(old.columns[name], new.columns[name]) for name in texts),
-        key=lambda each: int((each >= 0).sum()),
-        default=None,
-    )
-    if keyed is not None and 2 * (keyed >= 0).sum() > shared:
-        return np.where(found >= 0, found, keyed)
+    each_field = (_places(old.columns[name], new.columns[name]) for name in texts)
+    if keys := [each for each in each_field if 2 * (each >= 0).sum() > shared]:
+        best = max(keys, key=lambda each: int((each >= 0).sum()))
+        # A field such as "row 3" may only be a position, which shows where another field finds the row elsewhere.
+        disputed = np.zeros(len(best), np.bool_)
+        for other in keys:
+            elsewhere = (other >= 0) & (other != best)
+            disputed |= (best >= 0) & (elsewhere | np.isin(best, other[elsewhere]))
+        return np.where(found >= 0, found, np.where(disputed, UNKNOWN, best))
     # With nothing to tell rows by, one that is not found may only have changed, unless every new row is an old one.
     if complete and np.isin(new.whole, old.whole).all():
         return found

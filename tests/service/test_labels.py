@@ -52,6 +52,7 @@ def test_labels_of_one_field_are_not_those_of_another(service):
     old, new = labelled(service, match("old")), ran(service, match("new"))
     assert (held(service, old), held(service, new)) == (TRUTH, {"r0": True, "r1": True})
     assert (measured(service, old).corrected.rate, measured(service, new).corrected) == (pytest.approx(0.8), None)
+    assert service.labels.adopt(new, "check") == 0
     with pytest.raises(InvalidInput, match=f"other values of these rows in run {old}"):
         service.labels.add("data", "check", TRUTH)
     drawn = service.analysis.sample(new, "check", 20)

@@ -2,7 +2,7 @@
 
 import ast
 import hashlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,7 +12,7 @@ from marksheet.datasets.text import field_named
 from marksheet.evaluators import mapping, paths
 from marksheet.evaluators.judge import template
 from marksheet.evaluators.runner import signature_of
-from marksheet.model.datasets import LATENCY
+from marksheet.model.datasets import LATENCY, Field
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code, Definition, Judge, OutputConfig
 from marksheet.model.labels import Asker
@@ -68,7 +68,7 @@ class Reading:
     A literal for an input that has a default is a setting, and so part of the evaluator and not of what it judges.
     """
 
-    def __init__(self, asker: Asker, fields: Collection[str]) -> None:
+    def __init__(self, asker: Asker, fields: Mapping[str, Field]) -> None:
         given, self._fields = asker.mapping, fields
         code = asker.definition if isinstance(asker.definition, Code) else None
         unseen, frame = bool(code and code.live and code.live.unstored), False
@@ -100,6 +100,14 @@ class Reading:
         except InvalidInput:
             # The name of a field that these rows lack need not be a valid path.
             return paths.Singular((text,))
+
+    def is_like(self, other: "Reading") -> bool:
+        """Whether the two give every row the same inputs, known without looking at any."""
+        if (self._paths, self._literals) != (other._paths, other._literals):
+            return False
+        objects = {name for name, field in self._fields.items() if "nested" in field.kinds}
+        flat = all(path.fields is not None and objects.isdisjoint(path.fields) for path in self._paths.values())
+        return flat or (self._named, self._unknown_parts) == (other._named, other._unknown_parts)
 
     def inputs(self, rows: Rows) -> list[Inputs]:
         found = [dict(self._literals) for _ in range(len(rows))]
@@ -140,3 +148,9 @@ def same_outputs(then: Inputs, now: Inputs, shown: Collection[str] | None) -> bo
     added = [each for name, each in now.items() if name not in then]
     taken = {each.source for each in added}
     return all(map(seen, added)) and (dropped <= taken or taken <= dropped)
+
+
+def other_outputs(then: Inputs, now: Inputs) -> bool:
+    """Whether it is beyond doubt that something else is judged: one input has another value from another place."""
+    pairs = ((then[name], now[name]) for name in then.keys() & now.keys())
+    return any(one.source != other.source and one.value != other.value for one, other in pairs)

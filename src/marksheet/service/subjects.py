@@ -69,6 +69,10 @@ class Subject:
     def _asked_in(self, showing: Showing) -> bool:
         return self.asker is not None and any(same_evaluator(self.asker, each) for each in showing.askers)
 
+    def _reads_like(self, other: Asker) -> bool:
+        fields = self.version.fields
+        return self.asker is not None and shown.Reading(self.asker, fields).is_like(shown.Reading(other, fields))
+
     def rows(self, ids: Collection[str]) -> Iterator[Rows]:
         return rows_by_id(self.db, self.version, ids, None)
 
@@ -111,11 +115,11 @@ class Subject:
         return found
 
     def _doubts(self, given: list[labels.Given]) -> dict[tuple[int, str], frozenset[int] | None]:
-        """By showing and row: which of its askers judged other values, or None if the row itself is another."""
+        """By showing and row: which of its askers judged other values, or None if the row or the output is another."""
         sure = {
             id_
             for id_, each in self.showings.items()
-            if each.version_id == self.version.id and all(asker == self.asker for asker in each.askers)
+            if each.version_id == self.version.id and all(map(self._reads_like, each.askers))
         }
         doubtful: dict[str, list[labels.Given]] = defaultdict(list)
         for each in given:
@@ -132,11 +136,11 @@ class Subject:
                         continue
                     if showing.id not in then:
                         then[showing.id] = [self.inputs(rows, asker) for asker in showing.askers]
-                    found[showing.id, id_] = frozenset(
-                        number
-                        for number, inputs in enumerate(then[showing.id])
-                        if not shown.same_outputs(inputs[index], now[index], showing.fields)
-                    )
+                    possible = [inputs[index] for inputs in then[showing.id]]
+                    if possible and all(shown.other_outputs(inputs, now[index]) for inputs in possible):
+                        continue
+                    same = (shown.same_outputs(inputs, now[index], showing.fields) for inputs in possible)
+                    found[showing.id, id_] = frozenset(number for number, holds in enumerate(same) if not holds)
         return found
 
 

@@ -166,7 +166,7 @@ def test_a_sample_is_filled_in_imported_and_corrects_the_rate():
     assert "is empty" in cli("label", "import", "main", "correct", "sheet.csv", status=2).stderr
     with open("sheet.csv", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert list(rows[0]) == ["id", "label", "n", "topic", "actual", "expected", "drawn_from"]
+    assert list(rows[0]) == ["id", "label", "n", "topic", "actual", "expected", "drawn_from", "marksheet_escaped"]
     with open("sheet.csv", "w", newline="") as file:
         labels = [(row["id"], "TRUE" if int(row["n"]) < 25 else "FALSE") for row in rows[:15]]
         csv.writer(file).writerows([("id", "label"), *labels, (rows[15]["id"], " ")])

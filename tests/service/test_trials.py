@@ -4,6 +4,7 @@ from scipy import stats
 from scoring import code, finish, score
 from statsmodels.stats.proportion import proportion_confint
 
+from marksheet.model.analysis import Gate
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import OutputConfig
 
@@ -147,3 +148,34 @@ def test_accuracy_and_the_corrected_rate_count_cases(local):
     assert found.ci[0] == pytest.approx(stats.ttest_1samp([1] * 17 + [0] * 3, 0).confidence_interval().low)
     assert found.corrected.ci == pytest.approx(stats.ttest_1samp([1] * 7 + [0] * 13, 0).confidence_interval(), abs=0.01)
     assert by_row.corrected.ci == pytest.approx(proportion_confint(70, 200, method="wilson"), abs=0.01)
+
+
+def test_two_fields_can_name_a_case(local):
+    rows = [{"s": n % 3 == 0, "suite": n % 2, "task": n // 10} for n in range(40)]
+    assert figures(local, score(local, rows, ECHO, trial_of="$['suite','task']")[0]).units == 8
+
+
+def test_a_comparison_its_groups_and_a_gate_count_cases(local):
+    chance, cases = np.random.default_rng(5), np.arange(200) // 4
+    before, after = chance.normal(size=(2, 50))[:, cases] + chance.normal(size=(2, 200)) / 4
+    runs = []
+    for values, order in ((before, range(200)), (after, chance.permutation(200).tolist())):
+        rows = [{"id": f"r{n}", "task": f"Task {n // 4}", "half": n // 100, "s": float(values[n])} for n in order]
+        runs.append(score(local, rows, ECHO, trial_of="task")[0].id)
+    by_task = (after - before).reshape(50, 4).mean(1)
+    (found,) = local.analysis.compare(*runs, by="half").evaluators
+    whole, half = stats.ttest_1samp(by_task, 0), stats.ttest_1samp(by_task[25:], 0)
+    assert (found.p, *found.ci) == pytest.approx((whole.pvalue, *whole.confidence_interval()))
+    assert found.groups[-1].ci == pytest.approx(half.confidence_interval())
+    for room, outcome in ((0.001, "pass"), (-0.001, "inconclusive")):
+        gate = Gate("check", baseline=runs[0], tolerance=room - whole.confidence_interval().low)
+        assert [check.outcome for check in local.analysis.gates(runs[1], [gate])] == [outcome]
+
+
+@pytest.mark.parametrize(("rows", "outcome"), [(2, "inconclusive"), (100, "inconclusive"), (400, "pass")])
+def test_no_difference_passes_a_gate_only_on_enough_rows(local, rows, outcome):
+    spec = code(SOURCE, output=OutputConfig("continuous", "MAXIMIZE", lower=0, upper=1))
+    data = [{"id": f"r{n}", "question": f"Question {n}", "s": 0.5 + n % 2 / 100} for n in range(rows)]
+    base, new = (score(local, data, spec)[0].id for _ in range(2))
+    (check,) = local.analysis.gates(new, [Gate("check", baseline=base, tolerance=0.02)])
+    assert check.outcome == outcome

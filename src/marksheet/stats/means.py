@@ -25,7 +25,7 @@ class Mean(NamedTuple):
 
 def of(totals: Totals, declared: Bounds, is_rate: bool) -> Mean:
     """Over the scored rows that have a number."""
-    return _estimate(totals, declared, is_rate)._replace(units=totals.units and totals.units.count)
+    return _estimate(totals, declared, is_rate)._replace(units=totals.units.count if totals.units else None)
 
 
 def _estimate(totals: Totals, declared: Bounds, is_rate: bool) -> Mean:

@@ -220,25 +220,22 @@ SCRIPTS = {
             text = urls.quote(output) + os.path.join(tag, path.basename(digits))
             return add(one(text) + two(tag) + PAIR.right + sum(step(output) for step in STEPS))
     """,
-    "objects made by an assignment": """
-        import functools, threading
+    "the members that are read of objects and tables": """
+        import argparse, functools, logging
         class Model:
             def __init__(self, name):
-                self.size = len(name) + OFFSET
-        OFFSET, NAME = 3, "large"
-        MODEL = Model(
-            NAME
-        )
-        LOCKS = {"main": threading.Lock()}
-        _lazy = None
+                self.size = len(name)
+        MODEL, ARGS = Model("large"), argparse.Namespace(unit=2, file=open(__file__).close())
+        MODEL.size += 1
+        TABLE = {"a": {"b": 3}, "model": MODEL}
+        log = logging.getLogger("checks")
+        @functools.cache
         def lazy():
-            global _lazy
-            _lazy = _lazy or Model("x")
-            return _lazy
+            return Model("x")
         def evaluate(output):
-            with LOCKS["main"]:
-                return MODEL.size * len(output) + lazy().size
-        evaluate("warm")
+            log.debug(output)
+            TABLE_a_b = len(f"{TABLE['a']['b']} {TABLE.get('c')}")
+            return MODEL.size * ARGS.unit + TABLE["a"].get("b", 0) * TABLE["model"].size + lazy().size + TABLE_a_b
     """,
 }
 
@@ -264,12 +261,44 @@ def test_the_users_own_modules_are_stored_and_libraries_are_not(local):
         """,
     }
     code = check_script(local, "from rules.checks import evaluate", files)
-    assert list(code.modules) == ["rules", "rules.late", "rules.sizes"]
+    assert list(code.modules) == ["rules", "rules.late"]
 
 
-def test_a_setting_changed_on_the_users_own_module_is_kept(local):
-    source = "import config\nconfig.UNIT = 9\ndef evaluate(output):\n    return config.UNIT * len(output)"
-    check_script(local, source, {"config.py": "UNIT = 1"})
+CONFIG = "UNIT = 1\nLIMITS = {'words': 1}\ndef size(text):\n    return UNIT * LIMITS['words'] * len(text)"
+
+
+@pytest.mark.parametrize("used", ["config.size(output)", "size(output)", "config.UNIT * config.LIMITS['words']"])
+def test_what_was_changed_in_the_users_own_module_is_kept(local, used):
+    start = "import config\nfrom config import size\nsetattr(config, 'UNIT', 9)\nconfig.LIMITS.update(words=5)\n"
+    check_script(local, f"{start}def evaluate(output):\n    return {used}", {"config.py": CONFIG})
+
+
+@pytest.mark.parametrize("body", ["return getattr(config, 'UNIT')", "import config; return config.UNIT"])
+def test_a_whole_module_is_stored_only_if_it_is_as_it_was_imported(local, body):
+    source = f"import config\ndef evaluate(output):\n    {body}\n"
+    check_script(local, source, {"config.py": CONFIG})
+    assert "`config.LIMITS` may not be what" in run_script(f"{source}config.LIMITS.clear()", {"config.py": CONFIG})
+
+
+@pytest.mark.parametrize(
+    ("added", "found"),
+    [
+        ("sys.path.insert(0, os.path.join(os.path.dirname(__file__), '..', 'shared'))", True),
+        ("sys.path.append('shared')", True),
+        ("HERE = Path(__file__).parent\nsys.path += [f'{HERE.parent}/shared']", True),
+        ("sys.path[:0] = [os.path.abspath('shared')]", True),
+        ("sys.path.insert(0, find_root())", False),
+    ],
+)
+def test_a_folder_added_to_the_path_is_searched_or_refused(added, found):
+    for name, text in {"shared/aid.py": "UNIT = 2", "checks/check.py": f"{added}\nimport aid"}.items():
+        Path(name).parent.mkdir()
+        Path(name).write_text(text)
+    if found:
+        assert from_file(Path("checks/check.py")).modules["aid"].source == "UNIT = 2"
+    else:
+        with pytest.raises(InvalidInput, match=r"line 1: .*sys.path.*PYTHONPATH"):
+            from_file(Path("checks/check.py"))
 
 
 def test_a_function_that_uses_its_file_keeps_the_name(local):
@@ -330,10 +359,9 @@ def test_environment_variables_stay_expressions(local, monkeypatch):
         def setting(name):
             return os.environ[name]
         KEY = os.environ["JUDGE_KEY"]
-        HEADERS = {"Authorization": f"Bearer {KEY}"}
         REGION = setting("JUDGE_REGION")
         def evaluate(output, region=os.getenv("JUDGE_REGION")):
-            return len(HEADERS["Authorization"] + REGION + region + output)
+            return len(KEY + REGION + region + output)
     """
     code = check_script(local, source)
     assert "made-up" not in code.source
@@ -344,16 +372,16 @@ def test_environment_variables_stay_expressions(local, monkeypatch):
     ("setup", "reason"),
     [
         ("", "it is not defined. Define or import it"),
-        ("THING = open(__file__)", "an open file .* Create it inside the function"),
-        ("THING = Client()\nTHING.size = 1", "type Client.* line 5 may change it"),
-        ("THING = Client()\nhistory = THING.fit()", "line 5 may change it"),
-        ("THING = Client()\nTHING = Client()", "assigned more than once"),
-        ("for _ in 'ab':\n    THING = Client()", "no simple assignment"),
-        ("n = 1\nTHING = Client(n)\nn = 2", "made from `n`"),
-        ("THING = None\ndef start():\n    global THING\n    THING = Client()\nstart()", "may change it"),
+        ("THING = open(__file__)", "TextIOWrapper.* Create it inside the function"),
+        ("THING = Client()", "type Client.* Create it inside the function"),
+        ("import json as THING\nTHING.decoder.LIMIT = 1", "`THING.decoder.LIMIT` was set after its import"),
+        ("THING = {'Authorization': 'Bearer ' + os.environ['JUDGE_KEY']}", "environment variable"),
+        ("THING = {'password': 'made-up'}", "credential, in `password`"),
+        ("THING = 'postgresql://me:made-up@db/x'", "credential"),
+        ('import json\nTHING = json.loads(\'{"a": "made-up"}\')', "text from outside the source"),
         ("THING = []\nTHING.append(THING)", "contains itself"),
         ("THING = {}\nTHING['home'] = os.environ['PATH']", "environment variable"),
-        ("THING = ['Bearer made-up-' + 'key-0123456789']", r'os.environ\["JUDGE_KEY"\]'),
+        ("THING = ['Bearer made-up-' + 'key-0123456789']", "credential"),
     ],
 )
 def test_a_name_that_cannot_be_captured_is_refused(setup, reason, monkeypatch):

@@ -7,13 +7,14 @@ from abc import ABCMeta
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import is_dataclass
-from types import FunctionType
+from enum import Enum
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from marksheet.capture import imports, origins
 from marksheet.capture.literals import Uncapturable
 from marksheet.capture.origins import Def, Origin
-from marksheet.capture.scopes import Scope
+from marksheet.capture.scopes import MISSING, Scope
 
 
 class Definition(NamedTuple):
@@ -59,9 +60,7 @@ def layers(value: Any) -> list[Any]:
     for layer in found:
         inner = [inspect.getattr_static(layer, "__wrapped__", None)]
         if inner[0] is None and isinstance(layer, FunctionType):
-            for cell in layer.__closure__ or ():
-                with suppress(ValueError):
-                    inner.append(cell.cell_contents)
+            inner += origins.enclosed(layer).values()
         found += [part for part in inner if callable(part) and not any(part is seen for seen in found)]
     return found
 
@@ -77,21 +76,22 @@ def _decorates(value: Any, inner: Definition) -> bool:
     return inspect.unwrap(value) is inner.subject
 
 
-def evaluated(subject: Any, node: Any) -> Iterator[tuple[ast.expr, Any]]:
-    """The expressions that ran once with the statement, each with the value that it stands for now."""
+def evaluated(subject: Any, node: Any) -> Iterator[tuple[str, ast.expr, Any]]:
+    """The expressions that ran once with the statement, each with its name and the value that it stands for now."""
     if isinstance(subject, FunctionType) and isinstance(node, Def | ast.Lambda):
-        yield from zip(reversed(node.args.defaults), reversed(subject.__defaults__ or ()))
+        names = [parameter.arg for parameter in (*node.args.posonlyargs, *node.args.args)]
+        yield from zip(reversed(names), reversed(node.args.defaults), reversed(subject.__defaults__ or ()))
         keywords = subject.__kwdefaults__ or {}
         for parameter, default in zip(node.args.kwonlyargs, node.args.kw_defaults):
             if default and parameter.arg in keywords:
-                yield default, keywords[parameter.arg]
+                yield parameter.arg, default, keywords[parameter.arg]
     elif isinstance(subject, type):
         state = _state(subject)
-        yield from _named_code(subject, node)
+        yield from ((node.name, part, held) for part, held in _named_code(subject, node))
         for name, expression in dict(origins.attributes(node)).items():
             # A dataclass replaces `field(...)` with its default.
             if expression and name in state and not (is_dataclass(subject) and isinstance(expression, ast.Call)):
-                yield expression, state[name]
+                yield name, expression, state[name]
         methods = {part.name: part for part in node.body if isinstance(part, Def)}
         for method in origins.methods(subject):
             if method.__qualname__ == f"{subject.__qualname__}.{method.__name__}" and method.__name__ in methods:
@@ -116,6 +116,20 @@ def added(value: Any, definition: Definition) -> dict[str, Any]:
         return {name: held for name, held in _state(value).items() if name not in written}
     own = vars(value) if value is definition.subject else {}
     return {name: held for name, held in own.items() if not name.startswith("__")}
+
+
+def member(value: Any, is_item: bool, key: Any, node: ast.expr) -> Any:
+    """What `value[key]`, `value.get(key)` or `value.key` gives, if no code computes it. Otherwise `MISSING`."""
+    kind = type(value)
+    if is_item:
+        arguments = map(ast.literal_eval, node.args) if isinstance(node, ast.Call) else (key, MISSING)
+        return value.get(*arguments) if kind is dict else MISSING
+    computed = isinstance(inspect.getattr_static(kind, "__getattribute__"), FunctionType)
+    if computed or callable(value) or isinstance(value, ModuleType | Enum):
+        return MISSING
+    if hasattr(inspect.getattr_static(kind, key, None), "__get__"):
+        return MISSING
+    return getattr(value, "__dict__", {}).get(key, MISSING)
 
 
 def _is_plain(cls: type) -> bool:

@@ -4,12 +4,12 @@ import ast
 import os
 import re
 
-from marksheet.capture.scopes import Scope, names_read
+from marksheet.capture.scopes import Scope, strings
 from marksheet.evaluators.code.signature import parse
 
 _READERS = {"environ", "environb", "getenv", "getenvb", "dotenv_values"}
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(^|_)(AUTH|PASS|PAT))(_|$)", re.I)
-_PASSWORD_IN_URL = re.compile(r"://[^/@\s]*:[^/@\s]+@")
+SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(^|_)(AUTH|PASS|PAT))(_|$)", re.I)
+PASSWORD_IN_URL = re.compile(r"://[^/@\s]*:[^/@\s]+@")
 # A shorter value may be an ordinary word, which is part of other strings by chance.
 _UNMISTAKABLE = 12
 
@@ -22,15 +22,23 @@ def derives_from_environment(nodes: list[ast.AST], literal: str, scope: Scope) -
     """Whether the statements that made a value read a variable, or took one that shows in the value's literal."""
     if any(reads_environment(node) for node in nodes if not hasattr(node, "body")):
         return True
-    reached, seen = list(nodes), set()
-    for node in reached:
-        for name in names_read(node):
-            if name not in seen:
-                seen.add(name)
-                reached += [event.node for event in scope.events(name)]
     # A helper in another module may do the reading, so a variable's name is evidence enough.
-    values = (os.environ.get(text) for node in reached for text in _strings(node) if text.isidentifier())
-    return any(value and repr(value)[1:-1] in literal for value in values)
+    return any(repr(value)[1:-1] in literal for value in _named(nodes, scope).values())
+
+
+def _named(nodes: list[ast.AST], scope: Scope) -> dict[str, str]:
+    names = (text for node in scope.behind(nodes) for text in strings(node) if text.isidentifier())
+    return {name: value for name in names if (value := os.environ.get(name))}
+
+
+def variable_holding(value: object, nodes: list[ast.AST], scope: Scope) -> str | None:
+    """The variable that these statements name, and whose value this very text is."""
+    return next((name for name, held in _named(nodes, scope).items() if type(value) is str and held == value), None)
+
+
+def is_harmless(literal: str, scope: Scope) -> bool:
+    """Whether a value has no text but the user's own, as a number or a variable's default has none."""
+    return set(strings(parse(literal, "The captured source"))) <= scope.strings
 
 
 def secret_in(source: str) -> str | None:
@@ -38,16 +46,11 @@ def secret_in(source: str) -> str | None:
     secrets = {
         name: value
         for name, value in os.environ.items()
-        if _SECRET_NAME.search(name) or _PASSWORD_IN_URL.search(value)
+        if SECRET_NAME.search(name) or PASSWORD_IN_URL.search(value)
         if len(value) >= 4 and value.lower() not in ("true", "false", "none")
     }
-    strings = _strings(parse(source, "The captured source")) if secrets else []
+    texts = strings(parse(source, "The captured source")) if secrets else []
     for name, value in sorted(secrets.items()):
-        if any(value in text if len(value) >= _UNMISTAKABLE else value == text for text in strings):
+        if any(value in text if len(value) >= _UNMISTAKABLE else value == text for text in texts):
             return name
     return None
-
-
-def _strings(node: ast.AST) -> list[str]:
-    values = (part.value for part in ast.walk(node) if isinstance(part, ast.Constant))
-    return [os.fsdecode(value) for value in values if isinstance(value, str | bytes)]

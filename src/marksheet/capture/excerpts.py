@@ -63,6 +63,7 @@ class Excerpt:
         self._lines = text.encode().splitlines(keepends=True)
         self._tree = parse(text, "The captured source")
         self._edits: dict[Span, str] = {}
+        self.names = set(re.findall(r"(?<![\w.])\w+", text))
         statement = self._tree.body[0]
         self.node: Any = statement.value if isinstance(statement, ast.Expr) else statement
 
@@ -89,6 +90,12 @@ class Excerpt:
             if annotation := getattr(node, "annotation", None) or getattr(node, "returns", None):
                 yield from _annotated(annotation, quoted=False)
 
+    def decorating(self) -> Iterator[str]:
+        """The names in the arguments of decorators, which are evaluated again when the excerpt runs."""
+        for decorator in getattr(self.node, "decorator_list", []):
+            for argument in [*getattr(decorator, "args", []), *getattr(decorator, "keywords", [])]:
+                yield from (part.id for part in ast.walk(argument) if isinstance(part, ast.Name))
+
     def paths(self) -> Iterator[list[str]]:
         """Each dotted name, such as `os.path.join`, in parts."""
         for node in ast.walk(self._tree):
@@ -97,6 +104,25 @@ class Excerpt:
                 parts, node = [node.attr, *parts], node.value
             if parts and isinstance(node, ast.Name):
                 yield [node.id, *parts]
+
+    def members(self, use: Use) -> Iterator[tuple[ast.expr, bool, Any]]:
+        """What a mention goes on to read, as in `cfg.LIMITS["words"]`: each step's node, if it is an item, its key."""
+        if use.span is None or self._lines[use.span[0] - 1][use.span[1] : use.span[3]] != use.name.encode():
+            return
+        parents = {child: node for node in ast.walk(self._tree) for child in ast.iter_child_nodes(node)}
+        node: Any = next((part for part in parents if isinstance(part, ast.Name) and span(part) == use.span), None)
+        while node := parents.get(inner := node):
+            match node, parents.get(node):
+                case ast.Attribute(_, "get"), ast.Call(function, [ast.Constant(key), *rest], []) as call if (
+                    function is node and len(rest) < 2 and all(isinstance(part, ast.Constant) for part in rest)
+                ):
+                    yield (node := call), True, key
+                case ast.Attribute(_, key, ast.Load()), _:
+                    yield node, False, key
+                case ast.Subscript(value, ast.Constant(key), ast.Load()), _ if value is inner:
+                    yield node, True, key
+                case _:
+                    return
 
     def rename(self, use: Use, name: str) -> None:
         if use.span is None or self._lines[use.span[0] - 1][use.span[1] : use.span[3]] != use.name.encode():

@@ -6,6 +6,7 @@ import tokenize
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from marksheet.capture import search_path
 from marksheet.evaluators.code.signature import parse
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Code, Module
@@ -16,7 +17,12 @@ _DEEPEST = 100
 
 def from_file(path: Path, function: str = "evaluate") -> Code:
     source, path = _read(path), path.absolute()
-    return Code(source, function, str(path), local_modules(source, str(path), [path.parent, Path.cwd()]))
+    return Code(
+        source,
+        function,
+        str(path),
+        local_modules(source, str(path), [path.parent, Path.cwd(), *search_path.inherited()]),
+    )
 
 
 def _read(path: Path) -> str:
@@ -37,7 +43,9 @@ def local_modules(source: str, filename: str, roots: Sequence[Path]) -> dict[str
     waiting = [(Module(filename, source), "")]
     while waiting:
         importer, package = waiting.pop()
-        for name in _imported(parse(importer.source, importer.filename), package):
+        tree = parse(importer.source, importer.filename)
+        roots = search_path.extended(roots, tree, importer.filename)
+        for name in _imported(tree, package):
             if name not in found and (path := _locate(name, roots)):
                 parts = name.split(".")
                 for depth in range(1, len(parts)):
@@ -52,6 +60,9 @@ def local_modules(source: str, filename: str, roots: Sequence[Path]) -> dict[str
 def _imported(tree: ast.Module, package: str) -> Iterator[str]:
     """Every name that may be a module, each after the packages that hold it."""
     for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Name("import_module") | ast.Attribute(_, "import_module"), [ast.Constant(str(name))]):
+                node = ast.Import([ast.alias(name)])
         if isinstance(node, ast.Import | ast.ImportFrom):
             base = []
             if isinstance(node, ast.ImportFrom):

@@ -3,20 +3,23 @@
 import ast
 import builtins
 import inspect
-import io
 import itertools
+import os
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager
 from types import FunctionType, ModuleType
 from typing import Any
 
-from marksheet.capture import definitions, environment, imports
+from marksheet.capture import credentials, definitions, environment, imports
 from marksheet.capture.definitions import Definition
 from marksheet.capture.excerpts import Excerpt, Use
 from marksheet.capture.files import local_modules
 from marksheet.capture.literals import Literals, Uncapturable
+from marksheet.capture.modules import check_as_imported
 from marksheet.capture.pieces import Piece, assemble
 from marksheet.capture.scopes import MISSING, Scope
+from marksheet.capture.survey import Survey, survey
 from marksheet.evaluators.code.loading import FREE_IMPORTS
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code
@@ -29,8 +32,11 @@ def _refused(name: str, reason: object, remedy: str = _CREATE) -> InvalidInput:
     return InvalidInput(f"`{name}` cannot be stored with the evaluator, because {reason}. {remedy}")
 
 
-def from_function(function: Callable[..., Any]) -> Code:
-    """The function's text, with the imports, helpers and present values that it uses."""
+def from_function(function: Callable[..., Any], seen: Survey | None = None, cautious: bool = False) -> Code:
+    """The function's text, with the imports, helpers and present values that it uses, if those are all of it.
+
+    `cautious` is for a caller that can do without: it refuses any text that the user's source does not show.
+    """
     inner = inspect.unwrap(function)
     label = getattr(function, "__name__", type(function).__name__)
     main = None
@@ -44,14 +50,23 @@ def from_function(function: Callable[..., Any]) -> Code:
         kind = "a lambda" if main else f"of type {type(function).__name__}"
         raise _refused(label, f"it is {kind}, not a function made by `def`", "Write a `def` that calls it.")
     name = main.origin.node.name
-    capture = _Capture(main.scope.namespace)
+    seen = seen or survey(function)
+    capture = _Capture(main.scope.namespace, seen.writes, cautious)
     last = capture.bind(name, function if main.decorated else inner, main.scope, definition=main)
     if function is not inner and not main.decorated:
         # The inputs are read from the `def`, so a wrapper that was applied by a call takes its name afterwards.
         wrapper = capture.bind(f"{name}_wrapper", function, main.scope)
         capture.pieces[last := ""] = Piece(f"{name} = {wrapper}", needs={name: True, wrapper: True})
     source = assemble(capture.pieces, last)
+    if seen.unstorable:
+        raise _refused(label, seen.unstorable, "Undo that, or do it inside the function.")
     modules = local_modules(source, capture.filename, imports.own_roots(source))
+    for key, module in modules.items():
+        try:
+            check_as_imported(key, module.source)
+        except Uncapturable as reason:
+            remedy = "Import it at the top of the file, and name the members that the function uses."
+            raise _refused(key, reason, remedy) from None
     texts = {key: piece.text for key, piece in capture.pieces.items()} | {k: m.source for k, m in modules.items()}
     for holder, text in texts.items():
         if variable := environment.secret_in(text):
@@ -63,8 +78,8 @@ def from_function(function: Callable[..., Any]) -> Code:
 class _Capture:
     """Gathers one piece for each name. All share one namespace, so a name with a second meaning is numbered."""
 
-    def __init__(self, home: dict[str, Any]) -> None:
-        self.home = home
+    def __init__(self, home: dict[str, Any], writes: bool, cautious: bool) -> None:
+        self.home, self.writes, self.cautious = home, writes, cautious
         self.filename = "evaluator.py"
         self.pieces: dict[str, Piece] = {}
         self.values: dict[str, Any] = {}
@@ -80,9 +95,9 @@ class _Capture:
             raise
 
     def bind(
-        self, wanted: str, value: Any, scope: Scope, resets: bool = False, definition: Definition | None = None
+        self, wanted: str, value: Any, scope: Scope, definition: Definition | None = None, made_as: str = ""
     ) -> str:
-        """Capture a value, and return its name in the stored source."""
+        """Capture a value, and return its name in the stored source. It is a member of the variable `made_as`."""
         numbered = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
         name = next(name for name in numbered if self.values.get(name, value) is value)
         if name not in self.values:
@@ -93,7 +108,8 @@ class _Capture:
                 if definition:
                     self._define(name, value, definition, piece)
                 else:
-                    self._fill(name, wanted, twin, scope if scope.is_local(wanted) else scope.module, piece, resets)
+                    variable = made_as or wanted
+                    self._fill(name, variable, twin, scope if scope.is_local(variable) else scope.module, piece)
             except Uncapturable as reason:
                 raise _refused(wanted, reason) from None
         return name
@@ -104,45 +120,43 @@ class _Capture:
             return None
         return next((name for name, held in self.values.items() if held is value), None)
 
-    def _fill(self, name: str, wanted: str, twin: str | None, scope: Scope, piece: Piece, resets: bool) -> None:
+    def _fill(self, name: str, wanted: str, twin: str | None, scope: Scope, piece: Piece) -> None:
         value = self.values[name]
         if value is vars(builtins).get(name, piece):
             return
         home = self.home.get("__name__", "")
         if source := imports.as_written(wanted, value, scope) or imports.by_identity(value, home):
+            if member := imports.overridden(wanted, scope):
+                raise _refused(wanted, f"`{member}` was set after its import", "Set it inside the function.")
             piece.imports.add(imports.statement(*source, name))
-            piece.text = "\n".join(self._settings(name, wanted, imports.overridden(wanted, value, scope), scope, piece))
-            return
-        if value is MISSING:
+        elif value is MISSING:
             raise _refused(wanted, "it is not defined", "Define or import it first.")
-        if twin:
+        elif twin:
             piece.text, piece.needs = f"{name} = {twin}", {twin: True}
-            return
-        try:
-            with self._attempt(piece):
-                self._write(name, wanted, scope, piece)
-        except (Uncapturable, InvalidInput) as failure:
-            # Opening a file again may empty it, and an iterator made again has lost its place.
-            if isinstance(value, io.IOBase | Iterator):
-                raise Uncapturable(f"it is an open file or an iterator ({type(value).__name__})") from None
-            try:
-                unit, expression = scope.assignment(wanted, resets)
-            except Uncapturable as reason:
-                raise (
-                    failure if isinstance(failure, InvalidInput) else Uncapturable(f"{failure}, and {reason}")
-                ) from None
-            self._copy(name, Excerpt(unit.lines, expression), scope, piece)
-
-    def _write(self, name: str, wanted: str, scope: Scope, piece: Piece) -> None:
-        value = self.values[name]
-        if definition := definitions.find(value, self.home):
+        elif type(value) is object:
+            piece.text = f"{name} = {self._literals(scope, piece).refer(object)}()"
+        elif text := self._literals(scope, piece).named_tuple(value):
+            piece.text = f"{name} = {text}"
+        elif definition := definitions.find(value, self.home):
             self._define(name, value, definition, piece)
-            return
+        else:
+            nodes = [event.node for event in scope.events(wanted)]
+            piece.text = f"{name} = {self._written(name, value, nodes, scope, piece)}"
+
+    def _written(
+        self, name: str, value: Any, nodes: list[ast.AST], scope: Scope, piece: Piece, inner: bool = False
+    ) -> str:
+        """Every stored value passes here. `nodes` made it, and an `inner` one may be a name for a function."""
         literals = self._literals(scope, piece)
-        text = literals.cached(value) or literals.write(value)
-        if environment.derives_from_environment([event.node for event in scope.events(wanted)], text, scope):
-            raise Uncapturable("it comes from an environment variable, whose value is never stored")
-        piece.text = f"{name} = {text}"
+        text = literals.item(value) if inner else literals.cached(value) or literals.write(value)
+        if environment.derives_from_environment(nodes, text, scope):
+            if variable := environment.variable_holding(value, nodes, scope):
+                return f"{literals.refer(os)}.environ[{variable!r}]"
+            if not environment.is_harmless(text, scope):
+                raise Uncapturable("it comes from an environment variable, whose value is never stored")
+        if reason := credentials.risk(name, text, nodes, scope, self.cautious):
+            raise _refused(name, reason, credentials.REMEDY)
+        return text
 
     def _literals(self, scope: Scope, piece: Piece) -> Literals:
         def refer(value: Any) -> str:
@@ -167,16 +181,15 @@ class _Capture:
         subject, origin, scope, decorated = definition
         excerpt = Excerpt(origin.unit.lines, origin.node, decorated)
         literals = self._literals(scope, piece)
-        for expression, now in definitions.evaluated(subject, excerpt.node):
-            named = isinstance(expression, ast.Name)
+        for label, expression, now in definitions.evaluated(subject, excerpt.node):
             if isinstance(expression, ast.Name) and scope.value(expression.id) is now:
                 continue
-            # With no literal to take its place, an expression stays and runs again. A name would mean something else.
-            with nullcontext() if named else suppress(Uncapturable, InvalidInput), self._attempt(piece):
-                text = literals.item(now) if named else literals.write(now)
-                changed = named or text != ast.unparse(expression)
-                if changed and not environment.derives_from_environment([expression], text, scope):
-                    excerpt.replace(expression, text)
+            text = self._written(label, now, [expression], scope, piece, inner=True)
+            if isinstance(expression, ast.Name) or text != ast.unparse(expression):
+                excerpt.replace(expression, text)
+        for used in excerpt.decorating():
+            if len(scope.events(used)) > 1 and not callable(scope.value(used)):
+                raise Uncapturable(f"its decorator was given `{used}`, which may have changed since")
         piece.postpones_annotations = origin.unit.postpones
         self._copy(name, excerpt, scope, piece)
         if piece.needs.get(name):
@@ -189,12 +202,28 @@ class _Capture:
         piece.text = "\n\n\n".join(filter(None, [piece.text, "\n".join(lines)]))
 
     def _settings(self, name: str, wanted: str, attributes: dict[str, Any], scope: Scope, piece: Piece) -> list[str]:
-        """Statements that give a function, class or module the attributes that were set on it from outside."""
-        lines = [f"{name}.{key} = {self._literals(scope, piece).item(held)}" for key, held in attributes.items()]
-        changes = [event.node for event in scope.events(wanted) if not event.binds]
-        if lines and environment.derives_from_environment(changes, "".join(lines), scope):
-            raise Uncapturable("an attribute of it was set from an environment variable, whose value is never stored")
-        return lines
+        """Statements that give a function or class the attributes that were set on it from outside."""
+        nodes = [event.node for event in scope.events(wanted) if not event.binds]
+        return [f"{name}.{k} = {self._written(k, held, nodes, scope, piece, True)}" for k, held in attributes.items()]
+
+    def _member(self, use: Use, excerpt: Excerpt, scope: Scope) -> tuple[ast.expr, str] | None:
+        """Capture only the part of a value that a mention reads, as that value is now. The rest may be anything."""
+        value, name, variable, found = scope.value(use.name), use.name, use.name, None
+        for node, is_item, key in excerpt.members(use):
+            if isinstance(value, ModuleType) and imports.is_own(value.__name__) and not is_item and key in vars(value):
+                scope, name, variable, value = Scope(vars(value), None), key, key, vars(value)[key]
+            # A part and its whole would be two values, so code that changes either keeps the whole.
+            elif not self.writes and (part := definitions.member(value, is_item, key, node)) is not MISSING:
+                name, value = re.sub(r"\W", "_", f"{name}_{key}", flags=re.ASCII), part
+            else:
+                break
+            found = node
+        if found is None:
+            return None
+        # The new name must not be one that the excerpt has for something else.
+        while name in excerpt.names or name in vars(builtins):
+            name += "_"
+        return found, self.bind(name, value, scope, made_as=variable)
 
     def _copy(self, name: str, excerpt: Excerpt, scope: Scope, piece: Piece) -> None:
         """Take an excerpt's text, and capture each name in it."""
@@ -209,7 +238,11 @@ class _Capture:
             supplied = use.name in FREE_IMPORTS or use.name in stored
             if use.name in _MODULE_NAMES or (value is MISSING and supplied):
                 return
-            bound = self.bind(use.name, value, scope, use.name in stored)
+            if member := self._member(use, excerpt, scope):
+                excerpt.replace(*member)
+                piece.need(member[1], use.eager)
+                return
+            bound = self.bind(use.name, value, scope)
             if bound != use.name:
                 excerpt.rename(use, bound)
             names[use.name] = bound

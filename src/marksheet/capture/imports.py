@@ -2,12 +2,13 @@
 
 import ast
 import functools
+import re
 import site
 import sys
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from marksheet.capture.excerpts import absolute
@@ -26,6 +27,40 @@ def is_installed(filename: str) -> bool:
     if filename.startswith("<frozen") or {"site-packages", "dist-packages"} & set(path.parts):
         return True
     return any(path.is_relative_to(folder) for folder in _INSTALLED)
+
+
+def is_own(module: str) -> bool:
+    """Whether a module is the user's own Python, which no new process has in the same state."""
+    if module == "__main__" or (loaded := sys.modules.get(module)) is None:
+        return module.partition(".")[0].strip("_") not in sys.stdlib_module_names and not _in_library(module)
+    members = getattr(loaded, "__dict__", {})
+    if isinstance(filename := members.get("__file__"), str):
+        return filename.endswith(".py") and not is_installed(filename)
+    if folders := list(members.get("__path__") or ()):
+        return not is_installed(str(folders[0]))
+    return members.get("__spec__") is None and not _in_library(module)
+
+
+def _in_library(module: str) -> bool:
+    package = module.partition(".")[0]
+    return package != module and package in sys.modules and not is_own(package)
+
+
+def home_of(value: Any) -> str:
+    """The module whose code gives a value its behaviour."""
+    kind = type(value)
+    if issubclass(kind, ModuleType):
+        return str(value.__name__)
+    if kind is FunctionType:
+        return str(value.__globals__.get("__name__"))
+    return str((issubclass(kind, type | BuiltinFunctionType) and value.__module__) or kind.__module__)
+
+
+def is_library(value: Any) -> bool:
+    """Whether a value is an installed module, or a class or function of one."""
+    return issubclass(type(value), ModuleType | type | FunctionType | BuiltinFunctionType) and not (
+        is_own(home_of(value)) or isinstance(getattr(value, "__self__", None), list | set | dict)
+    )
 
 
 def own_roots(source: str) -> list[Path]:
@@ -48,7 +83,7 @@ def statement(module: str, member: str | None, name: str) -> str:
 
 
 def as_written(name: str, value: object, scope: Scope) -> tuple[str, str | None] | None:
-    """The module and member of the user's own import of a name, if the name still holds what that import gave."""
+    """The library and member of the user's import of a name, if the name still holds what that import gave."""
     events = scope.events(name)
     if isinstance(value, list | dict | set) and not all(event.binds for event in events):
         return None
@@ -58,7 +93,7 @@ def as_written(name: str, value: object, scope: Scope) -> tuple[str, str | None]
                 module, member = alias.name if alias.asname else alias.name.partition(".")[0], None
             else:
                 module, member = absolute(node, scope.package), name if alias.name == "*" else alias.name
-            if (alias.asname or member or module) == name and module in sys.modules and module != "__main__":
+            if (alias.asname or member or module) == name and module in sys.modules and not is_own(module):
                 held = getattr(sys.modules[module], member, MISSING) if member else sys.modules[module]
                 if held is not MISSING and (value is MISSING or held is value):
                     return module, member
@@ -70,7 +105,7 @@ def by_identity(value: Any, home: str) -> tuple[str, str | None] | None:
     if isinstance(value, ModuleType):
         return None if value.__name__ == "__main__" else (value.__name__, None)
     owner, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
-    if not isinstance(owner, str) or not isinstance(name, str) or owner in (home, "__main__"):
+    if not isinstance(owner, str) or not isinstance(name, str) or owner == home or is_own(owner):
         return None
     parts = owner.split(".")
     for module in [owner.lstrip("_"), *(".".join(parts[:depth]) for depth in range(1, len(parts) + 1))]:
@@ -79,14 +114,13 @@ def by_identity(value: Any, home: str) -> tuple[str, str | None] | None:
     return None
 
 
-def overridden(name: str, value: object, scope: Scope) -> dict[str, Any]:
-    """What the importer has set on one of the user's own modules, which that module's source does not show."""
-    filename = getattr(value, "__file__", None) if isinstance(value, ModuleType) else None
-    if not filename or is_installed(filename):
-        return {}
-    parts = [part for event in scope.events(name) for part in ast.walk(event.node) if isinstance(part, ast.Attribute)]
-    keys = [part.attr for part in parts if isinstance(part.ctx, ast.Store) and ast.unparse(part.value) == name]
-    return {key: vars(value)[key] for key in keys if key in vars(value)}
+def overridden(name: str, scope: Scope) -> str | None:
+    """A member of an imported name that its importer assigns to, which no import would bring back."""
+    parts = (part for event in scope.events(name) if not event.binds for part in ast.walk(event.node))
+    targets = (part for part in parts if isinstance(part, ast.Attribute | ast.Subscript))
+    paths = (ast.unparse(part) for part in targets if isinstance(part.ctx, ast.Store))
+    # A child gets the environment.
+    return next((path for path in paths if re.match(rf"{name}[.\[]", path) and "environ" not in path), None)
 
 
 def submodules(module: ModuleType, path: list[str]) -> Iterator[str]:

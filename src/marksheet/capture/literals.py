@@ -2,10 +2,11 @@
 
 import dataclasses
 import functools
+import logging
 import math
 import re
 import sys
-from collections import ChainMap, Counter, OrderedDict, defaultdict, deque
+from collections import ChainMap, Counter, OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -21,7 +22,7 @@ from marksheet.model import limits
 
 _WIDTH = 100
 _ARRAY_ITEMS = 100_000
-_CACHED = type(functools.cache(len))
+CACHED = type(functools.cache(len))
 
 
 class Uncapturable(Exception):
@@ -79,6 +80,8 @@ class Literals:
             day = () if kind is time else (value.year, value.month, value.day)
             clock = () if kind is date else (value.hour, value.minute, value.second, value.microsecond)
             return self._call(kind, *day, *clock, **_set_among(value, "tzinfo", "fold"))
+        if kind is logging.Logger:
+            return self._call(logging.getLogger, value.name)
         if kind is timedelta:
             return self._call(kind, **_set_among(value, "days", "seconds", "microseconds"))
         if kind is timezone:
@@ -148,9 +151,18 @@ class Literals:
             return f"{text}[()]"
         return text if value.size else f"{text}.reshape({value.shape})"
 
+    def named_tuple(self, value: Any) -> str | None:
+        """A class that a call of `namedtuple` made, which has no statement of its own."""
+        if not isinstance(value, type) or value.__bases__ != (tuple,) or getattr(value, "__annotations__", None):
+            return None
+        if not hasattr(value, "_fields"):
+            return None
+        defaults = list(vars(value)["_field_defaults"].values())
+        return self._call(namedtuple, value.__name__, value._fields, rename=True, defaults=defaults)
+
     def cached(self, value: Any) -> str | None:
         """A function that was passed to `lru_cache` by a call, where no decorator shows it."""
-        if type(value) is not _CACHED:
+        if type(value) is not CACHED:
             return None
         return self._applied(self._call(functools.lru_cache, **value.cache_parameters()), [value.__wrapped__], {})
 

@@ -60,7 +60,7 @@ class Unit:
     @functools.cached_property
     def fingerprints(self) -> set[object]:
         with suppress(SyntaxError):
-            return set(map(_fingerprint, _nested(compiled(self.tree))))
+            return set(map(_fingerprint, nested(compiled(self.tree))))
         return set()
 
     def defining(self, code: CodeType) -> Origin | None:
@@ -108,6 +108,15 @@ def of_function(function: FunctionType) -> Origin:
     return origin
 
 
+def enclosed(function: FunctionType) -> dict[str, Any]:
+    """The variables of enclosing functions that a function uses, and that have a value."""
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        with suppress(ValueError):
+            found[name] = cell.cell_contents
+    return found
+
+
 def methods(cls: type) -> Iterator[FunctionType]:
     """The functions written in a class's body, and in the bodies of the classes there."""
     prefix = f"{cls.__qualname__}."
@@ -136,7 +145,7 @@ def of_class(cls: type, namespace: dict[str, Any]) -> Origin:
     return max(named[::-1], key=lambda origin: _likeness(origin.node, cls))
 
 
-def attributes(node: ast.ClassDef) -> Iterator[tuple[str, ast.expr | None]]:
+def attributes(node: ast.ClassDef | ast.Module) -> Iterator[tuple[str, ast.expr | None]]:
     for statement in node.body:
         if isinstance(statement, ast.Assign | ast.AnnAssign):
             targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
@@ -156,16 +165,16 @@ def _likeness(node: ast.ClassDef, cls: type) -> tuple[int, int]:
     return -len(differing), len(same)
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _nested(inner)
+            yield from nested(inner)
 
 
 def _fingerprint(code: CodeType) -> object:
     """What an edit to a body changes. Inner definitions compile differently when annotations are postponed."""
     if any(isinstance(constant, CodeType) and constant.co_name.isidentifier() for constant in code.co_consts):
         return code.co_name, code.co_firstlineno, code.co_varnames
-    parts = [(part.co_code, part.co_names, part.co_consts) for part in _nested(code)]
+    parts = [(part.co_code, part.co_names, part.co_consts) for part in nested(code)]
     return tuple((steps, names, *(c for c in kept if not isinstance(c, CodeType))) for steps, names, kept in parts)

@@ -6,13 +6,11 @@ import functools
 import inspect
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from types import FrameType, FunctionType
 from typing import Any, NamedTuple
 
 from marksheet.capture import origins
-from marksheet.capture.excerpts import first_line, span
-from marksheet.capture.literals import Uncapturable
+from marksheet.capture.excerpts import first_line
 from marksheet.capture.origins import Def, Origin, Unit
 
 MISSING: Any = object()
@@ -25,10 +23,8 @@ class Event(NamedTuple):
     """A statement that binds a name, or that may change the object behind it."""
 
     name: str
-    unit: Unit
     node: Any
     binds: bool
-    in_loop: bool
 
 
 class Scope:
@@ -46,11 +42,8 @@ class Scope:
             self.enclosed.update(next((frame.f_locals for frame in frames), {}))
         self.free: set[str] = set()
         for function in functions:
-            for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-                self.free.add(name)
-                self.enclosed[name] = MISSING
-                with suppress(ValueError):
-                    self.enclosed[name] = cell.cell_contents
+            self.free.update(function.__code__.co_freevars)
+            self.enclosed |= dict.fromkeys(function.__code__.co_freevars, MISSING) | origins.enclosed(function)
 
     def _frames(self) -> Iterator[FrameType]:
         frame = inspect.currentframe()
@@ -59,7 +52,7 @@ class Scope:
                 yield frame
 
     @functools.cached_property
-    def _units(self) -> list[Unit]:
+    def units(self) -> list[Unit]:
         return origins.units(self.namespace) or ([self._origin.unit] if self._origin else [])
 
     @functools.cached_property
@@ -68,9 +61,8 @@ class Scope:
 
     def _local_events(self, name: str) -> list[Event]:
         for node in self._outer:
-            assert self._origin
-            if any(event.binds for event in _index(self._origin.unit, node).get(name, [])):
-                return _index(self._origin.unit, node)[name]
+            if any(event.binds for event in _index(node).get(name, [])):
+                return _index(node)[name]
         return []
 
     def is_local(self, name: str) -> bool:
@@ -90,59 +82,39 @@ class Scope:
         if self.is_local(name):
             return self._local_events(name)
         found: list[Event] = []
-        for unit in self._units:
-            events = _index(unit, unit.tree).get(name, [])
+        for unit in self.units:
+            events = _index(unit.tree).get(name, [])
             # A cell that binds a name again replaces the cells before it, unless it builds on their value.
             fresh = any(event.binds and name not in names_read(event.node) for event in events)
             found = [*([] if fresh else found), *events]
         return found
 
-    def assignment(self, name: str, resets: bool = False) -> tuple[Unit, ast.expr]:
-        """The expression that made a variable's value, if running it again makes the same.
+    def behind(self, nodes: list[ast.AST]) -> list[ast.AST]:
+        """These statements, and those that made the names in them."""
+        reached, seen = list(nodes), set()
+        for node in reached:
+            for name in names_read(node):
+                if name not in seen:
+                    seen.add(name)
+                    reached += [event.node for event in self.events(name)]
+        return reached
 
-        `resets` says that the captured code fills the variable itself, as a lazy getter does.
-        """
-        events = self.events(name)
-        bound = [event for event in events if event.binds]
-        if len(bound) > 1:
-            raise Uncapturable("it is assigned more than once")
-        node = bound[0].node if bound else None
-        if not isinstance(node, ast.Assign | ast.AnnAssign) or node.value is None or bound[0].in_loop:
-            raise Uncapturable("no simple assignment made it")
-        if not all(isinstance(t, ast.Name) for t in (node.targets if isinstance(node, ast.Assign) else [node.target])):
-            raise Uncapturable("no simple assignment made it")
-        changes = [event for event in events if not event.binds] + ([] if resets else self._changes_in_calls(name))
-        if changes:
-            raise Uncapturable(f"line {changes[0].node.lineno} may change it after its assignment")
-        for used in names_read(node.value):
-            if any(event.binds and self._follows(event, bound[0]) for event in self.events(used)):
-                raise Uncapturable(f"it was made from `{used}`, which was assigned again afterwards")
-        return bound[0].unit, node.value
+    @functools.cached_property
+    def strings(self) -> set[str]:
+        """All the text that is written in this file or notebook."""
+        return {text for unit in self.units for text in _written(unit)}
 
-    def _follows(self, event: Event, other: Event) -> bool:
-        if not isinstance(event.node, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.For):
-            return False
-        if self.is_local(event.name) != self.is_local(other.name):
-            return False
-        if event.unit is other.unit:
-            return span(event.node) > span(other.node)
-        newest_first = self._units[::-1]
-        return newest_first.index(event.unit) < newest_first.index(other.unit)
 
-    def _changes_in_calls(self, name: str) -> list[Event]:
-        """Changes to a global by any function that declares it, or by one that is running, such as `main`."""
-        if self.is_local(name):
-            return []
-        running = {(frame.f_code.co_name, frame.f_code.co_firstlineno) for frame in self._frames()}
-        found = []
-        for unit in self._units:
-            for node in (origin.node for origin in unit.definitions if isinstance(origin.node, Def)):
-                events = _index(unit, node).get(name, [])
-                if any(isinstance(event.node, ast.Global) for event in events):
-                    found += [event for event in events if not isinstance(event.node, ast.Global)]
-                elif _place(node) in running and not any(event.binds for event in events):
-                    found += events
-        return found
+def strings(node: ast.AST) -> list[str]:
+    values = (part.value for part in ast.walk(node) if isinstance(part, ast.Constant))
+    texts = (value for value in values if isinstance(value, str | bytes))
+    return [text if isinstance(text, str) else text.decode("latin-1") for text in texts]
+
+
+@functools.lru_cache(maxsize=2_048)
+def _written(unit: Unit) -> set[str]:
+    texts = strings(unit.tree)
+    return {*texts, *(word for text in texts for word in text.split())}
 
 
 def names_read(node: ast.AST) -> list[str]:
@@ -161,20 +133,20 @@ def _place(node: Def) -> tuple[str, int]:
 
 
 @functools.lru_cache(maxsize=8_192)
-def _index(unit: Unit, owner: ast.Module | Def) -> dict[str, list[Event]]:
+def _index(owner: ast.Module | Def) -> dict[str, list[Event]]:
     found: dict[str, list[Event]] = {}
 
-    def visit(node: ast.AST, statement: ast.AST, in_loop: bool) -> None:
+    def visit(node: ast.AST, statement: ast.AST) -> None:
         statement = node if isinstance(node, ast.stmt | ast.arg) else statement
         for name, binds in _effects(node):
-            found.setdefault(name, []).append(Event(name, unit, statement, binds, in_loop))
+            found.setdefault(name, []).append(Event(name, statement, binds))
         if not isinstance(node, Def | ast.ClassDef | ast.Lambda):
             for child in ast.iter_child_nodes(node):
                 if not (isinstance(node, ast.comprehension) and child is node.target):
-                    visit(child, statement, in_loop or isinstance(node, ast.For | ast.AsyncFor | ast.While))
+                    visit(child, statement)
 
     for part in [*([owner.args] if isinstance(owner, Def) else []), *owner.body]:
-        visit(part, part, False)
+        visit(part, part)
     for name, events in found.items():
         if any(isinstance(event.node, ast.Global | ast.Nonlocal) for event in events):
             found[name] = [event._replace(binds=False) for event in events]

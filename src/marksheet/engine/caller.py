@@ -31,6 +31,7 @@ from marksheet.model.errors import RowError
 from marksheet.model.runs import Result
 
 _TICK = 0.05
+_INTERRUPTED = "It was interrupted. `resume` goes on with it."
 
 
 class _Overdue(BaseException):
@@ -45,7 +46,7 @@ class CallerExecutor:
         self.slots = slots = held.at_once
         self._threads = ThreadPoolExecutor(slots, "marksheet-live") if slots > 1 else None
         self._hand_over = self._threads.submit if self._threads else hand_over
-        self._closed = False
+        self._closed, self._reached = False, 0
         self._interrupt: KeyboardInterrupt | None = None
         self._runner: Runner | None = None
         self._limit, self._due = math.inf, math.inf
@@ -60,16 +61,20 @@ class CallerExecutor:
         return future
 
     def _work(self, task: Task, future: Future[list[Done]]) -> None:
+        earlier = self._interrupt
         try:
             future.set_result([self._score(task.blocks, job) for job in task.jobs])
-        except KeyboardInterrupt:
-            self._closed = True
-            future.set_result([Done(broken="It was interrupted. `resume` goes on with it.") for _ in task.jobs])
-            raise
+        except KeyboardInterrupt as interrupt:
+            self._interrupt = interrupt
+            future.set_result([Done(broken=_INTERRUPTED) for _ in task.jobs])
         except Exception as error:
             future.set_exception(error)
+        if self._interrupt and not earlier:
+            raise self._interrupt
 
     def _score(self, blocks: list[StoredBlock], job: Job) -> Done:
+        if self._interrupt:
+            return Done(broken=_INTERRUPTED)
         self._mark(0, 0)
         together, started = job.mode == "together", time.monotonic()
         self._limit = math.inf if together else job.limits.seconds
@@ -80,18 +85,23 @@ class CallerExecutor:
         with self._watched():
             # Rows left over from a budget would come back after later ones.
             outcome = self._runner.score(rows, BUDGET if self._threads else math.inf, self._mark, together)
-        self._mark(0, 0)
         table = outcome.results.table(job.positions, rows.id_array)
+        if self._interrupt:
+            # The callable has seen the earlier rows, and might not score them alike a second time.
+            return Done([table.slice(0, self._reached)] if self._reached else [], broken=_INTERRUPTED)
+        self._mark(0, 0)
         return Done([table], passed=outcome.passed, failed=outcome.failed, seconds=time.monotonic() - started)
 
     def _mark(self, start: int, stop: int) -> None:
         """The runner makes a row's error of whatever a call raises, so stopping waits until here."""
-        if self._interrupt:
-            raise self._interrupt
+        if not self._interrupt:
+            self._reached = start
         if self._closed:
             raise Stopped("The work was stopped.")
 
     def _call(self, call: Callable[[], Any]) -> Any:
+        if self._interrupt:
+            raise RowError(_INTERRUPTED)
         try:
             outcome = self._on_new_thread(call) if self._threads else self._here(call)
             return self._awaited(outcome) if inspect.iscoroutine(outcome) else outcome

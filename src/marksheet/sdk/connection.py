@@ -7,6 +7,7 @@ import threading
 from typing import TYPE_CHECKING, Self
 
 from marksheet import client
+from marksheet.client.connection import is_remote, store_url
 from marksheet.model.errors import StoreError
 from marksheet.sdk.arguments import FilePath, checked
 
@@ -18,7 +19,7 @@ class Connection:
     """A store in use. It is closed at exit, by `close`, or at the end of a `with` block."""
 
     def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
-        self._url, self._api_key = url, api_key
+        self._url, self._api_key = store_url(url), api_key
         self._folder, self._closed = os.getcwd(), False
         self._opening = threading.Lock()
         # By process: a fork may neither use nor close the sockets and file locks that it inherits.
@@ -35,6 +36,10 @@ class Connection:
                     self._services[pid] = client.connect(self._url, self._api_key)
                     atexit.register(self.close)
         return self._services[pid]
+
+    @property
+    def is_remote(self) -> bool:
+        return is_remote(self._url)
 
     def close(self) -> None:
         """Stop the work of this process, keeping its results. Later calls go to the store chosen before this one."""

@@ -17,6 +17,7 @@ from marksheet.sdk import ground_truth, results, specs, uploads
 from marksheet.sdk.arguments import at_least_one, checked
 from marksheet.sdk.connection import current
 from marksheet.sdk.evaluators import Evaluator, selection
+from marksheet.sdk.live import Holder
 from marksheet.sdk.stored import Named
 
 ID_PREFIX = "doc::"
@@ -164,9 +165,10 @@ class Dataset(Named):
     @checked
     def preview(self, evaluator: specs.Described, split: str | None = None, num_rows: int = 5) -> pd.DataFrame:
         """Try one evaluator, in any form that `marksheet.run` takes, on the first rows, and store nothing."""
-        spec = specs.only_spec(self._connection, evaluator)
+        holder = Holder(self._connection)
+        spec = specs.only_spec(self._connection, evaluator, holder)
         preview = Preview(spec, dataset=self._uid, selection=selection(split, num_rows))
-        return results.preview_frame(self._service.runs.preview(preview))
+        return results.preview_frame(holder.service.runs.preview(preview))
 
     def _facts(self) -> dict[str, Any]:
         record = self._record

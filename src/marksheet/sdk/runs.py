@@ -64,6 +64,12 @@ class BaseRun(Stored):
         self._service.runs.set_trial_of(self._uid, field)
         return self
 
+    @property
+    def caveats(self) -> dict[str, builtins.list[str]]:
+        """The guarantees that the task or an evaluator gave up by running live, and why."""
+        found = self._service.runs.caveats(self._uid)
+        return {each.name: found[each.id] for each in self._record.everything if each.id in found}
+
     def summary(self) -> pd.DataFrame:
         """A row for each evaluator, as of now: its status, its counts, and its mean with a 95% interval."""
         return results.summary_frame(self._record.executions)
@@ -238,7 +244,8 @@ class BaseRun(Stored):
 
     def _facts(self) -> dict[str, Any]:
         run = self._record
-        return {"name": run.name, "status": run.status, "dataset": run.dataset, "rows": run.rows, "reason": run.reason}
+        facts = {"name": run.name, "status": run.status, "dataset": run.dataset, "rows": run.rows, "reason": run.reason}
+        return facts | {f"caveats of {name}": " ".join(texts) for name, texts in self.caveats.items()}
 
     def _repr_html_(self) -> str:
         tables = [super()._repr_html_()]

@@ -16,6 +16,7 @@ from marksheet.sdk.arguments import at_least_one, checked
 from marksheet.sdk.connection import current
 from marksheet.sdk.datasets import Dataset
 from marksheet.sdk.evaluators import Evaluator, selection
+from marksheet.sdk.live import Holder
 from marksheet.sdk.runs import Run
 
 UNNAMED = "dataframe"
@@ -47,15 +48,18 @@ def run(
     is a stored dataset or its name. Ids come from `id_field`, else a unique field `id`, else the row numbers.
     A frame from `get_dataframe` keeps its ids. `rows_at` is the path to the rows in a JSON document.
 
-    `evaluators` is one or a list of: a function; a string as `-e` takes it; a TOML config's path; a dict with a
+    `evaluators` is one or a list of: any callable; a string as `-e` takes it; a TOML config's path; a dict with a
     config's keys; an `Evaluator`. Without it, those attached to the dataset run.
 
-    `task` is your application: a function, plain or async; a string as `--task` takes it; or a dict with the keys
+    `task` is your application: any callable, plain or async; a string as `--task` takes it; or a dict with the keys
     of a config's `[task]`. It is called on each row first, `concurrency` calls at a time, and what it returns is
     stored in `output_field` for the evaluators to score.
 
     Rows that share a value of the field `trial_of` are trials of one case, and every interval, comparison and gate
     counts cases. "none" says that the rows are independent.
+
+    A callable gives what it would return if you called it now. The run's `caveats` say what that gave up, if anything.
+    With `sync=False` or on a server its source must be stored, and it is refused unless that is all of it.
 
     The call waits, and raises `JobFailedException` or `JobCancelledException` unless the run completes. With
     `sync=False` it returns once the data is stored, and the work goes on after this process exits. Judges reuse
@@ -87,10 +91,15 @@ def run(
     # An evaluator of this very dataset runs as it is. One of another dataset is shared with it.
     attached = [one for one in described if isinstance(one, Evaluator) and _belongs(one, target)]
     link_ids = tuple(one._uid_in(connection) for one in attached)
-    config = specs.configured(connection, [one for one in described if one not in attached])
+    holder = Holder(connection, sync)
+    config = specs.configured(connection, [one for one in described if one not in attached], holder.capture)
     declared = link_specs(service, config.drafts)
-    chosen = config.task if task is None else specs.task(task)
+    for draft, spec in zip(config.drafts, declared):
+        holder.evaluator(draft, spec)
+    chosen = config.task if task is None else specs.task(task, holder.capture)
     called = application(chosen, output_field, at_least_one("concurrency", concurrency))
+    if chosen and called:
+        holder.task(chosen.call, called, bool(concurrency or chosen.concurrency))
     upload_id = None if isinstance(data, Dataset) else uploads.upload(service, data, rows_at, id_field=id_field).id
     request = RunRequest(
         target,
@@ -104,7 +113,7 @@ def run(
         task=called,
         trial_of=config.trial_of if trial_of is None else trial_of,
     )
-    started = Run._at(connection, service.runs.start(request).id)
+    started = Run._at(connection, holder.service.runs.start(request).id)
     return started.wait() if sync else started
 
 

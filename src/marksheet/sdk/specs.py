@@ -5,24 +5,26 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from marksheet.capture.functions import from_function
+from marksheet.capture import live
 from marksheet.client import settings
 from marksheet.client.config import Config, read_config
 from marksheet.client.drafts import Draft, Entry, link_specs
 from marksheet.client.expressions import parse_expression
 from marksheet.client.tasks import Task, TaskEntry, parse_task, task_of
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import LinkSpec, Shared
+from marksheet.model.evaluators import Code, LinkSpec, Shared
 from marksheet.sdk.arguments import FilePath
 from marksheet.sdk.connection import Connection
 from marksheet.sdk.evaluators import Evaluator
+from marksheet.sdk.live import Holder
 from marksheet.sdk.uploads import filename, plain_value
 
 Described = FilePath | Evaluator | Mapping[str, Any] | Callable[..., Any]
 DescribedTask = str | Mapping[str, Any] | Callable[..., Any]
+Capture = Callable[[Callable[..., Any]], Code]
 
 
-def configured(connection: Connection, described: Iterable[Described]) -> Config:
+def configured(connection: Connection, described: Iterable[Described], capture: Capture) -> Config:
     """The evaluators described, with the task and `trial_of` of the last config that has one."""
     found: list[Draft] = []
     own_task = trial_of = None
@@ -34,27 +36,33 @@ def configured(connection: Connection, described: Iterable[Described]) -> Config
         elif isinstance(one, str):
             found.append(parse_expression(one))
         else:
-            found.append(_draft(connection, one if isinstance(one, Mapping) else {"use": one}, f"Evaluator {number}"))
+            found.append(
+                _draft(connection, one if isinstance(one, Mapping) else {"use": one}, f"Evaluator {number}", capture)
+            )
     return Config(found, task=own_task, trial_of=trial_of)
 
 
-def task(described: DescribedTask) -> Task:
+def task(described: DescribedTask, capture: Capture) -> Task:
     if isinstance(described, str):
         return parse_task(described)
     table: dict[str, Any] = dict(described) if isinstance(described, Mapping) else {"use": described}
     code = None
     if callable(use := table.get("use")):
-        code = from_function(use)
+        code = capture(use)
         table["use"] = code.function
     elif isinstance(use, os.PathLike):
         table["use"] = os.fspath(use)
     return task_of(settings.checked(TaskEntry, plain_value("task", table), "task"), "task", code=code)
 
 
-def only_spec(connection: Connection, described: Described) -> LinkSpec:
-    specs = link_specs(connection.service, configured(connection, [described]).drafts)
+def only_spec(connection: Connection, described: Described, holder: Holder | None = None) -> LinkSpec:
+    """Without a `holder`, a function is stored."""
+    drafts = configured(connection, [described], holder.capture if holder else live.stored).drafts
+    specs = link_specs(connection.service, drafts)
     if len(specs) != 1:
         raise InvalidInput(f"evaluator must be one evaluator, and {described} lists {len(specs)}.")
+    if holder:
+        holder.evaluator(drafts[0], specs[0])
     return specs[0]
 
 
@@ -62,7 +70,7 @@ def _is_config(text: str) -> bool:
     return text.lower().endswith(".toml") and ("=" not in text or os.path.isfile(text))
 
 
-def _draft(connection: Connection, table: Mapping[str, Any], place: str) -> Draft:
+def _draft(connection: Connection, table: Mapping[str, Any], place: str, capture: Capture) -> Draft:
     use = table.get("use")
     values = plain_value(place, {key: value for key, value in table.items() if key != "use"})
     origin: dict[str, Any] = {}
@@ -74,8 +82,8 @@ def _draft(connection: Connection, table: Mapping[str, Any], place: str) -> Draf
     elif isinstance(use, os.PathLike):
         use = os.fspath(use)
     elif callable(use):
-        code = from_function(use)
-        use, origin = getattr(use, "__name__", code.function), {"definition": code}
+        code = capture(use)
+        use, origin = live.name_of(use), {"definition": code}
     if use is not None:
         values["use"] = use
     return Draft(settings.checked(Entry, values, place), place, **origin)

@@ -1,0 +1,144 @@
+"""Whether a function may change something that outlives its call, so that one row's score depends on earlier rows."""
+
+import ast
+import dis
+import inspect
+from collections.abc import Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from marksheet.capture import imports, origins
+from marksheet.capture.literals import Uncapturable
+
+# The methods that change a value of the kinds that are ever copied to a child.
+_CHANGING = {
+    *("append", "appendleft", "extend", "extendleft", "insert", "remove", "pop", "popleft", "popitem", "clear"),
+    *("add", "discard", "update", "setdefault", "subtract", "sort", "reverse", "rotate", "move_to_end"),
+    *("difference_update", "intersection_update", "symmetric_difference_update", "fill", "put", "resize", "partition"),
+    *("fit", "partial_fit", "fit_transform", "fit_predict", "set_params", "__setitem__", "__setattr__", "__delitem__"),
+}
+_CHANGING_AN_ARGUMENT = {
+    *("setattr", "delattr", "setitem", "delitem", "iadd", "copyto", "putenv", "insort", "insort_left", "insort_right"),
+    *("heappush", "heappop", "heappushpop", "heapreplace", "heapify", "__setattr__"),
+}
+_STORES = {"STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_SUBSCR"}
+_MAKERS = {"__init__", "__new__", "__post_init__"}
+_IMMUTABLE = (str, bytes, int, float, type(None))
+
+
+class Change(NamedTuple):
+    """It is `direct` if the code names a global or an enclosed variable. Otherwise the name may stand for one."""
+
+    name: str
+    direct: bool
+
+
+def changes(function: FunctionType, is_entry: bool) -> list[Change]:
+    """The arguments of the entry are a row's own. Those of a helper may be anything."""
+    code = function.__code__
+    found = [
+        Change(step.argval, True)
+        for part in origins.nested(code)
+        for step in dis.get_instructions(part)
+        if step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL")
+        or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars)
+    ]
+    try:
+        node = origins.of_function(function).node
+    except Uncapturable:
+        # The methods that `dataclass` writes have no source, and change nothing that exists already.
+        harmless = code.co_name in _MAKERS or code.co_qualname.startswith("__create_fn__")
+        return found + ([] if harmless else _without_source(code))
+    return found + list(_Flow(function, node, is_entry).changes())
+
+
+def _without_source(code: CodeType) -> list[Change]:
+    steps = [step for part in origins.nested(code) for step in dis.get_instructions(part)]
+    named = {step.argval for step in steps if step.opcode in dis.hasname} & (_CHANGING | _CHANGING_AN_ARGUMENT)
+    stores = any(step.opname in _STORES or (step.opname == "BINARY_OP" and "=" in step.argrepr) for step in steps)
+    return [Change(code.co_name, False)] if named or stores else []
+
+
+class _Flow:
+    """Follows values from outside the call into local names, in any order of statements."""
+
+    def __init__(self, function: FunctionType, node: Any, is_entry: bool) -> None:
+        code = function.__code__
+        body = node.body if isinstance(node.body, list) else [node.body]
+        self.nodes = [part for statement in body for part in ast.walk(statement)]
+        own = {name for part in origins.nested(code) for name in (*part.co_varnames, *part.co_cellvars)}
+        known = {**function.__globals__, **origins.enclosed(function)}
+        self.outside = {name: known[name] for name in known.keys() - own}
+        parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
+        self.shared = {
+            each.name
+            for place, each in enumerate(parameters)
+            if not (each.default is each.empty or isinstance(each.default, _IMMUTABLE))
+            or not (is_entry or (place == 0 and code.co_name in _MAKERS) or each.annotation in _IMMUTABLE)
+        }
+        self.shared |= {part.arg for part in self.nodes if isinstance(part, ast.arg)}
+        before = -1
+        while before < (before := len(self.shared)):
+            for target, value in self._assignments():
+                if self._is_shared(value):
+                    self.shared |= {part.id for part in ast.walk(target) if _binds(part)}  # type: ignore[attr-defined]
+
+    def _assignments(self) -> Iterator[tuple[ast.AST, ast.AST]]:
+        for node in self.nodes:
+            match node:
+                case ast.Assign(targets, value):
+                    yield from ((target, value) for target in targets)
+                case ast.AnnAssign(target, _, ast.expr() as value) | ast.NamedExpr(target, value):
+                    yield target, value
+                case ast.For(target, value) | ast.AsyncFor(target, value) | ast.comprehension(target, value):
+                    yield target, value
+                case ast.withitem(value, ast.expr() as target):
+                    yield target, value
+
+    def _is_shared(self, node: ast.AST) -> bool:
+        """Whether a value may be, or hold, one from outside."""
+        match node:
+            case ast.Name(name):
+                value = self.outside.get(name)
+                return name in self.shared or not (isinstance(value, _IMMUTABLE) or imports.is_library(value))
+            case ast.Compare() | ast.JoinedStr():
+                return False
+            case ast.Subscript(value):
+                return self._is_shared(value)
+        return any(map(self._is_shared, ast.iter_child_nodes(node)))
+
+    def changes(self) -> Iterator[Change]:
+        for node in self.nodes:
+            for target in _changed(node):
+                root = target
+                while isinstance(root, ast.Attribute | ast.Subscript):
+                    root = root.value
+                name = root.id if isinstance(root, ast.Name) else ast.unparse(root)
+                # `np.add(a, b)` and `os.remove(path)` change no module.
+                calls_module = isinstance(node, ast.Call) and isinstance(self.outside.get(name), ModuleType)
+                if calls_module and target is root:
+                    continue
+                if self._is_shared(target) or (name in self.outside and not isinstance(node, ast.Call)):
+                    yield Change(name, name in self.outside)
+
+
+def _binds(node: ast.AST) -> bool:
+    return isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+
+
+def _changed(node: ast.AST) -> Iterator[ast.expr]:
+    """The values that a node changes in place."""
+    match node:
+        case ast.Attribute(value, _, ast.Store() | ast.Del()) | ast.Subscript(value, _, ast.Store() | ast.Del()):
+            yield value
+        case ast.AugAssign(ast.Name() as target, _, value) if not isinstance(value, ast.Constant | ast.JoinedStr):
+            yield target
+        case ast.Call(function, arguments, keywords):
+            name = getattr(function, "attr", getattr(function, "id", None))
+            if name in _CHANGING_AN_ARGUMENT:
+                yield from arguments[:1]
+            yield from (keyword.value for keyword in keywords if keyword.arg == "out")
+            if isinstance(function, ast.Attribute) and (
+                name in _CHANGING or any(keyword.arg == "inplace" for keyword in keywords)
+            ):
+                yield function.value

@@ -39,6 +39,17 @@ def test_a_task_that_regresses_is_compared_and_gated(api, dataset):
     assert checks == [{"outcome": "PASS", "passed": True}, {"outcome": "FAIL", "passed": False}]
 
 
+def test_a_comparison_and_a_gate_are_told_how_rows_correspond(api, dataset):
+    base = finished(api, dataset)
+    rows = [row | {"id": f"new {row['n']}", "expected": "b" if row["n"] == 9 else "a"} for row in ROWS]
+    api.dataset(rows=rows)
+    new = finished(api, dataset)
+    found = api.node(new, f'compare(baseRunId: "{base}", pairBy: ["n"]) {{ changed changes {{ datapointId fields }} }}')
+    assert found["compare"] == {"changed": 1, "changes": [{"datapointId": "new 9", "fields": ["expected"]}]}
+    gate = f'{{evaluator: "check", baseline: "{base}", tolerance: 0.9, pairBy: ["n"], minCoverage: 1}}'
+    assert "covers 9 of 10 rows" in api.node(new, f"gates(gates: [{gate}]) {{ message }}")["gates"][0]["message"]
+
+
 def test_a_report_has_each_slice_until_it_is_deleted(api, dataset):
     def create(name, **given):
         fields = "slice { id rule { operator value } members(first: 2) { totalCount edges { node { datapointId } } } }"

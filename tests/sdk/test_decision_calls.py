@@ -45,6 +45,19 @@ def test_a_change_is_run_compared_and_gated(store):
             new.assert_passes(**wrong)
 
 
+def test_a_comparison_and_a_gate_are_told_how_rows_correspond(store):
+    rows = [{"ask": f"Is it {n}?", "expected": "yes", "actual": "yes"} for n in range(20)]
+    later = [rows[0] | {"actual": None}, rows[1] | {"expected": "no"}, *rows[2:]][::-1]
+    base, new = (marksheet.run(each, "exact_match", dataset="keyed") for each in (rows, later))
+    with pytest.raises(ValueError, match="reordered"):
+        new.compare(base)
+    comparison = new.compare(base, pair_by="ask")
+    assert comparison.summary().loc["exact_match", ["paired", "regressed", "changed"]].tolist() == [19, 1, 1]
+    assert comparison.regressions()["new"].isna().tolist() == [True]
+    assert comparison.changes()["fields"].tolist() == [["expected"]]
+    new.assert_passes(baseline=base, tolerance=0.5, pair_by=["ask"])
+
+
 def test_a_labelled_sample_measures_the_evaluator(store):
     run = attempt(30)
     sheet = run.sample("correct", 39)

@@ -86,6 +86,14 @@ def test_a_task_declares_its_output_so_all_else_is_the_case(local):
     assert figures(local, base, attempt(edited(rows, range(3), key="x{n}"), worse)) == (37, 0, 10, 3, "worse")
 
 
+def test_tasks_on_one_version_have_the_same_rows_however_alike_those_are(local):
+    def attempt(rows, answer):
+        task = Application(Code(f"def answer(key):\n    return {answer}", "answer"), output_field="said")
+        return run(local, rows, GRADE, task=task)
+
+    assert figures(local, attempt([{"key": "a"}] * 10, "key"), attempt(None, "'b'")) == (10, 0, 10, 0, "worse")
+
+
 def test_corrected_references_stay_out_of_the_verdict(service, small_blocks):
     base = run(service, edited(quiz(), range(30), key="typo {n}"), name="main")
     new = run(service, edited(quiz(range(90, 100)), [40], question="Reworded?"))

@@ -126,6 +126,17 @@ def test_a_comparison_puts_regressions_side_by_side(runs, page):
     expect(page.locator(".regression h3")).to_have_text(["Row r30"])
 
 
+def test_a_comparison_is_given_a_key_and_shows_crashes_and_changed_cases(page, admin):
+    rows = [{"question": f"Is it {n}?", "expected": "yes", "actual": "yes"} for n in range(20)]
+    later = [rows[0] | {"actual": None}, rows[1] | {"expected": "no"}, *rows[2:]][::-1]
+    base, new = (finish(admin, start(admin, "keyed", each, builtin("exact_match"))).id for each in (rows, later))
+    page.goto(f"/compare?base={base}&new={new}&pair_by=question")
+    expect(page.get_by_label("Pair by")).to_have_value("question")
+    expect(page.locator(".regression")).to_contain_text("must be text, but is null")
+    page.get_by_text("1 changed case").click()
+    expect(page.get_by_role("row", name="18 expected")).to_be_visible()
+
+
 def test_labelling_is_by_keyboard_and_blind(runs, page, admin):
     source = "def evaluate(n: int): return {'score': n % 2 == 0, 'rationale': 'a telling reason'}"
     run = finish(admin, start(admin, "labelled", [{"n": n} for n in range(30)], code(source)))

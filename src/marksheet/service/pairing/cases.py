@@ -18,6 +18,7 @@ from marksheet.model.runs import Execution
 from marksheet.service.pairing import fields, values
 from marksheet.service.views import RunView, indexes_in
 from marksheet.stats.scores import Mask
+from marksheet.store import runs
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.,+\- ]*[A-Z]{0,4}")
 _WORDS = re.compile(r"\S\s+\S|[^\x00-\x7f]")
@@ -78,7 +79,7 @@ class Cases:
         self.in_base, self.in_new = self._by_key(matching.pair_by) if matching.pair_by else self._by_id()
         sample = values.sample(new)
         subjects = fields.subjects(base, new, evaluators, matching, sample)
-        same_rows = base.version.id == new.version.id
+        same_rows = not _versions(base).isdisjoint(_versions(new))
         asked = [
             each
             for each in subjects
@@ -242,6 +243,12 @@ class Cases:
             )
             for id_, pair in zip(self.ids(pairs), pairs)
         ]
+
+
+def _versions(view: RunView) -> set[int]:
+    """The version that was scored and any that its task read, which differ only in what the task wrote."""
+    with view.db.read() as tx:
+        return {view.version.id, runs.setting(tx, view.run.id)[1] or view.version.id}
 
 
 def _ids(view: RunView) -> pa.ChunkedArray:

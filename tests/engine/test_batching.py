@@ -10,6 +10,7 @@ from frame_functions import LOCAL, WHOLE, source
 from scoring import code, column, finish, records, score, upload
 from support import cli, cli_json, write_jsonl
 
+import marksheet
 from marksheet.client import scoring
 from marksheet.engine.batching import batching_of
 from marksheet.evaluators.code.locality import allowed
@@ -193,6 +194,21 @@ def test_the_command_shows_which_way_was_taken():
     shown = cli("run", write_jsonl("rows.jsonl", NUMBERS), "-e", "own.py", "-e", "ranked.py").stdout
     assert "Rows in batches: its source" in shown and "All rows in one call: `df.n.rank()` (line 2)" in shown
     assert [each["batching"]["scope"] for each in cli_json("show", 1)["evaluators"]] == ["rows", "whole"]
+
+
+def test_the_sdk_proves_a_captured_function_and_gives_a_live_one_all_rows():
+    def length(df: pd.DataFrame) -> pd.DataFrame:
+        results = pd.DataFrame(index=df.index)
+        results["score"] = df["response"].str.len() > 10
+        return results
+
+    class Ranks:
+        def __call__(self, df):
+            return df.n.rank()
+
+    run = marksheet.run(ROWS, [length, Ranks()])
+    assert run.summary()["scope"].tolist() == ["rows", "whole"]
+    assert run.summary()["mean"].tolist() == [sum(len(row["response"]) > 10 for row in ROWS) / 100, 50.5]
 
 
 def test_rows_whose_task_failed_are_left_out_and_a_retry_scores_all_afresh(local):

@@ -186,7 +186,7 @@ class FrameCode:
         return columns.method(node, column, method, *self._arguments(node, options))
 
     def _frame_method(self, node: ast.Call, frame: Frame, method: str, options: dict[str, ast.expr]) -> Value:
-        across = options.keys() == {"axis"} and self.value(options["axis"]) in (constant(1), constant("columns"))
+        across = options.keys() == {"axis"} and getattr(options["axis"], "value", None) in (1, "columns")
         match method, node.args:
             case "copy", [] if not options:
                 return Frame(dict(frame.columns))

@@ -94,7 +94,9 @@ class Stateless:
         single = frozenset(name for name, count in places.items() if count == 1)
         inner = Stateless(names, self.calls, _made_here(body, places, names), single)
         inner._run(body)
-        self.calls[key] = either(*inner.returned, *([] if _always_leaves(body) else ["none"]))  # type: ignore[list-item]
+        if not _always_leaves(body):
+            inner.returned.append("none")
+        self.calls[key] = either(*inner.returned)
         return self.calls[key]
 
     def _run(self, body: Sequence[ast.stmt]) -> None:
@@ -193,10 +195,11 @@ class Stateless:
                 self._condition(test)
                 return either(*self.each(first, second))
             case ast.BinOp(left, operator, right):
+                kinds = self.each(left, right)
                 # A fractional power can be a complex number.
-                if isinstance(operator, ast.Pow) and self.kind(right) != "count":
+                if isinstance(operator, ast.Pow) and kinds[1] != "count":
                     raise Unproven(node)
-                return _arithmetic(operator, set(self.each(left, right)))
+                return _arithmetic(operator, set(kinds))
             case ast.JoinedStr(parts):
                 self.each(*parts)
                 return "text"
@@ -244,7 +247,7 @@ class Stateless:
             case ast.Attribute(_, "join"), [source]:
                 self.consumed(source)
                 return self.applied(function, ())
-        name = library_name(function, self.names)
+        name = library_name(function, self.names) or ""
         if name in allowed.CONSUMERS and given and (len(given) == 1 or name == "next"):
             self.each(*given[1:])
             counts = self.consumed(given[0]) == "bool" and name == "sum" and not node.keywords

@@ -59,7 +59,7 @@ def test_results_join_on_the_id_and_mismatches_are_those_rows_errors(local):
 )
 def test_a_frame_function_that_scores_nothing_fails_the_run(local, body, message):
     source = f"def evaluate(df): return {body}"
-    run, results = score(local, NUMBERS, code(source, "batches", scope="rows"), code(source, "whole"))
+    run, results = score(local, NUMBERS, code(source, "batches", scope="rows"), code(source, "whole", scope="whole"))
     assert run.status == "failed" and all(message in execution.reason for execution in run.executions)
     assert all(message in error for error in column(results, "error")) and len(results) == 6
 

@@ -113,11 +113,25 @@ def test_no_answer_passes_with_one_digit_or_sign_changed():
         ("5", r"\boxed{x}, in 5 steps", False),
         ("5", r"\boxed{5", False),
         ("5", r"\boxed{3 \text{ red and then } 5}", False),
+        ("2", r"\boxed{2 - ab}", False),
+        ("0.5", r"\frac{1}{2} a", False),
+        ("5", "It is less than 5.", False),
         ("0.333", "1/3", False),
     ],
 )
 def test_what_surrounds_a_number(expected, actual, same):
     assert passes(expected, actual) is same
+
+
+def test_the_shortcuts_for_plain_text_read_what_the_patterns_read():
+    chance = random.Random(3)
+    pieces = (
+        "we have is Answer: of to and a half by x root base minus per square feet in total million pi apples 3 40 $7"
+    )
+    for _ in range(5000):
+        text = " ".join(chance.choices(pieces.split(), k=chance.randint(1, 6))) + chance.choice(["", "."])
+        # A backslash on a later line closes the shortcuts.
+        assert match("3", text) == match("3", text + "\n\\"), text
 
 
 def test_the_rationale_gives_both_numbers():

@@ -6,9 +6,9 @@ from functools import cache
 from types import MappingProxyType, ModuleType
 
 from marksheet.evaluators.builtin import answers, overlap, strings, structured
-from marksheet.evaluators.builtin.definition import BuiltinDefinition, Prepared, builtin
+from marksheet.evaluators.builtin.definition import BuiltinDefinition, Objection, Prepared, Screen, builtin
 
-__all__ = ["BuiltinDefinition", "Prepared", "builtin", "bundled", "find", "registry"]
+__all__ = ["BuiltinDefinition", "Objection", "Prepared", "Screen", "builtin", "bundled", "find", "registry"]
 
 ENTRY_POINT_GROUP = "marksheet.builtins"
 

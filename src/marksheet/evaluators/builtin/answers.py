@@ -1,15 +1,16 @@
 """Comparisons of a short answer with its reference, which overlook how it is written."""
 
 from collections import Counter
-from fractions import Fraction
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from numbers import Rational
+from types import ModuleType
 from typing import Annotated, Any, Literal
 
-from marksheet.evaluators.builtin import numbers
 from marksheet.evaluators.builtin.definition import Prepared, Trait, builtin
-from marksheet.evaluators.builtin.letters import chosen_letter
 from marksheet.evaluators.builtin.parameters import SHARE, Actual, Extract, References, answer_in, verdict
 from marksheet.evaluators.builtin.screens import UNMATCHABLE_REFERENCES, UNMATCHABLE_WHOLES
-from marksheet.evaluators.builtin.words import closed_up, squad_words, words
 from marksheet.model.errors import RowError, shown
 
 Rules = Annotated[
@@ -18,45 +19,52 @@ Rules = Annotated[
 _NO_ANSWER = "The output has no answer: it is all reasoning, or `extract` found nothing."
 
 
-def _tolerance(value: float) -> int | Fraction:
+def _reader(name: str) -> dict[str, Callable[[], ModuleType]]:
+    """A reader compiles many patterns, which only a run that uses it should wait for."""
+    return {"reader": partial(import_module, f"{__package__}.{name}")}
+
+
+def _tolerance(value: float) -> int | Rational:
+    from fractions import Fraction
+
     if value < 0:
         raise ValueError(f"must be 0 or more, but is {value}")
     return value if isinstance(value, int) else Fraction(str(value))
 
 
-def _reference_number(reference: str) -> numbers.Number:
-    try:
-        return numbers.final_number(reference)
-    except numbers.Unreadable as error:
-        raise RowError(f"Input 'expected' {error}: {shown(reference)}. Compare such references as text.") from None
-
-
-@builtin(screen=UNMATCHABLE_REFERENCES)
+@builtin(load=_reader("numbers"), screen=UNMATCHABLE_REFERENCES)
 def numeric_match(
     expected: References,
     actual: Actual,
-    tolerance: Annotated[int | Fraction, Prepared("number", _tolerance), "The largest difference that passes."] = 0,
+    tolerance: Annotated[int | Rational, Prepared("number", _tolerance), "The largest difference that passes."] = 0,
     extract: Extract = None,
+    *,
+    reader: ModuleType,
 ) -> dict[str, Any]:
     """Whether the final number of the answer equals that of a reference. That is the number in the last `\\boxed{}`,
     or else the last one, read whole. The rationale gives both numbers."""
-    wanted = list(map(_reference_number, expected))
+    try:
+        wanted = list(map(reader.final_number, expected))
+    except reader.Unreadable as error:
+        raise RowError(f"Input 'expected' {error}. For such references, use normalized_match or a judge.") from None
     if (answer := answer_in(actual, extract)) is None:
         return verdict(False, _NO_ANSWER)
     listed = wanted[0].written if len(wanted) == 1 else " or ".join(number.written for number in wanted)
     try:
-        given = numbers.final_number(answer)
-    except numbers.Unreadable as error:
+        given = reader.final_number(answer)
+    except reader.Unreadable as error:
         return verdict(False, f"Expected {listed}. The answer {error}.")
     reason = f"Expected {listed}, and found {given.written}."
     for number in wanted:
-        if numbers.same(number, given, tolerance):
+        if reader.same(number, given, tolerance):
             return verdict(True, reason)
     return verdict(False, reason)
 
 
-@builtin(screen=UNMATCHABLE_WHOLES)
-def normalized_match(expected: References, actual: Actual, rules: Rules = "meaning", extract: Extract = None) -> bool:
+@builtin(load=_reader("words"), screen=UNMATCHABLE_WHOLES)
+def normalized_match(
+    expected: References, actual: Actual, rules: Rules = "meaning", extract: Extract = None, *, reader: ModuleType
+) -> bool:
     """Whether the answer has the same words as a reference. Case, articles, Unicode forms and the punctuation of
     sentences are ignored. Signs, decimal points and symbols count."""
     if (answer := answer_in(actual, extract)) is None:
@@ -64,16 +72,8 @@ def normalized_match(expected: References, actual: Actual, rules: Rules = "meani
     if answer in expected:
         return True
     if rules == "squad":
-        return squad_words(answer) in map(squad_words, expected)
-    given, closed = words(answer), closed_up(answer)
-    for reference in expected:
-        if words(reference) == given:
-            return True
-        other = closed_up(reference)
-        # Closing up can only matter where it changes the two differently.
-        if len(reference) - len(other) != len(answer) - len(closed) and words(other) == words(closed):
-            return True
-    return False
+        return reader.squad_words(answer) in map(reader.squad_words, expected)
+    return any(reader.same_words(reference, answer) for reference in expected)
 
 
 def _f1(wanted: Counter[str], given: Counter[str]) -> float:
@@ -81,38 +81,36 @@ def _f1(wanted: Counter[str], given: Counter[str]) -> float:
     return 2 * (wanted & given).total() / size if size else 1.0
 
 
-@builtin(SHARE, screen=UNMATCHABLE_REFERENCES)
-def token_f1(expected: References, actual: Actual, rules: Rules = "meaning", extract: Extract = None) -> float:
+@builtin(SHARE, load=_reader("words"), screen=UNMATCHABLE_REFERENCES)
+def token_f1(
+    expected: References, actual: Actual, rules: Rules = "meaning", extract: Extract = None, *, reader: ModuleType
+) -> float:
     """The F1 of the words shared with the closest reference, read as for `normalized_match`. Two blank texts
     score 1."""
     if (answer := answer_in(actual, extract)) is None:
         return 0.0
-    split = squad_words if rules == "squad" else words
+    split = reader.squad_words if rules == "squad" else reader.words
     given = Counter(split(answer))
     return max(_f1(Counter(split(reference)), given) for reference in expected)
 
 
-@builtin(screen=UNMATCHABLE_REFERENCES)
-def includes(expected: References, actual: Actual, extract: Extract = None) -> bool:
+@builtin(load=_reader("words"), screen=UNMATCHABLE_REFERENCES)
+def includes(expected: References, actual: Actual, extract: Extract = None, *, reader: ModuleType) -> bool:
     """Whether the answer holds a reference as a whole phrase: `12` is not in `120` or `-12`. Words are read as for
     `normalized_match`, but articles count. A blank reference is in no answer."""
-    given = f" {' '.join(words(answer_in(actual, extract) or '', articles=True))} "
-    phrases = (" ".join(words(reference, articles=True)) for reference in expected)
+    given = f" {' '.join(reader.words(answer_in(actual, extract) or '', articles=True))} "
+    phrases = (" ".join(reader.words(reference, articles=True)) for reference in expected)
     return any(phrase and f" {phrase} " in given for phrase in phrases)
 
 
-def _reference_letter(reference: str) -> str:
-    if (letter := chosen_letter(reference)) is None:
-        raise RowError(f"Input 'expected' is {shown(reference)}, which is not one option's letter, such as B or (B).")
-    return letter
-
-
-@builtin(screen=UNMATCHABLE_REFERENCES)
-def choice(expected: References, actual: Actual, extract: Extract = None) -> dict[str, Any]:
+@builtin(load=_reader("letters"), screen=UNMATCHABLE_REFERENCES)
+def choice(expected: References, actual: Actual, extract: Extract = None, *, reader: ModuleType) -> dict[str, Any]:
     """Whether the answer chooses the reference's letter in a multiple-choice question. An answer that commits to no
     single letter fails. The rationale gives both letters."""
-    wanted = list(map(_reference_letter, expected))
+    if None in (wanted := list(map(reader.chosen_letter, expected))):
+        unread = shown(expected[wanted.index(None)])
+        raise RowError(f"Input 'expected' is {unread}, which is not one option's letter, such as B or (B).")
     if (answer := answer_in(actual, extract)) is None:
         return verdict(False, _NO_ANSWER)
-    given = chosen_letter(answer)
+    given = reader.chosen_letter(answer)
     return verdict(given in wanted, f"Expected {' or '.join(wanted)}, and found {given or 'no single choice'}.")

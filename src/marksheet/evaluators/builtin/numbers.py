@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from marksheet.evaluators.builtin import latex, units
-from marksheet.evaluators.builtin.scripts import JOINED, plain_forms
+from marksheet.evaluators.builtin.scripts import plain_forms
 from marksheet.model.errors import shown
 
 
@@ -53,18 +53,20 @@ _SCALE = re.compile(rf" ?({units.SCALE})")
 _MINUS = re.compile(r"(?:\b(?:minus|negative) |[负負]|(?<==) ?- |(?<![^ ])—)\Z", re.IGNORECASE)
 
 _OPERATOR = r"[-+*/×÷·⋅^_±∓√∛<>≤≥≠∈∪∩&]"
-_LETTER = rf"[^\W\d_{JOINED}]"
+# Latin, Greek and Cyrillic. Other scripts join ordinary words to a number.
+_LETTER = "[a-zA-ZÀ-ӿ]"
 _VARIABLE = r"(?<![a-zA-Z\d'.])[a-zA-Zα-ω](?![a-zA-Zα-ω\d'])"
 _VALUE = rf"(?:\d[a-z]?|\\[a-zA-Z]+|[π∞%°]|{_VARIABLE})[)\]}}]*"
 _JOINT = r"(?: ?[,;、] ?(?:and |or )?| ?(?:and|or) | ?[或和到至] ?)"
-_FUNCTIONS = "sqrt|root|root of|log|ln|sin|cos|tan|cot|sec|csc|exp|mod|modulo|base|power of|factorial of"
+_FUNCTIONS = "sqrt|root|root of|log|ln|sin|cos|tan|cot|sec|csc|exp|mod|modulo|base|power of|factorial of|than"
 _INFIXES = "to|by|x|X|over|plus|minus|times|divided by|multiplied by|out of|in|point|choose|through"
+_SUFFIXES = "pi|sqrt|squared|cubed|factorial|halves|thirds|quarters|fourths|fifths|tenths|hundredths"
 # What makes the number that follows a part of something larger.
 _PART_OF_WHAT_PRECEDES = re.compile(
     rf"""(?: {_LETTER} | \d[.,:'"] | [\\|)\]}}!] | 分之 | \d{units.SCALE} ) [(\[{{]* \Z
       | (?: {_OPERATOR} | [<>!]= | \\[a-zA-Z]+ | \\\\ | \\\{{ | [⌊⌈⟨] | \d\ :
           | (?<![a-zA-Z])(?i:{_FUNCTIONS.replace(" ", "[ ]")})
-          | [\d°π}}] | \d['"] | \d\ ?{units.SCALE} | \d\ ?(?:{units.NAME})[⁻⁰¹²³⁴-⁹]*
+          | [\d°π}}] | \d['"] | \d\ ?{units.SCALE}
           | (?:\d%?|\b[a-z])\ (?:{_INFIXES.replace(" ", "[ ]")})
           | (?:^|\b(?:is|of|=)\ )\d+:
         ) [ (\[{{]* \Z
@@ -73,7 +75,7 @@ _PART_OF_WHAT_PRECEDES = re.compile(
 )
 # Signs that only look like operators: the end of a tag or of a calculator's note, an arrow, and a bullet.
 _NOT_OPERATOR = re.compile(r"(?:<[a-zA-Z/][^<>]*>|>>|[-=]>|^ *\*(?= )) *\Z")
-_OTHER_MEASURE = re.compile(rf"\d ?{units.NAME}[⁻⁰¹²³⁴-⁹]*(?:{_JOINT}| (?:to|by|x) )\Z")
+_OTHER_MEASURE = re.compile(rf"\d ?({units.WORD})[⁻⁰¹²³⁴-⁹]*(?:({_JOINT}| (?:to|by|x) )|[ (]*)\Z")
 _EQUATION = re.compile(
     rf"(?:\d[a-z](?!\w)|{_VARIABLE}(?: ?[-+]|\^)|[-+] ?{_VARIABLE})(?:[-+*/^(){{}}\d .]|(?<![a-z])[a-z](?![a-z]))*= ?\Z"
 )
@@ -83,19 +85,28 @@ _PART_OF_WHAT_FOLLOWS = re.compile(
       | [)\]}}]* \ ? (?: [\\π∞√^±∓≤≥≠×÷⁻⁰¹²³⁴-⁹] | <(?![/a-zA-Z]{{2}}) | >(?!>)
                      | [-+*/_] \ ? (?: [\\(π√] | [a-zA-Zα-ω](?![a-zA-Z]) | pi\b | sqrt ) )
       | \+ | _\{{
-      | \ (?: [b-zα-ω](?![\w'.-]|\ \w\w) | [ixyz]\b(?![-'])
-          | (?:pi|sqrt|squared|cubed|factorial|halves|(?:third|quarter|fourth|fifth|tenth|hundredth)s
-              |and\ (?:a|one|two|three)[ -](?:half|third|quarter)s?)\b )
+      | \ (?: [b-zα-ω](?![\w'.-]|\ \w\w) | [ixyz]\b(?![-']) | a(?=[.,)}}]|\Z)
+          | (?:{_SUFFIXES}|and\ (?:a|one|two|three)[ -](?:half|third|quarter)s?)\b )
       | ,\ ?-? (?: [\\π∞] | [a-z]\ ?[)\],] )""",
     re.VERBOSE,
 )
 _IN_GRID = re.compile(r"\s*(?:\\\\\s*)?\\end\{(?:\w*matrix|array|cases)")
 
-# After one of these, plain digits are a number on their own, which spares most answers the patterns above.
-_INTRODUCTIONS = ("A:", "nswer:", "####", " is", " are", " was", " be")
+# Digits between words that the patterns above do not know are a number on their own. That spares most answers them.
+_INTRODUCTIONS = ("A:", "nswer:", "####", " is")
+_KNOWN_WORDS = {
+    *re.split("[| ]", f"{_FUNCTIONS}|{_INFIXES}|{_SUFFIXES}|and|or|negative|per|square|sq|cubic"),
+    *map(str.lower, units.NAMES),
+    *units.SCALES,
+}
+_BETWEEN_WORDS = re.compile(
+    r"(?:.* |\A)([A-Za-z]{2,}+) \$?([0-9]{1,99}+)(?:[.]?\Z|\. | ([a-z]{2,}+)(?=[ .]|\Z))\D*+\Z", re.DOTALL
+)
 
 
 def _decimal(written: str) -> Fraction:
+    if written.isdecimal():
+        return Fraction(int(written))
     digits = written.strip("{}() ").replace(" ", "").replace("'", "")
     if _THOUSANDS.fullmatch(digits) and not re.search(r"\d \d", written):
         return Fraction(digits.replace(",", ""))
@@ -106,6 +117,8 @@ def _decimal(written: str) -> Fraction:
 
 def _magnitude(found: re.Match[str]) -> Fraction | None:
     if digits := found["digits"]:
+        if found.lastgroup == "digits":
+            return _decimal(digits)
         if power := found["power"]:
             return _decimal(digits) ** int(_decimal(power))
         return _decimal(digits) * Fraction(10) ** int(_decimal(found["e"] or found["tens"] or "0"))
@@ -118,10 +131,12 @@ def _magnitude(found: re.Match[str]) -> Fraction | None:
 
 def _stands_alone(before: str, written: str, after: str, has_unit: bool) -> bool:
     before = "" if _NOT_OPERATOR.search(before) else before
+    measure = _OTHER_MEASURE.search(before, max(len(before) - 30, 0))
     return not (
-        _PART_OF_WHAT_PRECEDES.search(before, max(len(before) - 30, 0))
+        _PART_OF_WHAT_PRECEDES.search(before, max(len(before) - 24, 0))
         or _PART_OF_WHAT_FOLLOWS.match(after)
-        or (_OTHER_MEASURE if has_unit else _EQUATION).search(before, max(len(before) - 60, 0))
+        or (measure and measure[1] in units.NAMES and (has_unit or not measure[2]))
+        or (not has_unit and "=" in before[-2:] and _EQUATION.search(before, max(len(before) - 60, 0)))
         or ("." in written and after.startswith("..."))
         or ("," in written and before.rstrip().endswith(("(", "[", "{")) and not _THOUSANDS.fullmatch(written))
     )
@@ -147,6 +162,9 @@ def final_number(text: str) -> Number:
     word = word.removesuffix(".")
     if word.isdecimal() and len(word) < 4000 and (not head or (head.endswith(_INTRODUCTIONS) and "\\" not in head)):
         return Number(int(word), word)
+    plain = text.isascii() and "\\" not in text and _BETWEEN_WORDS.match(text, max(len(text) - _BEFORE, 0))
+    if plain and plain[1].lower() not in _KNOWN_WORDS and plain[3] not in _KNOWN_WORDS:
+        return Number(int(plain[2]), plain[2])
     box = latex.boxed(text)
     line = _line_of_last_digit(text if box is None else box.replace("\n", " "))
     if (found := _FINAL.search(line)) and len(found[0]) < _BEFORE - 40 and (number := _read(found, box is not None)):
@@ -174,6 +192,7 @@ def _read(found: re.Match[str], is_boxed: bool) -> Number | None:
     if (
         not _stands_alone(before, found[0], after, bool(unit))
         or (is_only_math and after.startswith("!"))
+        or (is_boxed and re.search(r"[+=^]| - |\b(?:or|and)\b", after))
         or (is_boxed and re.search(r"\d", before) and not before.rstrip().endswith("="))
     ):
         return None

@@ -11,7 +11,6 @@ from typing import Any
 from warnings import catch_warnings
 
 from marksheet.evaluators.builtin.definition import Batch, Objection, Screen
-from marksheet.evaluators.builtin.words import words
 from marksheet.evaluators.wrappers import unfenced, without_reasoning
 from marksheet.model.errors import shown
 
@@ -62,10 +61,12 @@ def _is_plain(answer: str) -> bool:
     return not _OPENING.search(answer) and unfenced(answer).strip() not in ("[]", "{}")
 
 
-def _holds(structure: Any, answer: list[str]) -> bool:
+def _holds(structure: Any, answer: str) -> bool:
+    from marksheet.evaluators.builtin.words import same_words
+
     if isinstance(structure, dict | list):
         return any(_holds(each, answer) for each in (structure.values() if isinstance(structure, dict) else structure))
-    return words(str(structure)) == answer
+    return same_words(str(structure), answer)
 
 
 def _unmatchable_references(batch: Batch, whole: bool = False) -> Objection | None:
@@ -84,7 +85,7 @@ def _unmatchable_references(batch: Batch, whole: bool = False) -> Objection | No
     if not (plain := [index for index, answer in answers.items() if _is_plain(answer)]):
         return None
     return Objection(
-        [index for index in plain if not whole or _holds(shaped[index], words(answers[index]))],
+        [index for index in plain if not whole or _holds(shaped[index], answers[index])],
         f"Input 'expected' has references such as {shown(references[plain[0]])}, which no plain answer can match. "
         + _remedy(batch, plain[0], shaped[plain[0]]),
         refuses=len(plain) == len(answers),

@@ -10,10 +10,10 @@ _UNITS = """
     mg milligram, g gram, kg kilogram kilo, ton tonne, oz ounce, lb lbs pound,
     ml mL milliliter millilitre, L l liter litre, gal gallon, cup, mol mole,
     ms millisecond, s sec second, min minute, h hr hrs hour, day, week, month, year yr yrs, am AM, pm PM,
-    mph, km/h kph, N newton, J joule, kJ, cal calorie, kcal, eV, W watt, kW, kWh, V volt, Hz, kHz, MHz, GHz, Pa, kPa,
+    mph, kph, N newton, J joule, kJ, cal calorie, kcal, eV, W watt, kW, kWh, V volt, Hz, kHz, MHz, GHz, Pa, kPa,
     KB kB, MB, GB, TB, dollar USD, cent ¢, euro EUR
 """
-_NAMES = {
+NAMES = {
     form: names[0]
     for names in map(str.split, _UNITS.split(","))
     for name in names
@@ -40,42 +40,44 @@ SCALES = {
 }
 # 千克 and the like are kilograms, not thousands.
 SCALE = rf"(?i:{'|'.join(SCALES)})(?![a-zA-Z克米瓦卡])"
-NAME = rf"(?:{'|'.join(sorted(_NAMES, key=len, reverse=True))})(?![a-zA-Z])"
+WORD = r"(?:[%¢]|°(?:[CF](?![a-zA-Z]))?|[a-zA-Zμ]++)"
 
 # A unit's power is written raised, which leaves the number's own digits the last in the text.
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-_POWER = re.compile(rf"(?<![a-zA-Z\\])({NAME})(?:\^(?:\{{(-?\d)\}}|(-?\d))|(?<=m)([23]))(?!\d)")
-_FACTOR = re.compile(rf"( ?/ ?| per | ?[×·] ?|[ -]?)(square |sq\.? |cubic )?({NAME})([⁻⁰¹²³⁴-⁹]*)( squared| cubed)?")
+_POWER = re.compile(r"(?<![a-zA-Z\\])([a-zA-Zμ]++)(?:\^(?:\{(-?\d)\}|(-?\d))|(?<=m)([23]))(?!\d)")
+_FACTOR = re.compile(rf"( ?/ ?| per | ?[×·] ?|[ -]?)(square |sq\.? |cubic )?({WORD})([⁻⁰¹²³⁴-⁹]*)( squared| cubed)?")
 _WORDED = {"square ": "²", "sq ": "²", "sq. ": "²", " squared": "²", "cubic ": "³", " cubed": "³"}
+_SPEEDS = {"mph": ["mi", "/h"], "kph": ["km", "/h"]}
 _PREPOSITION = re.compile(r" in [a-zA-Z]")
+
+
+def _raised(found: re.Match[str]) -> str:
+    return found[1] + found[found.lastindex or 0].translate(_RAISED) if found[1] in NAMES else found[0]
 
 
 def with_raised_powers(text: str) -> str:
     if "^" not in text and "m2" not in text and "m3" not in text:
         return text
-    return _POWER.sub(lambda found: found[1] + found[found.lastindex or 0].translate(_RAISED), text)
+    return _POWER.sub(_raised, text)
 
 
 def read(text: str) -> tuple[tuple[str, ...], str]:
     """The unit that the text starts with, as factors such as `m` and `/s²`, and the rest of the text."""
     factors: list[str] = []
-    while not _PREPOSITION.match(text) and (found := _FACTOR.match(text)):
+    while not _PREPOSITION.match(text) and (found := _FACTOR.match(text)) and found[3] in NAMES:
         joint, before, name, power, after = found.groups()
         power = power or _WORDED.get(before or after, "")
         divides = (joint.strip() in ("/", "per")) != power.startswith("⁻")
         power = power.removeprefix("⁻")
-        if factors == ["°"] and _NAMES[name] in ("°C", "°F"):
+        if factors == ["°"] and NAMES[name] in ("°C", "°F"):
             factors.pop()
-        factors.append("/" * divides + _NAMES[name] + ("" if power == "¹" else power))
+        factors += _SPEEDS.get(name) or ["/" * divides + NAMES[name] + ("" if power == "¹" else power)]
         text = text[found.end() :]
     return tuple(factors), text
 
 
 def agree(left: tuple[str, ...], right: tuple[str, ...]) -> bool:
     """Whether two units can be the same. One side may leave out the unit, or its end, as in `5 km` for `5 km/h`."""
-    if "mph" in left + right or "km/h" in left + right:
-        spelled = {"mph": ("mi", "/h"), "km/h": ("km", "/h")}
-        left, right = (tuple(part for each in side for part in spelled.get(each, (each,))) for side in (left, right))
     if any(side and side[0].startswith("/") for side in (left, right)):
         left, right = (tuple(each for each in side if each.startswith("/")) for side in (left, right))
     return all(a == b or {a, b} in ({"°", "°C"}, {"°", "°F"}) for a, b in zip(left, right))

@@ -29,10 +29,14 @@ _INITIALS = re.compile(r"\b[a-z](?:\.[a-z]\b)+")
 _FORMULA = re.compile(r"[(\[](?=[^()\[\]]*(?:[,+*^]|\b\w{1,3} ?- ?\w))(?:[-+*/^,.\d ∞]|\b[a-z]\b|(?<=\d)[a-z]\b)+[)\]]")
 _KEPT_BRACKETS = str.maketrans({"(": " ⟮ ", ")": " ⟯ ", "[": " ⟦ ", "]": " ⟧ "})
 # Within a text, `a` is as likely a name, as in vitamin A.
-_ARTICLE = re.compile(r"(?:\b(?:the|an)|^\W*a)\s+(?=[\"'*$(]*(?:\w\w|\w[-.']\w|\d))")
+_BEFORE_NOUN = r"\s+(?=[\"'*$(]*(?:\w\w|\w[-.']\w|\d))"
+_ARTICLE = re.compile(rf"(?:the(?<!\wthe)|an(?<!\wan)){_BEFORE_NOUN}")
+_FIRST_ARTICLE = re.compile(rf"\W*a{_BEFORE_NOUN}")
+_ONLY_WORDS = re.compile(r"(?:(?:[a-z]++|[0-9]++)(?: ++|\.?\Z))++").fullmatch
+_MAY_BE_GROUPED, _MAY_BE_INITIALS = re.compile(r",\d{3}").search, re.compile(r"\.[a-z]\b").search
+_IGNORABLE = (string.punctuation + "thean").encode() + bytes([*range(33), 127])
 _INNER_MARK = re.compile(r"(?<=[^\W\d])[-‐‑'’.](?=[^\W\d])")
 _OUTSIDE_ASCII = re.compile(r"[^\x00-\x7f]")
-_IS_JOINED = re.compile(f"[{JOINED}]").match
 
 
 def squad_words(text: str) -> list[str]:
@@ -45,7 +49,7 @@ def _apart(character: str) -> str:
     kind = unicodedata.category(character)[0]
     if kind in "PZC" and character not in "‰§":
         return " "
-    return f" {character} " if kind in "SP" or _IS_JOINED(character) else character
+    return f" {character} " if kind in "SP" or re.match(f"[{JOINED}]", character) else character
 
 
 def _without(mark: str) -> Callable[[re.Match[str]], str]:
@@ -59,12 +63,12 @@ def words(text: str, articles: bool = False) -> list[str]:
     """Words, numbers and the symbols that carry meaning. A text that has none keeps its punctuation."""
     folded = text = plain_forms(text).casefold()
     if not articles:
-        text = _ARTICLE.sub(" ", text)
-    if text.replace(" ", "").isalpha() and text.isascii():
-        return text.split()
-    if "," in text:
+        text = _ARTICLE.sub(" ", text[first.end() :] if (first := _FIRST_ARTICLE.match(text)) else text)
+    if _ONLY_WORDS(text):
+        return text.removesuffix(".").split()
+    if _MAY_BE_GROUPED(text):
         text = _GROUPED.sub(_NO_COMMAS, text)
-    if "." in text[:-1]:
+    if _MAY_BE_INITIALS(text):
         text = _INITIALS.sub(_NO_DOTS, text)
     if not text.isascii():
         text = _OUTSIDE_ASCII.sub(lambda found: _apart(found[0]), re.sub("-([€£¥])", r"\1-", text))
@@ -73,6 +77,11 @@ def words(text: str, articles: bool = False) -> list[str]:
     return _WORD.findall(text.replace("-$", "$-")) or folded.split()
 
 
-def closed_up(text: str) -> str:
-    """With `e-mail` as `email`, and `it's` as `its`."""
-    return _INNER_MARK.sub("", text)
+def same_words(left: str, right: str) -> bool:
+    """Also where they are the same once closed up, as `e-mail` and `email` are."""
+    if left.isascii() and right.isascii():
+        # Most texts already differ in characters that no rule drops.
+        kept = left.lower().encode().translate(None, _IGNORABLE)
+        if kept != right.lower().encode().translate(None, _IGNORABLE):
+            return False
+    return words(left) == words(right) or words(_INNER_MARK.sub("", left)) == words(_INNER_MARK.sub("", right))

@@ -10,7 +10,16 @@ from scoring import builtin, code, counts, finish, publish, score
 
 from marksheet.model.benchmarks import CriteriaSpec
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import PASS_FAIL, Choice, InputMapping, LinkChange, OutputConfig
+from marksheet.model.evaluators import (
+    PASS_FAIL,
+    Choice,
+    InputMapping,
+    Judge,
+    LinkChange,
+    LinkSpec,
+    Message,
+    OutputConfig,
+)
 from marksheet.model.runs import RunRequest
 from marksheet.service import Service
 from marksheet.stats.agreement import carried_sample
@@ -86,6 +95,18 @@ def test_what_a_revision_may_change(local):
         local.labels.add("data", before.name, {"r": 1}, run=first)
     second = ran(local, *(after for _, after in runs))
     assert [bool(held(local, second, after.name)) for _, after in runs] == [keeps for keeps, *_ in cases]
+
+
+def test_a_prompt_keeps_labels_while_it_shows_the_same_output(local):
+    def judge(text):
+        return Judge((Message("user", text),), "openai/model")
+
+    publish(local, ROWS)
+    link = local.links.attach("data", LinkSpec("check", judge("Is {{old}} right?"), output=PASS_FAIL))
+    local.labels.add("data", "check", TRUTH)
+    for text, expected in [("Is {{old}} the same as {{gold}}?", TRUTH), ("Is {{new}} right?", {})]:
+        local.links.update(link.id, LinkChange(definition=judge(text)))
+        assert local.labels.get("data", "check") == expected
 
 
 def test_a_field_that_was_not_shown_is_not_labelled(local):

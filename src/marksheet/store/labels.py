@@ -35,6 +35,10 @@ class Asked(NamedTuple):
     asker: Asker
 
 
+def _asks(name: str) -> sa.ColumnElement[bool]:
+    return _ASKED.in_([name])
+
+
 def _asked(tx: Tx, *where: Any) -> list[Asked]:
     own = executions.c["sample", "definition", "mapping", "output"]
     query = sa.select(*executions.c["id", "run_id"], *runs.c["dataset_id", "version_id"], _ASKED, *own)
@@ -51,7 +55,7 @@ def asked(tx: Tx, execution_id: int) -> Asked | None:
 
 def asked_of(tx: Tx, question: Question, version_id: int) -> list[Asked]:
     """The executions that put a question to a version, oldest first."""
-    return _asked(tx, runs.c.version_id == version_id, question.name == _ASKED)
+    return _asked(tx, runs.c.version_id == version_id, _asks(question.name))
 
 
 def sampled(tx: Tx, dataset_id: int, questions: Collection[str]) -> list[Asked]:
@@ -62,7 +66,7 @@ def sampled(tx: Tx, dataset_id: int, questions: Collection[str]) -> list[Asked]:
 def asked_beside(tx: Tx, question: Question) -> set[str]:
     """The questions that some run asked together with this one."""
     own = sa.select(executions.c.run_id).join(runs).where(runs.c.dataset_id == question.dataset_id)
-    own = own.where(question.name == _ASKED).correlate(None)
+    own = own.where(_asks(question.name)).correlate(None)
     return set(tx.scalars(sa.select(_ASKED).where(executions.c.run_id.in_(own)).distinct()))
 
 
@@ -127,7 +131,7 @@ def bind(tx: Tx, dataset_id: int, name: str, asker: Asker) -> None:
 
 def _move(tx: Tx, dataset_id: int, old: str, new: str, *which: Any) -> None:
     own = executions.c.run_id.in_(sa.select(runs.c.id).where(runs.c.dataset_id == dataset_id))
-    tx.execute(executions.update().where(own, old == _ASKED, executions.c.kind != "TASK").values(question=new))
+    tx.execute(executions.update().where(own, _asks(old), executions.c.kind != "TASK").values(question=new))
     tx.execute(showings.update().where(_of(dataset_id, old), *which).values(question=new))
 
 

@@ -51,7 +51,8 @@ def test_left_out_keeps_a_value_and_null_returns_to_the_definitions(api):
 
 def test_only_new_source_or_a_new_prompt_makes_a_version(api):
     dataset = api.dataset()
-    for kind, other in {"Code": {"sourceCode": api.source + "#"}, "Llm": {"promptVersion": api.prompt("?")}}.items():
+    changes = {"Code": {"sourceCode": api.source + "#"}, "Llm": {"promptVersion": api.prompt("{{output}}?")}}
+    for kind, other in changes.items():
         link = api.attach(kind, dataset, kind.lower())
         assert api.update(kind, link, **api.new(kind))["evaluator"]["versions"]["totalCount"] == 1
         assert api.update(kind, link, **other)["evaluator"]["versions"]["totalCount"] == 2

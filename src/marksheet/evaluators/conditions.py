@@ -42,7 +42,7 @@ def test_of(rule: Rule, several: bool) -> Test:
         test = _order(rule.value, _ORDERS[rule.operator])
     else:
         test = _contains(rule) if rule.operator == "contains" else _equal(rule.value, rule.path)
-    whole = (lambda values: _any(test, values)) if several else test
+    whole: Test = (lambda values: _any(test, values)) if several else test
     opposite = {YES: NO, NO: YES}
     return (lambda value: opposite.get(answer := whole(value), answer)) if rule.operator == "!=" else whole
 

@@ -3,11 +3,13 @@
 import random
 
 import pytest
+from judges.provider import judge, providing, verdict
 from scoring import builtin, code, finish, score, upload
 
 from marksheet.model.analysis import Gate, Matching
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code
+from marksheet.model.judges import Connection
 from marksheet.model.runs import Application, RunRequest
 
 MATCH = builtin("exact_match", "check", actual="said", expected="key")
@@ -73,6 +75,15 @@ def test_other_outputs_and_fields_of_each_run_need_no_flag(local, small_blocks, 
 def test_one_file_with_two_outputs(local, make):
     rows = [row | {"later": other["said"]} for row, other in zip(quiz(range(20), ids=False), quiz())]
     assert figures(local, run(local, rows, make("said")), run(local, None, make("later"))) == (100, 20, 0, 0, "better")
+
+
+def test_a_judge_may_read_the_output_under_any_name(local):
+    spec = judge("Does {{said}} answer {{Frage}}?")
+    with providing() as provider:
+        local.judges.set_connection(Connection("mock", "openai", provider.url))
+        provider.script = lambda call: verdict("fail" if "no idea" in str(call.body) else "pass")
+        base, new = (run(local, quiz(wrong, 20, ask="Frage"), spec) for wrong in ((), range(8)))
+    assert figures(local, base, new) == (20, 0, 8, 0, "worse")
 
 
 def test_a_task_declares_its_output_so_all_else_is_the_case(local):

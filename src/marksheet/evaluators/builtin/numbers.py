@@ -202,8 +202,8 @@ def _read(found: re.Match[str], is_boxed: bool) -> Number | None:
 def same(wanted: Number, given: Number, tolerance: int | Fraction) -> bool:
     """A percentage equals its own figure and its share: `35%` is both `35` and `0.35`."""
     if not (wanted.unit or given.unit):
-        return abs(given.value - wanted.value) <= tolerance
+        return -tolerance <= given.value - wanted.value <= tolerance
     values = [given.value]
     if {wanted.unit, given.unit} == {(), ("%",)}:
         values.append(given.value * (100 if wanted.unit else Fraction(1, 100)))
-    return units.agree(wanted.unit, given.unit) and any(abs(value - wanted.value) <= tolerance for value in values)
+    return units.agree(wanted.unit, given.unit) and any(-tolerance <= v - wanted.value <= tolerance for v in values)

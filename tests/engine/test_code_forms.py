@@ -93,9 +93,9 @@ def test_results_are_held_to_the_labels_and_bounds(local):
 
 @pytest.mark.parametrize(
     ("labels", "expected"),
-    [({"false": 5, "true": 7}, [(7, "true"), (5, "false")]), ({"no": 0, "yes": 1}, [(0, "no"), (1, "yes")])],
+    [({"false": 5, "true": 7}, [(7, "true"), (5, "false")]), ({"no": 0, "yes": 1}, [(1, "yes"), (0, "no")])],
 )
-def test_an_override_of_a_true_false_builtin_matches_by_label_or_else_by_order(local, labels, expected):
+def test_an_override_of_a_true_false_builtin_matches_by_label_or_else_by_score(local, labels, expected):
     output = OutputConfig("categorical", values=tuple(Choice(*pair) for pair in labels.items()))
     rows = [{"actual": "a", "expected": "a"}, {"actual": "b", "expected": "a"}]
     _, results = score(local, rows, builtin("exact_match", output=output))

@@ -28,6 +28,7 @@ import httpx
 import numpy as np
 import pandas as pd
 import pytest
+from support import cli_json
 
 import marksheet
 from marksheet import CodeEvaluator, Dataset, JobFailedException, Run
@@ -210,6 +211,31 @@ def a_dataclass_and_a_pattern(project):
             return len(words)
 
     return Words(re.compile("[a-z]+"))
+
+
+@case(CHILDREN)
+def a_result_that_is_filled_from_a_table(project):
+    weights = {"no": 3}
+
+    def weighted(output: str):
+        result = {"score": weights.get(output, 0)}
+        result["score"] += 1
+        return result["score"]
+
+    return weighted
+
+
+@case(CALLER)
+def state_changed_through_a_new_list(project):
+    seen = []
+
+    def counted(output: str):
+        holders = []
+        holders.append(seen)
+        holders[0].append(output)
+        return len(seen)
+
+    return counted
 
 
 @case(CHILDREN)
@@ -491,6 +517,7 @@ def test_code_that_is_not_stored_runs_again_only_where_it_is_held(store):
     scorer = Threshold(None)
     run = marksheet.run(ROWS, {"use": lambda output: output != "x" or scorer(output), "name": "it"}, dataset="texts")
     assert "Its code is not stored" in run.caveats["it"][0]
+    assert cli_json("show", str(run.uid))["caveats"] == run.caveats
     for again in (lambda: marksheet.run("texts"), lambda: run.resume(retry_errors=True, sync=False)):
         with pytest.raises(ValueError, match="'it' ran live"):
             again()
@@ -527,7 +554,11 @@ def test_work_elsewhere_refuses_what_cannot_be_stored(store, remedy):
     def repeated(output: str):
         return seen.add(output) or len(seen)
 
-    for function, name in [(judged, "scorer"), (repeated, "seen")]:
+    def aliased(output: str):
+        known = seen
+        return known.add(output) or len(known)
+
+    for function, name in [(judged, "scorer"), (repeated, "seen"), (aliased, "seen")]:
         with pytest.raises(ValueError, match=f"`{name}` cannot be stored.*{remedy}"):
             marksheet.run(ROWS, function, sync=store.startswith("http"))
     assert Run.list() == []

@@ -22,6 +22,7 @@ _CHANGING_AN_ARGUMENT = {
     *("heappush", "heappop", "heappushpop", "heapreplace", "heapify", "__setattr__"),
 }
 _STORES = {"STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_SUBSCR"}
+_COPIES = {"list", "set", "dict", "sorted", "sum", "len", "Counter", "pd.DataFrame", "pd.Series"}
 _MAKERS = {"__init__", "__new__", "__post_init__"}
 _IMMUTABLE = (str, bytes, int, float, type(None))
 
@@ -77,11 +78,20 @@ class _Flow:
             or not (is_entry or (place == 0 and code.co_name in _MAKERS) or each.annotation in _IMMUTABLE)
         }
         self.shared |= {part.arg for part in self.nodes if isinstance(part, ast.arg)}
+        given = {part.arg for part in self.nodes if isinstance(part, ast.arg)} | {each.name for each in parameters}
+        made = {target for target, value in self._assignments() if _is_new(value)}
+        made |= {node.target for node in self.nodes if isinstance(node, ast.AugAssign)}
+        bound = [part for part in self.nodes if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)]
+        loops = {node.target for node in self.nodes if isinstance(node, ast.For | ast.AsyncFor | ast.comprehension)}
+        # These are always the call's own objects, whatever they hold.
+        self.new = {part.id for part in bound} & own - given
+        self.new -= {part.id for part in bound if part not in made or part in loops}
+        self.new |= set(code.co_varnames[:1] if code.co_name in _MAKERS else ())
         before = -1
         while before < (before := len(self.shared)):
             for target, value in self._assignments():
                 if self._is_shared(value):
-                    self.shared |= {part.id for part in ast.walk(target) if _binds(part)}  # type: ignore[attr-defined]
+                    self.shared |= {part.id for part in ast.walk(target) if isinstance(part, ast.Name)} & own
 
     def _assignments(self) -> Iterator[tuple[ast.AST, ast.AST]]:
         for node in self.nodes:
@@ -92,6 +102,11 @@ class _Flow:
                     yield target, value
                 case ast.For(target, value) | ast.AsyncFor(target, value) | ast.comprehension(target, value):
                     yield target, value
+                case ast.Call(ast.Attribute(target, name), arguments) if name in _CHANGING:
+                    yield from ((target, argument) for argument in arguments)
+                case ast.Match(value, cases):
+                    names = (getattr(part, "name", None) for each in cases for part in ast.walk(each.pattern))
+                    yield from ((ast.Name(name), value) for name in names if name)
                 case ast.withitem(value, ast.expr() as target):
                     yield target, value
 
@@ -116,14 +131,17 @@ class _Flow:
                 name = root.id if isinstance(root, ast.Name) else ast.unparse(root)
                 # `np.add(a, b)` and `os.remove(path)` change no module.
                 calls_module = isinstance(node, ast.Call) and isinstance(self.outside.get(name), ModuleType)
-                if calls_module and target is root:
+                if target is root and (calls_module or name in self.new):
                     continue
                 if self._is_shared(target) or (name in self.outside and not isinstance(node, ast.Call)):
                     yield Change(name, name in self.outside)
 
 
-def _binds(node: ast.AST) -> bool:
-    return isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+def _is_new(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return ast.unparse(node.func) in _COPIES or getattr(node.func, "attr", None) in ("copy", "split")
+    displays = ast.List | ast.Set | ast.Dict | ast.ListComp | ast.SetComp | ast.DictComp
+    return isinstance(node, displays | ast.Constant | ast.BinOp)
 
 
 def _changed(node: ast.AST) -> Iterator[ast.expr]:

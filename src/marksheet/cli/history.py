@@ -1,6 +1,6 @@
 """`marksheet runs`, `show`, `trials` and `export`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import click
@@ -42,7 +42,8 @@ def show(ref: str, logs: bool, as_json: bool, url: str | None) -> None:
     with opened(url) as service:
         run = service.runs.get(ref)
         printed = {execution.id: service.runs.logs(execution.id) for execution in run.everything} if logs else None
-    present(run, as_json, printed)
+        caveats = service.runs.caveats(run.id)
+    present(run, as_json, printed, caveats=caveats)
 
 
 @click.command()
@@ -81,13 +82,21 @@ def export(ref: str, file: Path, url: str | None) -> None:
     tell(f"Wrote the results of run {run.id} to {file}.{unfinished}")
 
 
-def present(run: Run, as_json: bool, logs: dict[int, str] | None = None, checks: Sequence[Check] = ()) -> None:
+def present(
+    run: Run,
+    as_json: bool,
+    logs: dict[int, str] | None = None,
+    checks: Sequence[Check] = (),
+    caveats: Mapping[int, list[str]] = {},
+) -> None:
     if as_json:
-        write_json(shapes.run(run, logs) | ({"gates": checks} if checks else {}))
+        named = {each.name: caveats[each.id] for each in run.everything if each.id in caveats}
+        extras = {"gates": checks, "caveats": named}
+        write_json(shapes.run(run, logs) | {key: value for key, value in extras.items() if value})
     else:
         from marksheet.cli.views import gates
         from marksheet.cli.views import runs as view
 
-        view.report(run, logs or {})
+        view.report(run, logs or {}, caveats)
         if checks:
             gates.report(checks, after_run=True)

@@ -5,7 +5,7 @@ from typing import Any, Self, final
 
 from msgspec import structs
 
-from marksheet.capture.functions import from_function
+from marksheet.capture.live import stored
 from marksheet.engine import forkserver
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Code, LinkSpec, Scope
@@ -19,7 +19,7 @@ def _captured(function: Callable[..., Any], **settings: Any) -> Code:
         raise InvalidInput(f"evaluate_function must be a function named 'evaluate', not {shown(name or function)}.")
     forkserver.warm(pandas=True)
     given = {key: value for key, value in settings.items() if value is not None}
-    return structs.replace(from_function(function), **given)
+    return structs.replace(stored(function), **given)
 
 
 @final
@@ -54,7 +54,7 @@ class CodeEvaluator(Evaluator):
 
         The function must be named `evaluate`. It takes a DataFrame indexed by `__DATAPOINT_UID` and returns one with
         `score` and optionally `rationale`, or it takes one row's fields and returns that row's score. The imports,
-        helpers and constants that it uses are stored with it.
+        helpers and plain values that it uses are stored with it. It is refused if it needs any other object.
 
         `paths` and `literals` map its inputs. `timeout` is the seconds allowed for a call, and `memory` the MB for a
         process. `scope` says whether a score depends on its row alone ("rows") or on the others too ("whole"). By

@@ -1,7 +1,7 @@
 """A run's report, and the list of runs."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -44,12 +44,13 @@ def heading(run: Run) -> list[Text]:
     return [title, line(facts, "dim")]
 
 
-def report(run: Run, logs: dict[int, str]) -> None:
+def report(run: Run, logs: dict[int, str], caveats: Mapping[int, list[str]]) -> None:
     parts: list[RenderableType] = [*heading(run)]
     for execution in run.everything:
         is_task = execution is run.task
         headline = _task_headline(execution) if is_task else _headline(execution)
         parts += ["", headline, *map(indented, _details(execution, run.rows, is_task))]
+        parts += [indented(block(text, "dim")) for text in caveats.get(execution.id, ())]
         if printed := logs.get(execution.id):
             parts += [indented(Text("Printed:", "dim")), indented(indented(block(printed)))]
     draw(*parts)

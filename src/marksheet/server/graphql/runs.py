@@ -107,6 +107,10 @@ class Execution(Node):
         items = [Result(**asdict(each)) for each in page.items]
         return positioned(items, page.positions, page.more, after, self.record.summary.done)
 
+    @described("The guarantees that were given up by running a callable live, and why.")
+    def caveats(self, info: Info) -> list[str]:
+        return info.context.service.runs.caveats(self.record.run_id).get(self.record.id, [])
+
     @strawberry.field
     def traces(self) -> Traces:
         return Traces(execution_id=self.record.id)

@@ -43,7 +43,8 @@ def listing(visit: Visit) -> Response:
 def show(visit: Visit, run_id: int) -> Response:
     run = visit.service.runs.get(run_id)
     version = visit.service.datasets.version(run.dataset_id, run.version)
-    return visit.render("run.html", run=run, fields=version.fields, by=visit.query(Grouping).by)
+    caveats = visit.service.runs.caveats(run.id)
+    return visit.render("run.html", run=run, fields=version.fields, by=visit.query(Grouping).by, caveats=caveats)
 
 
 def groups(visit: Visit, run_id: int) -> Response:

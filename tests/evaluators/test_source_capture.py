@@ -301,6 +301,18 @@ def test_a_folder_added_to_the_path_is_searched_or_refused(added, found):
             from_file(Path("checks/check.py"))
 
 
+def test_only_the_entries_that_are_read_of_a_loaded_file_are_stored(local):
+    source = """
+        import json, pathlib
+        LINES = pathlib.Path("project/lines.txt").read_text().split()
+        CONFIG = json.loads(pathlib.Path("project/config.json").read_text())
+        def evaluate(output):
+            return len(LINES[0]) + CONFIG["limits"][1] + CONFIG.get("bonus", 5)
+    """
+    files = {"lines.txt": "plain made-up", "config.json": '{"limits": [1, 2], "db": "made-up"}'}
+    assert "made-up" not in check_script(local, source, files).source
+
+
 def test_a_function_that_uses_its_file_keeps_the_name(local):
     code = check_script(local, "def evaluate(output):\n    return len(__file__)")
     assert code.filename.endswith("script.py")
@@ -376,6 +388,7 @@ def test_environment_variables_stay_expressions(local, monkeypatch):
         ("THING = Client()", "type Client.* Create it inside the function"),
         ("import json as THING\nTHING.decoder.LIMIT = 1", "`THING.decoder.LIMIT` was set after its import"),
         ("THING = {'Authorization': 'Bearer ' + os.environ['JUDGE_KEY']}", "environment variable"),
+        ("THING = __import__('io').StringIO('password: ' + 'made-up').read()", "credential"),
         ("THING = {'password': 'made-up'}", "credential, in `password`"),
         ("THING = 'postgresql://me:made-up@db/x'", "credential"),
         ('import json\nTHING = json.loads(\'{"a": "made-up"}\')', "text from outside the source"),

@@ -16,10 +16,11 @@ REMEDY = (
 _PLAINLY_SECRET = re.compile(
     r"passw|passphrase|secret|credential|authorization|(api|access|private|auth)_?(key|token)", re.I
 )
-_MAYBE_SECRET = re.compile(r"pwd|(^|_)pw(_|$)|dsn|cookie|bearer|webhook|signature", re.I)
+_MAYBE_SECRET = re.compile(r"pwd|(^|_)pw(_|$)|dsn|login|cookie|bearer|webhook|signature", re.I)
 _SECRET_FORM = re.compile(
     r"PRIVATE KEY-----|\bBearer \S{8}|\b(password|pwd)=[^\s{%]|\b(sk-|gh[pos]_|xox[bp]-)[\w-]{16}", re.I
 )
+_SETTING = re.compile(r"(passw\w*|secret\w*|token|key)[\"']?\s*[=:]", re.I)
 _RANDOM = re.compile(r"(?=\S*\d)(?=\S*[a-zA-Z])[\w+=-]{20,}", re.ASCII)
 _LOADS = re.compile(r"load|read|open|input|getpass|pars|fetch|secret|config|setting", re.I)
 _PLACES = {"Path", "PurePath", "PurePosixPath", "PureWindowsPath"}
@@ -39,7 +40,7 @@ def risk(name: str, literal: str, nodes: list[ast.AST], scope: Scope, cautious: 
             foreign and (SECRET_NAME.search(label) or _MAYBE_SECRET.search(label))
         )
         formed = PASSWORD_IN_URL.search(text) or _SECRET_FORM.search(text)
-        if named or formed or (foreign and loaded and _RANDOM.fullmatch(text)):
+        if named or formed or (foreign and loaded and (_RANDOM.fullmatch(text) or _SETTING.search(text))):
             return "it may hold a credential" + (f", in `{label}`" if named and label != name else "")
         if foreign and (cautious or (in_table and loaded)):
             return "it holds text from outside the source, among which there may be a credential"

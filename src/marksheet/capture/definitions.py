@@ -121,6 +121,8 @@ def added(value: Any, definition: Definition) -> dict[str, Any]:
 def member(value: Any, is_item: bool, key: Any, node: ast.expr) -> Any:
     """What `value[key]`, `value.get(key)` or `value.key` gives, if no code computes it. Otherwise `MISSING`."""
     kind = type(value)
+    if is_item and kind in (list, tuple) and isinstance(node, ast.Subscript):
+        return value[key] if type(key) is int and key < len(value) else MISSING
     if is_item:
         arguments = map(ast.literal_eval, node.args) if isinstance(node, ast.Call) else (key, MISSING)
         return value.get(*arguments) if kind is dict else MISSING

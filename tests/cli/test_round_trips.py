@@ -96,3 +96,50 @@ def test_rows_at_reaches_the_command_and_the_sdk():
     assert cli_json("dataset", "import", "log.json", "--rows-at", "samples")["rows"] == 3
     for evaluator in ("length", "length text=@turns[0].t", "length text=@turns[*].t"):
         assert marksheet.run("log.json", evaluator, rows_at="samples").summary()["errors"].tolist() == [0]
+
+
+def test_numeric_match_reads_cells_by_their_columns_decimal_mark():
+    cases = [
+        ("3,50", "3.5", 1),
+        ("1.200", "1200", 1),
+        ("1.200", "Es sind 1.200 Euro", 1),
+        ("1.200", "1,2", 0),
+        ("1,250", "1,25", 1),
+        ("1,250", "Es sind 1,250", 1),
+        ("1,250", "1.250", 1),
+        ("1,250", "1250", 0),
+        ("-1,250", "1,250", 0),
+    ]
+    Path("de.csv").write_text("expected;actual\n" + "".join(f"{wanted};{given}\n" for wanted, given, _ in cases))
+    assert marksheet.run("de.csv", "numeric_match").to_pandas()["score"].tolist() == [case[2] for case in cases]
+    Path("both.csv").write_text("expected;actual\n3,50;3,5\n1,250;1.250\n1200;1.200\n")
+    scores = marksheet.run("both.csv", ["numeric_match", "exact_match"]).to_pandas()["score"]
+    assert scores.tolist() == [1, 0, 1, 0, 0, 0]
+
+
+def price(cost: float):
+    return cost
+
+
+def test_a_column_that_reads_in_two_ways_is_no_number_until_decimal_settles_it():
+    Path("de.csv").write_text("item;cost\na;950\nb;1.200\n")
+    results = marksheet.run("de.csv", price).to_pandas()
+    assert results["score"][0] == 950 and "--decimal" in results["error"][1]
+    assert "--decimal" in cli("slice", "create", "de", "dear", "--where", "cost > 1000", status=2).stderr
+    assert marksheet.run("de.csv", price, decimal="point").to_pandas()["score"].tolist() == [950, 1.2]
+    assert marksheet.run("de.csv", price, decimal="comma").to_pandas()["score"].tolist() == [950, 1200]
+    assert marksheet.Slice.create(Dataset.get("de"), "dear", where="cost > 1000").get_x_uids() == ["1"]
+
+
+def test_the_sdk_takes_the_options_of_a_file():
+    Path("a.txt").write_text(",Größen\nid,zip\na,12\n", encoding="cp1252")
+    options = {"format": "csv", "encoding": "cp1252", "header_row": 2, "types": {"zip": "text"}}
+    dataset = Dataset.create("d")
+    dataset.create_datasource("a.txt", **options)
+    assert dataset.get_dataframe().to_dict("records") == [{"id": "a", "zip": "12"}]
+    with pytest.raises(ValueError, match="decimal must be 'point' or 'comma'"):
+        dataset.join("a.txt", decimal=",")
+    with pytest.raises(ValueError, match="header_row says how to read a file"):
+        dataset.create_datasource([{"a": 1}], header_row=2)
+    with pytest.raises(TypeError, match="decimals"):
+        marksheet.run("a.txt", "length", decimals="comma")

@@ -22,6 +22,14 @@ PLAIN: dict[Mark, dict[int, int | None]] = {
     "comma": str.maketrans(",", ".", f".{_SPACES}"),
 }
 
+UNSETTLED = "which may have a decimal point or a digit group. Import the file with --decimal point or --decimal comma"
+
+
+class CommaCell(str):
+    """A cell as typed, from a column whose decimal mark is the comma."""
+
+    __slots__ = ()
+
 
 def number_with(text: str, mark: Mark) -> int | float | None:
     """The number that a text is, given its decimal mark."""

@@ -1,6 +1,6 @@
 """Reading datapoints back from blocks, a column at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Final, TypeVar
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from marksheet.datasets import arrays, blocks
 from marksheet.datasets.arrays import Indexes
-from marksheet.datasets.numerals import PLAIN
+from marksheet.datasets.numerals import PLAIN, CommaCell
 from marksheet.datasets.text import as_text
 from marksheet.model.datasets import DEFAULT_SPLIT, Origin
 
@@ -159,6 +159,26 @@ class Rows:
         """Whether every row has text in a field, known without looking at the values."""
         columns = [part.array(name) for part in self.parts]
         return all(each is not None and each.type == pa.large_string() and not each.null_count for each in columns)
+
+    def _indexes(self, name: str, holds: Callable[[Origin], bool]) -> Iterator[int]:
+        """The rows that have a field from a file of which `holds` is true."""
+        start = 0
+        for part in self.parts:
+            if holds(part.origin) and name not in part.origin.produced:
+                yield from range(start, start + len(part.numbers))
+            start += len(part.numbers)
+
+    def unsettled(self, name: str) -> list[int]:
+        """The rows whose text, such as `1.200`, must not be read as a number, since its file left that open."""
+        indexes = self._indexes(name, lambda origin: name in origin.unsettled)
+        return [index for index in indexes if "." in (self.values(name, None)[index] or "")]
+
+    def with_comma_cells(self, name: str, texts: list[Any]) -> list[Any]:
+        """A field's texts, with those that have a decimal comma by their column as `CommaCell`."""
+        marked = texts.copy()
+        for index in self._indexes(name, lambda origin: origin.marks.get(name) == "comma"):
+            marked[index] = CommaCell(text) if (text := texts[index]) and text.strip() else text
+        return marked
 
     def objects(self, as_typed: bool = False) -> list[dict[str, Any]]:
         """The datapoints as they were imported."""

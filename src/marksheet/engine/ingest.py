@@ -116,10 +116,12 @@ class _Upload:
         self.notes.update(dict.fromkeys(f"{self.filename}: {note}" for note in typed.notes))
         split = self.options.split or (None if self.split_field in self.fields else DEFAULT_SPLIT)
         prefix, fields = "" if self.id_field == UID else self.options.id_prefix, typed.fields
-        origin = Origin(self.id_field, prefix, split, typed.names, (), typed.marks, self.split_field)
+        origin = Origin(
+            self.id_field, prefix, split, typed.names, (), typed.marks, self.split_field, tuple(typed.unsettled)
+        )
         # Leaving out what is not in use gives a file the digest that it has in a store of any format.
-        unused = b',"marks":{},"split_field":"split"'
-        self.digest.update(msgspec.json.encode(origin).replace(unused, b""))
+        unused = b',"marks":{},"split_field":"split"', b',"unsettled":[]'
+        self.digest.update(msgspec.json.encode(origin).replace(unused[0], b"").replace(unused[1], b""))
         source = blocks.Datasource(
             self.id, self.filename, self.digest.hexdigest(), self.rows, fields, dict(self.splits), origin
         )

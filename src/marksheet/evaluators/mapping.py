@@ -7,6 +7,7 @@ import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from marksheet.datasets.numerals import UNSETTLED
 from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.text import field_named
 from marksheet.evaluators import paths
@@ -181,14 +182,12 @@ def resolve(rows: Rows, mapping: InputMapping, inputs: Sequence[Input], fields: 
 def _column(source: Source, rows: Rows, errors: dict[int, str]) -> list[Any]:
     input_ = source.input
     values = source.path.values(rows, as_typed=input_.type in ("text", "texts"))
-    whole_field = (
-        source.path.steps[0] if isinstance(source.path, paths.Singular) and len(source.path.steps) == 1 else None
-    )
-    if (
-        input_.takes_any_text and isinstance(whole_field, str) and rows.is_text(whole_field)
-    ) or input_.takes_as_they_are(values):
+    field = paths.field_of(source.path)
+    if (input_.takes_any_text and field and rows.is_text(field)) or input_.takes_as_they_are(values):
         return values
     place = f"Input {input_.name!r} (path {shown(source.text)})"
+    for index in rows.unsettled(field) if field and input_.type == "number" else ():
+        errors.setdefault(index, f"{place} is {shown(values[index])}, {UNSETTLED}.")
     absent = f"{place} is missing from this row."
     column: list[Any] = [None] * len(values)
     for index, value in enumerate(values):

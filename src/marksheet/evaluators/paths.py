@@ -75,12 +75,14 @@ class Plural(NamedTuple):
 Path = Singular | Plural
 
 
-def whole_field(text: str, fields: Collection[str]) -> str | None:
+def field_of(path: Path) -> str | None:
     """The top-level field that a path names, if it goes no further."""
-    path = parse(text, fields)
-    return (
-        step if isinstance(path, Singular) and len(path.steps) == 1 and isinstance(step := path.steps[0], str) else None
-    )
+    steps = path.steps if isinstance(path, Singular) else ()
+    return steps[0] if len(steps) == 1 and isinstance(steps[0], str) else None
+
+
+def whole_field(text: str, fields: Collection[str]) -> str | None:
+    return field_of(parse(text, fields))
 
 
 def parse(text: str, fields: Collection[str]) -> Path:

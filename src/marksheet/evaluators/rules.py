@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.distinct import factorized
+from marksheet.datasets.numerals import UNSETTLED
 from marksheet.datasets.rows import Rows
 from marksheet.datasets.text import as_text
 from marksheet.evaluators import paths
@@ -34,6 +35,9 @@ class Matcher:
     def __init__(self, rule: Rule, fields: Collection[str]) -> None:
         self.rule, self.path, self._fields = rule, paths.parse(rule.path, fields), fields
         self._test = test_of(rule, isinstance(self.path, paths.Plural))
+        self._by_number = rule.operator != "contains" and not (
+            rule.operator in ("==", "!=") and type(rule.value) is str
+        )
         self._answers = np.zeros(MISSING + 1, np.int64)
         self._first: Rows | None = None
         self._unlike: Any = None
@@ -41,6 +45,9 @@ class Matcher:
     def mask(self, rows: Rows, columns: Columns) -> NDArray[np.bool_]:
         """Rules that are given the same `columns` read a path once between them."""
         text = self.rule.path
+        if self._by_number and (field := paths.field_of(self.path)) and (unsettled := rows.unsettled(field)):
+            row, value = rows.ids[unsettled[0]], rows.values(field)[unsettled[0]]
+            raise Inapplicable(f"Row {shown(row)} has {shown(value)} at {shown(text)}, {UNSETTLED}.")
         values, codes = columns[text] = columns.get(text) or factorized(self.path.values(rows))
         given: list[int] = []
         try:

@@ -57,7 +57,7 @@ class Origin(Struct, frozen=True):
     """How the blocks of one datasource are read: all that is known only once the whole file has been seen.
 
     `produced` are the fields that a task or a join added. `marks` are the decimal marks of the typed cells that
-    have digit groups or a decimal comma.
+    have digit groups or a decimal comma. `unsettled` are the columns left as text since `1.200` may be 1200 there.
     """
 
     id_field: str | None = None
@@ -67,6 +67,7 @@ class Origin(Struct, frozen=True):
     produced: tuple[str, ...] = ()
     marks: dict[str, Mark] = {}
     split_field: str = "split"
+    unsettled: tuple[str, ...] = ()
 
 
 class Upload(Struct, frozen=True):

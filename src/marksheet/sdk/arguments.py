@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, wraps
 from types import NoneType, UnionType
-from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, ParamSpec, TypeVar, Union, Unpack, get_args, get_origin
 
 import numpy as np
 import pandas as pd
@@ -35,9 +35,21 @@ class _Mismatch(Exception):
     """Carries the part of a value that does not fit."""
 
 
+def _spelled_out(signature: inspect.Signature) -> inspect.Signature:
+    """With a keyword for each key of a last parameter `**options: Unpack[...]`."""
+    parameters = list(signature.parameters.values())
+    if parameters and get_origin(parameters[-1].annotation) is Unpack:
+        [keys] = get_args(parameters.pop().annotation)
+        parameters += [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
+            for name, hint in keys.__annotations__.items()
+        ]
+    return signature.replace(parameters=parameters)
+
+
 def checked(function: Callable[P, R]) -> Callable[P, R]:
     """Refuse an argument that does not fit its annotation. NumPy's scalars become Python's, and iterables lists."""
-    signature = inspect.signature(function)
+    signature = _spelled_out(inspect.signature(function))
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:

@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import pandas as pd
 
@@ -79,28 +79,29 @@ class Dataset(Named):
         name: str | None = None,
         split: str = model.DEFAULT_SPLIT,
         sync: bool = True,
-        rows_at: str | None = None,
+        **file: Unpack[uploads.FileOptions],
     ) -> int:
         """Add a DataFrame, a file or a list of dicts to a split, and return the datasource's uid.
 
         Ids are `doc::<value of uid_col>`, or else numbered on from `doc::0`, and must be unique in the dataset.
-        A frame from `get_dataframe` keeps its ids. `rows_at` is the path to the rows in a JSON document.
+        A frame from `get_dataframe` keeps its ids. A file takes `format`, `encoding`, `delimiter`, `sheet`,
+        `header_row`, `types`, `decimal` and `rows_at`, as the command does.
         `name` and `sync` have no effect: the rows are stored when the call returns.
         """
         options = {"id_field": uid_col, "find_id": False, "id_prefix": ID_PREFIX, "split": split}
-        upload = uploads.upload(self._service, data, rows_at, **options)
+        upload = uploads.upload(self._service, data, file, **options)
         self._service.datasets.publish(upload.id, self._uid, append=True)
         return upload.id
 
     @checked
-    def join(self, data: uploads.Data, id_field: str | None = None, rows_at: str | None = None) -> None:
+    def join(self, data: uploads.Data, id_field: str | None = None, **file: Unpack[uploads.FileOptions]) -> None:
         """Add the fields of a DataFrame, a file or a list of dicts to the rows with the same ids, as a new version.
 
         Ids come from `id_field`, else an index `__DATAPOINT_UID`, else a unique field `id`, else the row numbers.
         """
         if isinstance(data, pd.DataFrame) and id_field is None and data.index.name == model.UID:
             data, id_field = data.reset_index(), model.UID
-        self._service.datasets.join(uploads.upload(self._service, data, rows_at, id_field=id_field).id, self._uid)
+        self._service.datasets.join(uploads.upload(self._service, data, file, id_field=id_field).id, self._uid)
 
     @checked
     def get_dataframe(

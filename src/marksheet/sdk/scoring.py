@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Unpack
 
 from marksheet.client import scoring
 from marksheet.client.drafts import link_specs
@@ -33,7 +33,6 @@ def run(
     name: str | None = None,
     dataset: str | None = None,
     id_field: str | None = None,
-    rows_at: str | None = None,
     trial_of: str | None = None,
     split: str | None = None,
     num_rows: int | None = None,
@@ -41,12 +40,14 @@ def run(
     cache: bool = True,
     max_cost: float | None = None,
     max_calls: int | None = None,
+    **file: Unpack[uploads.FileOptions],
 ) -> Run:
     """Score `data` and store the results, as the command `marksheet run` does.
 
     `data` is a DataFrame, a list of dicts or a file's path, which becomes the current version of `dataset`, or it
     is a stored dataset or its name. Ids come from `id_field`, else a unique field `id`, else the row numbers.
-    A frame from `get_dataframe` keeps its ids. `rows_at` is the path to the rows in a JSON document.
+    A frame from `get_dataframe` keeps its ids. A file takes `format`, `encoding`, `delimiter`, `sheet`,
+    `header_row`, `types`, `decimal` and `rows_at`, as the command does.
 
     `evaluators` is one or a list of: any callable; a string as `-e` takes it; a TOML config's path; a dict with a
     config's keys; an `Evaluator`. Without it, those attached to the dataset run.
@@ -80,8 +81,8 @@ def run(
         data = Dataset._at(connection, scoring.stored_dataset(service, data).id)
     target: int | str
     if isinstance(data, Dataset):
-        if dataset is not None or id_field is not None or rows_at is not None:
-            raise InvalidInput("dataset, id_field and rows_at are for new rows, and data is a stored dataset.")
+        if dataset is not None or id_field is not None or any(value is not None for value in file.values()):
+            raise InvalidInput("dataset, id_field and file options are for new rows, and data is a stored dataset.")
         target = data.uid
     elif dataset is not None:
         target = dataset
@@ -100,7 +101,7 @@ def run(
     called = application(chosen, output_field, at_least_one("concurrency", concurrency))
     if chosen and called:
         holder.task(chosen.call, called, bool(concurrency or chosen.concurrency))
-    upload_id = None if isinstance(data, Dataset) else uploads.upload(service, data, rows_at, id_field=id_field).id
+    upload_id = None if isinstance(data, Dataset) else uploads.upload(service, data, file, id_field=id_field).id
     request = RunRequest(
         target,
         upload_id,

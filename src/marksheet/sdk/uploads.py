@@ -6,14 +6,14 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from datetime import date, time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 import pandas as pd
 
 from marksheet.client import scoring
 from marksheet.datasets.readers.frames import to_stream
-from marksheet.model.datasets import ImportOptions, ReadOptions, Upload
+from marksheet.model.datasets import CellType, Format, ImportOptions, Mark, ReadOptions, Upload
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.sdk.arguments import FilePath
 
@@ -22,6 +22,19 @@ if TYPE_CHECKING:
 
 Objects = Iterable[dict[str, Any]]
 Data = pd.DataFrame | FilePath | Objects
+
+
+class FileOptions(TypedDict, total=False):
+    """How to read a file, as the command's options of the same names say. `types` is `--type`."""
+
+    format: Format | None
+    encoding: str | None
+    delimiter: str | None
+    sheet: str | None
+    header_row: int | None
+    types: Mapping[str, CellType] | None
+    decimal: Mark | None
+    rows_at: str | None
 
 
 class _Notes(scoring.Progress):
@@ -60,13 +73,14 @@ def filename(path: FilePath) -> str:
     return os.path.expanduser(path)
 
 
-def upload(service: "Service", data: Data, rows_at: str | None = None, **options: Any) -> Upload:
+def upload(service: "Service", data: Data, file: FileOptions, **options: Any) -> Upload:
     """`options` are those of `ImportOptions`."""
     notes = _Notes()
+    given: dict[str, Any] = {name: value for name, value in file.items() if value is not None}
     if isinstance(data, str | os.PathLike):
-        return scoring.upload(service, ImportOptions(ReadOptions(filename(data), rows_at=rows_at), **options), notes)
-    if rows_at is not None:
-        raise InvalidInput("rows_at is for the path of a .json file. Pass the rows themselves as data instead.")
+        return scoring.upload(service, ImportOptions(ReadOptions(filename(data), **given), **options), notes)
+    if given:
+        raise InvalidInput(f"{next(iter(given))} says how to read a file, and data is not a file's path. Leave it out.")
     if isinstance(data, pd.DataFrame):
         stream, read = to_stream(data)
     else:

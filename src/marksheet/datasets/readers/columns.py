@@ -63,6 +63,7 @@ class Typed(NamedTuple):
     marks: dict[str, Mark]
     fields: dict[str, Field]
     notes: list[str]
+    unsettled: list[str]
 
 
 class Columns:
@@ -93,7 +94,7 @@ class Columns:
 
     def typed(self, fields: Mapping[str, Field]) -> Typed:
         marks = {name: mark for name in self._forms if (mark := self._mark(name))}
-        found = Typed((), marks, dict(fields), [])
+        found = Typed((), marks, dict(fields), [], [])
         has_points = any(forms & {"f-", "F-"} and not forms >= TEXT for forms in self._forms.values())
         # Then `1.234` may be a whole number.
         commas_likely = "comma" in marks.values() or (self._semicolons and not has_points)
@@ -108,6 +109,8 @@ class Columns:
             elif doubtful or not (filled and (filled <= _NUMBERS or filled == {"bool"})):
                 kinds = frozenset({"text"})
                 found.notes.extend(self._why_text(name, either))
+                if doubtful:
+                    found.unsettled.append(name)
             if "text" not in kinds:
                 names.append(name)
             found.fields[name] = Field(kinds, fields[name].wide)

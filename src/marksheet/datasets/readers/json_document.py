@@ -36,7 +36,7 @@ def _document(text: Text, options: ReadOptions, notes: set[str]) -> Any:
     try:
         return value_of(decoded(data, options, 1), notes, 0)
     except BadValue as bad:
-        problem = f"{bad} If each line is an object, name the file .jsonl."
+        problem = f"{bad} If each line is an object, name the file .jsonl." if options.rows_at is None else str(bad)
         if bad.offset:
             raise refusal(options, 1 + bad.offset, problem) from None
         raise InvalidInput(f"{options.filename}: {problem}") from None

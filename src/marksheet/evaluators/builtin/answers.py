@@ -8,6 +8,7 @@ from numbers import Rational
 from types import ModuleType
 from typing import Annotated, Any, Literal
 
+from marksheet.datasets.numerals import CommaCell
 from marksheet.evaluators.builtin.definition import Prepared, Trait, builtin
 from marksheet.evaluators.builtin.parameters import SHARE, Actual, Extract, References, answer_in, verdict
 from marksheet.evaluators.builtin.screens import UNMATCHABLE_REFERENCES, UNMATCHABLE_WHOLES
@@ -32,7 +33,7 @@ def _tolerance(value: float) -> int | Rational:
     return value if isinstance(value, int) else Fraction(str(value))
 
 
-@builtin(load=_reader("numbers"), screen=UNMATCHABLE_REFERENCES)
+@builtin(load=_reader("numbers"), screen=UNMATCHABLE_REFERENCES, reads_numbers=True)
 def numeric_match(
     expected: References,
     actual: Actual,
@@ -58,6 +59,10 @@ def numeric_match(
     for number in wanted:
         if reader.same(number, given, tolerance):
             return verdict(True, reason)
+    # An answer's own column settles `1,250`. Elsewhere, it may follow the reference's notation or the usual one.
+    follows = type(expected[0]) is CommaCell and type(answer) is not CommaCell
+    if follows and reader.same(wanted[0], reader.with_decimal_comma(given), tolerance):
+        return verdict(True, reason)
     return verdict(False, reason)
 
 

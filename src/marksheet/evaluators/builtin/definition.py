@@ -71,6 +71,7 @@ class BuiltinDefinition(msgspec.Struct, frozen=True):
     `load` makes the function's keyword-only arguments, so that a library is imported only by a run that uses it.
     `requires` maps each optional module to the requirement that installs it.
     `screen` sees each batch before it is scored.
+    With `reads_numbers`, a text from a column of decimal commas arrives as a `CommaCell`.
     """
 
     key: str
@@ -82,6 +83,7 @@ class BuiltinDefinition(msgspec.Struct, frozen=True):
     load: Mapping[str, Callable[[], Any]] = {}
     requires: Mapping[str, str] = {}
     screen: Screen | None = None
+    reads_numbers: bool = False
 
     @property
     def input_schema(self) -> dict[str, Any]:
@@ -141,6 +143,7 @@ def builtin(
     load: Mapping[str, Callable[[], Any]] = {},
     requires: Mapping[str, str] = {},
     screen: Screen | None = None,
+    reads_numbers: bool = False,
 ) -> Callable[[Callable[..., Any]], BuiltinDefinition]:
     """Define a built-in. Its positional parameters are its inputs, and a text in `Annotated` describes one."""
 
@@ -152,7 +155,9 @@ def builtin(
             if parameter.kind is not parameter.KEYWORD_ONLY
         )
         name, description = function.__name__, " ".join((function.__doc__ or "").split())
-        return BuiltinDefinition(key or name, name, description, inputs, output, function, load, requires, screen)
+        return BuiltinDefinition(
+            key or name, name, description, inputs, output, function, load, requires, screen, reads_numbers
+        )
 
     return define
 

@@ -4,6 +4,7 @@ import re
 from fractions import Fraction
 from typing import NamedTuple
 
+from marksheet.datasets.numerals import PLAIN, CommaCell
 from marksheet.evaluators.builtin import latex, units
 from marksheet.evaluators.builtin.scripts import plain_forms
 from marksheet.model.errors import shown
@@ -49,6 +50,7 @@ _FINAL = re.compile(
     re.VERBOSE,
 )
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?:\.\d+)?")
+_EITHER = re.compile(r"\D*[1-9]\d{0,2}([.,])\d{3}\D*")
 _SCALE = re.compile(rf" ?({units.SCALE})")
 _MINUS = re.compile(r"(?:\b(?:minus|negative) |[负負]|(?<==) ?- |(?<![^ ])—)\Z", re.IGNORECASE)
 
@@ -156,8 +158,17 @@ def _line_of_last_digit(text: str) -> str:
     return units.with_raised_powers(_SPACES.sub(" ", line).strip())
 
 
+def with_decimal_comma(number: Number) -> Number:
+    """The other reading of `1,250` or `1.250`. Any other number has only one."""
+    if not (found := _EITHER.fullmatch(number.written)):
+        return number
+    return number._replace(value=number.value * (1000 if found[1] == "." else Fraction(1, 1000)))
+
+
 def final_number(text: str) -> Number:
     """The number in the last `\\boxed{}`, or else the last number."""
+    if type(text) is CommaCell:
+        return Number(Fraction(text.strip().translate(PLAIN["comma"])), text.strip())
     head, _, word = text.rpartition(" ")
     word = word.removesuffix(".")
     if word.isdecimal() and len(word) < 4000 and (not head or (head.endswith(_INTRODUCTIONS) and "\\" not in head)):

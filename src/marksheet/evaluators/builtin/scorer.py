@@ -7,7 +7,7 @@ import numpy as np
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows
-from marksheet.evaluators import mapping
+from marksheet.evaluators import mapping, paths
 from marksheet.evaluators.builtin.definition import BuiltinDefinition, Objection
 from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.mapping import Resolved
@@ -68,10 +68,14 @@ class BuiltinScorer:
 
     def bind(self, rows: Rows, resolved: Resolved, mark: Mark, deadline: float) -> Call:
         function = self.definition.bind(resolved.constants, list(resolved.columns))
-        objection = self._objection(rows, resolved)
+        objection, given = self._objection(rows, resolved), dict(resolved.columns)
+        if self.definition.reads_numbers:
+            for input_, _, path in mapping.sources(self._given, self.inputs, self._fields):
+                if input_.takes_any_text and (field := paths.field_of(path)):
+                    given[input_.name] = rows.with_comma_cells(field, given[input_.name])
 
         def call(indexes: Indexes, results: Results) -> None:
-            columns = pick(resolved.columns, indexes)
+            columns = pick(given, indexes)
             waiting = map(function, *columns) if columns else map(lambda _: function(), indexes)  # noqa: C417
             outcomes: list[Any] = []
             while len(outcomes) < len(indexes):

@@ -143,3 +143,12 @@ def test_the_sdk_takes_the_options_of_a_file():
         dataset.create_datasource([{"a": 1}], header_row=2)
     with pytest.raises(TypeError, match="decimals"):
         marksheet.run("a.txt", "length", decimals="comma")
+
+
+def test_a_frame_whose_ids_are_taken_is_told_how_to_get_new_ones():
+    dataset = Dataset.create("d")
+    dataset.create_datasource([{"a": 1}])
+    with pytest.raises(ValueError, match=r"reset_index\(drop=True\)"):
+        dataset.create_datasource(dataset.get_dataframe())
+    dataset.create_datasource(dataset.get_dataframe().reset_index(drop=True))
+    assert dataset.get_dataframe().index.tolist() == ["doc::0", "doc::1"]

@@ -152,7 +152,8 @@ def check_append(db: Database, version: DatasetVersion, source: blocks.Datasourc
             check.add(ids)
         repeat = check.repeat(_ids(db, spans, fields))
     if repeat:
+        kept = f" {UID} gives these their ids: in a frame, drop it with reset_index(drop=True)."
         raise InvalidInput(
             f"{source.filename}, row {repeat[2] - version.rows + 1}: the dataset already has the id "
-            f"{shown(repeat[0])}. Give new rows new ids."
+            f"{shown(repeat[0])}. Give new rows new ids.{kept if source.origin.id_field == UID else ''}"
         )

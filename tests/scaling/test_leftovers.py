@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from scoring import code, publish, score
 from support import cli, eventually, missing, write_jsonl
 
-from marksheet.engine import scratch
+from marksheet.datasets import scratch
 from marksheet.service import Service
 from marksheet.store.database import Database
 
@@ -90,3 +90,13 @@ def test_pruning_a_full_disk_frees_it_or_says_why_not():
     assert "Deleted 1 run and 1 dataset version" in prune(800_000).stderr
     assert os.path.getsize("after/big.db") < before - 1_500_000
     cli("check", "--url", "after/big.db")
+
+
+def test_the_next_export_removes_what_a_killed_one_left(tmp_path):
+    (folder := tmp_path / "out").mkdir()
+    start = "import os, pathlib\nfrom marksheet.datasets import outputs\n"
+    start += "with outputs.replacing(pathlib.Path('a.csv'), 'results file') as file: "
+    subprocess.run([sys.executable, "-c", f"{start}os.kill(os.getpid(), 9)"], cwd=folder, check=False)
+    assert len(list(folder.iterdir())) == 1 and not (folder / "a.csv").exists()
+    subprocess.run([sys.executable, "-c", f"{start}file.write(b'a')"], cwd=folder, check=True)
+    assert {path.name for path in folder.iterdir()} == {"a.csv", ".marksheet-exports"}

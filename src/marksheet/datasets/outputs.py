@@ -7,13 +7,13 @@ from any working folder, for any store, and wherever the folder is copied.
 import hashlib
 import json
 import os
-import secrets
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal, cast
 
+from marksheet.datasets import scratch
 from marksheet.model.errors import InvalidInput, MarksheetError
 
 Export = Literal["results file", "dataset file", "report", "run", "benchmark", "JUnit file"]
@@ -85,22 +85,21 @@ def replacing(path: Path, kind: Export) -> Iterator[BinaryIO]:
         sys.stdout.buffer.flush()
         return
     target = Path(os.path.realpath(path))
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
-        with ExitStack() as stack:
-            file: BinaryIO = stack.enter_context(partial.open("xb"))
-            if target.exists():
-                partial.chmod(target.stat().st_mode)
-            if path.suffix.lower() == ".gz":
-                import gzip
+        with closing(scratch.Folder(target.parent)) as folder:
+            partial = folder.path / "partial"
+            with ExitStack() as stack:
+                file: BinaryIO = stack.enter_context(partial.open("xb"))
+                if target.exists():
+                    partial.chmod(target.stat().st_mode)
+                if path.suffix.lower() == ".gz":
+                    import gzip
 
-                file = cast(BinaryIO, stack.enter_context(gzip.GzipFile(path.stem, "wb", 1, file, mtime=0)))
-            yield file
-        # Whatever was checked before the work, the file may have appeared or changed since.
-        check(path, kind)
-        _add_receipt(partial, target, kind)
-        partial.replace(target)
+                    file = cast(BinaryIO, stack.enter_context(gzip.GzipFile(path.stem, "wb", 1, file, mtime=0)))
+                yield file
+            # Whatever was checked before the work, the file may have appeared or changed since.
+            check(path, kind)
+            _add_receipt(partial, target, kind)
+            partial.replace(target)
     except OSError as error:
         raise MarksheetError(f"{path} could not be written: {error.strerror or error}.") from error
-    finally:
-        partial.unlink(missing_ok=True)

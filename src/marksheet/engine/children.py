@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from marksheet.engine import forkserver, messages, scratch, surroundings
+from marksheet.datasets import scratch
+from marksheet.engine import forkserver, messages, surroundings
 from marksheet.evaluators.code.row import too_slow
 from marksheet.model import limits
 from marksheet.model.errors import MarksheetError

@@ -146,7 +146,8 @@ def _kill(pid: int) -> None:
 
 def serve() -> None:
     gc.disable()
-    from marksheet.engine import child, scratch
+    from marksheet.datasets import scratch
+    from marksheet.engine import child
 
     temporary = os.environ.pop(_TEMPORARY)
     owner, children = socket.socket(fileno=0), set()

@@ -9,9 +9,8 @@ from contextlib import closing
 from itertools import chain, islice
 from typing import Any, BinaryIO, cast
 
-from marksheet.datasets import readers
+from marksheet.datasets import readers, scratch
 from marksheet.datasets.readers.source import Source
-from marksheet.engine import scratch
 from marksheet.engine.children import Child, Children, Died, Limits, cores
 from marksheet.engine.messages import Cut, Parse, Refused
 from marksheet.model import limits

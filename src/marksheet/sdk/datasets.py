@@ -97,7 +97,7 @@ class Dataset(Named):
     def join(self, data: uploads.Data, id_field: str | None = None, **file: Unpack[uploads.FileOptions]) -> None:
         """Add the fields of a DataFrame, a file or a list of dicts to the rows with the same ids, as a new version.
 
-        Ids come from `id_field`, else an index `__DATAPOINT_UID`, else a unique field `id`, else the row numbers.
+        Ids come from `id_field`, else an index `__DATAPOINT_UID`, else a unique field `id`.
         """
         if isinstance(data, pd.DataFrame) and id_field is None and data.index.name == model.UID:
             data, id_field = data.reset_index(), model.UID

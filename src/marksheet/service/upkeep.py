@@ -5,7 +5,7 @@ from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
-from marksheet.engine import scratch
+from marksheet.datasets import scratch
 from marksheet.model.errors import Conflict, InvalidInput, StoreError
 from marksheet.model.upkeep import Findings, Metrics, Pruned
 from marksheet.service.context import Facet, Ref, needs

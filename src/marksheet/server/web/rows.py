@@ -6,8 +6,8 @@ from msgspec import Struct
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
+from marksheet.datasets import scratch
 from marksheet.datasets.writers import write_results
-from marksheet.engine import scratch
 from marksheet.model.browsing import RowQuery
 from marksheet.server.web import report
 from marksheet.server.web.pages import Visit, page, redirect

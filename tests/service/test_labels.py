@@ -74,7 +74,31 @@ def test_what_a_revision_may_change(local):
     plain, pair = "def evaluate(old, q): return 1", "def evaluate(a, b): return 1"
     frame = "import pandas as pd\ndef evaluate(df: pd.DataFrame): return df{}.str.len()"
     word, setting = "def evaluate(old, word): return 1", "def evaluate(old, cut=1): return 1"
+    whole = "import pandas as pd\n{}\ndef evaluate(df: pd.DataFrame): return {}".format
     cases = [
+        *(
+            (keeps, code(whole("KEY = 'old'", body)), code(whole(after, body)))
+            for body in (
+                "df[KEY].str.len()",
+                "df.assign(score=lambda each: each.loc[:, KEY].str.len())",
+                "df.apply(lambda row: len(row[KEY] + row.q), axis=1)",
+                "[len(row.get(KEY)) for _, row in df.copy().iterrows()]",
+                "[len(row[KEY]) for row in df.to_dict('records')]",
+            )
+            for keeps, after in [(True, "KEY = 'old'; CUT = 1"), (False, "KEY = 'new'; OTHER = 'old'")]
+        ),
+        *(
+            (False, *(code(whole(f"N = {number}", body)) for number in (0, 1)))
+            for body in (
+                "df.q != df.iloc[:, 2 + N]",
+                "df.q != df[['old', 'new'][N]]",
+                "df.q != df.eval('old new'.split()[N])",
+                "[row.q != row[3 + N] for row in df.itertuples()]",
+            )
+        ),
+        (False, code(whole("", "df.q != df.old")), code(whole("", "df.q != df[['old', 'new'][1]]"))),
+        (False, *(code(f"def evaluate(both: object): return len(both[['old', 'new'][{n}]])") for n in (0, 1))),
+        (False, *(code("def evaluate(both, k=''): return len(both[k])", literals={"k": k}) for k in ("old", "new"))),
         (True, code(plain), code("def evaluate(old, q): return 0")),
         (True, code(plain), code("def evaluate(old: object): return 1")),
         (True, code("def evaluate(old: object): return 1"), code(plain)),
@@ -143,6 +167,31 @@ def test_a_revised_judge_keeps_the_labels_and_the_corrected_rate(service):
     assert (found.accuracy, found.corrected.uncorrected, found.corrected.rate) == (0.8, 1, pytest.approx(0.8))
     assert "another version of the evaluator: 20" in found.notes[-1]
     assert service.analysis.sample(second, "check", 20) == service.analysis.sample(first, "check")
+
+
+def test_a_new_question_leaves_the_labels_with_the_earlier_runs(service):
+    first, second, third = labelled(service, code(JUDGE)), ran(service, code(REVISED)), ran(service, code(REVISED))
+    service.labels.add("data", "check", {"r0": False}, run=second)
+    stamps = service.labels.stamps(first, "check", ["r1"])
+    assert measured(service, third).revised == 19
+    assert [service.labels.new_question(third, "check") for _ in range(2)] == [19, 0]
+    later = ran(service, code("def evaluate(old: object): return old == 'b'"))
+    assert held(service, second) == held(service, third) == held(service, later) == {"r0": False}
+    assert held(service, first) == TRUTH
+    assert (measured(service, first).corrected.rate, measured(service, third).revised) == (pytest.approx(0.8), 0)
+    with pytest.raises(InvalidInput, match="another evaluator"):
+        service.labels.add("data", "check", {"r1": True}, run=third, stamps=stamps)
+
+
+def test_rows_that_kept_their_labels_do_not_speak_for_a_run(local):
+    rows = [{"id": f"r{n}", "old": "a"} for n in range(60)]
+    labelled(local, code(REVISED), rows=rows, truth={row["id"]: True for row in rows})
+    second = ran(local, code(REVISED), rows=rows[:30] + [row | {"old": "b"} for row in rows[30:]])
+    assert ((found := measured(local, second)).n, found.ci) == (30, None)
+    drawn = local.analysis.sample(second, "check", 20)
+    local.labels.add("data", "check", {row.id: False for row in drawn if row.label is None}, run=second)
+    found = measured(local, second)
+    assert (found.n, found.agreed) == (20, sum(row.position < 30 for row in drawn)) and found.ci
 
 
 def test_labels_that_carry_over_unchanged_rows_do_not_make_a_fair_sample(local):

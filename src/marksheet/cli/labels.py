@@ -107,3 +107,23 @@ def adopt(ref: str, evaluator: str, as_json: bool, url: str | None) -> None:
         write_json({"run": run.id, "evaluator": evaluator, "labels": count})
     else:
         tell(f"Adopted {counted(count, 'label')} for {evaluator}. Next: marksheet agreement {run.id}")
+
+
+@group.command("new-question")
+@options.run
+@click.argument("evaluator")
+@options.as_json
+@options.url
+def new_question(ref: str, evaluator: str, as_json: bool, url: str | None) -> None:
+    """Declare that from this run on, an evaluator asks something else.
+
+    Labels that were given for its earlier versions stay with their runs, and no longer count for this one.
+    """
+    with opened(url) as service:
+        run = service.runs.get(ref)
+        count = service.labels.new_question(run.id, evaluator)
+    if as_json:
+        write_json({"run": run.id, "evaluator": evaluator, "labels": count})
+    else:
+        tell(f"Left {counted(count, 'label')} with the earlier versions of {evaluator}.")
+        tell(f"Next: marksheet label sample {run.id} {evaluator} FILE")

@@ -11,6 +11,7 @@ from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.text import field_named
 from marksheet.evaluators import mapping, paths
 from marksheet.evaluators.judge import template
+from marksheet.evaluators.reach import Reach
 from marksheet.evaluators.runner import signature_of
 from marksheet.model.datasets import LATENCY, Field
 from marksheet.model.errors import InvalidInput
@@ -62,6 +63,13 @@ def _named(definition: Definition) -> set[str]:
     return texts | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
 
 
+def _logic(definition: Definition) -> Any:
+    """A definition without its limits, which change nothing that it reads."""
+    if not isinstance(definition, Code):
+        return definition
+    return definition.source, definition.function, definition.modules, definition.live
+
+
 class Reading:
     """How an evaluator reads rows that have these fields.
 
@@ -74,8 +82,11 @@ class Reading:
         unseen, frame = bool(code and code.live and code.live.unstored), False
         try:
             shape = signature_of(asker.definition, mapping.known_names(given, fields))
-            self._named, frame = _named(asker.definition), shape.frame
-            names = {name: name for name in self._named if frame}
+            self._named, frame, columns = _named(asker.definition), shape.frame, None
+            if code and not unseen:
+                reach = Reach(code.source, code.function)
+                unseen = (columns := reach.columns(fields)) is None if frame else reach.computes_keys()
+            names = {name: name for name in columns or ()}
             names |= {each.name: field_named(each.name, fields) for each in shape.inputs}
             settings = {each.name for each in shape.inputs if not each.required}
         except (InvalidInput, SyntaxError):
@@ -84,10 +95,10 @@ class Reading:
         found: dict[str, paths.Path] = {name: paths.Singular((at,)) for name, at in names.items() if at in fields}
         found |= {name: self._path(text) for name, text in given.path_mapping.items()}
         self._paths = {name: path for name, path in found.items() if name not in given.literal_mapping}
-        if not self._paths or (frame and (unseen or self._named.isdisjoint(fields))):
+        if not self._paths or (frame and unseen):
             self._paths[_WHOLE_ROW], unseen = paths.Singular(()), True
-        # Where no source says which parts of an object are read, only the same definition surely reads the same.
-        self._unknown_parts = _canonical(asker.definition) if unseen else None
+        # Where no source says which parts of an object are read, only the same code surely reads the same.
+        self._unknown_parts = _canonical([_logic(asker.definition), given.literal_mapping]) if unseen else None
         self._literals: Inputs = {
             (name,): Judged(("literal", name), frozenset(), _canonical(value))
             for name, value in given.literal_mapping.items()
@@ -135,12 +146,15 @@ def same_outputs(then: Inputs, now: Inputs, shown: Collection[str] | None) -> bo
     """Whether a label that was given for some inputs of a row is about these. Only the fields `shown` were seen.
 
     A revision may rename inputs, and may either take more of what was shown or take less. If it gives an input
-    another value, or drops one value and takes another, it judges something else.
+    another value, or drops one value and takes another, it judges something else. So may any revision of code whose
+    source does not say what it reads.
     """
 
     def seen(each: Judged) -> bool:
         return shown is None or each.fields.issubset(shown)
 
+    if any(name[-1] == _ANY_PART for name in then.keys() ^ now.keys()):
+        return False
     then = {name: each for name, each in then.items() if seen(each)}
     if any(then[name].value != now[name].value for name in then.keys() & now.keys()):
         return False

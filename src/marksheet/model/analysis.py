@@ -214,6 +214,7 @@ class Agreement(Struct, frozen=True, kw_only=True):
 
     A continuous score has `pearson` and `mean_absolute_error` in place of the figures that count equal labels.
     `adoptable` labels are of these very rows, but are left out because they may be about other outputs.
+    `revised` labels count, but were given for another version of the evaluator.
     """
 
     name: str
@@ -229,6 +230,7 @@ class Agreement(Struct, frozen=True, kw_only=True):
     pearson: float | None = None
     mean_absolute_error: float | None = None
     adoptable: int = 0
+    revised: int = 0
     confusion: Confusion | None = None
     disputes: list[Dispute] = []
     corrected: Corrected | None = None

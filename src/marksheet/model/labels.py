@@ -41,9 +41,11 @@ class Held(Struct, frozen=True):
 
     `revised` were given for another definition of the evaluator. `lapsed` rows have labels, but none that holds.
     `adoptable` are those of them where the row is the same, and the inputs or the labels on offer may not be.
+    `remnant` labels were given along with others that do not hold, so their rows are those that did not change.
     """
 
     labels: dict[str, Label]
     revised: set[str]
     lapsed: set[str]
     adoptable: dict[str, Label]
+    remnant: set[str]

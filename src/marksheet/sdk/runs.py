@@ -198,6 +198,11 @@ class BaseRun(Stored):
         return self._service.labels.adopt(self._uid, evaluator)
 
     @checked
+    def new_question(self, evaluator: str) -> int:
+        """Declare that from this run on the evaluator asks something else, and return how many labels stay behind."""
+        return self._service.labels.new_question(self._uid, evaluator)
+
+    @checked
     def wait(self, timeout: float | None = None) -> Self:
         """Wait for the end, taking the work up here if its worker is lost.
 

@@ -32,7 +32,7 @@ def _indexes(ids: Collection[str], scores: Scores) -> dict[int, str]:
     return found
 
 
-def _left_out(held: Held, scores: Scores, unfit: int, adoptable: int) -> Iterator[str]:
+def _left_out(held: Held, scores: Scores, unfit: int, adoptable: int, revised: int) -> Iterator[str]:
     if changed := len(_indexes(held.lapsed, scores)) - adoptable:
         yield f"Labels left out because they were given for other values or another choice of labels: {changed:,}."
     if adoptable:
@@ -42,10 +42,10 @@ def _left_out(held: Held, scores: Scores, unfit: int, adoptable: int) -> Iterato
         )
     if unfit:
         yield f"Labels left out because the evaluator cannot give them: {unfit:,}."
-    if revised := len(_indexes(held.revised, scores)):
+    if revised:
         yield (
             f"Labels that were given for another version of the evaluator: {revised:,}. "
-            "If it now asks another question, give it another name."
+            "They count unless you declare that it now asks a new question."
         )
 
 
@@ -101,20 +101,37 @@ class Agreements(Facet):
 
     def _measured(self, view: RunView, scores: Scores, in_field: list[Any] | None, disputes: int) -> Agreement:
         subject = Subject.of(self._db, scores.execution.id)
-        held, notes, adoptable = subject.held(), list[str](), 0
+        held, notes, adoptable, revised = subject.held(), list[str](), 0, 0
         if in_field is None:
             terms, given = Terms.of(scores), _indexes(held.labels, scores)
             truths = {index: label for index, id_ in given.items() if terms.takes(label := held.labels[id_])}
             adoptable = sum(terms.takes(held.adoptable[id_]) for id_ in _indexes(held.adoptable, scores).values())
-            notes += _left_out(held, scores, len(given) - len(truths), adoptable)
+            revised = len(_indexes(held.revised, scores))
+            notes += _left_out(held, scores, len(given) - len(truths), adoptable, revised)
         else:
             places = enumerate(scores.position.tolist())
             truths = {index: value for index, place in places if (value := in_field[place]) is not ABSENT}
         units = None if (cases := view.units()) is None else cases[scores.position]
-        measured = measure(scores, truths, min(max(disputes, 0), limits.LISTED), units)
         sample = samples.drawn(subject, held, view, scores.execution.id)
         corrected = _corrected(scores, sample, truths, held.lapsed if in_field is None else (), units)
-        return structs.replace(measured, corrected=corrected, adoptable=adoptable, notes=[*measured.notes, *notes])
+        # Rows whose outputs did not change are no fair sample of a run, so they must not dilute one that is.
+        remnant = truths.keys() & _indexes(held.remnant if in_field is None else (), scores).keys()
+        if fair := corrected is not None and corrected.rate is not None:
+            remnant -= set(np.searchsorted(scores.position, sample).tolist())
+            truths = {index: label for index, label in truths.items() if index not in remnant}
+        measured = measure(scores, truths, min(max(disputes, 0), limits.LISTED), units)
+        if remnant and fair:
+            notes.append(
+                f"Labels left out because they carried over from other outputs, outside the sample: {len(remnant):,}."
+            )
+        elif remnant and _indexes(held.lapsed, scores):
+            measured = structs.replace(measured, ci=None)
+            notes.append(
+                "The rows that kept their labels are those that did not change, so these figures have no interval "
+                "and do not speak for the run. Label a sample of it."
+            )
+        notes = [*measured.notes, *notes]
+        return structs.replace(measured, corrected=corrected, adoptable=adoptable, revised=revised, notes=notes)
 
     @needs("viewer")
     def sample(self, run: Ref, evaluator: str, size: int = 0) -> list[Drawn]:

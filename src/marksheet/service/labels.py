@@ -15,7 +15,7 @@ from marksheet.model.names import check_identifier
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.datasets import numbered_version
 from marksheet.service.slices import check_known, values_by_id
-from marksheet.service.subjects import Subject
+from marksheet.service.subjects import Subject, same_evaluator
 from marksheet.service.views import RunView
 from marksheet.stats.truth import Terms
 from marksheet.store import benchmarks, datasets, evaluators, links, runs
@@ -112,6 +112,34 @@ class Labels(Facet):
         terms = self._terms(subject, evaluator, found.id)
         given = {id_: label for id_, label in subject.held().adoptable.items() if terms and terms.takes(label)}
         return self.add(found.dataset_id, evaluator, given, run=found.id)
+
+    @needs("member")
+    def new_question(self, run: Ref, evaluator: str) -> int:
+        """Declare that from this run on, the evaluator asks something else than its earlier versions did.
+
+        Their labels stay with their runs. Returns how many rows of this run's question that leaves without a label.
+        """
+        with self._db.read() as tx:
+            execution = runs.get(tx, run).execution(evaluator)
+        before = Subject.of(self._db, execution.id).held().labels.keys()
+        with self._db.write() as tx:
+            if (own := stored.asked(tx, execution.id)) is None:
+                raise InvalidInput(f"{evaluator!r} is a task, which has no labels. Name an evaluator.")
+            question = Question(own.dataset_id, own.question)
+            every = stored.asked_of(tx, question)
+            earlier = [each.asker for each in every if each.id < own.id and not same_evaluator(each.asker, own.asker)]
+            current = [each.asker for each in every if not any(same_evaluator(each.asker, old) for old in earlier)]
+
+            def is_old(asker: Asker) -> bool:
+                return not any(same_evaluator(asker, each) for each in current)
+
+            askers = {
+                each.id: old
+                for each in stored.showings_of(tx, question.dataset_id, question.series)
+                if each.question == question.name and (old := list(filter(is_old, each.askers)))
+            }
+            stored.set_apart(tx, question.name, [each.id for each in every if is_old(each.asker)], askers)
+        return len(before - Subject.of(self._db, execution.id).held().labels.keys())
 
     @needs("viewer")
     def get(self, dataset: Ref, name: str, version: int | None = None, run: Ref | None = None) -> dict[str, Label]:

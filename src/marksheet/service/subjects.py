@@ -66,8 +66,8 @@ class Subject:
         with self.db.read() as tx:
             return question not in labels.asked_beside(tx, self.question)
 
-    def _asked_in(self, showing: Showing) -> bool:
-        return self.asker is not None and any(same_evaluator(self.asker, each) for each in showing.askers)
+    def _revised_since(self, showing: Showing) -> bool:
+        return not all(self.asker and same_evaluator(self.asker, each) for each in showing.askers)
 
     def _reads_like(self, other: Asker) -> bool:
         fields = self.version.fields
@@ -97,19 +97,22 @@ class Subject:
         given.sort(key=lambda each: each.showing_id not in others)
         doubts = self._doubts(given)
         offers = {id_: _Offer(each.askers, self.asker) for id_, each in self.showings.items()}
-        revised = {id_ for id_, each in self.showings.items() if each.askers and not self._asked_in(each)}
-        found = Held({}, set(), set(), {})
+        revised = {id_ for id_, each in self.showings.items() if self._revised_since(each)}
+        found, holding, broken = Held({}, set(), set(), {}, set()), defaultdict[str, set[int]](set), set[int]()
         for each in given:
             id_, differing = each.datapoint_id, doubts.get((each.showing_id, each.datapoint_id), frozenset())
             label = None if differing is None else offers[each.showing_id].meaning(each.value, differing)
             if label is not None:
                 found.labels[id_] = label
+                holding[id_].add(each.showing_id)
                 (found.revised.add if each.showing_id in revised else found.revised.discard)(id_)
                 continue
             found.lapsed.add(id_)
+            broken.add(each.showing_id)
             if differing is not None:
                 found.adoptable[id_] = offers[each.showing_id].named(each.value)
         found.lapsed.difference_update(found.labels)
+        found.remnant.update(id_ for id_, own in holding.items() if own <= broken)
         for id_ in found.adoptable.keys() & found.labels.keys():
             del found.adoptable[id_]
         return found

@@ -53,9 +53,10 @@ def asked(tx: Tx, execution_id: int) -> Asked | None:
     return next(iter(_asked(tx, executions.c.id == execution_id)), None)
 
 
-def asked_of(tx: Tx, question: Question, version_id: int) -> list[Asked]:
-    """The executions that put a question to a version, oldest first."""
-    return _asked(tx, runs.c.version_id == version_id, _asks(question.name))
+def asked_of(tx: Tx, question: Question, version_id: int | None = None) -> list[Asked]:
+    """The executions that put a question to a version, or to any, oldest first."""
+    where = runs.c.dataset_id == question.dataset_id if version_id is None else runs.c.version_id == version_id
+    return _asked(tx, where, _asks(question.name))
 
 
 def sampled(tx: Tx, dataset_id: int, questions: Collection[str]) -> list[Asked]:
@@ -135,9 +136,22 @@ def _move(tx: Tx, dataset_id: int, old: str, new: str, *which: Any) -> None:
     tx.execute(showings.update().where(_of(dataset_id, old), *which).values(question=new))
 
 
+def _retired(name: str) -> str:
+    """A name that no evaluator can have."""
+    return f"{name}~{secrets.token_hex(8)}"
+
+
+def set_apart(tx: Tx, name: str, execution_ids: Collection[int], askers: Mapping[int, list[Asker]]) -> None:
+    """Make a question of their own of some executions and showings. `askers` are those that each showing keeps."""
+    apart = _retired(name)
+    tx.execute(executions.update().where(executions.c.id.in_(execution_ids)).values(question=apart))
+    for showing_id, own in askers.items():
+        tx.execute(showings.update().where(showings.c.id == showing_id).values(question=apart, askers=own))
+
+
 def vacate(tx: Tx, dataset_id: int, name: str) -> None:
     """Free a name for a link. A detached evaluator that had it asked another question, and keeps its labels."""
-    _move(tx, dataset_id, name, f"{name}~{secrets.token_hex(8)}", showings.c.askers != [])
+    _move(tx, dataset_id, name, _retired(name), showings.c.askers != [])
 
 
 def rename(tx: Tx, dataset_id: int, old: str, new: str) -> None:

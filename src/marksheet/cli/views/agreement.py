@@ -26,6 +26,10 @@ def report(run: Run, found: list[Agreement]) -> None:
         parts += ["", Text("  ").join(title), *map(indented, _details(one))]
         if one.adoptable:
             parts.append(indented(Text(f"To adopt them: marksheet label adopt {run.id} {one.name}", "dim")))
+        if one.revised:
+            parts.append(
+                indented(Text(f"If the question is new: marksheet label new-question {run.id} {one.name}", "dim"))
+            )
     draw(*parts)
 
 

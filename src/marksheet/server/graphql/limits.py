@@ -28,7 +28,14 @@ _WEIGHTS = {
     # These may read a whole dataset or run.
     **dict.fromkeys(("Dataset.labels", "Slice.members", "Run.sample", "Run.report", "Run.agreement"), 4_000),
     **dict.fromkeys(
-        ("Mutation.drawSample", "Mutation.addLabels", "Mutation.adoptLabels", "Mutation.createSlice"), 4_000
+        (
+            "Mutation.drawSample",
+            "Mutation.addLabels",
+            "Mutation.adoptLabels",
+            "Mutation.declareNewQuestion",
+            "Mutation.createSlice",
+        ),
+        4_000,
     ),
     "Run.compare": 8_000,
     **dict.fromkeys(("Run.gates", "Mutation.estimateExecution", "Mutation.evaluatorPreviews"), 20_000),

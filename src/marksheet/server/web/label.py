@@ -87,6 +87,12 @@ def adopt(visit: Visit, run_id: int) -> Response:
     return redirect(f"/runs/{run_id}/agreement", evaluator=name)
 
 
+def new_question(visit: Visit, run_id: int) -> Response:
+    name = visit.service.runs.get(run_id).execution(visit.query(Asked).evaluator).name
+    visit.service.labels.new_question(run_id, name)
+    return redirect(f"/runs/{run_id}/agreement", evaluator=name)
+
+
 def agreement(visit: Visit, run_id: int) -> Response:
     run, asked = visit.service.runs.get(run_id), visit.query(Asked)
     return visit.render("agreement.html", run=run, execution=run.execution(asked.evaluator), truth=asked.truth)
@@ -105,6 +111,7 @@ ROUTES = [
     action("/runs/{run_id}/label", answer, refused=show),
     action("/runs/{run_id}/sample", draw, refused=show),
     action("/runs/{run_id}/adopt", adopt, refused=agreement),
+    action("/runs/{run_id}/new-question", new_question, refused=agreement),
     page("/runs/{run_id}/agreement", agreement),
     page("/runs/{run_id}/agreement/result", measured),
 ]

@@ -43,6 +43,12 @@ class AdoptLabelsInput:
     evaluator: str
 
 
+@strawberry.input
+class DeclareNewQuestionInput:
+    run_id: strawberry.ID
+    evaluator: str
+
+
 @strawberry.type
 class DrawSamplePayload(Payload):
     sample: list[Drawn] = holding(list[Drawn])
@@ -77,4 +83,9 @@ class LabelMutations:
     @described("Declare that the labels that `Agreement.adoptable` counts are about this run's outputs.")
     def adopt_labels(self, info: Info, input: AdoptLabelsInput) -> AddLabelsPayload:
         count = info.context.service.labels.adopt(number_of(input.run_id, "Run"), input.evaluator)
+        return AddLabelsPayload(info=info, count=count)
+
+    @described("Declare that from this run on the evaluator asks something else. Counts the labels left behind.")
+    def declare_new_question(self, info: Info, input: DeclareNewQuestionInput) -> AddLabelsPayload:
+        count = info.context.service.labels.new_question(number_of(input.run_id, "Run"), input.evaluator)
         return AddLabelsPayload(info=info, count=count)

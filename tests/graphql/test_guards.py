@@ -34,6 +34,7 @@ def test_no_credential_gets_nothing_and_a_viewer_changes_nothing(api):
         "drawSample": {"runId": run["id"], "evaluator": "code", "size": 1},
         "addLabels": {"datasetId": dataset, "evaluator": "code", "field": "expected"},
         "adoptLabels": {"runId": run["id"], "evaluator": "code"},
+        "declareNewQuestion": {"runId": run["id"], "evaluator": "code"},
         "setConnection": {"name": "openai"},
         "deleteConnection": {"name": "openai"},
         "estimateExecution": {"datasetId": dataset},

@@ -164,6 +164,10 @@ def test_agreement_survives_changed_labels_and_measures_amounts(runs, page, admi
     page.get_by_role("button", name="Adopt 4 labels").click()
     expect(page.get_by_role("article", name="Mean absolute error")).to_contain_text("0.125")
     expect(page.get_by_role("article", name="Accuracy")).to_have_count(0)
+    other = code("def evaluate(n: int): return 1 - n / 4")
+    page.goto(f"/runs/{finish(admin, start(admin, 'amounts', rows, other)).id}/agreement")
+    page.get_by_role("button", name="It asks a new question").click()
+    expect(page.get_by_text("No labels for check yet")).to_be_visible()
 
 
 def test_a_viewer_is_offered_nothing_that_changes(runs, site, sign_in):

@@ -152,3 +152,17 @@ def test_a_frame_whose_ids_are_taken_is_told_how_to_get_new_ones():
         dataset.create_datasource(dataset.get_dataframe())
     dataset.create_datasource(dataset.get_dataframe().reset_index(drop=True))
     assert dataset.get_dataframe().index.tolist() == ["doc::0", "doc::1"]
+
+
+def test_a_digit_group_among_words_is_not_read_as_a_fraction():
+    Path("de.csv").write_text("item;cost\na;3,5\nb;1.200\nc;k.A.\nd;7\n")
+    results = marksheet.run("de.csv", price).to_pandas()
+    assert results["score"].dropna().tolist() == [7] and "--decimal" in results["error"][1]
+
+
+def test_numbers_with_a_decimal_comma_import_back_from_a_csv_export():
+    Path("de.csv").write_text("grade;cost\n3,50;1.234\n2;950\n")
+    cli("dataset", "import", "de.csv", "--decimal", "comma")
+    cli("dataset", "export", "de", "again.csv")
+    cli("dataset", "import", "again.csv")
+    assert Dataset.get("again").get_dataframe().to_dict("list") == {"grade": [3.5, 2], "cost": [1234, 950]}

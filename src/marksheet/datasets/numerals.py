@@ -22,7 +22,11 @@ PLAIN: dict[Mark, dict[int, int | None]] = {
     "comma": str.maketrans(",", ".", f".{_SPACES}"),
 }
 
-UNSETTLED = "which may have a decimal point or a digit group. Import the file with --decimal point or --decimal comma"
+POINT_OR_GROUP = re.compile(r"\s*[-+]?[1-9]\d{0,2}\.\d{3}\s*")
+UNSETTLED = (
+    "which may have a decimal point or a digit group. Import the file with --decimal point or --decimal comma, "
+    "and with only numbers in that column"
+)
 
 
 class CommaCell(str):

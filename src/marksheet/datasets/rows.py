@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from marksheet.datasets import arrays, blocks
 from marksheet.datasets.arrays import Indexes
-from marksheet.datasets.numerals import PLAIN, CommaCell
+from marksheet.datasets.numerals import PLAIN, POINT_OR_GROUP, CommaCell
 from marksheet.datasets.text import as_text
 from marksheet.model.datasets import DEFAULT_SPLIT, Origin
 
@@ -171,7 +171,7 @@ class Rows:
     def unsettled(self, name: str) -> list[int]:
         """The rows whose text, such as `1.200`, must not be read as a number, since its file left that open."""
         indexes = self._indexes(name, lambda origin: name in origin.unsettled)
-        return [index for index in indexes if "." in (self.values(name, None)[index] or "")]
+        return [index for index in indexes if POINT_OR_GROUP.fullmatch(self.values(name, None)[index] or "")]
 
     def with_comma_cells(self, name: str, texts: list[Any]) -> list[Any]:
         """A field's texts, with those that have a decimal comma by their column as `CommaCell`."""

@@ -118,7 +118,9 @@ def write_results(tables: Iterable[pa.Table], path: Path) -> int:
 def _array(part: Part, name: str, type_: pa.DataType) -> pa.Array:
     if (stored := part.array(name)) is not None and stored.type == type_:
         return stored
-    values: list[Any] = part.values(name, None, as_typed=type_ == pa.large_string())
+    # Beside commas between the cells, `1.234` from a column of decimal commas would read back as another number.
+    as_typed = type_ == pa.large_string() and part.origin.marks.get(name) != "comma"
+    values: list[Any] = part.values(name, None, as_typed)
     if type_ == pa.large_string():
         return arrays.texts([None if value is None else as_text(value) for value in values])
     if isinstance(type_, pa.JsonType):

@@ -109,7 +109,7 @@ class Columns:
             elif doubtful or not (filled and (filled <= _NUMBERS or filled == {"bool"})):
                 kinds = frozenset({"text"})
                 found.notes.extend(self._why_text(name, either))
-                if doubtful:
+                if self._options.decimal == "comma" or (commas_likely and self._options.decimal is None):
                     found.unsettled.append(name)
             if "text" not in kinds:
                 names.append(name)

@@ -16,12 +16,12 @@ from marksheet.store.database import Database
 FOLDER = Path(__file__).with_name("store") / "formats"
 
 
-def restore(revision, url, script=""):
-    """Put the fixture of a format at an empty store's URL, without upgrading it. `script` is SQL to run on it first."""
+def restore(revision, url, script="", packed=None):
+    """Put a format's fixture, or `packed`, at an empty store's URL, not upgraded. `script` is SQL to run on it first."""
     on_postgresql = url.startswith("postgresql")
     path = Path(f"format-{revision}.db" if on_postgresql else url)
     path.parent.mkdir(exist_ok=True)
-    path.write_bytes(gzip.decompress((FOLDER / f"{revision}.db.gz").read_bytes()))
+    path.write_bytes(gzip.decompress((packed or FOLDER / f"{revision}.db.gz").read_bytes()))
     with closing(sqlite3.connect(path)) as source:
         source.executescript(script)
         if on_postgresql:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from frame_functions import LOCAL, WHOLE, source
+from old_stores import restore
 from scoring import code, column, finish, records, score, upload
 from support import cli, cli_json, write_jsonl
 
@@ -17,8 +18,8 @@ from marksheet.evaluators.code.locality import allowed
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.datasets import UID, Field
 from marksheet.model.evaluators import Code, InputMapping, Module, OutputConfig
-from marksheet.model.runs import Application, Batching, Preview, RunRequest
-from marksheet.store import runs
+from marksheet.model.runs import Application, Batching, RunRequest
+from marksheet.service import Service
 
 TEXTS = ["a", "b c", "The AAB c d e f", "[1, 2]", "", " A "]
 ROWS = [
@@ -161,22 +162,6 @@ def test_a_proved_function_gets_batches_and_a_bad_row_costs_one_row(local, small
     assert column(results, "score") == [None if n == 120 else 1 / (n - 120) for n in range(300)]
 
 
-@pytest.mark.parametrize("fault", ["raise ValueError('two')", "os._exit(3)"])
-def test_a_whole_call_that_fails_gives_no_scores_from_fewer_rows(local, fault):
-    text = f"import os\ndef evaluate(df):\n    print('called')\n    if 2 in set(df.n): {fault}\n    return df.n.rank()"
-    run, results = score(local, NUMBERS, code(text))
-    assert (run.status, results) == ("failed", []) and "scope=rows" in run.reason
-    assert local.runs.logs(run.executions[0].id) == "called\n"
-    assert all(each.error for each in local.runs.preview(Preview(code(text), objects=tuple(NUMBERS))))
-
-
-def test_a_whole_call_has_the_time_that_its_rows_would_have_in_batches(local):
-    text = "import time\ndef evaluate(df):\n    time.sleep(0.01 * len(df))\n    return df.n"
-    rows = [{"n": n} for n in range(120)]
-    run, _ = score(local, rows, code(text, "auto", timeout=0.5), code(text, "whole", timeout=0.5, scope="whole"))
-    assert run.executions[0].summary.scored == 120 and "time limit of 0.5 s" in run.executions[1].reason
-
-
 def test_a_long_whole_call_says_once_what_gives_progress(local, monkeypatch):
     monkeypatch.setattr(scoring, "LONG_CALL_SECONDS", 0.1)
     text = "import os, time\ndef evaluate(df):\n    while not os.path.exists('said'): time.sleep(0.01)\n    return df.n"
@@ -222,12 +207,17 @@ def test_rows_whose_task_failed_are_left_out_and_a_retry_scores_all_afresh(local
     assert (run.executions[0].summary.scored, run.executions[0].summary.mean) == (6, 3.5)
 
 
-def test_resuming_replaces_scores_that_an_older_version_took_from_batches(service, small_blocks):
-    rows, text = [{"n": n} for n in range(300)], "def evaluate(df):\n    assert {}\n    return df.n.rank()"
-    run, results = score(service, rows, code(text.format("299 not in df.n.values"), scope="rows"))
-    assert column(results, "score")[:299] != list(range(1, 300))
-    with service._context.db.write() as tx:
-        runs.update_execution(tx, run.executions[0].id, batching=None, definition=Code(text.format("True")))
-    run = finish(service, service.runs.resume(run.id, retry_errors=True))
-    assert column(records(service, run), "score") == list(range(1, 301))
-    assert (run.executions[0].summary.mean, run.executions[0].batching.scope) == (150.5, "whole")
+def test_resuming_a_run_of_format_1_replaces_the_scores_that_batches_got_wrong(url):
+    """The release of format 1 wrote this store, and was killed while it scored 2,000 rows in batches.
+
+    Row n has the id `rN` and the parent `r(N + 1001)`. `known` is `df.parent.isin(df.id)`, and `even` is proved.
+    """
+    restore("0001", url, packed=Path(__file__).with_name("format_1_frames.db.gz"))
+    with Service.open(url) as service:
+        before = records(service, run := service.runs.get(1))
+        assert all(0 < each.summary.done < 2000 for each in run.executions)
+        assert {each["score"] for each in before if each["evaluator"] == "known"} == {0}
+        run = finish(service, service.runs.resume(run.id))
+        assert column(records(service, run), "score") == [n < 999 for n in range(2000)] + [1, 0] * 1000
+        found = [(each.batching.scope, each.summary.scored, each.summary.mean) for each in run.executions]
+        assert found == [("whole", 2000, pytest.approx(0.4995)), ("rows", 2000, pytest.approx(0.5))]

@@ -25,11 +25,11 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("form", "scope"), [*((form, "auto") for form in FORMS), ("frame", "rows")])
 @pytest.mark.parametrize("fault", FAULTS, ids=list(FAULTS.values()))
-def test_one_bad_row_costs_one_row(local, form, fault):
+def test_one_bad_row_costs_one_row(local, form, scope, fault):
     source = f"import os, sys, time\ndef fault():\n    {fault}\n{FORMS[form]}"
-    run, results = score(local, ROWS, code(source, timeout=1.5 if "600" in fault else 60, memory_mb=400, scope="rows"))
+    run, results = score(local, ROWS, code(source, timeout=1.5 if "600" in fault else 60, memory_mb=400, scope=scope))
     assert run.status == "completed"
     assert column(results, "score") == [None if n == 120 else n for n in range(200)]
     assert FAULTS[fault] in results[120]["error"]

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
 from marksheet.engine.children import Limits
+from marksheet.engine.faults import looks_hopeless
 from marksheet.engine.messages import Mode
-from marksheet.engine.tasks import BUDGET, Done, Job, looks_hopeless
+from marksheet.engine.tasks import BUDGET, Done, Job
 from marksheet.evaluators.runner import needed_fields
 from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
@@ -20,7 +21,7 @@ from marksheet.model.evaluators import Code
 from marksheet.model.runs import Batching
 
 _GROWTH = 32
-_WHOLE_ROWS = 1000
+_WHOLE_ROWS, _AUTO_SHARES = 1000, 5
 _FIRST_BUILTIN_ROWS = 128
 
 
@@ -49,11 +50,10 @@ class Lane:
         return Job(key, self.plan, self.limits, rows, positions, mode, self.grants, self.frame)
 
     def whole_job(self, rows: Indexes, positions: Indexes) -> Job:
-        """Batches can shrink to one row, so a call that was not asked to be whole gets the time limit for each."""
+        """A call that was not asked to be whole has a short limit, and gets more once batches show that it is slow."""
         assert self.batching
-        shares = math.ceil(len(rows) / _WHOLE_ROWS) if self.batching.declared else len(rows)
-        within = self.limits._replace(seconds=self.limits.seconds * shares)
-        return replace(self.job(rows, positions, "together"), limits=within)
+        shares = math.ceil(len(rows) / _WHOLE_ROWS) if self.batching.declared else min(len(rows), _AUTO_SHARES)
+        return replace(self.job(rows, positions, "together"), shares=shares, stretches=not self.batching.declared)
 
     def learn(self, done: Done) -> None:
         """Size the next jobs to take about the budget, so that slow work spreads over the cores and shows early."""

@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,20 +13,14 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.engine import messages, replies
 from marksheet.engine.children import LOAD_SECONDS, Child, Children, Died, Limits
+from marksheet.engine.faults import GROUPS, Attempt, Search, Unpinned, looks_hopeless
 from marksheet.engine.messages import Load, Mode, Refused, Score, Scored
 from marksheet.evaluators.results import Results, clipped, load
 from marksheet.model import limits
 from marksheet.model.evaluators import Grants
 
 BUDGET = 0.5
-# Each round of narrowing down a hang costs a whole time limit, so the rounds are few and wide.
-_GROUPS = 128
-_HOPELESS_ROWS, _HOPELESS_SECONDS = 100, 5.0
 _SLOW_BUILTIN = "The row took longer than a built-in's time limit. Simplify the pattern, or shorten the text."
-_FAILED_WHOLE = (
-    "The function was given all the rows in one call, so none has a score. If each score depends on its own row "
-    "alone, set scope=rows: only the rows at fault are then errors."
-)
 
 
 @dataclass(frozen=True)
@@ -33,6 +28,7 @@ class Job:
     """Some rows of a task's blocks for one evaluator. Jobs with the same `key` may share a process.
 
     With `grants`, that process is confined to them. `frame` says that one call takes many rows.
+    A call on all of them together has `shares` times the time limit, and more if it `stretches` and is only slow.
     """
 
     key: int | None
@@ -43,6 +39,8 @@ class Job:
     mode: Mode = "rows"
     grants: Grants | None = None
     frame: bool = False
+    shares: int = 1
+    stretches: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,10 +63,6 @@ class Done:
     @property
     def positions(self) -> Indexes:
         return np.concatenate([np.empty(0, np.int64), *(arrays.to_numpy(t.column("position")) for t in self.tables)])
-
-
-def looks_hopeless(passed: int, failed: int, seconds: float) -> bool:
-    return not passed and (failed >= _HOPELESS_ROWS or (failed >= 2 and seconds >= _HOPELESS_SECONDS))
 
 
 def first_error(tables: list[pa.Table]) -> str:
@@ -169,7 +163,7 @@ class _Supervisor:
             except Died as death:
                 suspects = group[max(death.start, 0) : death.stop] if death.start != messages.LOADING else group[:0]
                 if len(suspects) > 1:
-                    waiting += np.array_split(suspects, min(len(suspects), _GROUPS))[::-1]
+                    waiting += np.array_split(suspects, min(len(suspects), GROUPS))[::-1]
                 elif len(suspects) and (death.timed_out or self.fresh):
                     self._blame(suspects, _SLOW_BUILTIN if death.timed_out and self.job.key is None else death.reason)
                 else:
@@ -180,19 +174,43 @@ class _Supervisor:
                     waiting.append(before)
 
     def _together(self, every: Indexes) -> None:
-        """One call on all the rows. If it fails there are no scores, since fewer rows could give other ones."""
+        """One call on all the rows. If it fails, the rows at fault are errors, and the rest get one call."""
+        job, faults = self.job, dict[int, str]()
+        limit = job.limits.seconds * job.shares
+        attempt = self._attempt(every, limit)
+        self.done.log = attempt.log
+        if failure := attempt.failure:
+            reset = partial(self.children.retire, job.key)
+            search = Search(self._attempt, reset, job.limits.seconds, limit, job.stretches, every, attempt)
+            try:
+                attempt, faults = search.run()
+            except Unpinned as why:
+                raise _Broken(f"{failure}\n{why}") from None
+            self.done.log += attempt.log
+        self.done.tables.append(attempt.results)
+        for row, reason in faults.items():
+            self._blame(every[[row]], reason)
+
+    def _attempt(self, group: Indexes, seconds: float) -> Attempt:
+        job, started = replace(self.job, limits=self.job.limits._replace(seconds=seconds)), time.monotonic()
+        one = _Supervisor(self.blocks, job, self.children)
         try:
-            reply = self._ask(every, "together")
+            reply = one._ask(group, "together")
         except Died as death:
-            raise _Broken(f"{death.reason}\n{_FAILED_WHOLE}") from None
+            return Attempt(None, death.reason, death.timed_out, time.monotonic() - started, one.done.log)
+        except _Broken:
+            self.done.log += one.done.log
+            raise
+        (table,), took = one.done.tables, time.monotonic() - started
         if reply.failed and not reply.passed:
-            raise _Broken(f"{_commonest_error(self.done.tables.pop())}\n{_FAILED_WHOLE}")
+            return Attempt(None, _commonest_error(table), False, took, one.done.log)
+        return Attempt(table, "", False, took, one.done.log)
 
 
 def _commonest_error(table: pa.Table) -> str:
     """Rows that never reached the function have errors of their own."""
     errors = Counter(filter(None, table.column("error").slice(0, 10_000).to_pylist()))
-    return max(errors, key=errors.__getitem__, default="")
+    return max(errors, key=errors.__getitem__, default="The call failed.")
 
 
 def _unloadable(death: Died) -> _Broken:

@@ -14,6 +14,7 @@ from marksheet.model.runs import Application, RunRequest
 
 MATCH = builtin("exact_match", "check", actual="said", expected="key")
 GRADE = code("def evaluate(said, key):\n    assert said != 'crash'\n    return said == key")
+NAMED = code(GRADE.definition.source.replace("key", "expected"), paths={"expected": "key"})
 FRAME = code("def evaluate(df):\n    return df.said == df['key']")
 EQUAL = Gate("check", baseline="main", tolerance=0.05)
 
@@ -48,19 +49,19 @@ def figures(service, base, new, **said):
     return one.paired, one.improved, one.regressed, found.changed, one.verdict
 
 
-@pytest.mark.parametrize("spec", [MATCH, GRADE, FRAME], ids=["built-in", "row", "frame"])
-@pytest.mark.parametrize("ids", [True, False])
-def test_other_outputs_and_fields_of_each_run_need_no_flag(local, small_blocks, spec, ids):
+@pytest.mark.parametrize("spec", [MATCH, NAMED], ids=["built-in", "code"])
+@pytest.mark.parametrize(("ids", "ask", "why"), [(True, "Frage", "reasoning"), (False, "question", "why")])
+def test_other_outputs_and_fields_of_each_run_need_no_flag(local, small_blocks, spec, ids, ask, why):
     def logged(rows, day):
         return [
-            row | {"wait": n * day / 7, "at": f"2026-01-0{day} 10:00:{n % 60:02} UTC", "why": f"thought {day} on {n}"}
+            row | {"wait": n * day / 7, "at": f"2026-01-0{day} 10:00:{n % 60:02} UTC", why: f"thought {day} on {n}"}
             for n, row in enumerate(rows)
         ]
 
-    base = run(local, logged(quiz(ids=ids, ask="Frage"), 1), spec)
+    base = run(local, logged(quiz(ids=ids, ask=ask), 1), spec)
     # A field that follows the output differs on just the rows that regressed, and must not hide them.
     rows = [
-        row | {"stop": "hit the limit" if n < 20 else "end"} for n, row in enumerate(quiz(range(20), 100, ids, "Frage"))
+        row | {"stop": "hit the limit" if n < 20 else "end"} for n, row in enumerate(quiz(range(20), 100, ids, ask))
     ]
     assert figures(local, base, run(local, logged(rows, 2), spec)) == (100, 0, 20, 0, "worse")
 
@@ -69,7 +70,7 @@ def test_other_outputs_and_fields_of_each_run_need_no_flag(local, small_blocks, 
     "make",
     [
         lambda f: builtin("exact_match", "check", actual=f, expected="key"),
-        lambda f: code(GRADE.definition.source, paths={"said": f}),
+        lambda f: code(NAMED.definition.source, paths={"said": f, "expected": "key"}),
     ],
 )
 def test_one_file_with_two_outputs(local, make):
@@ -78,11 +79,11 @@ def test_one_file_with_two_outputs(local, make):
 
 
 def test_a_judge_may_read_the_output_under_any_name(local):
-    spec = judge("Does {{said}} answer {{Frage}}?")
+    spec = judge("Does {{said}} answer {{question}}?")
     with providing() as provider:
         local.judges.set_connection(Connection("mock", "openai", provider.url))
         provider.script = lambda call: verdict("fail" if "no idea" in str(call.body) else "pass")
-        base, new = (run(local, quiz(wrong, 20, ask="Frage"), spec) for wrong in ((), range(8)))
+        base, new = (run(local, quiz(wrong, 20), spec) for wrong in ((), range(8)))
     assert figures(local, base, new) == (20, 0, 8, 0, "worse")
 
 
@@ -130,6 +131,67 @@ def test_code_that_does_not_show_which_input_is_the_reference_is_asked(local, sp
     with pytest.raises(InvalidInput, match="--case-field"):
         local.analysis.gates(new, [EQUAL])
     assert figures(local, base, new, case_fields=("key",)) == (70, 0, 10, 30, "worse")
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        GRADE,
+        FRAME,
+        code("def evaluate(row):\n    return row['said'] == row['key']", paths={"row": "$"}),
+        code(
+            "def evaluate(predicted, actual):\n    return predicted == actual",
+            paths={"predicted": "said", "actual": "key"},
+        ),
+    ],
+    ids=["row", "frame", "whole row", "actual as truth"],
+)
+def test_correcting_only_the_references_is_no_gain(local, spec):
+    base, new = run(local, edited(quiz(), range(30), key="typo {n}"), spec, "main"), run(local, quiz(), spec)
+    with pytest.raises(InvalidInput, match="--case-field 'key'"):
+        figures(local, base, new)
+    with pytest.raises(InvalidInput, match="--case-field 'key'"):
+        local.analysis.gates(new, [EQUAL])
+    assert figures(local, base, new, case_fields=("key",)) == (70, 0, 0, 30, "inconclusive")
+    worse = run(local, quiz(range(20)), spec)
+    assert figures(local, new, worse, case_fields=("key",)) == (100, 0, 20, 0, "worse")
+    assert figures(local, new, worse, output_fields=("said",)) == (100, 0, 20, 0, "worse")
+
+
+@pytest.mark.parametrize("text", ["An easier one, {n}?", "{n}+0"])
+@pytest.mark.parametrize("count", [80, 100])
+def test_an_unnamed_question_that_was_rewritten_on_most_rows_is_asked_about(local, text, count):
+    rows = edited(quiz(range(20), ask="Frage"), range(100), Frage=text.replace("{n}", "1*{n}"))
+    base, new = run(local, rows), run(local, edited(edited(rows, range(count), Frage=text), range(20), said="sum-{n}"))
+    with pytest.raises(InvalidInput, match=f"'Frage' differs in {count} of 100.*--output-field 'Frage'"):
+        figures(local, base, new)
+    assert figures(local, base, new, output_fields=("Frage",)) == (100, 20, 0, 0, "better")
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_field_that_only_rows_in_the_middle_have_is_checked(local, small_blocks, nested):
+    def rows(wrong, text):
+        more = [{"passage": f"{text} text {n}"} if 40 <= n < 60 else {} for n in range(100)]
+        return [
+            row | {"log": {"out": row["said"]} | (own if nested else {})} | ({} if nested else own)
+            for row, own in zip(quiz(wrong), more)
+        ]
+
+    spec = builtin("exact_match", "check", actual="log.out", expected="key")
+    base, new = run(local, rows(range(40, 60), "A hard"), spec), run(local, rows((), "An easy"), spec)
+    with pytest.raises(InvalidInput, match="passage' differs in 20 of 100"):
+        figures(local, base, new, output_fields=("said",))
+
+
+def test_all_that_a_task_reads_through_the_whole_row_is_the_case(local):
+    def attempt(levels):
+        rows = [
+            {"id": f"q{n}", "question": f"What is {n}?", "level": level, "key": "a"} for n, level in enumerate(levels)
+        ]
+        task = Application(Code("def answer(row):\n    return 'ab'[row['level']]", "answer"), output_field="said")
+        return run(local, rows, GRADE, task=task)
+
+    assert figures(local, attempt([1] * 10 + [0] * 30), attempt([0] * 40)) == (30, 0, 0, 10, "inconclusive")
 
 
 def test_an_unnamed_question_that_changed_where_it_matters_is_asked_about(local):
@@ -204,10 +266,10 @@ def test_a_baselines_name_passes_over_runs_of_other_cases(service, dataset):
 
 def test_a_baseline_must_cover_the_run(local):
     rows = quiz(count=400)
-    new = run(local, rows, GRADE)
+    new = run(local, rows, NAMED)
 
     def check(base_rows, **more):
-        gate = Gate("check", baseline=run(local, base_rows, GRADE), tolerance=0.9, inconclusive="pass", **more)
+        gate = Gate("check", baseline=run(local, base_rows, NAMED), tolerance=0.9, inconclusive="pass", **more)
         return local.analysis.gates(new, [gate])[0]
 
     few, broken = check(rows[:2]), check(edited(rows, range(240), said="crash"))
@@ -221,8 +283,8 @@ def test_a_baseline_must_cover_the_run(local):
 
 
 def test_rows_that_passed_and_now_crash_are_regressions(local):
-    base = run(local, quiz(range(10)), GRADE)
-    new = run(local, edited(quiz(), [0, *range(60, 100)], said="crash"), GRADE)
+    base = run(local, quiz(range(10)), NAMED)
+    new = run(local, edited(quiz(), [0, *range(60, 100)], said="crash"), NAMED)
     (one,) = local.analysis.compare(base, new, by="topic").evaluators
     assert (one.improved, one.regressed, one.new_errors, one.difference, one.verdict) == (9, 40, 41, -0.31, "worse")
     assert (one.regressions[0].id, one.regressions[0].base, one.regressions[0].new) == ("q60", 1, None)
@@ -230,7 +292,7 @@ def test_rows_that_passed_and_now_crash_are_regressions(local):
 
 
 def test_errors_that_strike_both_runs_alike_make_neither_worse(local):
-    base, new = (run(local, edited(quiz(), each, said="crash"), GRADE) for each in (range(15), range(15, 30)))
+    base, new = (run(local, edited(quiz(), each, said="crash"), NAMED) for each in (range(15), range(15, 30)))
     assert figures(local, base, new) == (85, 0, 15, 0, "inconclusive")
 
 

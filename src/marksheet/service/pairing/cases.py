@@ -1,7 +1,5 @@
 """Which rows of two runs are the same case. Ids or a key propose the pairs, and content must bear them out."""
 
-import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import combinations
@@ -11,17 +9,15 @@ import pyarrow as pa
 
 from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
-from marksheet.datasets.rows import Rows
 from marksheet.model.analysis import ChangedCase, Matching
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.runs import Execution
 from marksheet.service.pairing import fields, values
+from marksheet.service.pairing.evidence import Evidence
 from marksheet.service.views import RunView, indexes_in
 from marksheet.stats.scores import Mask
 from marksheet.store import runs
 
-_DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.,+\- ]*[A-Z]{0,4}")
-_WORDS = re.compile(r"\S\s+\S|[^\x00-\x7f]")
 _MOST_DOUBTS = 3
 _SAY_KEY = "name the field that identifies a case with --pair-by FIELD (`pair_by` in a gate or in Python)."
 _SAY_OUTPUT = "--output-field FIELD (`output_fields` in a gate or in Python)"
@@ -29,34 +25,6 @@ _SAY_OUTPUT = "--output-field FIELD (`output_fields` in a gate or in Python)"
 
 class Unrelated(InvalidInput):
     """Nothing shows that two runs are of the same cases."""
-
-
-class _Evidence:
-    """How one subject differs between the paired rows, and what kind of thing it holds."""
-
-    def __init__(self, subject: fields.Subject, differs: Mask, sample: Rows) -> None:
-        self.subject, self.differs, self.share = subject, differs, float(differs.mean())
-        counts = Counter(map(values.text_of, subject.paths[1].values(sample)))
-        filled = [text for text in counts if text]
-        self.distinct = len(counts)
-        self.is_unique = self.distinct == len(sample)
-        # How often two rows taken at random have the same value.
-        chance = sum(count * count for count in counts.values()) / len(sample) ** 2
-        self.is_prose = 2 * sum(bool(_WORDS.search(text)) and not _DATE.fullmatch(text) for text in filled) > len(
-            filled
-        )
-        self.tells_apart = 2 * self.distinct > len(sample) or (self.is_prose and chance < 0.1)
-        # At least halfway from chance to full agreement, which is a kappa of 0.5.
-        self.agrees = self.share <= (1 - chance) / 2 and (chance < 1 or len(sample) == 1)
-        self.disagrees = self.share > max((1 - chance) / 2, 0.1)
-
-    @property
-    def is_case(self) -> bool:
-        return self.subject.role == "case"
-
-    @property
-    def may_be_question(self) -> bool:
-        return self.is_prose and self.tells_apart
 
 
 class Cases:
@@ -77,30 +45,19 @@ class Cases:
         self.base, self.new, self.notes = base, new, list[str]()
         self._runs = f"Runs {base.run.id} and {new.run.id}"
         self.in_base, self.in_new = self._by_key(matching.pair_by) if matching.pair_by else self._by_id()
-        sample = values.sample(new)
-        subjects = fields.subjects(base, new, evaluators, matching, sample)
         same_rows = not _versions(base).isdisjoint(_versions(new))
         asked = [
-            each
-            for each in subjects
-            if each.role in ("case", None) and not (same_rows and each.paths[0] == each.paths[1])
+            each for each in fields.subjects(base, new, evaluators, matching, same_rows) if each.role in ("case", None)
         ]
         masks = values.differences(base, new, [each.paths for each in asked], self.in_base, self.in_new)
-        found = [_Evidence(subject, mask, sample) for subject, mask in zip(asked, masks)]
-        is_checked = not same_rows and not matching.pair_by
-        if is_checked:
-            self._refuse_moved(found)
-        for _, execution in evaluators:
-            self._find_output(execution.name, subjects, found)
-        found = [each for each in found if each.subject.role != "output"]
-        if is_checked:
-            self._refuse_unrelated(found, needs_proof)
+        found = [Evidence(subject, mask, base, new) for subject, mask in zip(asked, masks)]
+        # What is known to be the case is the likeliest proof, which spares a look at the rest.
+        self._found = sorted(found, key=lambda each: (not each.subject.is_question, not each.is_case))
+        if not same_rows and not matching.pair_by:
+            self._refuse_moved()
+            self._refuse_unrelated(needs_proof)
         self._changes = [each for each in found if each.is_case and each.share]
-        self._doubts = [
-            each
-            for each in found
-            if each.share and not each.is_case and (each.subject.readers or (each.may_be_question and each.agrees))
-        ]
+        self._doubts = [each for each in found if each.share and not each.is_case and self._may_be_case(each)]
         self.changed = self._any(self._changes)
         if self.changed.all():
             raise self._not_the_same(max(self._changes, key=lambda each: each.share))
@@ -111,13 +68,27 @@ class Cases:
         if self._doubts:
             self.notes.append(f"{self._doubt()} Those rows are counted, and the outcome is the same either way.")
 
+    @cached_property
+    def _question(self) -> Evidence | None:
+        """The field that best shows that both runs were asked the same."""
+        return next((each for each in self._found if each.shows_same_question), None)
+
+    def _may_be_case(self, each: Evidence) -> bool:
+        """Whether a field that differs, and that nothing decides, could be a question or a reference."""
+        if each.subject.readers:
+            return True
+        if self._question is None:
+            return (each.new.varies or each.base.varies) and not each.new.is_dates
+        # Beside a known question, a text that is new on most rows is what a run made of that question.
+        return (each.share <= 0.5 or not self._question.subject.is_question) and each.may_be_question
+
     def confirm(self, outcome: str, given: Callable[[Mask], str]) -> None:
         """Refuse unless an outcome holds whichever fields in doubt are the case's. `given` takes the changed pairs."""
         for size in range(1, len(self._doubts) + 1):
             if any(given(self.changed | self._any(some)) != outcome for some in combinations(self._doubts, size)):
                 raise self._undecided()
 
-    def _any(self, found: Sequence[_Evidence]) -> Mask:
+    def _any(self, found: Sequence[Evidence]) -> Mask:
         mask: Mask = np.logical_or.reduce([np.zeros(len(self.in_new), np.bool_), *(each.differs for each in found)])
         return mask
 
@@ -166,15 +137,20 @@ class Cases:
             raise Unrelated(f"{self._runs} share no value of {named}. Score the same cases in both.")
         return places[places >= 0], np.flatnonzero(places >= 0)
 
-    def _refuse_moved(self, found: Sequence[_Evidence]) -> None:
+    def _refuse_moved(self) -> None:
         """Refuse if most of the values that differ are in the base too, but in other rows."""
         numbered = self.base.version.numbered or self.new.version.numbered
+        suspects = [
+            each
+            for each in self._found
+            if each.differs.sum() > 1 and (each.new.may_be_question or (numbered and each.new.is_unique))
+        ]
         # The likeliest key comes first, since the refusal suggests it. What no evaluator reads is not an answer.
-        for each in sorted(found, key=lambda each: (-each.distinct, bool(each.subject.readers), not each.is_prose)):
-            if each.differs.sum() < 2 or not (each.may_be_question or (numbered and each.is_unique)):
-                continue
-            trusted = (other for other in found if other.is_prose or other.is_case)
-            if any(other.distinct >= 0.9 * each.distinct and other.share < each.share / 2 for other in trusted):
+        suspects.sort(key=lambda each: (-each.new.distinct, bool(each.subject.readers), not each.new.has_words))
+        for each in suspects:
+            steadier = (other for other in self._found if other.share < each.share / 2)
+            trusted = (other for other in steadier if other.is_case or other.new.has_words)
+            if any(other.new.distinct >= 0.9 * each.new.distinct for other in trusted):
                 continue
             ((before, after),) = values.both_columns(self.base, self.new, [each.subject.paths])
             elsewhere = np.delete(np.arange(len(before)), self.in_base[~each.differs])
@@ -187,36 +163,24 @@ class Cases:
                     "a gate or in Python), or give them ids that follow the case, with --id FIELD."
                 )
 
-    def _find_output(self, reader: str, subjects: Sequence[fields.Subject], found: Sequence[_Evidence]) -> None:
-        """An evaluator reads an output. If nothing says which, and just one of its inputs differs, it is that one."""
-        inputs = [each for each in subjects if reader in each.readers]
-        if any(each.role == "output" for each in inputs or subjects):
-            return
-        unknown = [each for each in found if not each.subject.role and (not inputs or reader in each.subject.readers)]
-        if len(differing := [each.subject for each in unknown if each.share]) == 1:
-            differing[0].role = "output"
-            if len(unknown) > 1:
-                name = shown(differing[0].name)
-                self.notes.append(f"Of what {reader} reads, only {name} differs, so that is taken as the output.")
-
-    def _refuse_unrelated(self, found: Sequence[_Evidence], needs_proof: bool) -> None:
-        witnesses = [each for each in found if each.agrees and (each.tells_apart or each.is_case)]
-        if any(each.may_be_question for each in witnesses):
-            return
-        # Another field that differs throughout may be a second output, if the references show the cases to be the same.
-        has_reference = any(each.is_case for each in witnesses)
-        for each in sorted(found, key=lambda each: -each.share):
-            if each.disagrees and (each.is_case or (each.may_be_question and not has_reference)):
-                raise self._not_the_same(each)
-        if not witnesses and (needs_proof or self.base.version.numbered or self.new.version.numbered):
+    def _refuse_unrelated(self, needs_proof: bool) -> None:
+        for each in sorted(self._found, key=lambda each: -each.share):
+            # An input that may be the output is left to the doubts, and so is a text beside references that agree.
+            if each.disagrees and (each.is_case or (not each.subject.readers and each.may_be_question)):
+                witnesses = (other for other in self._found if other.agrees)
+                if not any((other.is_case and not each.is_case) or _is_telling(other) for other in witnesses):
+                    raise self._not_the_same(each)
+        if (needs_proof or self.base.version.numbered or self.new.version.numbered) and not any(
+            each.agrees and (each.is_case or each.new.tells_apart) for each in self._found
+        ):
             raise Unrelated(f"{self._runs}: no field shows that their rows are the same cases. If they are, {_SAY_KEY}")
 
-    def _differing(self, each: _Evidence) -> str:
+    def _differing(self, each: Evidence) -> str:
         (example,) = self.ids(np.flatnonzero(each.differs)[:1])
         counts = f"{int(each.differs.sum()):,} of {len(each.differs):,} paired rows"
         return f"{shown(each.subject.name)} differs in {counts}, such as {shown(example)}"
 
-    def _not_the_same(self, each: _Evidence) -> Unrelated:
+    def _not_the_same(self, each: Evidence) -> Unrelated:
         return Unrelated(
             f"{self._runs} are not of the same cases: {self._differing(each)}. If each run makes its own, say so with "
             f"{_SAY_OUTPUT}. If the rows are paired wrongly, {_SAY_KEY}"
@@ -227,9 +191,11 @@ class Cases:
         return f"{listed}. That may be a change of the output, or of the question or reference."
 
     def _undecided(self) -> InvalidInput:
+        name = shown(self._doubts[0].subject.name) if len(self._doubts) == 1 else "FIELD"
         return InvalidInput(
-            f"{self._runs}: {self._doubt()} The outcome depends on which. Name what the application made with "
-            f"{_SAY_OUTPUT}, and a question or reference with --case-field FIELD (`case_fields`)."
+            f"{self._runs}: {self._doubt()} The outcome depends on which. For what the application made, say "
+            f"--output-field {name} (`output_fields` in a gate or in Python). For a question or reference, say "
+            f"--case-field {name} (`case_fields`)."
         )
 
     def changes(self, listed: slice) -> list[ChangedCase]:
@@ -243,6 +209,10 @@ class Cases:
             )
             for id_, pair in zip(self.ids(pairs), pairs)
         ]
+
+
+def _is_telling(each: Evidence) -> bool:
+    return each.new.has_words and each.new.tells_apart
 
 
 def _versions(view: RunView) -> set[int]:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from marksheet.datasets.rows import Rows
 from marksheet.evaluators import mapping, paths
 from marksheet.evaluators.runner import mapped_inputs, signature_of
 from marksheet.model.analysis import Matching
@@ -19,13 +18,17 @@ from marksheet.store import runs
 Role = Literal["case", "output", "measure"]
 
 # The documented names, for what neither the user, a task nor a built-in has declared.
+_QUESTIONS = r"input|question|problem|query"
 _NAMES: dict[Role, str] = {
+    "case": rf"{_QUESTIONS}|target|ground_truth|references|y_true|(expected|reference|gold)(_.*)?",
     "measure": r"(.*_)?(latency|duration|elapsed|timestamp|tokens|cost)(_.*)?",
-    "case": r"input|question|problem|target|ground_truth|references|(expected|reference|gold)(_.*)?",
-    "output": r"output|actual|response|prediction|completion",
+    "output": r"actual|y_pred|predicted(_.*)?|((actual|model|llm|generated)_)?(output|response|prediction|completion)"
+    r"|(actual|model|llm|generated)_answer",
 }
+# What a run logs beside its output. An evaluator that reads one of these may have it as a reference.
+_LOGGED = r"reasoning|thinking|trace|usage|error|(finish|stop)_reason|(request|response|run|trace|span)_id|.*_(ms|at)"
 _SCORED_BY_BUILTINS = {"actual", "text"}
-_MOST_KEYS = 50
+_MOST_KEYS = 200
 
 Texts = tuple[str, str]
 
@@ -35,12 +38,14 @@ class Subject:
     """Something that each row has in both runs: a field, or an input with its path in each run.
 
     `readers` are the evaluators that take it. Without a `role`, nothing says what it is.
+    `is_question` says that it is known to be what the application was asked.
     """
 
     name: str
     paths: tuple[paths.Path, paths.Path]
     role: Role | None = None
     readers: set[str] = field(default_factory=set)
+    is_question: bool = False
 
 
 class _Claim(NamedTuple):
@@ -50,6 +55,7 @@ class _Claim(NamedTuple):
     rank: int
     role: Role | None
     reader: str | None = None
+    is_question: bool = False
 
 
 def _named(*names: str) -> Role | None:
@@ -66,11 +72,14 @@ def _reads(view: RunView, execution: Execution, definition: Definition) -> dict[
         # A built-in that is no longer installed.
         return dict(given.path_mapping)
     found = {each.input.name: each.text for each in mapping.sources(given, mapped_inputs(shape), fields)}
-    if shape.frame and isinstance(definition, Code):
-        # A frame holds every field. Those that the source spells are the ones that it is known to read.
-        spelled = (name for name in fields if re.search(rf"""['".]{re.escape(name)}(?!\w)""", definition.source))
-        return {name: name for name in spelled if name not in given.literal_mapping} | found
-    return found
+    whole = [name for name, text in found.items() if paths.parse(text, fields).fields is None]
+    if not whole and not shape.frame:
+        return found
+    # A frame or a whole row holds every field. Of an evaluator's, those that its source spells are taken to be read.
+    source = definition.source if isinstance(definition, Code) and not definition.calling else ""
+    spelled = [name for name in fields if re.search(rf"""['".]{re.escape(name)}(?!\w)""", source)]
+    rest = {name: text for name, text in found.items() if name not in whole}
+    return {name: name for name in spelled or fields if name not in given.literal_mapping} | rest
 
 
 def _claims(base: RunView, new: RunView, pairs: Sequence[tuple[Execution, Execution]]) -> Iterator[_Claim]:
@@ -79,16 +88,20 @@ def _claims(base: RunView, new: RunView, pairs: Sequence[tuple[Execution, Execut
     for view in (base, new):
         if (task := view.run.task) and isinstance(code := frozen[task.id].definition, Code) and code.calling:
             yield _Claim((code.calling.field,) * 2, 1, "output")
-            yield from (_Claim((text, text), 3, "case") for text in _reads(view, task, code).values())
+            yield from (_Claim((text, text), 3, "case", is_question=True) for text in _reads(view, task, code).values())
     for old, now in pairs:
         before, after = (_reads(view, each, frozen[each.id].definition) for view, each in ((base, old), (new, now)))
         inputs = {name: (before.get(name, text), text) for name, text in (before | after).items()}
         declares = now.kind == "BUILTIN" and not _SCORED_BY_BUILTINS.isdisjoint(inputs)
+        named = {name: _named(name, texts[1]) for name, texts in inputs.items()}
+        if "actual" in named and list(named.values()).count("output") > 1:
+            # Beside a prediction, `actual` is often the truth.
+            named["actual"] = None
         for name, texts in inputs.items():
             if declares:
                 is_scored = name in _SCORED_BY_BUILTINS
                 yield _Claim(texts, 2 if is_scored else 3, "output" if is_scored else "case", now.name)
-            elif role := _named(name, texts[1]):
+            elif role := named[name]:
                 yield _Claim(texts, 4, role, now.name)
             else:
                 # Whatever a task did not write was there before it ran.
@@ -107,14 +120,14 @@ def _declared(base: RunView, new: RunView, matching: Matching) -> Iterator[_Clai
 
 
 def subjects(
-    base: RunView, new: RunView, pairs: Sequence[tuple[Execution, Execution]], matching: Matching, sample: Rows
+    base: RunView, new: RunView, pairs: Sequence[tuple[Execution, Execution]], matching: Matching, same_rows: bool
 ) -> list[Subject]:
-    """All that the rows have in both runs, apart from their ids. `pairs` are the evaluators that both have."""
+    """All that may differ between the runs' rows, apart from their ids. `pairs` are the evaluators that both have."""
     found: dict[tuple[object, ...], Subject] = {}
     claims = sorted([*_declared(base, new, matching), *_claims(base, new, pairs)], key=lambda claim: claim.rank)
     # The user's word and a task's hold for a field under whichever input it is read.
     settled = {claim.texts[1]: claim.role for claim in reversed(claims) if claim.rank < 2}
-    for (old, now), _, role, reader in claims:
+    for (old, now), _, role, reader, is_question in claims:
         both = paths.parse(old, base.version.fields), paths.parse(now, new.version.fields)
         if all(
             path.fields and not path.fields.isdisjoint(view.version.fields) for path, view in zip(both, (base, new))
@@ -123,18 +136,29 @@ def subjects(
             held = (settled[text] for text in (now, old, *(both[1].fields or ())) if text in settled)
             subject = found.setdefault(key, Subject(now, both, next(held, role)))
             subject.readers.update([reader] if reader else [])
+            subject.is_question |= is_question
     read = [path for subject in found.values() for path in subject.paths]
     outputs = [path for subject in found.values() if subject.role == "output" for path in subject.paths]
     for subject in found.values():
         if subject.name not in settled and any(_holds(subject.paths[1], path) for path in outputs):
             subject.role = "output"
+    for _, execution in pairs:
+        # An evaluator grades an output. If all its other inputs are the case, the one that is left is that.
+        left = [each for each in found.values() if execution.name in each.readers and each.role != "case"]
+        if len(left) == 1 and not left[0].role:
+            left[0].role = "output"
+    listed = [each for each in found.values() if not same_rows or each.paths[0] != each.paths[1]]
     ids = {span.origin.id_field for span in new.spans} & {span.origin.id_field for span in base.spans}
-    shared = [name for name in new.version.fields if name in base.version.fields and name not in ids]
-    rest = (path for name in shared for path in _unread(name, read, sample))
-    return [
-        *found.values(),
-        *(Subject(_spelled(path), (path, path), _named(str(path.steps[-1]))) for path in rest),
-    ]
+    shared = [name for name in new.version.fields if name in base.version.fields and name not in ids and not same_rows]
+    for path in (path for name in shared for path in _unread(name, read, new)):
+        key_name = str(path.steps[-1])
+        role = _named(key_name) or ("measure" if re.fullmatch(_LOGGED, key_name.lower()) else None)
+        listed.append(Subject(_spelled(path), (path, path), role))
+    for each in listed:
+        is_named = re.fullmatch(rf"(.*\.)?({_QUESTIONS})", each.name.lower()) is not None
+        is_declared = each.name in matching.case_fields and not each.readers
+        each.is_question = each.role == "case" and (each.is_question or is_named or is_declared)
+    return listed
 
 
 def _holds(outer: paths.Path, inner: paths.Path) -> bool:
@@ -146,17 +170,23 @@ def _holds(outer: paths.Path, inner: paths.Path) -> bool:
     return len(outer.steps) == 1 and outer.fields == inner.fields
 
 
-def _unread(name: str, read: Sequence[paths.Path], sample: Rows) -> list[paths.Singular]:
+def _unread(name: str, read: Sequence[paths.Path], view: RunView) -> list[paths.Singular]:
     """A field that nothing reads. Of one that is read in part, the other keys, or the first turn of a conversation."""
     if not (within := [path for path in read if name in (path.fields or ())]):
         return [paths.Singular((name,))]
     taken = {path.steps[1] if isinstance(path, paths.Singular) and path.steps[1:] else None for path in within}
     if None in taken:
         return []
-    values = sample.values(name)
-    steps: list[str | int] = list(dict.fromkeys(key for value in values if type(value) is dict for key in value))
-    steps += [0] if all(type(value) is list and len(value) > 1 for value in values) else []
-    return [paths.Singular((name, step)) for step in steps[:_MOST_KEYS] if step not in taken]
+    steps: dict[str | int, None] = {}
+    for values in view.values(name):
+        steps |= dict.fromkeys(key for value in values if type(value) is dict for key in value)
+        steps |= dict.fromkeys(0 for value in values if type(value) is list and len(value) > 1)
+        if len(steps) > _MOST_KEYS:
+            raise InvalidInput(
+                f"In run {view.run.id}, {shown(name)} has over {_MOST_KEYS} different keys, which are too many to "
+                "check one by one. Declare the whole field with --case-field or --output-field."
+            )
+    return [paths.Singular((name, step)) for step in steps if step not in taken]
 
 
 def _spelled(path: paths.Singular) -> str:

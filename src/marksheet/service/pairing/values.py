@@ -18,8 +18,6 @@ from marksheet.stats.scores import Mask
 from marksheet.store.blocks import Span
 from marksheet.store.reading import stored_blocks
 
-_SAMPLE = 1000
-
 
 def _needed(paths: Iterable[Path]) -> set[str] | None:
     needs = [path.fields for path in paths]
@@ -151,13 +149,39 @@ def differences(
     return list(masks if len(in_new) == new.run.rows else masks[:, in_new])
 
 
-def sample(view: RunView) -> Rows:
-    """Rows spread over a run's first and last blocks. They show what kind of thing a field holds."""
-    spans = view.spans if len(view.spans) < 3 else [view.spans[0], view.spans[-1]]
-    spread = (rows.take(np.arange(0, len(rows), len(rows) // _SAMPLE + 1)) for rows in _batches(view, spans, None))
-    return Rows([part for rows in spread for part in rows.parts])
+def _streamed(view: RunView, path: Path) -> Iterator[pa.Array]:
+    return (_comparable(rows, path) for rows in _batches(view, view.spans, _needed([path])))
 
 
 def varies(view: RunView, path: Path) -> bool:
     """Whether the rows have more than one value there."""
-    return len(_columns(view, [path], [False])[0].unique()) > 1
+    seen: set[str | None] = set()
+    for column in _streamed(view, path):
+        # Two rows nearly always settle it, without the import of Arrow's kernels.
+        seen.update(map(text_of, column[:2].to_pylist()))
+        if len(seen) > 1 or not column[1:].equals(column[:-1]):
+            return True
+    return False
+
+
+def any_text(view: RunView, path: Path, like: str, unlike: str) -> bool:
+    """Whether any row's value matches one pattern and not the other."""
+    from pyarrow import compute
+
+    for column in map(_as_texts, _streamed(view, path)):
+        found = column.filter(compute.match_substring_regex(column, like))
+        if compute.match_substring_regex(found, unlike).false_count:
+            return True
+    return False
+
+
+def counts(view: RunView, path: Path) -> tuple[Indexes, Indexes]:
+    """How many rows have each value: with no value counted as one, and without. An empty text is no value."""
+    (column,) = _columns(view, [path], [_is_wide(view, path)])
+    found = column.value_counts()
+    sizes, filled = arrays.to_numpy(found.field("counts")), arrays.valid(kinds := found.field("values"))
+    if kinds.type == pa.large_string():
+        filled = filled & (arrays.lengths(kinds) > 0)
+    elif _is_wide(view, path):
+        filled = filled & (arrays.to_numpy(kinds.cast(pa.float64(), safe=False)) != hash(""))
+    return sizes, sizes[filled]

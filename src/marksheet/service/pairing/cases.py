@@ -14,6 +14,7 @@ from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.runs import Execution
 from marksheet.service.pairing import fields, values
 from marksheet.service.pairing.evidence import Evidence
+from marksheet.service.pairing.results import RunResults
 from marksheet.service.views import RunView, indexes_in
 from marksheet.stats.scores import Mask
 from marksheet.store import runs
@@ -43,6 +44,7 @@ class Cases:
         needs_proof: bool = False,
     ) -> None:
         self.base, self.new, self.notes = base, new, list[str]()
+        self.base_results, self.new_results = RunResults(base), RunResults(new)
         self._runs = f"Runs {base.run.id} and {new.run.id}"
         self.in_base, self.in_new = self._by_key(matching.pair_by) if matching.pair_by else self._by_id()
         same_rows = not _versions(base).isdisjoint(_versions(new))
@@ -92,17 +94,13 @@ class Cases:
         mask: Mask = np.logical_or.reduce([np.zeros(len(self.in_new), np.bool_), *(each.differs for each in found)])
         return mask
 
-    @cached_property
-    def _new_ids(self) -> pa.ChunkedArray:
-        return _ids(self.new)
-
     def ids(self, pairs: Indexes) -> list[str]:
         """What the new run calls some of the pairs."""
-        found: list[str] = values.at(self._new_ids, self.in_new[pairs]).to_pylist()
+        found: list[str] = values.at(self.new_results.ids, self.in_new[pairs]).to_pylist()
         return found
 
     def _by_id(self) -> tuple[Indexes, Indexes]:
-        before, after = _ids(self.base), self._new_ids
+        before, after = self.base_results.ids, self.new_results.ids
         if before.equals(after):
             return np.arange(len(after)), np.arange(len(after))
         if not ((places := indexes_in(after, before)) >= 0).any():
@@ -123,10 +121,11 @@ class Cases:
             column = pa.chunked_array([*before.chunks, *after.chunks])
             has_key &= arrays.valid(column)
             codes = np.unique(codes * len(codes) + indexes_in(column, column), return_inverse=True)[1]
-        for view, own in ((self.base, slice(count)), (self.new, slice(count, None))):
+        sides = (self.base, self.base_results, slice(count)), (self.new, self.new_results, slice(count, None))
+        for view, results, own in sides:
             uses = np.bincount(codes[own][has_key[own]], minlength=len(codes))
             if (repeated := np.flatnonzero((uses[codes[own]] > 1) & has_key[own])).size:
-                twins = values.at(_ids(view), np.flatnonzero(codes[own] == codes[own][repeated[0]])[:2]).to_pylist()
+                twins = values.at(results.ids, np.flatnonzero(codes[own] == codes[own][repeated[0]])[:2]).to_pylist()
                 raise InvalidInput(
                     f"In run {view.run.id}, the rows {shown(twins[0])} and {shown(twins[1])} have the same {named}, so "
                     "that cannot pair rows. Pair by a field that is unique, or by several that are together."
@@ -219,9 +218,3 @@ def _versions(view: RunView) -> set[int]:
     """The version that was scored and any that its task read, which differ only in what the task wrote."""
     with view.db.read() as tx:
         return {view.version.id, runs.setting(tx, view.run.id)[1] or view.version.id}
-
-
-def _ids(view: RunView) -> pa.ChunkedArray:
-    if whole := next((each for each in view.run.executions if each.summary.done == view.run.rows), None):
-        return view.scores(whole, ("position", "id")).table["id"]
-    return pa.chunked_array([rows.id_array for rows in view.batches(())])

@@ -8,7 +8,8 @@ from msgspec import structs
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Change, Comparison, Difference, EvaluatorComparison, GroupDifference
 from marksheet.model.runs import Execution
-from marksheet.service.pairing.runs import Pairing, Side
+from marksheet.service.pairing.results import Side
+from marksheet.service.pairing.runs import Pairing
 from marksheet.service.views import Members
 from marksheet.stats import paired
 from marksheet.stats.gates import extreme

@@ -88,7 +88,10 @@ def _claims(base: RunView, new: RunView, pairs: Sequence[tuple[Execution, Execut
     for view in (base, new):
         if (task := view.run.task) and isinstance(code := frozen[task.id].definition, Code) and code.calling:
             yield _Claim((code.calling.field,) * 2, 1, "output")
-            yield from (_Claim((text, text), 3, "case", is_question=True) for text in _reads(view, task, code).values())
+            # A whole row is stored with the call's own latency, which the task was not given.
+            measured = {name for span in view.spans for name in span.origin.produced if _named(name) == "measure"}
+            given = (text for text in _reads(view, task, code).values() if text not in measured)
+            yield from (_Claim((text, text), 3, "case", is_question=True) for text in given)
     for old, now in pairs:
         before, after = (_reads(view, each, frozen[each.id].definition) for view, each in ((base, old), (new, now)))
         inputs = {name: (before.get(name, text), text) for name, text in (before | after).items()}

@@ -1,6 +1,5 @@
 """Two runs side by side: the evaluators that they share, and each one's scores on the same cases."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,30 +10,10 @@ from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.runs import INDEPENDENT, Execution
 from marksheet.service.pairing import values
 from marksheet.service.pairing.cases import Cases
+from marksheet.service.pairing.results import Side
 from marksheet.service.views import RunView
-from marksheet.stats.scores import Floats, Mask
 
 _TRIAL_FIELDS = ("trial", "epoch")
-
-
-@dataclass
-class Side:
-    """One execution's results on the paired rows. A `score` is NaN where there is none."""
-
-    execution: Execution
-    score: Floats
-    error: Mask
-
-    @classmethod
-    def of(cls, view: RunView, execution: Execution, positions: Indexes) -> "Side":
-        scores = view.scores(execution, ("position", "score", "error"))
-        score, error = np.full(view.run.rows, np.nan), np.zeros(view.run.rows, np.bool_)
-        score[scores.position], error[scores.position] = scores.score, scores.error
-        return cls(execution, score[positions], error[positions])
-
-    @cached_property
-    def scored(self) -> Mask:
-        return ~np.isnan(self.score)
 
 
 def _mismatch(base: Execution, new: Execution) -> str | None:
@@ -87,7 +66,8 @@ class Pairing:
         return base
 
     def sides(self, base: Execution, new: Execution) -> tuple[Side, Side]:
-        return Side.of(self.base, base, self.cases.in_base), Side.of(self.new, new, self.cases.in_new)
+        cases = self.cases
+        return cases.base_results.side(base, cases.in_base), cases.new_results.side(new, cases.in_new)
 
     @cached_property
     def unit(self) -> tuple[str | None, Indexes | None]:

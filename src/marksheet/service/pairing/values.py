@@ -37,7 +37,7 @@ def _batches(view: RunView, spans: Sequence[Span], names: set[str] | None) -> It
     for span, block in zip(spans, stored_blocks(view.db, spans, view.version.fields, names)):
         numbers = np.arange(span.first, span.first + span.rows)
         rows = Rows([Part(*blocks.unpack(block.narrow, block.wide, only), span.origin, numbers)])
-        yield rows.take(selection.indexes(rows, chosen)[: span.size])
+        yield rows if span.size == span.rows else rows.take(selection.indexes(rows, chosen)[: span.size])
 
 
 def text_of(value: Any) -> str | None:

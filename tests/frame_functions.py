@@ -1,6 +1,7 @@
 """Frame functions as people write them. One without a `def evaluate` is an expression for the score."""
 
 LOCAL = {
+    "renamed": "(df.n > 3).rename('big').to_frame(name='score')",
     "the_documented_example": """
 import pandas as pd
 

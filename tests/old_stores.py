@@ -17,7 +17,7 @@ FOLDER = Path(__file__).with_name("store") / "formats"
 
 
 def restore(revision, url, script="", packed=None):
-    """Put a format's fixture, or `packed`, at an empty store's URL, not upgraded. `script` is SQL to run on it first."""
+    """Put a format's fixture, or `packed`, at an empty store's URL, not upgraded. `script` is SQL to run first."""
     on_postgresql = url.startswith("postgresql")
     path = Path(f"format-{revision}.db" if on_postgresql else url)
     path.parent.mkdir(exist_ok=True)

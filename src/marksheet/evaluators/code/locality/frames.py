@@ -183,6 +183,10 @@ class FrameCode:
                 return gathered(self.plain.applied(function, [item]))
             case "to_frame", [name] if not options:
                 return Frame({self._name(name): column})
+            case "to_frame", [] if options.keys() == {"name"}:
+                return Frame({self._name(options["name"]): column})
+            case "rename", [name] if not options and self._name(name):
+                return column
         return columns.method(node, column, method, *self._arguments(node, options))
 
     def _frame_method(self, node: ast.Call, frame: Frame, method: str, options: dict[str, ast.expr]) -> Value:

@@ -60,12 +60,17 @@ DIFFERENT = [
         ("-€5", "€5"),
     ),
     *(("2^-3", "2^3"), ("1e-5", "1e5"), ("是-8", "是8"), ("1-2", "12")),
+    *(("f'(x)", "f(x)"), ("A and B", "and B")),
 ]
 
 
 def test_normalising_overlooks_form_and_keeps_meaning():
     assert [pair for pair in SAME if not score("normalized_match", *pair)] == []
     assert [pair for pair in DIFFERENT if score("normalized_match", *pair) or score("token_f1", *pair) == 1] == []
+
+
+def test_a_minus_between_letters_is_not_closed_up():
+    assert not score("normalized_match", "x-y", "xy")
 
 
 def test_token_f1_counts_characters_in_unspaced_scripts():
@@ -149,8 +154,14 @@ CHOSEN = {
             "B\n\nLima is it.",
         ),
     ],
+    "D": [
+        *("D is the correct answer. A is wrong.", "คำตอบคือ D", "Die richtige Antwort ist D.", "### Answer\nD"),
+        *("La respuesta correcta es D.", "A) wrong\nD) right\n\nD", "The answer is probably D"),
+        "The answer is D. If it were Chile, the answer would be C.",
+    ],
     "A": ["The answer is A because it fits.", "A", "A) Lima", "The answer is A. A city is needed."],
     None: [
+        *(r"\boxed{A} or \boxed{B}", "Die Antwort ist B oder C.", "A\n\nB\n\nC", "B is correct. C is also correct."),
         *("The answer is a city.", "Answer: A good question", "The answer is B or C.", "Answer: B, C", "It is not B."),
         *(
             "A) Lima\nB) Quito",
@@ -168,7 +179,7 @@ CHOSEN = {
 def test_choice_reads_the_one_letter_that_is_chosen():
     for letter, answers in CHOSEN.items():
         for answer in answers:
-            assert [each for each in "ABCEI" if score("choice", each, answer)] == [letter] * bool(letter), answer
+            assert [each for each in "ABCDEI" if score("choice", each, answer)] == [letter] * bool(letter), answer
     for reference in ("2", "Lima", "AB", ""):
         with pytest.raises(RowError, match="not one option's letter"):
             score("choice", reference, "B")

@@ -22,6 +22,10 @@ WRITTEN = {
     "0.75": ["3/4", "3 / 4", r"\frac{3}{4}", r"\dfrac34", r"\frac 3{4}", "¾", "75%", r"75\%", "75 percent", "0,75"],
     "-0.75": [r"-\frac{3}{4}", r"\frac{-3}{4}", r"- \frac34", "-3/4", "3/-4", "−¾", "-.75"],
     "5.5": ["5 1/2", "5½", r"5\frac{1}{2}", r"5 \frac12", "5 and 1/2", "５．５", "٥٫٥", "$5.50", r"\$5.50", "5,50 €"],
+    "35000": ["3万5000円", "3万5千", "3万5,000", "3만 5천 원", "35 Tausend", "3.5 หมื่น"],
+    "125000000": ["1億2500万", "1億2千5百万", "125 Millionen", "125 Mio. Euro", "125 ล้านบาท"],
+    "0.25": ["4分の1", "4分之1", "百分之25", "0,25"],
+    "-3": ["零下3度", "マイナス3です", "ลบ 3"],
     "-8": ["−8", "–8", "-$8", "$-8", r"-\$8", "minus 8", "negative 8", "负8", "x=-8", "x = - 8", "(-8)", "-2^3", "－8"],
     "36": [
         *("36 cm^2", "36cm²", r"36 \text{ cm}^2", r"36\mbox{ inches}^2", "36 m2", "36 m s^{-2}", "36 square feet"),
@@ -42,7 +46,8 @@ OTHERS = [
     *(r"x \le 5", "3:4", "3 : 4", r"4:30 \text{ p.m.}", "2024-03-15", "3/15/2024", "1.2.3", "3-5", "3 to 5", "30°15'"),
     *("5 feet 3 inches", "2 hours and 30 minutes", "3 cm by 5 cm", "5'3\"", r"0.\overline{3}", r"0.1\overline{6}"),
     *("0.333...", r"\log_2 8", "ln 2", r"\sin 30^\circ", "|-5|", "2^{1/2}", "2^n", "e^2", r"\binom{5}{2}", "(5)^n"),
-    *("3 out of 5", "3万5千", "三分之2", "5 and a half", "2 thirds", "5 squared", "1/0", "2(3)", "-(5)", "7 3/2", "5!"),
+    *("5 oder 8", "5 bis 8", "5または8", "5 หรือ 8", "根号2", "▲8", "5‰", "not 5", "3万2億"),
+    *("3 out of 5", "3万5", "三分之2", "5 and a half", "2 thirds", "5 squared", "1/0", "2(3)", "-(5)", "7 3/2", "5!"),
 ]
 SENTENCES = ["{}", "The answer is {}.", r"So $\boxed{{{}}}$, in 2 steps.", "First 7.\n\n**Answer:** {}", "答案是{}。"]
 
@@ -117,6 +122,12 @@ def test_no_answer_passes_with_one_digit_or_sign_changed():
         ("0.5", r"\frac{1}{2} a", False),
         ("5", "It is less than 5.", False),
         ("0.333", "1/3", False),
+        ("7", r"\boxed{5} or \boxed{7}", False),
+        ("7", r"$x = \boxed{5}$, $x = \boxed{7}$", False),
+        ("7", r"\boxed{5} \text{ and } \boxed{7}", False),
+        ("7", r"\boxed{7}, \boxed{7}", True),
+        ("7", r"We get \boxed{5} and then correct it to \boxed{7}", True),
+        ("5", r"Put it in \boxed{}. The answer is 5", True),
     ],
 )
 def test_what_surrounds_a_number(expected, actual, same):
@@ -126,12 +137,45 @@ def test_what_surrounds_a_number(expected, actual, same):
 def test_the_shortcuts_for_plain_text_read_what_the_patterns_read():
     chance = random.Random(3)
     pieces = (
-        "we have is Answer: of to and a half by x root base minus per square feet in total million pi apples 3 40 $7"
+        "we have is Answer: of to and a half by x root base minus per square feet in total million pi apples 3 40 $7 "
+        "-3 3.0 3,000 -0.25 1.200 0,300"
     )
     for _ in range(5000):
         text = " ".join(chance.choices(pieces.split(), k=chance.randint(1, 6))) + chance.choice(["", "."])
         # A backslash on a later line closes the shortcuts.
         assert match("3", text) == match("3", text + "\n\\"), text
+
+
+@pytest.mark.parametrize(
+    ("expected", "actual", "auto", "point", "comma"),
+    [
+        ("1,2", "1.2", None, None, True),
+        ("1,2", r"\boxed{2,1}", None, None, False),
+        ("1,2", "x = 1 or x = 2", None, None, False),
+        ("1,2", "One root is 1, and the other is 2", None, None, False),
+        ("1,2", r"\boxed{1,2}", True, None, True),
+        ("2,5", "7,5", False, None, False),
+        ("2,5", "7", False, None, False),
+        ("2{,}5", "2.5", True, True, True),
+        ("2,50 €", "2.5", True, True, True),
+        ("2,5 km", "2.5", True, True, True),
+        ("1.2", r"\boxed{1,2}", None, False, True),
+        ("2.5", "Das Ergebnis ist 2,5.", True, False, True),
+        ("1200", "Das sind 1.200 Euro.", None, False, True),
+        ("1.200", "1200", None, False, True),
+        ("1.25", "1,250", False, False, True),
+        ("1.125", "1.125", True, True, None),
+        ("1200", "1.300", False, False, False),
+    ],
+)
+def test_a_verdict_that_depends_on_the_decimal_mark_needs_it_declared(expected, actual, auto, point, comma):
+    for decimal, outcome in (("auto", auto), ("point", point), ("comma", comma)):
+        declared = find("numeric_match").bind({"decimal": decimal}, ["expected", "actual"])
+        if outcome is None:
+            with pytest.raises(RowError, match="decimal=comma" if decimal == "auto" else "'expected'"):
+                declared(expected, actual)
+        else:
+            assert declared(expected, actual)["score"] == outcome, decimal
 
 
 def test_the_rationale_gives_both_numbers():

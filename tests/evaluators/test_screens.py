@@ -39,16 +39,26 @@ def test_a_list_spelled_in_a_cell_is_refused_with_the_type_that_works(local):
 
 
 def test_a_plain_answer_fails_where_others_have_the_references_shape(local):
-    rows = [{"expected": {"a": 1}, "actual": "Sorry."}] * 300 + [{"expected": {"a": 1}, "actual": '{"a": 1}'}]
+    rows = [{"expected": {"a": 1}, "actual": actual} for actual in ("Sorry.", '{"a": 1}')] * 300
     rows.append({"expected": "[1, 2]", "actual": "3"})
-    assert column(score(local, rows, builtin("exact_match"))[1], "score") == [0] * 300 + [1, 0]
+    assert column(score(local, rows, builtin("exact_match"))[1], "score") == [0, 1] * 300 + [0]
 
 
-def test_a_late_reference_of_the_wrong_shape_is_that_rows_error(local):
-    rows = [{"gold": "a", "actual": "a"}] * 300 + [{"gold": {"text": "a"}, "actual": "a"}]
-    results = score(local, rows, builtin("exact_match", expected="gold"))[1]
-    assert column(results, "score") == [1] * 300 + [None]
-    assert "expected=@gold.text" in results[-1]["error"]
+@pytest.mark.parametrize("name", ["exact_match", "normalized_match"])
+def test_a_late_reference_of_the_wrong_shape_is_that_rows_error(local, name):
+    late = [{"text": "a"}, " ['a', 'c']", "{'text': array(['a'], dtype=object), 'start': array([3])}", []]
+    rows = [{"gold": "a", "actual": "a"}] * 300 + [{"gold": gold, "actual": each} for gold in late for each in "ab"]
+    results = score(local, rows, builtin(name, expected="gold"))[1]
+    assert column(results, "score") == [1] * 300 + [None] * 8
+    assert "expected=@gold.text" in results[300]["error"]
+
+
+def test_a_stored_list_of_numbers_is_refused_against_plain_answers(local):
+    rows = [{"expected": [1990, 1991], "actual": "1990"}]
+    with pytest.raises(InvalidInput, match="alternatives as texts"):
+        score(local, rows, builtin("exact_match"))
+    rows = [{"expected": [1990, 1991], "actual": actual} for actual in ([1990, 1991], [1990], "None.")]
+    assert column(score(local, rows, builtin("exact_match"))[1], "score") == [1, 0, 0]
 
 
 def test_only_whole_texts_are_compared_with_objects(local):

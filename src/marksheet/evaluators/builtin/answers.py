@@ -17,6 +17,11 @@ from marksheet.model.errors import RowError, shown
 Rules = Annotated[
     Literal["meaning", "squad"], Trait.ONLY_MAPPED, "`squad` gives SQuAD's published metric, which drops all signs."
 ]
+Decimal = Annotated[
+    Literal["auto", "point", "comma"],
+    Trait.ONLY_MAPPED,
+    "The decimal mark. With `auto`, a row whose verdict depends on it is an error.",
+]
 _NO_ANSWER = "The output has no answer: it is all reasoning, or `extract` found nothing."
 
 
@@ -39,30 +44,42 @@ def numeric_match(
     actual: Actual,
     tolerance: Annotated[int | Rational, Prepared("number", _tolerance), "The largest difference that passes."] = 0,
     extract: Extract = None,
+    decimal: Decimal = "auto",
     *,
     reader: ModuleType,
 ) -> dict[str, Any]:
     """Whether the final number of the answer equals that of a reference. That is the number in the last `\\boxed{}`,
     or else the last one, read whole. The rationale gives both numbers."""
+    comma = decimal == "comma"
     try:
-        wanted = list(map(reader.final_number, expected))
+        wanted = list(map(reader.comma_reference if comma else reader.final_number, expected))
+        if decimal == "point" and (lists := [number.written for number in wanted if number.members]):
+            raise reader.Unreadable(f"is the list {lists[0]}, which is not one number")
     except reader.Unreadable as error:
-        raise RowError(f"Input 'expected' {error}. For such references, use normalized_match or a judge.") from None
+        raise RowError(f"Input 'expected' {error}. For other references, use normalized_match or a judge.") from None
     if (answer := answer_in(actual, extract)) is None:
         return verdict(False, _NO_ANSWER)
     listed = wanted[0].written if len(wanted) == 1 else " or ".join(number.written for number in wanted)
     try:
-        given = reader.final_number(answer)
+        given = reader.final_number(answer, comma)
+        if given.members and decimal == "point":
+            raise reader.Unreadable(f"is the list {given.written}, which is not one number")
+        reason = f"Expected {listed}, and found {given.written}."
     except reader.Unreadable as error:
-        return verdict(False, f"Expected {listed}. The answer {error}.")
-    reason = f"Expected {listed}, and found {given.written}."
+        given, reason = None, f"Expected {listed}. The answer {error}."
+    open_question = None
     for number in wanted:
-        if reader.same(number, given, tolerance):
+        passed = given is not None and reader.same(number, given, tolerance)
+        if decimal == "auto" and type(expected[0]) is CommaCell:
+            # An answer's own column settles `1,250`. Elsewhere, it may follow the reference's notation or the usual.
+            passed = passed or (given is not None and reader.same(number, reader.final_number(answer, True), tolerance))
+        elif decimal == "auto" and (doubt := reader.doubt(number, given, answer)):
+            open_question = doubt
+            continue
+        if passed:
             return verdict(True, reason)
-    # An answer's own column settles `1,250`. Elsewhere, it may follow the reference's notation or the usual one.
-    follows = type(expected[0]) is CommaCell and type(answer) is not CommaCell
-    if follows and reader.same(wanted[0], reader.with_decimal_comma(given), tolerance):
-        return verdict(True, reason)
+    if open_question:
+        raise RowError(f"{reason} But {open_question}. Give decimal=comma or decimal=point.")
     return verdict(False, reason)
 
 
@@ -81,9 +98,11 @@ def normalized_match(
     return any(reader.same_words(reference, answer) for reference in expected)
 
 
-def _f1(wanted: Counter[str], given: Counter[str]) -> float:
-    size = wanted.total() + given.total()
-    return 2 * (wanted & given).total() / size if size else 1.0
+def _f1(wanted: list[str], given: Counter[str], size: int) -> float:
+    counts = Counter(wanted)
+    common = counts.keys() & given.keys()
+    shared = sum(map(min, map(counts.__getitem__, common), map(given.__getitem__, common)))
+    return 2 * shared / (len(wanted) + size) if wanted or size else 1.0
 
 
 @builtin(SHARE, load=_reader("words"), screen=UNMATCHABLE_REFERENCES)
@@ -95,8 +114,8 @@ def token_f1(
     if (answer := answer_in(actual, extract)) is None:
         return 0.0
     split = reader.squad_words if rules == "squad" else reader.words
-    given = Counter(split(answer))
-    return max(_f1(Counter(split(reference)), given) for reference in expected)
+    counts = Counter(given := split(answer))
+    return max(_f1(split(reference), counts, len(given)) for reference in expected)
 
 
 @builtin(load=_reader("words"), screen=UNMATCHABLE_REFERENCES)

@@ -46,8 +46,8 @@ class Batch(Protocol):
     def path(self, name: str) -> str | None:
         """None for a literal."""
 
-    def cell(self, name: str, index: int) -> Any:
-        """The value at an input's path, as it is stored."""
+    def cells(self, name: str) -> list[Any]:
+        """An input's value in each row, as it is stored."""
 
 
 class Objection(NamedTuple):

@@ -2,7 +2,11 @@
 
 import re
 
-_BOX = re.compile(r".*\\(?:boxed|fbox)(?![a-zA-Z])\s*", re.DOTALL)
+_BOX = re.compile(r".*\\(?:boxed|fbox)(?![a-zA-Z]|\{\s*\})\s*", re.DOTALL)
+_LISTED = re.compile(
+    r"\}(?:[ $.]|\\[() ]|\\q?quad|\\text\{|\})*+(?:,|and|or|或|和)"
+    r"(?:[ $,}]|and|or|\\[() ]|\\q?quad|[a-z](?:_\d)? ?=)*+\Z"
+)
 _BRACE = re.compile(r"\\.|[{}]")
 _STYLED = re.compile(r"\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf|it)|mbox|operatorname|bm)\s*\{([^{}]*)\}")
 _COMMAND = re.compile(r"\^\s*(?:\\circ|\{\\circ\})|\{[,.]\}|,\\!\s*|\\(?:begin|end)\{[a-z]+\*?\}|\\[a-zA-Z]+|\\.")
@@ -22,18 +26,28 @@ _PLAIN = {
 }
 
 
-def boxed(text: str) -> str | None:
-    """What the last `\\boxed{}` holds, if there is one. A box that was cut off holds nothing."""
-    if "\\" not in text or not (box := _BOX.match(text)):
-        return None
-    start, depth = box.end(), 0
+def _inside(text: str, start: int) -> tuple[str, int]:
     if not text.startswith("{", start):
-        return text[start:].partition("$")[0].partition("\n")[0]
+        return text[start:].partition("$")[0].partition("\n")[0], len(text)
+    depth = 0
     for brace in _BRACE.finditer(text, start):
         depth += (brace[0] == "{") - (brace[0] == "}")
         if not depth:
-            return text[start + 1 : brace.start()]
-    return ""
+            return text[start + 1 : brace.start()], brace.start()
+    return "", len(text)
+
+
+def boxed(text: str) -> str | None:
+    """What the last `\\boxed{}` holds, if there is one. A box that was cut off holds nothing, and two that are
+    joined as in `\\boxed{5} or \\boxed{7}` hold a list."""
+    if "\\" not in text or not (box := _BOX.match(text)):
+        return None
+    last, opening = _inside(text, box.end())[0], text.rindex("\\", 0, box.end())
+    if earlier := _BOX.match(text, 0, opening):
+        other, end = _inside(text, earlier.end())
+        if other != last and _LISTED.match(text, end, opening):
+            return f"{other}, {last}"
+    return last
 
 
 def _plain(found: re.Match[str]) -> str:

@@ -2,18 +2,24 @@
 
 import re
 from fractions import Fraction
-from typing import NamedTuple
+
+import msgspec
 
 from marksheet.datasets.numerals import PLAIN, CommaCell
-from marksheet.evaluators.builtin import latex, units
+from marksheet.evaluators.builtin import east_asian, latex, units
 from marksheet.evaluators.builtin.scripts import plain_forms
 from marksheet.model.errors import shown
 
 
-class Number(NamedTuple):
+class Number(msgspec.Struct, frozen=True, gc=False):
+    """`members` are those of the list that it may as well be, as `1,2` may. `grouped` is its value if its point
+    separates thousands, as that of `1.200` does in German."""
+
     value: int | Fraction
     written: str
     unit: tuple[str, ...] = ()
+    members: tuple[int, ...] = ()
+    grouped: Fraction | None = None
 
 
 class Unreadable(ValueError):
@@ -50,22 +56,26 @@ _FINAL = re.compile(
     re.VERBOSE,
 )
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?:\.\d+)?")
-_EITHER = re.compile(r"\D*[1-9]\d{0,2}([.,])\d{3}\D*")
+_PAIR = re.compile(r"(-?(?:0|[1-9]\d*)),(0|[1-9]\d*)")
+_ONE_GROUP = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _SCALE = re.compile(rf" ?({units.SCALE})")
-_MINUS = re.compile(r"(?:\b(?:minus|negative) |[负負]|(?<==) ?- |(?<![^ ])—)\Z", re.IGNORECASE)
+_MINUS = re.compile(
+    r"(?:\b(?:minus|negative) |(?:[负負]|零下|マイナス|ลบ|마이너스|영하) ?|(?<==) ?- |(?<![^ ])—)\Z", re.IGNORECASE
+)
 
 _OPERATOR = r"[-+*/×÷·⋅^_±∓√∛<>≤≥≠∈∪∩&]"
 # Latin, Greek and Cyrillic. Other scripts join ordinary words to a number.
 _LETTER = "[a-zA-ZÀ-ӿ]"
 _VARIABLE = r"(?<![a-zA-Z\d'.])[a-zA-Zα-ω](?![a-zA-Zα-ω\d'])"
 _VALUE = rf"(?:\d[a-z]?|\\[a-zA-Z]+|[π∞%°]|{_VARIABLE})[)\]}}]*"
-_JOINT = r"(?: ?[,;、] ?(?:and |or )?| ?(?:and|or) | ?[或和到至] ?)"
-_FUNCTIONS = "sqrt|root|root of|log|ln|sin|cos|tan|cot|sec|csc|exp|mod|modulo|base|power of|factorial of|than"
+_CONJUNCTIONS = "and|or|und|oder|bis|ou"
+_JOINT = rf"(?: ?[,;、] ?(?:and |or )?| ?(?:{_CONJUNCTIONS}) | ?(?:[或和到至か]|或者|または|から|หรือ|ถึง) ?)"
+_FUNCTIONS = "sqrt|root|root of|log|ln|sin|cos|tan|cot|sec|csc|exp|mod|modulo|base|power of|factorial of|than|not|nicht"
 _INFIXES = "to|by|x|X|over|plus|minus|times|divided by|multiplied by|out of|in|point|choose|through"
 _SUFFIXES = "pi|sqrt|squared|cubed|factorial|halves|thirds|quarters|fourths|fifths|tenths|hundredths"
 # What makes the number that follows a part of something larger.
 _PART_OF_WHAT_PRECEDES = re.compile(
-    rf"""(?: {_LETTER} | \d[.,:'"] | [\\|)\]}}!] | 分之 | \d{units.SCALE} ) [(\[{{]* \Z
+    rf"""(?: {_LETTER} | \d[.,:'"] | [\\|)\]}}!] | [▲△] | 分之 | 分の | 根号 | ルート | 不是 | \d{units.SCALE} ) [(\[{{]* \Z
       | (?: {_OPERATOR} | [<>!]= | \\[a-zA-Z]+ | \\\\ | \\\{{ | [⌊⌈⟨] | \d\ :
           | (?<![a-zA-Z])(?i:{_FUNCTIONS.replace(" ", "[ ]")})
           | [\d°π}}] | \d['"] | \d\ ?{units.SCALE}
@@ -83,7 +93,7 @@ _EQUATION = re.compile(
 )
 # What makes the number that precedes a part of something larger.
 _PART_OF_WHAT_FOLLOWS = re.compile(
-    rf"""(?!(?:st|nd|rd|th)\b){_LETTER} | [(|\u0305\u0307] | \.\\
+    rf"""(?!(?:st|nd|rd|th)\b){_LETTER} | [(|‰兆\u0305\u0307] | \.\\
       | [)\]}}]* \ ? (?: [\\π∞√^±∓≤≥≠×÷⁻⁰¹²³⁴-⁹] | <(?![/a-zA-Z]{{2}}) | >(?!>)
                      | [-+*/_] \ ? (?: [\\(π√] | [a-zA-Zα-ω](?![a-zA-Z]) | pi\b | sqrt ) )
       | \+ | _\{{
@@ -96,8 +106,9 @@ _IN_GRID = re.compile(r"\s*(?:\\\\\s*)?\\end\{(?:\w*matrix|array|cases)")
 
 # Digits between words that the patterns above do not know are a number on their own. That spares most answers them.
 _INTRODUCTIONS = ("A:", "nswer:", "####", " is")
+_SIMPLE = re.compile(r"-?(?:[1-9][0-9]{0,2}(?:,[0-9]{3}){1,9}|[0-9]{1,99})(?:\.([0-9]{1,2}|[0-9]{4,99}))?").fullmatch
 _KNOWN_WORDS = {
-    *re.split("[| ]", f"{_FUNCTIONS}|{_INFIXES}|{_SUFFIXES}|and|or|negative|per|square|sq|cubic"),
+    *re.split("[| ]", f"{_FUNCTIONS}|{_INFIXES}|{_SUFFIXES}|{_CONJUNCTIONS}|negative|per|square|sq|cubic"),
     *map(str.lower, units.NAMES),
     *units.SCALES,
 }
@@ -106,9 +117,11 @@ _BETWEEN_WORDS = re.compile(
 )
 
 
-def _decimal(written: str) -> Fraction:
+def _decimal(written: str, comma: bool = False) -> Fraction:
     if written.isdecimal():
         return Fraction(int(written))
+    if comma and _ONE_GROUP.fullmatch(written):
+        return Fraction(written.translate(PLAIN["comma"]))
     digits = written.strip("{}() ").replace(" ", "").replace("'", "")
     if _THOUSANDS.fullmatch(digits) and not re.search(r"\d \d", written):
         return Fraction(digits.replace(",", ""))
@@ -117,14 +130,14 @@ def _decimal(written: str) -> Fraction:
     return Fraction(digits)
 
 
-def _magnitude(found: re.Match[str]) -> Fraction | None:
+def _magnitude(found: re.Match[str], comma: bool) -> Fraction | None:
     if digits := found["digits"]:
         if found.lastgroup == "digits":
-            return _decimal(digits)
+            return _decimal(digits, comma)
         if power := found["power"]:
-            return _decimal(digits) ** int(_decimal(power))
-        return _decimal(digits) * Fraction(10) ** int(_decimal(found["e"] or found["tens"] or "0"))
-    fraction = _decimal(found["top"] or found["over"]) / _decimal(found["bottom"] or found["under"])
+            return _decimal(digits, comma) ** int(_decimal(power))
+        return _decimal(digits, comma) * Fraction(10) ** int(_decimal(found["e"] or found["tens"] or "0"))
+    fraction = _decimal(found["top"] or found["over"], comma) / _decimal(found["bottom"] or found["under"], comma)
     if whole := found["whole"] or found["units"]:
         # Beside any other fraction, a whole number may be a factor.
         return int(whole) + fraction if 0 < fraction < 1 else None
@@ -152,42 +165,44 @@ def _line_of_last_digit(text: str) -> str:
     if _IN_GRID.match(text, end):
         raise Unreadable("ends in a matrix, which is not one number")
     line = text[max(end - _BEFORE, 0) : end].rpartition("\n")[2] + text[end : end + _AFTER].partition("\n")[0]
-    line = _DECORATION.sub("", latex.without_markup(plain_forms(line)))
+    line = _DECORATION.sub("", latex.without_markup(east_asian.in_digits(plain_forms(line))))
     if "*" in line or "_" in line:
         line = _EMPHASIS.sub(r"\2", line)
     return units.with_raised_powers(_SPACES.sub(" ", line).strip())
 
 
-def with_decimal_comma(number: Number) -> Number:
-    """The other reading of `1,250` or `1.250`. Any other number has only one."""
-    if not (found := _EITHER.fullmatch(number.written)):
-        return number
-    return number._replace(value=number.value * (1000 if found[1] == "." else Fraction(1, 1000)))
-
-
-def final_number(text: str) -> Number:
-    """The number in the last `\\boxed{}`, or else the last number."""
+def final_number(text: str, comma: bool = False) -> Number:
+    """The number in the last `\\boxed{}`, or else the last number. With `comma`, `1,250` is less than `1.250`."""
     if type(text) is CommaCell:
         return Number(Fraction(text.strip().translate(PLAIN["comma"])), text.strip())
     head, _, word = text.rpartition(" ")
-    word = word.removesuffix(".")
-    if word.isdecimal() and len(word) < 4000 and (not head or (head.endswith(_INTRODUCTIONS) and "\\" not in head)):
-        return Number(int(word), word)
+    if not head or (head.endswith(_INTRODUCTIONS) and "\\" not in head):
+        if (word := word.removesuffix(".")).isdecimal() and len(word) < 4000:
+            return Number(int(word), word)
+        if not comma and (simple := _SIMPLE(word)):
+            digits = int(word.replace(",", "").replace(".", ""))
+            return Number(Fraction(digits, 10 ** len(simple[1])) if simple[1] else digits, word)
     plain = text.isascii() and "\\" not in text and _BETWEEN_WORDS.match(text, max(len(text) - _BEFORE, 0))
     if plain and plain[1].lower() not in _KNOWN_WORDS and plain[3] not in _KNOWN_WORDS:
         return Number(int(plain[2]), plain[2])
     box = latex.boxed(text)
     line = _line_of_last_digit(text if box is None else box.replace("\n", " "))
-    if (found := _FINAL.search(line)) and len(found[0]) < _BEFORE - 40 and (number := _read(found, box is not None)):
+    found = _FINAL.search(line)
+    if found and len(found[0]) < _BEFORE - 40 and (number := _read(found, box is not None, comma)):
+        # LaTeX writes a decimal comma in braces, and no list has a unit or a currency.
+        if not comma and (pair := _PAIR.fullmatch(number.written)) and not _THOUSANDS.fullmatch(pair[0]):
+            written = re.escape(pair[2])
+            if not re.search(rf"\{{,\}}{written}|,{written}\s?[€£]|[€£]\s?-?\d+,{written}", text):
+                return msgspec.structs.replace(number, members=(int(pair[1]), int(pair[2])))
         return number
     raise Unreadable(f"has its last digits in {shown(line[-60:])}, which cannot be read as one number")
 
 
-def _read(found: re.Match[str], is_boxed: bool) -> Number | None:
+def _read(found: re.Match[str], is_boxed: bool, comma: bool) -> Number | None:
     line, start = found.string, found.start()
     before, after = line[:start], line[found.end() :]
     try:
-        if (value := _magnitude(found)) is None:
+        if (value := _magnitude(found, comma)) is None:
             return None
     except ZeroDivisionError:
         return None
@@ -207,14 +222,42 @@ def _read(found: re.Match[str], is_boxed: bool) -> Number | None:
         or (is_boxed and re.search(r"\d", before) and not before.rstrip().endswith("="))
     ):
         return None
-    return Number(value, line[len(before) : len(line) - len(after)].strip(), unit)
+    grouped = value * 1000 if not comma and "." in found[0] and _ONE_GROUP.fullmatch(found[0]) else None
+    return Number(value, line[len(before) : len(line) - len(after)].strip(), unit, grouped=grouped)
 
 
 def same(wanted: Number, given: Number, tolerance: int | Fraction) -> bool:
     """A percentage equals its own figure and its share: `35%` is both `35` and `0.35`."""
     if not (wanted.unit or given.unit):
-        return -tolerance <= given.value - wanted.value <= tolerance
+        return abs(given.value - wanted.value) <= tolerance if tolerance else given.value == wanted.value
     values = [given.value]
     if {wanted.unit, given.unit} == {(), ("%",)}:
         values.append(given.value * (100 if wanted.unit else Fraction(1, 100)))
     return units.agree(wanted.unit, given.unit) and any(-tolerance <= v - wanted.value <= tolerance for v in values)
+
+
+def comma_reference(text: str) -> Number:
+    """A stored number comes as text with a decimal point, whatever the notation of the texts around it."""
+    if type(text) is not CommaCell and "." in text and text[-1] != "0" and _ONE_GROUP.fullmatch(text):
+        raise Unreadable(f"is {text}, which may have a decimal point. Write it with a comma or with no mark")
+    return final_number(text, comma=True)
+
+
+def doubt(wanted: Number, given: Number | None, answer: str) -> str | None:
+    """Why the notation decides the verdict, if it does. `given` is None for an answer that is not one number."""
+    if wanted.members:
+        if given is None:
+            differs = set(wanted.members) <= set(map(int, re.findall(r"-?\d{1,99}", answer[-_BEFORE:])))
+        elif given.members:
+            differs = (sorted(given.members) == sorted(wanted.members)) != (given.value == wanted.value)
+        else:
+            differs = given.value in (wanted.value, *wanted.members)
+        return f"{wanted.written} may be a list or have a decimal comma" if differs else None
+    if given is None or not (given.members or given.grouped or wanted.grouped):
+        return None
+    if given.members and given.value == wanted.value and latex.boxed(answer) is not None:
+        return f"{given.written} may be a list or have a decimal comma"
+    for one, other in ((wanted, given), (given, wanted)):
+        if one.grouped == other.value and units.agree(one.unit, other.unit):
+            return f"{one.written} may have a point between thousands"
+    return None

@@ -32,8 +32,8 @@ class _Batch:
     def path(self, name: str) -> str | None:
         return self._sources[name].text if name in self._sources else None
 
-    def cell(self, name: str, index: int) -> Any:
-        return self._sources[name].path.values(self._rows)[index]
+    def cells(self, name: str) -> list[Any]:
+        return self._sources[name].path.values(self._rows) if name in self._sources else self.column(name)
 
 
 class BuiltinScorer:

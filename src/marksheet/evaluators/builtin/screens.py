@@ -16,9 +16,16 @@ from marksheet.model.errors import shown
 
 _FIRST = itemgetter(slice(1))
 _OPENING = re.compile(r"""\{\s*["']|\[\s*["'{\[]""")
+# How pandas writes the lists of a Hugging Face dataset into a CSV.
+_NUMPY_ARRAY = re.compile(r"array\((\[.*?\])(?:,\s*dtype=[^)]*)?\)", re.DOTALL)
+_FLAT_LIST = re.compile(r"\{\}|\[(?:[-+.,\deE\s]|true|false|null)*+(?:\]|[\"'].*)", re.DOTALL)
 _REFERENCE_NAME = re.compile(r"reference|refs?(?![a-z])|answer|expected|gold|truth|target|solution|label|ideal", re.I)
 _LIST_NAME = re.compile(r"(?:word|term|phrase)s\W*$", re.I)
 _GROUPED_DIGITS = re.compile(r"(?<![\d,])\d{1,3}(?:,\d{3})+(?!,?\d)")
+
+
+def _python_value(text: str) -> Any:
+    return ast.literal_eval(_NUMPY_ARRAY.sub(r"\1", text))
 
 
 def _structure(reference: Any) -> Any:
@@ -26,8 +33,8 @@ def _structure(reference: Any) -> Any:
     if type(reference) is list:
         items = list(map(_structure, reference))
         return items if items and None not in items else None
-    if type(reference) is str and _OPENING.match(reference):
-        for parse in (json.loads, ast.literal_eval):
+    if type(reference) is str and _OPENING.match(reference := reference.lstrip()):
+        for parse in (json.loads, _python_value):
             with (
                 suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
                 catch_warnings(action="ignore"),
@@ -51,14 +58,16 @@ def _remedy(batch: Batch, index: int, structure: Any) -> str:
         return 'Give plain text, or a JSON list of alternatives such as ["a", "b"].'
     leaves = sorted(_leaves(structure, path), key=lambda leaf: not isinstance(leaf[1], str))
     mapped = " or ".join(f"expected=@{each}" for each, _ in leaves[:3] if each != path)
-    if type(batch.cell("expected", index)) is str:
+    if type(batch.cells("expected")[index]) is str:
         typed = f"It is text. Store it as JSON, which --type {path}=json does for a CSV or a sheet"
         return f"{typed}, and map {mapped}." if mapped else f"{typed}."
-    return f"Map the answer inside it, as in {mapped}." if mapped else "Map a field that holds the answer as text."
+    return (
+        f"Map the answer inside it, as in {mapped}." if mapped else "Give the answer as text, or alternatives as texts."
+    )
 
 
 def _is_plain(answer: str) -> bool:
-    return not _OPENING.search(answer) and unfenced(answer).strip() not in ("[]", "{}")
+    return not _OPENING.search(answer) and not _FLAT_LIST.fullmatch(unfenced(answer).strip())
 
 
 def _holds(structure: Any, answer: str) -> bool:
@@ -73,22 +82,28 @@ def _unmatchable_references(batch: Batch, whole: bool = False) -> Objection | No
     """References that are objects or spelled-out lists, against plain answers.
 
     One answer of such a shape shows that they may be meant, so the run is not refused. Where texts are compared
-    `whole`, a plain answer then simply fails, unless it is a part of its reference.
+    `whole`, a plain answer beside it then simply fails, unless it is a part of its reference.
     """
     references = batch.column("expected")
     with suppress(TypeError):
-        if set(map(_FIRST, references)).isdisjoint("[{"):
+        joined = "".join(references)
+        if ("[" not in joined and "{" not in joined) or set(map(_FIRST, references)).isdisjoint("[{ \n"):
             return None
     shaped = {index: found for index, each in enumerate(references) if (found := _structure(each)) is not None}
+    if any(type(each) is str and each[:1] == "[" and index not in shaped for index, each in enumerate(references)):
+        # A stored list of numbers. As text, `[1, 2]` may be an interval.
+        cells = enumerate(batch.cells("expected"))
+        shaped |= {index: cell for index, cell in cells if type(cell) is list and type(references[index]) is str}
     outputs = batch.column("actual")
     answers = {index: without_reasoning(outputs[index]) for index in shaped if outputs[index] is not None}
     if not (plain := [index for index, answer in answers.items() if _is_plain(answer)]):
         return None
+    refuses = len(plain) == len(answers)
     return Objection(
-        [index for index in plain if not whole or _holds(shaped[index], answers[index])],
+        [index for index in plain if refuses or not whole or _holds(shaped[index], answers[index])],
         f"Input 'expected' has references such as {shown(references[plain[0]])}, which no plain answer can match. "
         + _remedy(batch, plain[0], shaped[plain[0]]),
-        refuses=len(plain) == len(answers),
+        refuses,
     )
 
 

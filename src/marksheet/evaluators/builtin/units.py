@@ -28,6 +28,14 @@ SCALES = {
     "trillion": 10**12,
     "lakh": 10**5,
     "crore": 10**7,
+    "tausend": 10**3,
+    **dict.fromkeys(("millionen", "mio", "millions", "millones", "millón"), 10**6),
+    **dict.fromkeys(("milliarde", "milliarden", "mrd", "milliard", "milliards"), 10**9),
+    "ร้อย": 100,
+    "พัน": 10**3,
+    "หมื่น": 10**4,
+    "แสน": 10**5,
+    "ล้าน": 10**6,
     "百": 100,
     "千": 10**3,
     "万": 10**4,
@@ -38,8 +46,8 @@ SCALES = {
     "만": 10**4,
     "억": 10**8,
 }
-# 千克 and the like are kilograms, not thousands.
-SCALE = rf"(?i:{'|'.join(SCALES)})(?![a-zA-Z克米瓦卡])"
+# 千克 and the like are kilograms, not thousands, and พันธุ์ is a species.
+SCALE = rf"(?i:{'|'.join(SCALES)})(?![a-zA-Z克米瓦卡ธ])"
 WORD = r"(?:[%¢]|°(?:[CF](?![a-zA-Z]))?|[a-zA-Zμ]++)"
 
 # A unit's power is written raised, which leaves the number's own digits the last in the text.

@@ -5,6 +5,7 @@ import string
 import unicodedata
 from collections.abc import Callable
 from functools import cache
+from itertools import chain
 
 from marksheet.evaluators.builtin.scripts import JOINED, plain_forms
 
@@ -20,7 +21,7 @@ _WORD = re.compile(
       (?: (?: \d+ | (?<!{_LETTER})(?<!\.) \.\d+ ) (?: [.,:/]\d+ | e[-+]\d+ )*         # -2.5, 1/2, 3:30
         | {_LETTER}+ (?: (?<=n)'t\b | (?<=\d)(?:\.\d+)+ | [+\#]+(?!{_LETTER}) )? )    # can't, v1.2, c++
       (?: (?<![a-z]{{4}}) -(?![^ .,;)]) )?                                            # the grade a-
-    | [+%$=^&@|<>⟮⟯⟦⟧] | !(?==) | (?<=[\w)])\*+(?=[\w(]) | (?<=\ )[*/](?=\ )
+    | [+%$=^&@|<>⟮⟯⟦⟧] | !(?==) | (?<=\b[a-z])'+(?=\() | (?<=[\w)])\*+(?=[\w(]) | (?<=\ )[*/](?=\ )
     """,
     re.VERBOSE,
 )
@@ -29,13 +30,14 @@ _INITIALS = re.compile(r"\b[a-z](?:\.[a-z]\b)+")
 _FORMULA = re.compile(r"[(\[](?=[^()\[\]]*(?:[,+*^]|\b\w{1,3} ?- ?\w))(?:[-+*/^,.\d ∞]|\b[a-z]\b|(?<=\d)[a-z]\b)+[)\]]")
 _KEPT_BRACKETS = str.maketrans({"(": " ⟮ ", ")": " ⟯ ", "[": " ⟦ ", "]": " ⟧ "})
 # Within a text, `a` is as likely a name, as in vitamin A.
-_BEFORE_NOUN = r"\s+(?=[\"'*$(]*(?:\w\w|\w[-.']\w|\d))"
+_BEFORE_NOUN = r"\s++(?!(?:and|or)\s)(?=[\"'*$(]*(?:\w\w|\w[-.']\w|\d))"
 _ARTICLE = re.compile(rf"(?:the(?<!\wthe)|an(?<!\wan)){_BEFORE_NOUN}")
 _FIRST_ARTICLE = re.compile(rf"\W*a{_BEFORE_NOUN}")
 _ONLY_WORDS = re.compile(r"(?:(?:[a-z]++|[0-9]++)(?: ++|\.?\Z))++").fullmatch
 _MAY_BE_GROUPED, _MAY_BE_INITIALS = re.compile(r",\d{3}").search, re.compile(r"\.[a-z]\b").search
 _IGNORABLE = (string.punctuation + "thean").encode() + bytes([*range(33), 127])
-_INNER_MARK = re.compile(r"(?<=[^\W\d])[-‐‑'’.](?=[^\W\d])")
+# A dash between two single letters is a minus.
+_INNER_MARK = re.compile(r"(?<=[^\W\d])(?!(?<=\b\w)[-‐‑]\w\b)[-‐‑'’.](?=[^\W\d])")
 _OUTSIDE_ASCII = re.compile(r"[^\x00-\x7f]")
 
 
@@ -59,6 +61,21 @@ def _without(mark: str) -> Callable[[re.Match[str]], str]:
 _NO_COMMAS, _NO_DOTS = _without(","), _without(".")
 
 
+class _Pieces(dict[str, list[str]]):
+    """The words in what stands between two spaces. Most such pieces recur, and a look-up is cheaper than a search."""
+
+    def __missing__(self, piece: str) -> list[str]:
+        found = [piece] if piece.isalpha() else _WORD.findall(f" {piece} ")
+        if len(piece) <= 24:
+            if len(self) >= 50_000:
+                self.clear()
+            self[piece] = found
+        return found
+
+
+_words_in = _Pieces().__getitem__
+
+
 def words(text: str, articles: bool = False) -> list[str]:
     """Words, numbers and the symbols that carry meaning. A text that has none keeps its punctuation."""
     folded = text = plain_forms(text).casefold()
@@ -74,7 +91,11 @@ def words(text: str, articles: bool = False) -> list[str]:
         text = _OUTSIDE_ASCII.sub(lambda found: _apart(found[0]), re.sub("-([€£¥])", r"\1-", text))
     if "(" in text or "[" in text:
         text = _FORMULA.sub(lambda found: found[0].translate(_KEPT_BRACKETS).replace(",", " "), text)
-    return _WORD.findall(text.replace("-$", "$-")) or folded.split()
+    text = text.replace("-$", "$-")
+    # The rules for a mark at either end look past the space beside it.
+    if text.startswith(("-", "*", "/")) or text.endswith(("*", "/")):
+        return _WORD.findall(text) or folded.split()
+    return list(chain.from_iterable(map(_words_in, text.split(" ")))) or folded.split()
 
 
 def same_words(left: str, right: str) -> bool:

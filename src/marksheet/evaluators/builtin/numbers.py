@@ -75,7 +75,8 @@ _INFIXES = "to|by|x|X|over|plus|minus|times|divided by|multiplied by|out of|in|p
 _SUFFIXES = "pi|sqrt|squared|cubed|factorial|halves|thirds|quarters|fourths|fifths|tenths|hundredths"
 # What makes the number that follows a part of something larger.
 _PART_OF_WHAT_PRECEDES = re.compile(
-    rf"""(?: {_LETTER} | \d[.,:'"] | [\\|)\]}}!] | [▲△] | 分之 | 分の | 根号 | ルート | 不是 | \d{units.SCALE} ) [(\[{{]* \Z
+    rf"""(?: {_LETTER} | \d[.,:'"] | [\\|)\]}}!] | \d{units.SCALE}
+          | [▲△] | 分之 | 分の | 根号 | ルート | 不是 ) [(\[{{]* \Z
       | (?: {_OPERATOR} | [<>!]= | \\[a-zA-Z]+ | \\\\ | \\\{{ | [⌊⌈⟨] | \d\ :
           | (?<![a-zA-Z])(?i:{_FUNCTIONS.replace(" ", "[ ]")})
           | [\d°π}}] | \d['"] | \d\ ?{units.SCALE}
@@ -229,7 +230,7 @@ def _read(found: re.Match[str], is_boxed: bool, comma: bool) -> Number | None:
 def same(wanted: Number, given: Number, tolerance: int | Fraction) -> bool:
     """A percentage equals its own figure and its share: `35%` is both `35` and `0.35`."""
     if not (wanted.unit or given.unit):
-        return abs(given.value - wanted.value) <= tolerance if tolerance else given.value == wanted.value
+        return -tolerance <= given.value - wanted.value <= tolerance if tolerance else given.value == wanted.value
     values = [given.value]
     if {wanted.unit, given.unit} == {(), ("%",)}:
         values.append(given.value * (100 if wanted.unit else Fraction(1, 100)))

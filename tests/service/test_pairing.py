@@ -331,3 +331,15 @@ def test_trials_need_a_unit(local):
     assert "(30 cases)" in local.analysis.gates(declared, [EQUAL])[0].message
     with pytest.raises(InvalidInput, match="group the rows differently"):
         figures(local, declared, run(local, None, trial_of="topic"))
+
+
+@pytest.mark.parametrize("number", [lambda n: {"trial_id": n}, lambda n: {"metadata": {"epoch": n}}])
+def test_a_task_and_its_trial_together_show_that_numbered_rows_correspond(local, number):
+    def attempts(solved):
+        rows = [{"task": task, "won": task < solved} | number(n) for task in range(30) for n in range(4)]
+        return run(local, rows, code("def evaluate(won: bool):\n    return won"))
+
+    base, new = attempts(10), attempts(25)
+    with pytest.raises(InvalidInput, match="--trial-of"):
+        figures(local, base, new)
+    assert figures(local, base, new, trial_of="task") == (120, 60, 0, 0, "better")

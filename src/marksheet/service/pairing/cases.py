@@ -116,11 +116,9 @@ class Cases:
             paths = [(self.base.path(text), self.new.path(text)) for text in key]
         except InvalidInput as error:
             raise Unrelated(str(error)) from None
-        codes, has_key = np.zeros(count + self.new.run.rows, np.int64), np.ones(count + self.new.run.rows, np.bool_)
-        for before, after in values.both_columns(self.base, self.new, paths):
-            column = pa.chunked_array([*before.chunks, *after.chunks])
-            has_key &= arrays.valid(column)
-            codes = np.unique(codes * len(codes) + indexes_in(column, column), return_inverse=True)[1]
+        both = values.both_columns(self.base, self.new, paths)
+        columns = [pa.chunked_array([*before.chunks, *after.chunks]) for before, after in both]
+        codes, has_key = values.coded(columns), np.logical_and.reduce(list(map(arrays.valid, columns)))
         sides = (self.base, self.base_results, slice(count)), (self.new, self.new_results, slice(count, None))
         for view, results, own in sides:
             uses = np.bincount(codes[own][has_key[own]], minlength=len(codes))
@@ -169,10 +167,15 @@ class Cases:
                 witnesses = (other for other in self._found if other.agrees)
                 if not any((other.is_case and not each.is_case) or _is_telling(other) for other in witnesses):
                     raise self._not_the_same(each)
-        if (needs_proof or self.base.version.numbered or self.new.version.numbered) and not any(
-            each.agrees and (each.is_case or each.new.tells_apart) for each in self._found
-        ):
+        if (needs_proof or self.base.version.numbered or self.new.version.numbered) and not self._is_proven():
             raise Unrelated(f"{self._runs}: no field shows that their rows are the same cases. If they are, {_SAY_KEY}")
+
+    def _is_proven(self) -> bool:
+        """Whether a field bears the pairs out, or several do together, as a task and the number of its trial do."""
+        if any(each.agrees and (each.is_case or each.new.tells_apart) for each in self._found):
+            return True
+        equal = [each.subject.paths[1] for each in self._found if not each.share]
+        return len(equal) > 1 and 2 * values.combinations(self.new, equal) > self.new.run.rows
 
     def _differing(self, each: Evidence) -> str:
         (example,) = self.ids(np.flatnonzero(each.differs)[:1])

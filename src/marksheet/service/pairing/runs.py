@@ -1,10 +1,13 @@
 """Two runs side by side: the evaluators that they share, and each one's scores on the same cases."""
 
+import re
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from marksheet.datasets.arrays import Indexes
+from marksheet.evaluators.paths import Singular
 from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.runs import INDEPENDENT, Execution
@@ -13,7 +16,7 @@ from marksheet.service.pairing.cases import Cases
 from marksheet.service.pairing.results import Side
 from marksheet.service.views import RunView
 
-_TRIAL_FIELDS = ("trial", "epoch")
+_TRIAL = re.compile(r"\s*(trial|epoch)([_ ]?(id|idx|index|num|number))?\s*", re.IGNORECASE)
 
 
 def _mismatch(base: Execution, new: Execution) -> str | None:
@@ -100,9 +103,19 @@ def _same_groups(one: Indexes, other: Indexes) -> bool:
     return decides(one, other) and decides(other, one)
 
 
-def _refuse_undeclared_trials(view: RunView) -> None:
+def _names(view: RunView) -> Iterator[tuple[str, ...]]:
+    """The rows' fields, and the keys of their metadata."""
     for name in view.version.fields:
-        if name.strip().lower() in _TRIAL_FIELDS and values.varies(view, view.path(name)):
+        yield (name,)
+        if name.lower() in ("meta", "metadata"):
+            keys = {key for batch in view.values(name) for value in batch if type(value) is dict for key in value}
+            yield from ((name, key) for key in sorted(keys))
+
+
+def _refuse_undeclared_trials(view: RunView) -> None:
+    for steps in _names(view):
+        if _TRIAL.fullmatch(steps[-1]) and values.varies(view, Singular(steps)):
+            name = ".".join(steps)
             raise InvalidInput(
                 f"Run {view.run.id} has a field {shown(name)}, so its rows may be repeated trials, which are not "
                 "independent. Name the field that the trials of one case share with --trial-of FIELD (`trial_of` in a "

@@ -13,7 +13,7 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import ABSENT, Part, Rows
 from marksheet.datasets.text import as_text
 from marksheet.evaluators.paths import Path, Singular
-from marksheet.service.views import RunView
+from marksheet.service.views import RunView, indexes_in
 from marksheet.stats.scores import Mask
 from marksheet.store.blocks import Span
 from marksheet.store.reading import stored_blocks
@@ -147,6 +147,19 @@ def differences(
                 mask[start : start + len(after)] = _unequal(_comparable(before, old), _comparable(after, now))
         start += len(after)
     return list(masks if len(in_new) == new.run.rows else masks[:, in_new])
+
+
+def coded(columns: Sequence[pa.ChunkedArray]) -> Indexes:
+    """A number from 0 for each row, which rows share if they have the same value in every column."""
+    codes = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        codes = np.unique(codes * len(codes) + indexes_in(column, column), return_inverse=True)[1]
+    return codes
+
+
+def combinations(view: RunView, paths: Sequence[Path]) -> int:
+    """How many different rows there are, by their values at these paths."""
+    return int(coded(_columns(view, paths, [_is_wide(view, path) for path in paths])).max()) + 1
 
 
 def _streamed(view: RunView, path: Path) -> Iterator[pa.Array]:

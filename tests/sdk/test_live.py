@@ -28,6 +28,7 @@ import httpx
 import numpy as np
 import pandas as pd
 import pytest
+from servers import serving
 from support import cli_json
 
 import marksheet
@@ -430,6 +431,30 @@ def a_context_variable(project):
     return scaled
 
 
+@case(CALLER)
+def a_method_of_a_set_under_its_own_name(project):
+    seen = set()
+    remember = seen.add
+    return lambda output: remember(output) or len(seen)
+
+
+@case(CALLER)
+def a_method_that_is_passed_on(project):
+    words = []
+    return lambda output: len(list(map(words.append, output.split()))) + len(words)
+
+
+@case(CALLER)
+def a_method_called_through_its_class(project):
+    seen = []
+    return lambda output: list.append(seen, output) or len(seen)
+
+
+@case(CALLER)
+def a_bucket_by_hash(project):
+    return lambda output: hash(output) % 1000
+
+
 def directly(function):
     outcomes = [function(text) for text in TEXTS]
     return [asyncio.run(each) if inspect.iscoroutine(each) else each for each in outcomes]
@@ -589,6 +614,62 @@ def test_no_credential_reaches_the_store(store, criteria, benchmark):
     assert marksheet.run(ROWS, login).summary()["mean"].tolist() == [7]
     files = [Path("exported.json"), *Path(store).parent.iterdir()]
     assert not any(word.encode() in file.read_bytes() for file in files) and word not in str(refusal.value)
+
+
+@local_only
+@pytest.mark.parametrize("entry", ["db", "pin"])
+def test_a_credential_that_the_function_reads_is_refused(criteria, entry):
+    Path("config.json").write_text(json.dumps({"db": "".join(reversed("2retnuh")), "pin": 4711}))
+    config = json.loads(Path("config.json").read_text())
+
+    def evaluate(response: str):
+        return httpx.BasicAuth("me", config["db"]) is None
+
+    if entry == "pin":
+
+        def evaluate(response: str):
+            return str(config["pin"]) in response
+
+    with pytest.raises(ValueError, match=rf"`config_{entry}` cannot be stored.*credential"):
+        CodeEvaluator.create(criteria.uid, evaluate)
+
+
+@pytest.mark.parametrize("store", ["sqlite", "server"], indirect=True)
+def test_a_table_that_is_only_read_is_stored_beside_helpers_that_change_their_arguments(store):
+    stop = {"no", "is"}
+
+    def tidy(words):
+        words.sort()
+        return [word.partition(",")[0] for word in words]
+
+    def kept(output: str):
+        return sum(word not in stop for word in tidy(output.split()))
+
+    run = marksheet.run(ROWS[:2], kept, sync=False).wait()
+    assert run.to_pandas()["score"].tolist() == [2, 0]
+
+
+@local_only
+def test_the_time_zone_is_the_callers(store):
+    marksheet.run(ROWS[:1], lambda output: 1)
+    try:
+        with mock.patch.dict(os.environ, TZ="JST-9"):
+            time.tzset()
+            assert marksheet.run(ROWS[:1], lambda output: time.localtime(0).tm_hour).to_pandas()["score"][0] == 9
+    finally:
+        time.tzset()
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgresql"], indirect=True)
+def test_the_page_and_graphql_say_what_was_given_up(store, project, tmp_path):
+    run = marksheet.run(ROWS, a_set_of_what_was_seen(project))
+    assert run.summary()["mean"].tolist() == [34 / 40]
+    with serving(store, tmp_path) as server, server.http() as http:
+        page = http.get(f"/runs/{run.uid}").text
+        query = "{ runs { edges { node { executions { caveats } } } } }"
+        [edge] = http.post("/graphql", json={"query": query}).json()["data"]["runs"]["edges"]
+    assert "may change `seen`" in page and "Its code is not stored" in page
+    assert edge["node"]["executions"] == [{"caveats": run.caveats["repeated"]}]
 
 
 @local_only

@@ -17,6 +17,7 @@ _PLAINLY_SECRET = re.compile(
     r"passw|passphrase|secret|credential|authorization|(api|access|private|auth)_?(key|token)", re.I
 )
 _MAYBE_SECRET = re.compile(r"pwd|(^|_)pw(_|$)|dsn|login|cookie|bearer|webhook|signature", re.I)
+_SECRET_NUMBER = re.compile(r"(password|passwd|passcode|secret|api_?key|(^|_)(pin|pwd|pw))$", re.I)
 _SECRET_FORM = re.compile(
     r"PRIVATE KEY-----|\bBearer \S{8}|\b(password|pwd)=[^\s{%]|\b(sk-|gh[pos]_|xox[bp]-)[\w-]{16}", re.I
 )
@@ -26,14 +27,17 @@ _LOADS = re.compile(r"load|read|open|input|getpass|pars|fetch|secret|config|sett
 _PLACES = {"Path", "PurePath", "PurePosixPath", "PureWindowsPath"}
 
 
-def risk(name: str, literal: str, nodes: list[ast.AST], scope: Scope, cautious: bool) -> str | None:
+def risk(name: str, literal: str, nodes: list[ast.AST], scope: Scope, cautious: bool, sends: bool) -> str | None:
     """Why a value may hold a credential, as words that follow "because". They never quote the value.
 
     Text that the user's source does not show came from elsewhere. A table of such text may hold anything under any
-    key, so it is stored only entry by entry, as far as the function reads it.
+    key, so it is stored only entry by entry, as far as the function reads it. No name or form shows that one word of it
+    is not a password, so code that `sends` things elsewhere, and could log in with it, stores no such word.
     """
     tree = parse(literal, "The captured source")
     loaded = any(_LOADS.search(called) for node in scope.behind(nodes) for called in _calls(node))
+    if loaded and (label := next(_secret_numbers(tree, name), None)):
+        return f"it may hold a credential, in `{label}`"
     for label, text, in_table in _texts(tree, name, False):
         foreign = text not in scope.strings
         named = _PLAINLY_SECRET.search(label) or (
@@ -42,9 +46,22 @@ def risk(name: str, literal: str, nodes: list[ast.AST], scope: Scope, cautious: 
         formed = PASSWORD_IN_URL.search(text) or _SECRET_FORM.search(text)
         if named or formed or (foreign and loaded and (_RANDOM.fullmatch(text) or _SETTING.search(text))):
             return "it may hold a credential" + (f", in `{label}`" if named and label != name else "")
-        if foreign and (cautious or (in_table and loaded)):
+        if foreign and (cautious or (loaded and (in_table or (sends and label and len(text.split()) == 1)))):
             return "it holds text from outside the source, among which there may be a credential"
     return None
+
+
+def _secret_numbers(tree: ast.Module, name: str) -> Iterator[str]:
+    """YAML reads a password of digits as a number."""
+    named: list[tuple[object, ast.AST]] = [(name, node.value) for node in tree.body if isinstance(node, ast.Expr)]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Dict):
+            named += [(getattr(key, "value", ""), value) for key, value in zip(node.keys, node.values)]
+        elif isinstance(node, ast.keyword):
+            named.append((node.arg, node.value))
+    for label, value in named:
+        if isinstance(value, ast.Constant) and type(value.value) is int and _SECRET_NUMBER.search(str(label)):
+            yield str(label)
 
 
 def _calls(node: ast.AST) -> Iterator[str]:

@@ -51,7 +51,7 @@ def from_function(function: Callable[..., Any], seen: Survey | None = None, caut
         raise _refused(label, f"it is {kind}, not a function made by `def`", "Write a `def` that calls it.")
     name = main.origin.node.name
     seen = seen or survey(function)
-    capture = _Capture(main.scope.namespace, seen.writes, cautious)
+    capture = _Capture(main.scope.namespace, seen, cautious)
     last = capture.bind(name, function if main.decorated else inner, main.scope, definition=main)
     if function is not inner and not main.decorated:
         # The inputs are read from the `def`, so a wrapper that was applied by a call takes its name afterwards.
@@ -78,8 +78,8 @@ def from_function(function: Callable[..., Any], seen: Survey | None = None, caut
 class _Capture:
     """Gathers one piece for each name. All share one namespace, so a name with a second meaning is numbered."""
 
-    def __init__(self, home: dict[str, Any], writes: bool, cautious: bool) -> None:
-        self.home, self.writes, self.cautious = home, writes, cautious
+    def __init__(self, home: dict[str, Any], seen: Survey, cautious: bool) -> None:
+        self.home, self.writes, self.sends, self.cautious = home, seen.writes, seen.sends, cautious
         self.filename = "evaluator.py"
         self.pieces: dict[str, Piece] = {}
         self.values: dict[str, Any] = {}
@@ -154,7 +154,7 @@ class _Capture:
                 return f"{literals.refer(os)}.environ[{variable!r}]"
             if not environment.is_harmless(text, scope):
                 raise Uncapturable("it comes from an environment variable, whose value is never stored")
-        if reason := credentials.risk(name, text, nodes, scope, self.cautious):
+        if reason := credentials.risk(name, text, nodes, scope, self.cautious, self.sends):
             raise _refused(name, reason, credentials.REMEDY)
         return text
 

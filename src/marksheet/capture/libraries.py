@@ -25,6 +25,12 @@ def is_stateless(module: str) -> bool:
     return module == "urllib.parse" or module.partition(".")[0].strip("_") in _STATELESS
 
 
+def may_send(module: str) -> bool:
+    """Whether a library may talk to another program, and so have a use for a password."""
+    package = module.partition(".")[0].strip("_")
+    return package == "subprocess" or not (is_stateless(module) or package in ("random", "threading"))
+
+
 def is_mock(value: object) -> bool:
     return any(kind.__module__ == "unittest.mock" for kind in type(value).__mro__)
 

@@ -1,12 +1,11 @@
 """Takes hold of any callable for one run, with as much of it as can be stored."""
 
-import ast
 import hashlib
 import inspect
 import keyword
 import re
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
 from types import FunctionType, NoneType, UnionType
@@ -16,9 +15,10 @@ from msgspec import structs
 
 from marksheet.capture import definitions
 from marksheet.capture.functions import from_function
+from marksheet.capture.state import kept_by
 from marksheet.capture.survey import Survey, survey
 from marksheet.evaluators.code.live import Held, parameters_of
-from marksheet.evaluators.code.signature import parse, signature
+from marksheet.evaluators.code.signature import signature
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code, Live
 
@@ -29,23 +29,13 @@ def stored(function: Callable[..., Any], seen: Survey | None = None, cautious: b
     code = from_function(function, seen, cautious)
     if signature(code).frame or not seen.writes:
         return code
-    if name := seen.state or next(_changeable(code), None):
+    if name := seen.state or kept_by(code):
         raise InvalidInput(
             f"`{name}` cannot be stored with the evaluator, because the code may change it, and each process would "
             "have its own. Use functools.cache for a cache, a tuple or frozenset for constants, and a DataFrame to "
             "look at other rows."
         )
     return code
-
-
-def _changeable(code: Code) -> Iterator[str]:
-    """The stored variables whose values can be changed in place."""
-    for node in parse(code.source, code.filename).body:
-        if isinstance(node, ast.Assign):
-            fixed = ast.unparse(node.value).startswith(("frozenset(", "re.compile(", "getLogger("))
-            kinds = {type(part) for part in ast.walk(node.value)}
-            if not fixed and kinds & {ast.List, ast.Dict, ast.Set, ast.Call}:
-                yield ast.unparse(node.targets[0])
 
 
 def hold(function: Callable[..., Any]) -> tuple[Code, Held | None]:

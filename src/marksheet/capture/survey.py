@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from types import FunctionType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodWrapperType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -40,6 +40,7 @@ class Survey:
 
     A callable that is `in_turn` must get its rows in order, on the caller's thread. One that `writes` may change what
     it uses, and `state` names a variable that it does change. With `lacks_imports` it relies on a free `pd` or `np`.
+    One that `sends` uses a library that may reach another program.
     """
 
     pickled: bytes | None = None
@@ -47,6 +48,7 @@ class Survey:
     unstorable: str | None = None
     in_turn: bool = False
     writes: bool = False
+    sends: bool = False
     state: str | None = None
     lacks_imports: bool = False
     files: set[str] = field(default_factory=set)
@@ -86,6 +88,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.found.in_caller = reason
         self.found.in_turn |= in_turn
 
+    def may_change(self, reason: str) -> None:
+        self.keep(reason, in_turn=True)
+        self.found.writes = True
+
     def refuse(self, reason: str) -> None:
         self.keep(reason)
         self.found.unstorable = self.found.unstorable or reason
@@ -94,6 +100,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if _holds_state(value):
             self.keep(f"it holds a {type(value).__name__}, which changes as it is used", in_turn=True)
             return _LEFT_OUT
+        if _changes_its_owner(value):
+            self.may_change(f"it holds the `{value.__name__}` of a {type(value.__self__).__name__}")
+            self.found.state = self.found.state or value.__name__
         if type(value) in _LOCKS:
             self.keep("it holds a lock")
             return _LEFT_OUT
@@ -137,6 +146,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                     self.found.lacks_imports |= step.argval in FREE_IMPORTS
                     if step.argval in _REFLECTIVE:
                         self.keep(f"it calls `{step.argval}`, which can reach anything", in_turn=True)
+                    elif step.argval == "hash":
+                        self.keep("it calls `hash`, which differs from process to process")
                 elif step.opname == "IMPORT_NAME" and libraries.is_stateless(step.argval):
                     self.libraries.add(step.argval)
                 elif step.opname == "IMPORT_NAME":
@@ -145,13 +156,13 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                     unseen = imports.is_own(step.argval) or step.argval in _ONE_AT_A_TIME
                     self.keep(f"it imports `{step.argval or '.'}` when it is called", unseen)
         for name, direct in effects.changes(function, any(function is entry for entry in self.entries)):
-            self.keep(f"`{function.__name__}` may change `{name}` from one row to the next", in_turn=True)
-            self.found.writes = True
+            self.may_change(f"`{function.__name__}` may change `{name}` from one row to the next")
             self.found.state = self.found.state or (name if direct else None)
 
     def look_at_libraries(self) -> list[tuple[ModuleType, str, Any]]:
         """The values that a child must set in the libraries, if their state allows a child at all."""
         used = {name for name in self.libraries if not imports.is_own(name)}
+        self.found.sends = any(map(libraries.may_send, used))
         if setting := libraries.changed_setting(used):
             self.refuse(f"{setting} was changed in this process")
         if self.names & _DRAWING and {name.partition(".")[0] for name in used} & {"numpy", "pandas", "scipy"}:
@@ -165,6 +176,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 self.found.in_turn = True
         named = (each for module in modules for each in libraries.named_values(module, self.names))
         return [] if self.found.in_caller else list(named)
+
+
+def _changes_its_owner(value: Any) -> bool:
+    bound = type(value) in (BuiltinMethodType, MethodWrapperType) and not isinstance(value.__self__, ModuleType | None)
+    return bound and value.__name__ in effects.CHANGING
 
 
 def _holds_state(value: Any) -> bool:

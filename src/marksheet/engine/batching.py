@@ -1,4 +1,4 @@
-"""Settles how each frame function of a run is given its rows, and records it."""
+"""Settles how each function of a run is given its rows, and records it."""
 
 from msgspec import structs
 
@@ -11,12 +11,20 @@ from marksheet.store import datasets, leases, results, runs
 
 
 def batching_of(plan: Plan) -> Batching | None:
-    """None for all but frame functions."""
-    if not (isinstance(code := plan.definition, Code) and signature(code).frame):
+    """None for all but frame functions, and row functions that need every row in one process."""
+    if not isinstance(code := plan.definition, Code) or code.calling:
         return None
-    from marksheet.evaluators.code import locality
+    if signature(code).frame:
+        from marksheet.evaluators.code import locality
 
-    return locality.batching(code, plan)
+        return locality.batching(code, plan)
+    if code.scope == "whole":
+        return Batching("whole", "its scope is whole", declared=True)
+    from marksheet.capture.state import kept_by
+
+    if code.scope == "auto" and (name := kept_by(code)):
+        return Batching("whole", f"it may change `{name}` between rows, so one process takes them in order")
+    return None
 
 
 def settled(stage: Stage, lease: leases.Lease, version_id: int, execution: Execution) -> Execution:

@@ -1,5 +1,6 @@
 """The one runner of built-in and code evaluators: it maps inputs, isolates bad rows and watches the time."""
 
+import math
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -102,10 +103,14 @@ class Runner:
         return resolved, np.delete(np.arange(len(rows)), list(resolved.errors))
 
     def score(self, rows: Rows, budget: float, mark: Mark, together: bool = False) -> Outcome:
-        """Score rows until `budget` seconds have passed. `together` makes one call, whose failure is every row's."""
-        deadline, results = time.monotonic() + budget, Results(len(rows), self._longest)
+        """Score rows until `budget` seconds have passed.
+
+        `together` takes them all: in one call, whose failure is every row's, or for a row function one after another.
+        """
+        deadline, results = math.inf if together else time.monotonic() + budget, Results(len(rows), self._longest)
         resolved, usable = self._resolve(rows)
-        call, stride = self.scorer.bind(rows, resolved, mark, deadline), self.scorer.stride or len(rows)
+        call = self.scorer.bind(rows, resolved, mark, deadline)
+        stride = len(rows) if not self.scorer.stride else 1 if together else self.scorer.stride
         waiting = [usable[start : start + stride] for start in range(0, len(usable), stride)][::-1]
         progressed = False
         while waiting and not (progressed and time.monotonic() > deadline):

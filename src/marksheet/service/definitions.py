@@ -130,8 +130,6 @@ def _check_code(code: Code) -> None:
         raise InvalidInput(f"The memory limit must be 256 MB or more, not {code.memory_mb}.")
     if code.scope not in ("auto", "rows", "whole"):
         raise InvalidInput(f"The scope cannot be {shown(code.scope)}. Choose from: auto, rows, whole.")
-    if code.scope == "whole" and not signature_of(code).frame:
-        raise InvalidInput(f"{code.function}() takes one row, so its scope cannot be whole. Give it a DataFrame.")
 
 
 def check_labels(definition: Definition, output: OutputConfig) -> None:

@@ -3,6 +3,7 @@
 import inspect
 import io
 import pickle
+import time
 from collections.abc import Callable
 from contextvars import Context
 from functools import partial
@@ -69,6 +70,9 @@ def unpickled(pickled: bytes) -> Callable[..., Any]:
     values, files = unpickler.load()
     for module, name, value in values:
         setattr(module, name, value)
+    if hasattr(time, "tzset"):
+        # This process may have started before the caller set TZ.
+        time.tzset()
     loading.user_files.update(files)
     if not is_async(function):
         return by_name(function, partial(_awaited, []))

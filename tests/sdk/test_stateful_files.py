@@ -88,3 +88,13 @@ def test_scope_declares_what_the_source_does_not_show(store):
     run = marksheet.run(ROWS, [f"{hidden} scope=whole", f"{cached} scope=rows"])
     assert run.to_pandas()["score"].tolist() == [*range(1, 61), *[6] * 60]
     assert run.summary()["scope"].isna().tolist() == [False, True]
+
+
+@pytest.mark.parametrize("store", ["sqlite", "server"], indirect=True)
+def test_a_row_that_crashes_or_raises_leaves_the_state_of_the_others(store):
+    source = f"import os\nn = 0{ENTRY}global n\n    if output == 'crash': os._exit(1)\n"
+    source += "    n += 1 / bool(output); return n"
+    rows = [{"output": text} for text in ["a", "b", "crash", "c", "", "d"]]
+    results = marksheet.run(rows, written("counted", source)).to_pandas()
+    assert results["score"].fillna(0).tolist() == [1, 2, 0, 3, 0, 4]
+    assert results["error"].notna().tolist() == [False, False, True, False, True, False]

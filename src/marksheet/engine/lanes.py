@@ -14,6 +14,7 @@ from marksheet.engine.children import Limits
 from marksheet.engine.faults import looks_hopeless
 from marksheet.engine.messages import Mode
 from marksheet.engine.tasks import BUDGET, Done, Job
+from marksheet.evaluators.code.signature import signature
 from marksheet.evaluators.runner import needed_fields
 from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
@@ -33,7 +34,7 @@ class Lane:
         self.plan, self.fields = msgspec.json.encode(plan), needed_fields(plan)
         self.code = code = plan.definition if isinstance(plan.definition, Code) else None
         self.grants = plan.grants if code else None
-        self.batching, self.frame = batching, batching is not None
+        self.batching, self.frame = batching, bool(code and batching and signature(code).frame)
         self.whole = batching is not None and batching.scope == "whole"
         self.limits = Limits(code.timeout, code.memory_mb) if code else Limits(limits.BUILTIN_SECONDS, limits.MEMORY_MB)
         self.size = 1 if code else _FIRST_BUILTIN_ROWS
@@ -52,6 +53,8 @@ class Lane:
     def whole_job(self, rows: Indexes, positions: Indexes) -> Job:
         """A call that was not asked to be whole has a short limit, and gets more once batches show that it is slow."""
         assert self.batching
+        if not self.frame:
+            return self.job(rows, positions, "together")
         shares = math.ceil(len(rows) / _WHOLE_ROWS) if self.batching.declared else min(len(rows), _AUTO_SHARES)
         return replace(self.job(rows, positions, "together"), shares=shares, stretches=not self.batching.declared)
 

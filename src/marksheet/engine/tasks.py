@@ -142,7 +142,9 @@ class _Supervisor:
 
     def _slow_calls(self, rows: int, mode: Mode) -> int:
         """The most calls that an honest child makes once its budget is spent. A frame that raises is halved."""
-        return rows.bit_length() + 1 if self.job.frame and mode == "rows" else 1
+        if mode == "together":
+            return 1 if self.job.frame else rows
+        return rows.bit_length() + 1 if self.job.frame else 1
 
     def _ids(self, group: Indexes) -> pa.Array:
         return Rows.of(self.blocks).take(self.job.rows[group]).id_array

@@ -189,7 +189,7 @@ def _changed(node: ast.AST) -> Iterator[ast.expr]:
         case ast.AugAssign(ast.Name() as target, _, value) if not isinstance(value, ast.Constant | ast.JoinedStr):
             yield target
         case ast.Call(function, arguments, keywords):
-            name = getattr(function, "attr", getattr(function, "id", None))
+            name = getattr(function, "attr", getattr(function, "id", ""))
             if name in _CHANGING_AN_ARGUMENT:
                 yield from arguments[:1]
             yield from (keyword.value for keyword in keywords if keyword.arg == "out")

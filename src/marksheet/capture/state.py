@@ -81,7 +81,7 @@ class _Program:
     def kept(self) -> Iterator[str]:
         outside = dict.fromkeys([*self.bound, *self.modules], True)
         outside |= {name: False for name, made in self.bound.items() if all(map(_is_fixed, made))}
-        changes, loose = False, []
+        changes, loose = False, list[str]()
         for function, enclosing, lasting in self._reached():
             around = enclosing - effects.own_names(function)
             yield from _rebound(function, enclosing)

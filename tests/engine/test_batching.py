@@ -13,7 +13,7 @@ from support import cli, cli_json, write_jsonl
 
 import marksheet
 from marksheet.client import scoring
-from marksheet.engine.batching import batching_of
+from marksheet.engine.runs.batching import batching_of
 from marksheet.evaluators.code.locality import allowed
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.datasets import UID, Field

@@ -21,8 +21,10 @@ from servers import serving
 from support import eventually, missing
 
 from marksheet.datasets import arrays
-from marksheet.engine import confinement, parsing, replies
-from marksheet.engine.children import Limits
+from marksheet.engine.ingest import parsing
+from marksheet.engine.processes import replies
+from marksheet.engine.processes.children import Limits
+from marksheet.engine.sandbox import confinement
 from marksheet.evaluators.results import Results, dump
 from marksheet.model.datasets import ReadOptions
 from marksheet.model.errors import InvalidInput, TooLarge
@@ -210,7 +212,7 @@ def test_no_descendant_outlives_the_work(world):
 def test_the_filter_stops_signals_where_landlock_cannot(world):
     script = f"""
         import os
-        from marksheet.engine import seccomp
+        from marksheet.engine.sandbox import seccomp
         seccomp.restrict(network=False, signals=True)
         os.kill(os.getpid(), 0)
         print("itself")

@@ -10,7 +10,7 @@ from scoring import column, finish, publish, records, score, upload
 from support import eventually
 
 from marksheet.evaluators.judge import replies
-from marksheet.evaluators.judge.failures import classify
+from marksheet.llm.failures import classify
 from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Preview, RunRequest
 

@@ -6,8 +6,8 @@ import selectors
 
 import pytest
 
-from marksheet.engine.judging.scheduler import Scheduler
-from marksheet.evaluators.judge.failures import Failure
+from marksheet.llm.failures import Failure
+from marksheet.llm.scheduler import Scheduler
 from marksheet.model.judges import Connection
 
 

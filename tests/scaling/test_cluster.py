@@ -9,7 +9,7 @@ from scaling.fleet import LOOPBACK, Cluster, Fleet
 from scoring import builtin, code, column, finish, records, score, upload
 from support import cli, cli_json, eventually, missing, write_jsonl
 
-from marksheet.engine import confinement
+from marksheet.engine.sandbox import confinement
 from marksheet.model.runs import RunRequest
 
 ROWS = [{"n": n, "text": "word " * (n % 7)} for n in range(60)]
@@ -101,7 +101,7 @@ def test_cancel_ends_the_processes_and_queued_tasks_start_no_more(local, cluster
 def test_a_run_whose_cluster_is_unreachable_can_be_resumed(local, cluster, monkeypatch):
     with socket.socket() as deaf, monkeypatch.context() as patch:
         deaf.bind((LOOPBACK, 0))
-        patch.setattr("marksheet.engine.cluster._CONNECT_SECONDS", 0.2)
+        patch.setattr("marksheet.engine.executors.cluster._CONNECT_SECONDS", 0.2)
         patch.setenv("MARKSHEET_CLUSTER", address := f"tcp://{LOOPBACK}:{deaf.getsockname()[1]}")
         run, _ = score(local, ROWS, code(WHERE))
     assert run.status == "unknown" and f"{address} cannot be reached" in run.reason and "resume 1" in run.reason

@@ -14,7 +14,7 @@ def main() -> None:
     try:
         if sys.argv[1:2] == ["run"]:
             # Parsing the command line takes 0.1 s, in which another core can already be importing for the children.
-            from marksheet.engine import forkserver
+            from marksheet.engine.processes import forkserver
 
             forkserver.warm(pandas=any(".py" in word for word in sys.argv[2:]))
         from marksheet.cli.app import app

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from marksheet.cli import options, shapes
+from marksheet.cli import json_output, options
 from marksheet.cli.following import following
 from marksheet.cli.output import tell, write_json
 from marksheet.cli.startup import opened
@@ -32,8 +32,8 @@ def _find(service: "Service", ref: str) -> Benchmark:
     return found[0]
 
 
-def _shape(service: "Service", one: Benchmark) -> shapes.Shape:
-    return shapes.benchmark(one, service.datasets.get(one.dataset_id), service.criteria.list(one.id))
+def _shape(service: "Service", one: Benchmark) -> json_output.Shape:
+    return json_output.benchmark(one, service.datasets.get(one.dataset_id), service.criteria.list(one.id))
 
 
 @group.command("list")
@@ -60,7 +60,7 @@ def show(ref: str, as_json: bool, url: str | None) -> None:
         found = _find(service, ref)
         shape, runs = _shape(service, found), service.benchmarks.runs(found.id)
     if as_json:
-        return write_json({**shape, "runs": [shapes.run(one) for one in runs]})
+        return write_json({**shape, "runs": [json_output.run(one) for one in runs]})
     from marksheet.cli.views import benchmarks as view
 
     return view.trend(shape, runs)

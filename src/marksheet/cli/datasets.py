@@ -6,12 +6,12 @@ from typing import Any
 import click
 from msgspec import structs
 
-from marksheet.cli import options, shapes
+from marksheet.cli import json_output, options
 from marksheet.cli.output import counted, tell, write_json
 from marksheet.cli.progress import Bars
 from marksheet.cli.startup import opened
 from marksheet.client import exports, scoring
-from marksheet.engine import forkserver
+from marksheet.engine.processes import forkserver
 from marksheet.model.datasets import Dataset
 
 group = click.Group("dataset", help="Import, export and look at datasets.")
@@ -54,7 +54,7 @@ def join(name: str, file: str, as_json: bool, url: str | None, **reading: Any) -
 
 
 def _present(dataset: Dataset, as_json: bool) -> None:
-    shape = shapes.dataset(dataset)
+    shape = json_output.dataset(dataset)
     if as_json:
         write_json(shape)
     else:
@@ -85,7 +85,7 @@ def list_(as_json: bool, url: str | None) -> None:
     with opened(url) as service:
         found = service.datasets.list()
     if as_json:
-        write_json([shapes.dataset(dataset) for dataset in found])
+        write_json([json_output.dataset(dataset) for dataset in found])
     else:
         from marksheet.cli.views import datasets as view
 
@@ -101,8 +101,10 @@ def show(name: str, as_json: bool, url: str | None) -> None:
     with opened(url) as service:
         dataset, versions, links = service.datasets.get(name), service.datasets.versions(name), service.links.list(name)
     if as_json:
-        history = [shapes.dataset_version(version) for version in versions]
-        write_json({**shapes.dataset(dataset), "versions": history, "evaluators": list(map(shapes.link, links))})
+        history = [json_output.dataset_version(version) for version in versions]
+        write_json(
+            {**json_output.dataset(dataset), "versions": history, "evaluators": list(map(json_output.link, links))}
+        )
     else:
         from marksheet.cli.views import datasets as view
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from marksheet.cli import options, shapes
+from marksheet.cli import json_output, options
 from marksheet.cli.output import tell, write_json
 from marksheet.cli.startup import opened
 from marksheet.client.drafts import link_specs
@@ -29,7 +29,7 @@ def list_(dataset: str | None, as_json: bool, url: str | None) -> None:
         builtins = [] if dataset else service.evaluators.builtins()
         links = service.links.list(dataset) if dataset else []
     if as_json:
-        write_json([*map(shapes.evaluator, builtins), *map(shapes.link, links)])
+        write_json([*map(json_output.evaluator, builtins), *map(json_output.link, links)])
         return
     from marksheet.cli.views import evaluators as view
 
@@ -55,8 +55,8 @@ def show(name: str, dataset: str | None, as_json: bool, url: str | None) -> None
             evaluator = _named(name, service.evaluators.builtins(), "a built-in (for your own, add --dataset)")
             link, versions = None, []
     if as_json:
-        shape = shapes.link(link) if link else shapes.evaluator(evaluator)
-        write_json({**shape, "versions": list(map(shapes.evaluator_version, versions))})
+        shape = json_output.link(link) if link else json_output.evaluator(evaluator)
+        write_json({**shape, "versions": list(map(json_output.evaluator_version, versions))})
     else:
         from marksheet.cli.views import evaluators as view
 
@@ -83,7 +83,7 @@ def attach(dataset: str, expressions: tuple[str, ...], config: Path | None, as_j
             service.links.detach([link.id for link in links], delete_prompts=True)
             raise
     if as_json:
-        write_json(list(map(shapes.link, links)))
+        write_json(list(map(json_output.link, links)))
     else:
         tell(f"Attached {', '.join(link.name for link in links)} to {dataset}.")
 

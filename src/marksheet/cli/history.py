@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from marksheet.cli import options, shapes
+from marksheet.cli import json_output, options
 from marksheet.cli.output import tell, write_json
 from marksheet.cli.startup import opened
 from marksheet.client import exports
@@ -23,7 +23,7 @@ def runs(dataset: str | None, limit: int, as_json: bool, url: str | None) -> Non
     with opened(url) as service:
         found = service.runs.list(limit=limit, dataset=dataset)
     if as_json:
-        write_json([shapes.run(run) for run in found])
+        write_json([json_output.run(run) for run in found])
     else:
         from marksheet.cli.views import runs as view
 
@@ -92,7 +92,7 @@ def present(
     if as_json:
         named = {each.name: caveats[each.id] for each in run.everything if each.id in caveats}
         extras = {"gates": checks, "caveats": named}
-        write_json(shapes.run(run, logs) | {key: value for key, value in extras.items() if value})
+        write_json(json_output.run(run, logs) | {key: value for key, value in extras.items() if value})
     else:
         from marksheet.cli.views import gates
         from marksheet.cli.views import runs as view

@@ -12,7 +12,7 @@ from marksheet.cli.history import present
 from marksheet.cli.output import tell
 from marksheet.cli.startup import opened
 from marksheet.client import scoring
-from marksheet.engine import forkserver
+from marksheet.engine.processes import forkserver
 
 
 @click.command()

@@ -13,7 +13,7 @@ from marksheet.cli.output import write_json
 from marksheet.client import exports, scoring
 from marksheet.client.drafts import link_specs
 from marksheet.client.tasks import application, parse_task
-from marksheet.engine import forkserver
+from marksheet.engine.processes import forkserver
 from marksheet.model.datasets import ImportOptions, ReadOptions
 from marksheet.model.errors import InvalidInput, NotFound, shown
 from marksheet.model.judges import Estimate, Spending

@@ -8,7 +8,7 @@ from marksheet.cli import cluster, options
 from marksheet.cli.output import write
 from marksheet.cli.startup import opened
 from marksheet.client.connection import is_remote, store_url
-from marksheet.engine import forkserver
+from marksheet.engine.processes import forkserver
 from marksheet.model.errors import InvalidInput
 
 _SHORTEST_PUBLIC_KEY = 20

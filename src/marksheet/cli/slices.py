@@ -2,7 +2,7 @@
 
 import click
 
-from marksheet.cli import options, shapes
+from marksheet.cli import json_output, options
 from marksheet.cli.output import counted, tell, write_json
 from marksheet.cli.startup import opened
 from marksheet.model.benchmarks import Slice, SliceSize
@@ -12,8 +12,8 @@ group = click.Group("slice", help="Name subsets of a dataset, for reports and co
 slice_name = click.argument("slice_name", metavar="NAME")
 
 
-def _shape(found: Slice, size: SliceSize) -> shapes.Shape:
-    return shapes.slice_(found, None if found.rule else size.rows) | {"rows": size.rows, "note": size.note}
+def _shape(found: Slice, size: SliceSize) -> json_output.Shape:
+    return json_output.slice_(found, None if found.rule else size.rows) | {"rows": size.rows, "note": size.note}
 
 
 @group.command()

@@ -12,7 +12,7 @@ from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.text import field_named
 from marksheet.evaluators import paths
 from marksheet.evaluators.inputs import Input
-from marksheet.evaluators.offers import offered_within
+from marksheet.evaluators.suggested_paths import offered_within
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.evaluators import InputMapping
 

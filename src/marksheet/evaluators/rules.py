@@ -13,7 +13,7 @@ from marksheet.datasets.rows import Rows
 from marksheet.datasets.text import as_text
 from marksheet.evaluators import paths
 from marksheet.evaluators.conditions import MISSING, NO, UNLIKE, YES, Unclear, test_of
-from marksheet.evaluators.offers import offered_within
+from marksheet.evaluators.suggested_paths import offered_within
 from marksheet.model.benchmarks import Rule
 from marksheet.model.errors import InvalidInput, choices, shown
 

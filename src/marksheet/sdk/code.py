@@ -6,7 +6,7 @@ from typing import Any, Self, final
 from msgspec import structs
 
 from marksheet.capture.live import stored
-from marksheet.engine import forkserver
+from marksheet.engine.processes import forkserver
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Code, LinkSpec, Scope
 from marksheet.sdk.arguments import checked

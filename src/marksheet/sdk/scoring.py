@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from marksheet.client import scoring
 from marksheet.client.drafts import link_specs
 from marksheet.client.tasks import application
-from marksheet.engine import forkserver
+from marksheet.engine.processes import forkserver
 from marksheet.model.errors import InvalidInput
 from marksheet.model.judges import Spending
 from marksheet.model.runs import RunRequest

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Self, get_type_hints
 
-from marksheet.engine.dispatcher import Dispatcher
+from marksheet.engine.runs.dispatcher import Dispatcher
 from marksheet.evaluators.builtin import registry
 from marksheet.evaluators.code.live import Held
 from marksheet.model.accounts import KeyKind, NewKey

@@ -10,7 +10,7 @@ import pyarrow as pa
 from marksheet.datasets import arrays, selection
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows
-from marksheet.engine.children import cores
+from marksheet.engine.processes.children import cores
 from marksheet.model import limits
 from marksheet.model.browsing import Row, RowPage, RowQuery
 from marksheet.model.datasets import Selection

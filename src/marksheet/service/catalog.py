@@ -9,7 +9,7 @@ import pyarrow as pa
 from marksheet.datasets import arrays
 from marksheet.datasets import selection as selections
 from marksheet.datasets.rows import Rows
-from marksheet.evaluators.offers import offered
+from marksheet.evaluators.suggested_paths import offered
 from marksheet.model.benchmarks import Benchmark, Criteria, Slice
 from marksheet.model.catalog import (
     LARGEST_BATCH,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from marksheet.engine.dispatcher import Dispatcher
+from marksheet.engine.runs.dispatcher import Dispatcher
 from marksheet.evaluators.code.live import Held
 from marksheet.model.accounts import Role, User
 from marksheet.model.errors import Forbidden

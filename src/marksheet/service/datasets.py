@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 from marksheet.datasets import selection as selections
 from marksheet.datasets.rows import StoredBlock
-from marksheet.engine import ingest
-from marksheet.engine.compaction import compact
+from marksheet.engine.ingest import importing
+from marksheet.engine.ingest.compaction import compact
 from marksheet.model.datasets import Dataset, DatasetVersion, ImportOptions, Selection, Upload
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices
 from marksheet.model.names import check_name
@@ -71,7 +71,7 @@ class Datasets(Facet):
         """Read and check a file. It becomes part of a dataset through `publish`, or through a run."""
         if options.split is not None:
             check_name("A split's name", options.split)
-        return ingest.ingest(self._db, data, options, self._context.served)
+        return importing.ingest(self._db, data, options, self._context.served)
 
     @needs("member")
     def discard(self, upload_id: int) -> None:
@@ -90,7 +90,7 @@ class Datasets(Facet):
                         # The reply to an earlier request was lost.
                         return before
                 if parent := before.version if before and append else None:
-                    ingest.check_append(self._db, parent, source)
+                    importing.check_append(self._db, parent, source)
                 with self._db.write() as tx:
                     target = find_or_create(tx, dataset)
                     # The ids were checked outside the lock, so they are checked again if the dataset has moved on.

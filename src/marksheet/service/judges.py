@@ -87,8 +87,8 @@ class Judges(Facet):
     @needs("member")
     def estimate(self, request: RunRequest) -> list[Estimate]:
         """What each judge of a run would use. No call is made, and nothing is stored."""
-        from marksheet.engine.judging.cache import prepared
-        from marksheet.engine.judging.estimate import estimate
+        from marksheet.engine.steps.judge.cache import prepared
+        from marksheet.engine.steps.judge.estimate import estimate
 
         try:
             if request.task:

@@ -11,12 +11,12 @@ import msgspec
 
 from marksheet.datasets import selection as selections
 from marksheet.datasets.rows import StoredBlock
-from marksheet.engine.judging import prices, providers
 from marksheet.evaluators import builtin, mapping
 from marksheet.evaluators.builtin.scorer import BuiltinScorer
 from marksheet.evaluators.code.live import TASK, check_stored
 from marksheet.evaluators.judge.replies import Tokens
 from marksheet.evaluators.runner import checked_mapping, mapped_inputs, signature_of
+from marksheet.llm import prices, providers
 from marksheet.model.datasets import LATENCY, Dataset, Field, Selection
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Builtin, Code, Definition, InputMapping, Judge, Link, OutputConfig

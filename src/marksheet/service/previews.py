@@ -10,8 +10,8 @@ from marksheet.datasets import selection as selections
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.readers import json_values
 from marksheet.datasets.rows import Rows, StoredBlock
-from marksheet.engine.judging import jobs
-from marksheet.engine.preview import try_out
+from marksheet.engine.steps.judge import jobs
+from marksheet.engine.steps.preview import try_out
 from marksheet.evaluators.code.live import check_stored
 from marksheet.evaluators.mapping import known_names, resolve
 from marksheet.evaluators.runner import checked_mapping, mapped_inputs, signature_of
@@ -36,7 +36,7 @@ def preview(context: Context, request: Preview) -> list[Result]:
                 getattr(plan.definition, "function", ""), plan.definition, "Pass the callable to `dataset.preview`."
             )
         elif held.pickled is None:
-            from marksheet.engine import caller
+            from marksheet.engine.executors import caller
 
             return caller.try_out(held, plan, stored, chosen)
         return try_out(msgspec.structs.replace(plan, pickled=held and held.pickled), stored, chosen)

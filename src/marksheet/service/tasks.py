@@ -7,7 +7,7 @@ from msgspec import structs
 
 from marksheet.datasets.rows import Rows
 from marksheet.datasets.text import field_named
-from marksheet.engine.extending import extend
+from marksheet.engine.ingest.extending import extend
 from marksheet.evaluators.runner import checked_mapping, signature_of
 from marksheet.model.datasets import LATENCY, DatasetVersion, Selection
 from marksheet.model.errors import InvalidInput, shown

@@ -3,7 +3,7 @@
 from rich.console import RenderableType
 from rich.text import Text
 
-from marksheet.cli.shapes import Shape
+from marksheet.cli.json_output import Shape
 from marksheet.cli.views import reports
 from marksheet.cli.views.screen import draw, indented, line, table
 from marksheet.model.runs import Execution, Run

@@ -2,7 +2,7 @@
 
 from rich.console import RenderableType
 
-from marksheet.cli.shapes import field_types
+from marksheet.cli.json_output import field_types
 from marksheet.cli.views.evaluators import link_table
 from marksheet.cli.views.screen import draw, line, table, when
 from marksheet.client.rules import spelled

@@ -9,7 +9,7 @@ from marksheet.model import analysis
 from marksheet.model.catalog import PAGE, check_page
 from marksheet.model.errors import TooLarge
 from marksheet.server.graphql.connections import size
-from marksheet.server.graphql.mirrors import answering, built, mirror, mirror_input
+from marksheet.server.graphql.model_types import answering, built, mirror, mirror_input
 from marksheet.server.graphql.nodes import number_of, reference
 from marksheet.server.graphql.session import Info
 

@@ -5,7 +5,7 @@ import strawberry
 from marksheet.model import judges
 from marksheet.model.catalog import PAGE, check_page
 from marksheet.server.graphql.connections import size
-from marksheet.server.graphql.mirrors import answering, mirror, mirror_input
+from marksheet.server.graphql.model_types import answering, mirror, mirror_input
 from marksheet.server.graphql.nodes import described
 from marksheet.server.graphql.session import Info
 

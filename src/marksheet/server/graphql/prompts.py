@@ -11,7 +11,7 @@ from strawberry.utils.str_converters import to_snake_case
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Judge, Message, OutputConfig
 from marksheet.model.judges import PAIRWISE
-from marksheet.server.graphql.mirrors import answering, mirror
+from marksheet.server.graphql.model_types import answering, mirror
 from marksheet.server.graphql.nodes import Node, described, reference
 from marksheet.server.graphql.scalars import Identifier
 from marksheet.server.graphql.users import User

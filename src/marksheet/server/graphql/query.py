@@ -8,7 +8,7 @@ from marksheet.server.graphql.benchmarks import Benchmark
 from marksheet.server.graphql.connections import Connection, connection, count, listed, paging_of
 from marksheet.server.graphql.datasets import Dataset
 from marksheet.server.graphql.evaluators import BuiltInEvaluator, Evaluator
-from marksheet.server.graphql.mirrors import answering
+from marksheet.server.graphql.model_types import answering
 from marksheet.server.graphql.nodes import Node, described, find
 from marksheet.server.graphql.runs import Run
 from marksheet.server.graphql.session import Info

@@ -14,7 +14,7 @@ from marksheet.server.graphql import analysis, configs
 from marksheet.server.graphql.connections import Connection, positioned, size, start_after
 from marksheet.server.graphql.evaluators import DatasetEvaluator
 from marksheet.server.graphql.judges import Traces
-from marksheet.server.graphql.mirrors import holding
+from marksheet.server.graphql.model_types import holding
 from marksheet.server.graphql.nodes import Node, described, reference
 from marksheet.server.graphql.session import Info
 from marksheet.server.graphql.users import User

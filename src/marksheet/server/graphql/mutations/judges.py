@@ -3,7 +3,7 @@
 import strawberry
 
 from marksheet.model.judges import Connection
-from marksheet.server.graphql.mirrors import built, holding, mirror_input
+from marksheet.server.graphql.model_types import built, holding, mirror_input
 from marksheet.server.graphql.nodes import described
 from marksheet.server.graphql.query import Payload
 from marksheet.server.graphql.session import Info

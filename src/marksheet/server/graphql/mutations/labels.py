@@ -7,7 +7,7 @@ from strawberry.scalars import JSON
 
 from marksheet.model.analysis import Drawn
 from marksheet.model.errors import InvalidInput
-from marksheet.server.graphql.mirrors import holding
+from marksheet.server.graphql.model_types import holding
 from marksheet.server.graphql.nodes import described, number_of
 from marksheet.server.graphql.query import Payload
 from marksheet.server.graphql.scalars import check_one_of

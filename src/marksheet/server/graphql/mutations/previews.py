@@ -17,7 +17,7 @@ from marksheet.server.graphql.configs import (
     mapping_from,
     output_from,
 )
-from marksheet.server.graphql.mirrors import holding
+from marksheet.server.graphql.model_types import holding
 from marksheet.server.graphql.nodes import described, find
 from marksheet.server.graphql.prompts import AskingInput, ChatPromptVersionInput, own_labels
 from marksheet.server.graphql.scalars import check_one_of

@@ -9,7 +9,7 @@ from marksheet.model.runs import Application, RunRequest
 from marksheet.server.graphql.configs import EvaluatorInputMappingInput, mapping_from
 from marksheet.server.graphql.datasets import selection_from
 from marksheet.server.graphql.judges import SpendingInput
-from marksheet.server.graphql.mirrors import built, holding
+from marksheet.server.graphql.model_types import built, holding
 from marksheet.server.graphql.nodes import described, number_of
 from marksheet.server.graphql.query import Payload
 from marksheet.server.graphql.runs import TRIAL_OF, Run

@@ -1,0 +1,1 @@
+"""Child processes, in which parsers and users' code run."""

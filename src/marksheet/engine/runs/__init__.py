@@ -1,0 +1,1 @@
+"""Takes a run from its lease to its stored results."""

@@ -1,0 +1,108 @@
+"""Takes a leased run through its stages: the application's task, if it has one, and then the evaluators."""
+
+import threading
+from contextlib import closing, suppress
+
+import numpy as np
+
+from marksheet.datasets import arrays
+from marksheet.engine.executors.local import Executor, LocalExecutor, executor_for
+from marksheet.engine.runs.batching import settled
+from marksheet.engine.runs.coordinator import Coordinator, Halt, Stage
+from marksheet.engine.runs.live import Callables
+from marksheet.engine.runs.recorder import Recorder
+from marksheet.engine.steps.outputs import store_outputs
+from marksheet.evaluators.code.live import check_stored
+from marksheet.evaluators.results import Results
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import Code
+from marksheet.model.runs import Execution
+from marksheet.store import runs, units
+from marksheet.store.database import Database
+from marksheet.store.leases import Lease
+from marksheet.store.reading import result_tables
+
+
+def drive(db: Database, lease: Lease, stop: threading.Event, callables: Callables) -> None:
+    """Work on a run until it ends, its lease is lost or `stop` is set."""
+    with db.read() as tx:
+        run, frozen = runs.get(tx, lease.run_id), runs.frozen(tx, lease.run_id)
+        folder, input_version_id = runs.setting(tx, run.id)
+    unfinished = [each for each in run.everything if each.status in ("running", "unknown")]
+    evaluators = [each for each in unfinished if each is not run.task]
+    recorder = Recorder(db, lease, run.rows, {each.id: frozen[each.id].totals for each in unfinished})
+    stage, version_id = Stage(db, run, frozen, recorder, stop), run.version_id
+    with closing(recorder), suppress(Halt):
+        cases = units.of_run(db, run, run.trial_of)
+        if run.task and cases is not None:
+            recorder.tallies[run.task.id] = units.tally(db, run.task.id, cases)
+        for each in unfinished:
+            if each.id not in callables.held:
+                _require_stored(stage, each)
+        if run.task and input_version_id is not None:
+            version_id = _apply(stage, lease, run.task, input_version_id, folder, evaluators, callables)
+        evaluators = [each for each in evaluators if callables.can_run(each.id, frozen[each.id].definition)]
+        evaluators = [settled(stage, lease, version_id, each) for each in evaluators]
+        if cases is not None:
+            recorder.tallies |= {each.id: units.tally(db, each.id, cases) for each in evaluators}
+        if elsewhere := [each for each in evaluators if not callables.in_caller(each.id)]:
+            _score(stage, version_id, callables.sending(executor_for(folder)), elsewhere)
+        for each in evaluators:
+            if callables.in_caller(each.id):
+                _score(stage, version_id, callables.executor(each.id), [each])
+
+
+def _require_stored(stage: Stage, execution: Execution) -> None:
+    try:
+        check_stored(execution.name, stage.frozen[execution.id].definition, "Pass it to marksheet.run again.")
+    except InvalidInput as error:
+        stage.recorder.fail(execution.id, str(error))
+
+
+def _score(stage: Stage, version_id: int, executor: Executor, executions: list[Execution]) -> None:
+    with closing(executor):
+        coordinator = Coordinator(stage, version_id, executor, executions)
+        if stage.run.task:
+            _pass_on_errors(stage, stage.run.task, coordinator)
+        coordinator.drive()
+
+
+def _apply(
+    stage: Stage,
+    lease: Lease,
+    task: Execution,
+    version_id: int,
+    folder: str | None,
+    waiting: list[Execution],
+    callables: Callables,
+) -> int:
+    """Call the application on the rows that lack an output. Returns the version that holds the outputs."""
+    code = stage.frozen[task.id].definition
+    assert isinstance(code, Code) and code.calling
+    if task.id in stage.recorder.running and callables.can_run(task.id, code):
+        here, slots = callables.in_caller(task.id), code.calling.concurrency
+        executor = callables.executor(task.id) if here else callables.sending(LocalExecutor(folder, slots))
+        with closing(executor):
+            Coordinator(stage, version_id, executor, [task]).drive()
+    while task.id in stage.recorder.running:
+        if stage.stop.wait(0.02):
+            raise Halt
+    with stage.db.read() as tx:
+        _, ended = runs.execution(tx, task.id)
+    if ended.status != "completed":
+        for execution in waiting:
+            stage.recorder.fail(execution.id, "The task did not complete.")
+    elif stored := store_outputs(stage.db, lease, stage.run, version_id, code.calling.field):
+        return stored
+    raise Halt
+
+
+def _pass_on_errors(stage: Stage, task: Execution, coordinator: Coordinator) -> None:
+    """A row without an output is an error for every evaluator, even one that would score the gap."""
+    for table in result_tables(stage.db, task.id):
+        failed = arrays.take(table, np.flatnonzero(arrays.valid(table["error"])))
+        results = Results(len(failed))
+        for index, error in enumerate(failed["error"].to_pylist()):
+            results.fail(index, f"The task failed. {error}")
+        if len(failed):
+            coordinator.settle(results.table(arrays.to_numpy(failed["position"]), arrays.whole(failed["id"])))

@@ -1,0 +1,1 @@
+"""What confined code gives up."""

@@ -1,0 +1,1 @@
+"""The step that asks a model for verdicts."""

@@ -1,0 +1,29 @@
+"""Scores a few rows by the same batch function as a run, and records nothing."""
+
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
+
+from marksheet.datasets.arrays import Indexes
+from marksheet.datasets.rows import Rows, StoredBlock
+from marksheet.engine.processes.children import Children
+from marksheet.engine.processes.supervisor import Assignment, run_assignment
+from marksheet.engine.runs.batching import batching_of
+from marksheet.engine.steps.score import Step
+from marksheet.evaluators.scorer import Plan
+from marksheet.model.runs import Result
+from marksheet.store.reading import in_order
+
+
+def try_out(plan: Plan, blocks: list[StoredBlock], rows: Indexes) -> list[Result]:
+    step, waiting, tables = Step(0, plan, None, batching_of(plan)), np.arange(len(rows)), []
+    with closing(Children()) as children:
+        while len(waiting):
+            job = step.job(rows[waiting], waiting, "together" if step.whole else "rows")
+            (done,) = run_assignment(Assignment(blocks, [job]), children)
+            if done.broken:
+                return [Result(id_, None, None, None, done.broken) for id_ in Rows.of(blocks).take(rows).ids]
+            tables += done.tables
+            waiting = np.setdiff1d(waiting, done.positions)
+    return [Result(**row) for row in in_order(pa.concat_tables(tables)).drop_columns("position").to_pylist()]

@@ -22,6 +22,13 @@ class Question(Struct, frozen=True):
     series: str = ""
 
 
+class Labelling(Struct, frozen=True):
+    """The positions drawn from one series of an execution, and its `question` if that is not the execution's."""
+
+    sample: list[int] = []
+    question: str | None = None
+
+
 class Showing(Struct, frozen=True):
     """How some rows were put before whoever labelled them. `fields` were shown, and None means the whole row.
 

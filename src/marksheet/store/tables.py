@@ -21,7 +21,7 @@ from marksheet.model.benchmarks import Rule
 from marksheet.model.datasets import Field, Origin, Selection
 from marksheet.model.evaluators import Definition, Grants, InputMapping, Judge, OutputConfig
 from marksheet.model.judges import Connection, Spending, Usage, Verdict
-from marksheet.model.labels import Asker
+from marksheet.model.labels import Asker, Labelling
 from marksheet.model.runs import Batching, Totals
 from marksheet.store.columns import Id, Json, Moment, now
 
@@ -280,6 +280,8 @@ executions = _record(
     Column("question", Text),
     _required("definition", Json(Definition)),
     Column("batching", Json(Batching)),
+    # By key, what `sample` and `question` are for the series that has none.
+    Column("labelling", Json(dict[str, Labelling])),
 )
 
 # A piece holds the results of some positions of the selection, from `first` to `last`. No two hold the same one.

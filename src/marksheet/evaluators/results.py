@@ -14,22 +14,15 @@ from numpy.typing import NDArray
 
 from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
+from marksheet.datasets.pieces import SCHEMA as SCHEMA
+from marksheet.datasets.pieces import dump as dump
+from marksheet.datasets.pieces import load as load
 from marksheet.datasets.text import well_formed
 from marksheet.model import limits
 from marksheet.model.benchmarks import ABSTAIN_LABEL
 from marksheet.model.errors import RowError, shown
 from marksheet.model.evaluators import PASS_FAIL, Choice, OutputConfig
 
-SCHEMA = pa.schema(
-    [
-        ("position", pa.int64()),
-        ("id", pa.large_string()),
-        ("score", pa.float64()),
-        ("label", pa.large_string()),
-        ("rationale", pa.large_string()),
-        ("error", pa.large_string()),
-    ]
-)
 _KEYS = {"score", "label", "rationale", "explanation"}
 
 
@@ -94,24 +87,6 @@ def verdicts(output: OutputConfig) -> tuple[Choice, Choice]:
     ranked = sorted((each for each in output.values if each.score is not None), key=lambda each: -(each.score or 0))
     ranked = ranked if len(ranked) > 1 else list(output.values)
     return ranked[0], ranked[-1]
-
-
-def dump(table: pa.Table, codec: arrays.Codec = "zstd") -> bytes:
-    """Results without the columns that are empty throughout, which most are."""
-    return arrays.dump(
-        table.select([name for name in table.column_names if table[name].null_count < len(table)]), codec
-    )
-
-
-def filled(table: pa.Table, names: Sequence[str] = SCHEMA.names) -> pa.Table:
-    """With the empty columns that `dump` left out."""
-    have = table.column_names
-    columns = [table[name] if name in have else pa.nulls(len(table), SCHEMA.field(name).type) for name in names]
-    return pa.Table.from_arrays(columns, list(names))
-
-
-def load(data: bytes, names: Sequence[str] = SCHEMA.names) -> pa.Table:
-    return filled(arrays.load(data, None if names == SCHEMA.names else names), names)
 
 
 class Results:

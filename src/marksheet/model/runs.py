@@ -65,13 +65,15 @@ class Preview(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Result(Struct, frozen=True):
-    """One datapoint's result: an error, an abstention (no score and no label), or scored."""
+    """One datapoint's result in the series of `key`: an error, an abstention (no score and no label), or scored."""
 
     id: str
     score: float | None
     label: str | None
     rationale: str | None
     error: str | None
+    metadata: dict[str, Any] | None = None
+    key: str | None = None
 
 
 class ErrorGroup(Struct):
@@ -95,7 +97,11 @@ class Units(Struct, frozen=True):
 
 
 class Totals(Struct):
-    """Running totals of one execution. `values` counts scores, which are rounded once there are many different ones."""
+    """Running totals of one execution. `values` counts scores, which are rounded once there are many different ones.
+
+    They are those of the plain series. `keyed` counts what the other series scored, and `only_keyed` the rows that
+    abstained here and were scored there.
+    """
 
     scored: int = 0
     abstained: int = 0
@@ -110,6 +116,9 @@ class Totals(Struct):
     labels: dict[str, int] = {}
     error_groups: dict[str, ErrorGroup] = {}
     units: Units | None = None
+    keyed: dict[str, "Totals"] = {}
+    only_keyed: int = 0
+    has_metadata: bool = False
 
 
 class Bar(Struct, frozen=True):
@@ -122,6 +131,7 @@ class Summary(Struct, frozen=True):
 
     `possible` is the range of a pass rate had every errored row failed, or passed. Where rows are trials,
     `units` is the number of cases that have a score, and the interval and standard error are by case.
+    `numbers` counts the rows that the mean is over.
     """
 
     scored: int
@@ -136,6 +146,7 @@ class Summary(Struct, frozen=True):
     common_errors: list[ErrorGroup]
     standard_error: float | None = None
     units: int | None = None
+    numbers: int = 0
 
     @property
     def done(self) -> int:
@@ -150,8 +161,37 @@ class Batching(Struct, frozen=True):
     declared: bool = False
 
 
+class Series(Struct, frozen=True):
+    """One score for each row of a run. It is named as its evaluator is, or `NAME.KEY` where a call gives several.
+
+    `output` and `summary` are its own. The rest is its execution's.
+    """
+
+    name: str
+    key: str | None
+    execution_id: int
+    run_id: int
+    status: Status
+    reason: str | None
+    kind: EvaluatorKind | Literal["TASK"]
+    evaluator_name: str
+    version_name: str | None
+    fingerprint: str
+    mapping: InputMapping
+    output: OutputConfig
+    summary: Summary
+
+
+def series_name(evaluator: str, key: str | None) -> str:
+    """An evaluator's name has no dot, so the first dot always ends it."""
+    return evaluator if key is None else f"{evaluator}.{key}"
+
+
 class Execution(Struct, frozen=True):
-    """One link run over one selection, with the version, mapping and output config that it used."""
+    """One link run over one selection, with the version, mapping and output config that it used.
+
+    It has at least one series. With several, its own `summary` counts a row as scored if any of them scored it.
+    """
 
     id: int
     run_id: int
@@ -169,6 +209,8 @@ class Execution(Struct, frozen=True):
     usage: Usage | None
     created_at: datetime
     batching: Batching | None = None
+    series: list[Series] = []
+    has_metadata: bool = False
 
 
 class Run(Struct, frozen=True):
@@ -213,6 +255,22 @@ class Run(Struct, frozen=True):
     @property
     def everything(self) -> list[Execution]:
         return [self.task, *self.executions] if self.task else self.executions
+
+    @property
+    def series(self) -> list[Series]:
+        return [series for execution in self.executions for series in execution.series]
+
+    def series_named(self, name: str | None) -> Series:
+        """None means the first."""
+        known = {each.name: each for each in self.series}
+        if name is None or name in known:
+            return self.series[0] if name is None else known[name]
+        if own := [each for each in known if each.startswith(f"{name}.")]:
+            raise NotFound(f"In run {self.id}, {shown(name)} gives several scores. Name one of: {', '.join(own)}.")
+        raise NotFound(f"Run {self.id} has no evaluator {shown(name)}. {choices(name, known)}")
+
+    def execution_of(self, series: Series) -> Execution:
+        return next(each for each in self.everything if each.id == series.execution_id)
 
     def execution(self, name: str | None) -> Execution:
         """That of the evaluator of this name. None means the first."""

@@ -6,9 +6,10 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
+from msgspec import structs
 from numpy.typing import NDArray
 
-from marksheet.datasets import arrays
+from marksheet.datasets import arrays, pieces
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.evaluators import OutputConfig
 from marksheet.model.runs import Bar, ErrorGroup, Summary, Totals
@@ -31,23 +32,42 @@ _VARIABLE = re.compile(r"""^(Input '\w+'(?: \(path .*?['"…]\))?)|(?<!\w)(?:'[^
 
 
 def add(totals: Totals, results: pa.Table) -> None:
-    """Count more results. An error is neither scored nor abstained, whatever else its row holds."""
+    """Count more results, in every series. An error is neither scored nor abstained, whatever else its row holds."""
     failed = arrays.valid(results["error"])
+    scored, errors = _add_scored(totals, results, failed), int(np.count_nonzero(failed))
+    totals.errors += errors
+    totals.abstained += results.num_rows - int(np.count_nonzero(scored)) - errors
+    if errors:
+        _add_errors(totals, results, np.flatnonzero(failed).tolist())
+    totals.has_metadata |= pieces.has_metadata(results)
+    for key in pieces.keys(results):
+        own = totals.keyed.get(key) or Totals()
+        more = _add_scored(own, pieces.series(results, key, ("score", "label")), failed) & ~scored
+        totals.keyed[key], scored = own, scored | more
+        totals.only_keyed += int(np.count_nonzero(more))
+
+
+def _add_scored(totals: Totals, results: pa.Table, failed: NDArray[np.bool_]) -> NDArray[np.bool_]:
     scores = arrays.to_numpy(results["score"])
     has_score = ~np.isnan(scores) & ~failed
     has_label = arrays.valid(results["label"]) & ~failed
-    scored, errors = int(np.count_nonzero(has_score | has_label)), int(np.count_nonzero(failed))
-    totals.scored += scored
-    totals.errors += errors
-    totals.abstained += results.num_rows - scored - errors
+    totals.scored += int(np.count_nonzero(scored := has_score | has_label))
     if has_score.any():
         _add_numbers(totals, numbers := np.clip(scores[has_score], -OVERFLOW, OVERFLOW))
         totals.binary = totals.binary and bool(((numbers == 0) | (numbers == 1)).all())
         totals.values = histogram.counted(totals.values, numbers)
     if has_label.any():
         _add_labels(totals, results["label"], has_label)
-    if errors:
-        _add_errors(totals, results, np.flatnonzero(failed).tolist())
+    return scored
+
+
+def of_series(totals: Totals, key: str | None) -> Totals:
+    """A row's error is one in every series, and a row that lacks a key abstains in its series."""
+    if key is None:
+        return totals
+    own = totals.keyed.get(key) or Totals()
+    abstained = totals.scored + totals.abstained - own.scored
+    return structs.replace(own, abstained=abstained, errors=totals.errors, error_groups=totals.error_groups)
 
 
 def of_scores(scores: NDArray[np.float64], units: Indexes | None = None) -> Totals:
@@ -112,6 +132,19 @@ def _add_errors(totals: Totals, results: pa.Table, indexes: list[int]) -> None:
         group.count += 1
 
 
+def summarize_all(totals: Totals, output: OutputConfig) -> tuple[Summary, dict[str | None, Summary]]:
+    """The summary of an execution, and those of its series by key."""
+    plain = summarize(totals, output)
+    keys = dict.fromkeys(totals.keyed)
+    by_key: dict[str | None, Summary] = {None: plain} if totals.scored or not keys else {}
+    by_key |= {key: summarize(of_series(totals, key), output) for key in keys}
+    if not totals.only_keyed:
+        return plain, by_key
+    scored, abstained = totals.scored + totals.only_keyed, totals.abstained - totals.only_keyed
+    note = "Each series has its own figures."
+    return Summary(scored, abstained, totals.errors, None, None, False, note, None, [], plain.common_errors), by_key
+
+
 def summarize(totals: Totals, output: OutputConfig) -> Summary:
     """The figures that the totals give. The mean and its interval are over the scored rows that have a number."""
     n, errors, passes = totals.numbers, totals.errors, totals.sum
@@ -124,6 +157,7 @@ def summarize(totals: Totals, output: OutputConfig) -> Summary:
         errors=errors,
         **means.of(totals, bounds_of(output), pass_rate)._asdict(),
         pass_rate=pass_rate,
+        numbers=n,
         possible=(passes / (n + errors), (passes + errors) / (n + errors)) if pass_rate and errors else None,
         distribution=_label_bars(totals, output) if totals.labels else histogram.bars(totals.values, totals.highest),
         common_errors=groups[:_COMMON_ERRORS],

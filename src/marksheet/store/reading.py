@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from marksheet.datasets import arrays
+from marksheet.datasets.pieces import SCHEMA
 from marksheet.datasets.rows import Rows, StoredBlock
-from marksheet.evaluators.results import SCHEMA
 from marksheet.model.datasets import DatasetVersion, Field, Selection
 from marksheet.store import blocks, results
 from marksheet.store.database import Database
@@ -36,14 +36,16 @@ def in_order(table: pa.Table) -> pa.Table:
     return arrays.take(table, np.argsort(arrays.to_numpy(table.column("position")), kind="stable"))
 
 
-def result_tables(db: Database, execution_id: int, columns: Sequence[str] = SCHEMA.names) -> Iterator[pa.Table]:
-    """An execution's results so far, in the order of its selection."""
+def result_tables(
+    db: Database, execution_id: int, columns: Sequence[str] = SCHEMA.names, key: str | None = None
+) -> Iterator[pa.Table]:
+    """The results so far of an execution's series of `key`, in the order of its selection."""
     with db.read() as tx:
         ranges = results.ranges(tx, execution_id)
     waiting: list[pa.Table] = []
     for number, (first, _) in enumerate(ranges, 1):
         with db.read() as tx:
-            waiting += results.pieces(tx, execution_id, [first], columns)
+            waiting += results.pieces(tx, execution_id, [first], columns, key)
         if not waiting:
             continue
         # Pieces may interleave, so rows past the start of the next one wait for it.

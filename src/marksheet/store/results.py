@@ -1,7 +1,7 @@
 """Pieces of results, and of traces."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
-from marksheet.evaluators.results import SCHEMA, dump, filled, load
+from marksheet.datasets.pieces import SCHEMA, WITH_METADATA, dump, load, load_series, records, series
 from marksheet.model.runs import Result, Totals
 from marksheet.stats import totals as running_totals
 from marksheet.store.database import Tx, insert_new
@@ -48,17 +48,26 @@ def ranges(tx: Tx, execution_id: int) -> list[tuple[int, int]]:
     return [(first, last) for first, last in tx.execute(query.order_by(results.c.first))]
 
 
-def pieces(tx: Tx, execution_id: int, firsts: list[int], columns: Sequence[str] = SCHEMA.names) -> list[pa.Table]:
+def _stored(tx: Tx, execution_id: int, firsts: list[int]) -> Iterable[bytes]:
     query = sa.select(results.c.data).where(results.c.execution_id == execution_id, results.c.first.in_(firsts))
-    return [load(data, columns) for data in tx.scalars(query.order_by(results.c.first))]
+    return tx.scalars(query.order_by(results.c.first))
 
 
-def at(tx: Tx, execution_id: int, positions: Indexes) -> dict[int, Result]:
-    """The results that there are at some positions."""
+def pieces(
+    tx: Tx, execution_id: int, firsts: list[int], columns: Sequence[str] = SCHEMA.names, key: str | None = None
+) -> list[pa.Table]:
+    """Some columns of the series of `key`."""
+    return [load_series(data, key, columns) for data in _stored(tx, execution_id, firsts)]
+
+
+def at(tx: Tx, execution_id: int, positions: Indexes, key: str | None = None) -> dict[int, Result]:
+    """The results that the series of `key` has at some positions."""
     firsts = [first for first, last in ranges(tx, execution_id) if ((positions >= first) & (positions <= last)).any()]
-    query = sa.select(results.c.data).where(results.c.execution_id == execution_id, results.c.first.in_(firsts))
-    tables = (filled(arrays.load_rows(data, "position", positions)) for data in tx.scalars(query))
-    return {row.pop("position"): Result(**row) for table in tables for row in table.to_pylist()}
+    found: dict[int, Result] = {}
+    for data in _stored(tx, execution_id, firsts):
+        table = series(arrays.load_rows(data, "position", positions), key, WITH_METADATA)
+        found.update(zip(table["position"].to_pylist(), records(table, key)))
+    return found
 
 
 def trace_pieces(tx: Tx, execution_id: int) -> list[pa.Table]:
@@ -74,7 +83,7 @@ def drop_errors(tx: Tx, execution_id: int) -> Totals:
     """Make an execution's errored rows missing again, and return the totals of the rest."""
     totals = Totals()
     for first, _ in ranges(tx, execution_id):
-        (table,) = pieces(tx, execution_id, [first])
+        (table,) = map(load, _stored(tx, execution_id, [first]))
         kept = arrays.take(table, np.flatnonzero(~arrays.valid(table["error"])))
         running_totals.add(totals, kept)
         if len(kept) < len(table):

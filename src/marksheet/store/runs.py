@@ -8,15 +8,16 @@ import sqlalchemy as sa
 
 from marksheet.model.errors import NotFound, shown
 from marksheet.model.evaluators import Definition, Grants
-from marksheet.model.runs import Execution, Run, Status, Totals
-from marksheet.stats.totals import summarize
+from marksheet.model.runs import Execution, Run, Series, Status, Totals, series_name
+from marksheet.stats.totals import summarize_all
 from marksheet.store import leases
 from marksheet.store.columns import now
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import dataset_versions, datasets, evaluator_versions, executions, runs
 
 _LOST = "No worker is running it. Finish it with `marksheet resume {}`."
-_PLAIN = [name for name in Execution.__struct_fields__ if name != "summary"]
+_PLAIN = [name for name in Execution.__struct_fields__ if name not in ("summary", "series", "has_metadata")]
+_SHARED = [name for name in Series.__struct_fields__ if name in _PLAIN and name not in ("name", "output")]
 
 
 class Frozen(NamedTuple):
@@ -40,7 +41,15 @@ def matching(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
         values = dict(zip(_PLAIN, part))
         if part.run_id in lost and part.status == "running":
             values |= {"status": "unknown", "reason": _LOST.format(part.run_id)}
-        parts[part.run_id].append(Execution(**values, summary=summarize(part.totals, part.output)))
+        summary, by_key = summarize_all(part.totals, part.output)
+        shared = {name: values[name] for name in _SHARED}
+        series = [
+            Series(series_name(part.name, key), key, part.id, **shared, output=part.output, summary=own)
+            for key, own in by_key.items()
+        ]
+        parts[part.run_id].append(
+            Execution(**values, summary=summary, series=series, has_metadata=part.totals.has_metadata)
+        )
     return [
         Run(
             id=row.id,

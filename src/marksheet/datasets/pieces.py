@@ -1,0 +1,112 @@
+"""The layout of a piece: a table that holds all that one step gave for some rows.
+
+Its first columns are the plain series. `metadata`, as JSON text, and the columns of other series, such as `score:KEY`,
+follow where there are any. A series is read as a table of the plain columns.
+"""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from marksheet.datasets import arrays
+from marksheet.model.runs import Result
+
+SCHEMA = pa.schema(
+    [
+        ("position", pa.int64()),
+        ("id", pa.large_string()),
+        ("score", pa.float64()),
+        ("label", pa.large_string()),
+        ("rationale", pa.large_string()),
+        ("error", pa.large_string()),
+    ]
+)
+WITH_METADATA = (*SCHEMA.names, "metadata")
+# What each series has of its own.
+PARTS = ("score", "label", "rationale", "metadata")
+# Where a series has none of these for a row, the row's own stands in.
+_SHARED = ("rationale", "metadata")
+
+
+def column(part: str, key: str | None) -> str:
+    return part if key is None or part not in PARTS else f"{part}:{key}"
+
+
+def parse(name: str) -> tuple[str, str | None]:
+    """The part and the key of a column."""
+    part, colon, key = name.partition(":")
+    return part, key if colon and part in PARTS else None
+
+
+def type_of(part: str) -> pa.DataType:
+    return pa.large_string() if part == "metadata" else SCHEMA.field(part).type
+
+
+def keys(table: pa.Table) -> list[str]:
+    return list(dict.fromkeys(key for _, key in map(parse, table.column_names) if key is not None))
+
+
+def has_metadata(table: pa.Table) -> bool:
+    return any(parse(name)[0] == "metadata" and table[name].null_count < len(table) for name in table.column_names)
+
+
+def series(table: pa.Table, key: str | None, parts: Sequence[str] = SCHEMA.names) -> pa.Table:
+    """One series of a piece."""
+    have, columns = set(table.column_names), []
+    for part in parts:
+        found = [table[name] for name in _sources(part, key) if name in have]
+        if len(found) > 1 and found[0].null_count:
+            found[0] = found[0].fill_null(found[1])
+        columns.append(found[0] if found else pa.nulls(len(table), type_of(part)))
+    return pa.Table.from_arrays(columns, list(parts))
+
+
+def _sources(part: str, key: str | None) -> list[str]:
+    return [column(part, key), part] if key is not None and part in _SHARED else [column(part, key)]
+
+
+def records(table: pa.Table, key: str | None = None) -> list[Result]:
+    """The rows of a table that is the series of `key`."""
+    columns = [each.to_pylist() for each in series(table, None, WITH_METADATA[1:]).columns]
+    return [
+        Result(id_, score, label, rationale, error, metadata and msgspec.json.decode(metadata), key)
+        for id_, score, label, rationale, error, metadata in zip(*columns)
+    ]
+
+
+def all_records(table: pa.Table) -> list[Result]:
+    """Each row's result in each series of a piece, row by row."""
+    found: list[str | None] = [*keys(table)]
+    if not found or np.any(arrays.valid(table["score"]) | arrays.valid(table["label"])):
+        found.insert(0, None)
+    return [each for row in zip(*(records(series(table, key, WITH_METADATA), key) for key in found)) for each in row]
+
+
+def joined(tables: Sequence[pa.Table]) -> pa.Table:
+    """One piece of several, which need not have the same series."""
+    return pa.concat_tables(tables, promote_options="default")
+
+
+def dump(table: pa.Table, codec: arrays.Codec = "zstd") -> bytes:
+    """Without the columns that are empty throughout, which most are. A series keeps its scores, so that it is known."""
+    kept = [name for name in table.column_names if table[name].null_count < len(table) or name.startswith("score:")]
+    return arrays.dump(table.select(kept), codec)
+
+
+def load(data: bytes) -> pa.Table:
+    """A whole piece, with the plain columns that `dump` left out."""
+    stored = arrays.load(data)
+    table = series(stored, None)
+    for name in stored.column_names:
+        if name not in SCHEMA.names:
+            table = table.append_column(name, stored[name])
+    return table
+
+
+def load_series(data: bytes, key: str | None, parts: Sequence[str] = SCHEMA.names) -> pa.Table:
+    """Only the columns that it takes are decompressed."""
+    return series(
+        arrays.load(data, {"position", *(name for part in parts for name in _sources(part, key))}), key, parts
+    )

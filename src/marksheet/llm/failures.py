@@ -6,9 +6,10 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import Literal, NamedTuple
+from enum import StrEnum
+from typing import Any, NamedTuple
 
-Kind = Literal["throttled", "passing", "timeout", "unreachable", "row", "doubtful", "fatal"]
+from marksheet.llm.completions import Request, Tokens
 
 _NO_CREDIT = re.compile(
     r"insufficient_quota|credit balance|spend(ing)?[ _]limit|usage limits?|billing_(hard|not|error)", re.I
@@ -25,18 +26,38 @@ _SETTING = re.compile(
 )
 
 
-class Failure(NamedTuple):
-    """A "doubtful" failure is the row's if the same settings have worked for other rows, and else fatal."""
+class FailureKind(StrEnum):
+    THROTTLED = "throttled"  # Wait, and send more slowly.
+    PASSING = "passing"  # Try again.
+    TIMEOUT = "timeout"  # The provider may have done the work, and may bill it.
+    UNREACHABLE = "unreachable"  # Nothing was sent.
+    ROW = "row"  # This request will never succeed, and others may.
+    DOUBTFUL = "doubtful"  # The row's, if the same settings have worked for another row. Otherwise fatal.
+    FATAL = "fatal"  # No request will succeed until something is changed.
 
-    kind: Kind
+
+class Failure(NamedTuple):
+    """`wait` is the provider's advice, in seconds. A call that broke off may come with the `tokens` that it used."""
+
+    kind: FailureKind
     message: str
     wait: float | None = None
+    tokens: Tokens | None = None
+    cost: float | None = None
 
 
-def classify(status: int, headers: Mapping[str, str], body: str) -> Failure:
+def classify_body(document: Any, headers: Mapping[str, str], request: Request, cap: int | None) -> Failure | None:
+    error = document.get("error")
+    return classify(error["code"], headers, str(error), request, cap) if error else None
+
+
+def classify(
+    status: int, headers: Mapping[str, str], body: str, request: Request | None = None, cap: int | None = None
+) -> Failure:
     if 300 <= status < 400:
-        return Failure("fatal", f"The provider answered {status}, a redirect, which is not followed. Fix the base URL.")
-    kind: Kind
+        return Failure(
+            FailureKind.FATAL, f"The provider answered {status}, a redirect, which is not followed. Fix the base URL."
+        )
     if status in (400, 402, 403, 429) and _NO_CREDIT.search(body):
         kind = "fatal"
     elif status == 413 or (status in (400, 422) and _THIS_ROW.search(body)):
@@ -50,7 +71,7 @@ def classify(status: int, headers: Mapping[str, str], body: str) -> Failure:
         kind = "passing"
     else:
         kind = "doubtful" if status in (400, 422) and not _SETTING.search(body) else "fatal"
-    return Failure(kind, f"The provider answered {status}: {' '.join(body.split())[:500]}", _wait(headers))
+    return Failure(FailureKind(kind), f"The provider answered {status}: {' '.join(body.split())[:500]}", _wait(headers))
 
 
 def _wait(headers: Mapping[str, str]) -> float | None:

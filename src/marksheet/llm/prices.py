@@ -2,12 +2,12 @@
 
 from functools import lru_cache
 
-from marksheet.evaluators.judge.replies import Tokens
+from marksheet.llm.completions import Tokens
 from marksheet.model.judges import Connection
 
 
 @lru_cache(maxsize=4096)
-def cost(connection: Connection, model: str, tokens: Tokens) -> float | None:
+def cost(connection: Connection, model: str, tokens: Tokens, tier: str | None = None) -> float | None:
     if connection.input_price is not None and connection.output_price is not None:
         return (tokens.input * connection.input_price + tokens.output * connection.output_price) / 1e6
     if not _is_listed(connection, model):

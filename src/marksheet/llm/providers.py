@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from marksheet.llm.failures import Failure, Kind, classify
+from marksheet.llm.failures import Failure, classify
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Judge, Message
 from marksheet.model.judges import Connection
@@ -118,7 +118,7 @@ class Provider:
             return classify(error.status_code, error.response.headers, self._scrubbed(error.response.text))
         except (self._sdk.APIConnectionError, OSError) as error:
             cause = error.__cause__ or error
-            kind: Kind = "unreachable" if "Cannot connect" in str(cause) else "passing"
+            kind = "unreachable" if "Cannot connect" in str(cause) else "passing"
             return Failure(kind, self._scrubbed(f"The connection {self._connection.name!r} failed: {cause!r}"))
 
     async def close(self) -> None:

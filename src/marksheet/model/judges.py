@@ -7,6 +7,8 @@ from msgspec import Meta, Struct
 from marksheet.model.evaluators import Choice, Message, OutputConfig
 
 Protocol = Literal["openai", "anthropic"]
+# What a provider can hold a reply to: a JSON schema, any JSON ("JSON mode"), or nothing.
+ReplyFormat = Literal["schema", "json", "text"]
 
 # A pairwise judge compares its inputs `a` and `b`. Its score is the share of answers that prefer `a`.
 PAIRWISE = OutputConfig(
@@ -25,6 +27,7 @@ class Connection(Struct, frozen=True, forbid_unknown_fields=True):
     token_parameter: Literal["max_tokens", "max_completion_tokens"] | None = None
     input_price: Annotated[float, Meta(ge=0, le=1e6)] | None = None
     output_price: Annotated[float, Meta(ge=0, le=1e6)] | None = None
+    reply_format: ReplyFormat = "schema"
 
 
 class Spending(Struct, frozen=True, forbid_unknown_fields=True):

@@ -40,7 +40,7 @@ def read(body: str, protocol: Protocol, labels: Sequence[str]) -> Reply:
     try:
         document = json.loads(body)
         tokens = _tokens(document.get("usage"))
-        return Reply(_verdict(_text(document, protocol), labels), None, tokens)
+        return Reply(verdict(_text(document, protocol), labels), None, tokens)
     except RowError as error:
         return Reply(None, str(error), tokens)
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
@@ -80,7 +80,8 @@ def _only_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _verdict(text: str, labels: Sequence[str]) -> Verdict:
+def verdict(text: str, labels: Sequence[str]) -> Verdict:
+    """Raises RowError unless the text is one clear verdict."""
     offered = {label.casefold(): label for label in labels}
     text = unfenced(without_reasoning(text)).strip()
     if label := offered.get(text.casefold()) or offered.get(text.strip("\"'*.").casefold()):

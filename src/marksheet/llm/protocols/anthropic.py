@@ -1,0 +1,51 @@
+"""Anthropic's Messages."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from marksheet.llm.completions import TOKEN_PARAMETERS, Completion, Finish, Request, Tokens
+from marksheet.model.judges import Connection
+
+SDK, CLIENT, PATH = "anthropic", "AsyncAnthropic", "v1/messages"
+KEY_HEADER = "X-Api-Key", ""
+HEADERS: tuple[str, ...] = ("anthropic-version",)
+# Since API version 2026-10-21, which the SDK sends.
+REFUSED: tuple[str, ...] = ("temperature", "top_p", "top_k")
+# The cap counts thinking, so it is far above the length of an answer.
+DEFAULT_TOKEN_CAP: int | None = 8_000
+
+_FINISHES = {
+    "max_tokens": Finish.TOKEN_CAP,
+    "model_context_window_exceeded": Finish.CONTEXT_FULL,
+    "refusal": Finish.REFUSED,
+    "schema_enforcement_failed": Finish.OFF_SCHEMA,
+}
+
+
+def body(connection: Connection, request: Request) -> dict[str, Any]:
+    sent = {name: value for name, value in request.parameters.items() if name not in TOKEN_PARAMETERS}
+    sent["model"] = request.model_name
+    sent["max_tokens"] = DEFAULT_TOKEN_CAP if request.token_cap is None else request.token_cap
+    sent["messages"] = [
+        {"role": each.role, "content": each.content} for each in request.messages if each.role != "system"
+    ]
+    if system := "\n\n".join(each.content for each in request.messages if each.role == "system"):
+        sent["system"] = system
+    if request.schema and connection.reply_format == "schema":
+        format_ = {"type": "json_schema", "schema": request.schema}
+        sent["output_config"] = {**sent.get("output_config", {}), "format": format_}
+    return sent
+
+
+def completion(document: Mapping[str, Any]) -> Completion:
+    text, thinking = (
+        "".join(block[type_] for block in document["content"] if block["type"] == type_)
+        for type_ in ("text", "thinking")
+    )
+    return Completion(text, thinking or None, _FINISHES.get(document.get("stop_reason", ""), Finish.DONE))
+
+
+def tokens(usage: Mapping[str, Any]) -> Tokens:
+    cached, written = (usage.get(f"cache_{use}_input_tokens") or 0 for use in ("read", "creation"))
+    for_an_hour = (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
+    return Tokens(usage["input_tokens"] + cached + written, usage["output_tokens"], cached, written, for_an_hour)

@@ -36,7 +36,7 @@ class Commands(click.Group):
                 raise click.UsageError(f"{error.message}. {remedy}", error.ctx) from None
             raise
         except MarksheetError as error:
-            tell(f"Error: {error}")
+            tell(f"Error: {error.message}")
             raise SystemExit(REFUSED if isinstance(error, InvalidInput) else INCOMPLETE) from None
         except OSError as error:
             tell(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")

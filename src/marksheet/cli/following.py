@@ -12,6 +12,7 @@ from marksheet.cli.history import present
 from marksheet.cli.output import INCOMPLETE, counted, tell
 from marksheet.cli.progress import Bars
 from marksheet.cli.startup import opened
+from marksheet.model import remedies
 from marksheet.model.analysis import Check, Gate
 from marksheet.model.errors import StoreError
 
@@ -45,10 +46,10 @@ def following(
         tell(f"Interrupted, with {kept} kept. To go on: marksheet resume {stopped.id}")
         raise SystemExit(INCOMPLETE) from None
     except StoreError as error:
-        if bars.run is None or bars.run.status != "running" or "marksheet resume" in str(error):
+        if bars.run is None or bars.run.status != "running" or "resume" in remedies.named(error.message):
             raise
         remedy = f"Run {bars.run.id} keeps its results. To go on: marksheet resume {bars.run.id}"
-        raise StoreError(f"{error} {remedy}") from None
+        raise StoreError(f"{error.message} {remedy}") from None
     if bars.run is None:
         return
     present(bars.run, as_json, checks=checks)

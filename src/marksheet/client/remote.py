@@ -10,7 +10,7 @@ import httpx
 import msgspec
 
 from marksheet.datasets import streams
-from marksheet.model import errors, limits
+from marksheet.model import errors, limits, remedies
 from marksheet.service import FACETS
 from marksheet.service.operations import OPERATIONS, Operation
 
@@ -42,12 +42,12 @@ class Remote:
         key = (api_key or "").strip()
         if not (key and key.isascii() and key.isprintable()):
             raise errors.Unauthenticated(
-                "A server needs a key. Set MARKSHEET_API_KEY to one from `marksheet key create`."
+                f"A server needs a key. Set MARKSHEET_API_KEY to one from {remedies.remedy('create_key')}."
             )
         try:
             self._http = httpx.Client(
                 base_url=url,
-                headers={"Authorization": f"Bearer {key}"},
+                headers={"Authorization": f"Bearer {key}", remedies.HEADER: "marked"},
                 timeout=httpx.Timeout(600, connect=10),
                 # Loading the certificates takes as long as a small call.
                 verify=url.startswith("https"),

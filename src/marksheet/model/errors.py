@@ -4,11 +4,26 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from marksheet.model import remedies
+
 
 class MarksheetError(Exception):
-    """An expected failure, whose message is written for the user."""
+    """An expected failure, whose message is written for the user.
+
+    `str` words its remedies for a Python program. Code that passes the message on takes `message` instead.
+    """
 
     code = "FAILED"
+
+    @property
+    def message(self) -> str:
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return remedies.worded(self.message, "python")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
 
 
 class InvalidInput(MarksheetError, ValueError):
@@ -70,6 +85,11 @@ class Problem(Struct):
     """An error, as a server sends it."""
 
     error: Detail
+
+
+def message_of(error: BaseException) -> str:
+    """The text of any exception, with its remedies left for an interface to word."""
+    return error.message if isinstance(error, MarksheetError) else str(error)
 
 
 def shown(value: object, limit: int = 80) -> str:

@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from marksheet.datasets.readers.json_values import outline
-from marksheet.model import errors, limits
+from marksheet.model import errors, limits, remedies
 from marksheet.service import Service
 
 SESSION_COOKIE = "marksheet_session"
@@ -99,8 +99,16 @@ async def json_body(request: Request) -> bytes:
     return await run_in_threadpool(shallow, b"".join([piece async for piece in pieces(request, limits.REQUEST_BYTES)]))
 
 
-def as_json(value: object, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(value), status, media_type="application/json")
+def interface(request: Request) -> remedies.Interface | None:
+    """Whose words the answer's remedies take. None for a client that words them itself."""
+    if request.url.path == "/graphql":
+        return "graphql"
+    return None if remedies.HEADER in request.headers else "command"
+
+
+def as_json(value: object, status: int = 200, words: remedies.Interface | None = None) -> Response:
+    document = remedies.worded_json(value, words) if words else msgspec.json.encode(value)
+    return Response(document, status, media_type="application/json")
 
 
 def told(error: errors.MarksheetError) -> str:
@@ -109,7 +117,7 @@ def told(error: errors.MarksheetError) -> str:
         # Its message names the database, which is the operator's business.
         log.error("%s", error)
         return "The server cannot use its store just now. Try again, or ask its operator."
-    return str(error).encode(errors="replace").decode()
+    return error.message.encode(errors="replace").decode()
 
 
 def failure(request: Request, error: Exception) -> Response:
@@ -117,7 +125,8 @@ def failure(request: Request, error: Exception) -> Response:
     detail = errors.Detail(error.code, told(error))
     # GraphQL clients look for their own shape.
     body = {"errors": [{"message": detail.message, "extensions": {"code": detail.code}}]}
-    response = as_json(body if request.url.path == "/graphql" else errors.Problem(detail), STATUS.get(error.code, 503))
+    words = interface(request)
+    response = as_json(body if words == "graphql" else errors.Problem(detail), STATUS.get(error.code, 503), words)
     if isinstance(error, errors.Unauthenticated):
         response.headers["WWW-Authenticate"] = "Bearer"
     return response

@@ -88,7 +88,7 @@ class _Child:
                 return list(islice(self.chunks, 1))
             return [readers.parse(request.chunk)]
         except InvalidInput as error:
-            return Refused(str(error))
+            return Refused(error.message)
         finally:
             gc.enable()
 

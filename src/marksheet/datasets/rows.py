@@ -1,6 +1,6 @@
 """Reading datapoints back from blocks, a column at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Final, TypeVar
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from marksheet.datasets import arrays, blocks
 from marksheet.datasets.arrays import Indexes
+from marksheet.datasets.layers import Layer, laid_over
 from marksheet.datasets.numerals import PLAIN, POINT_OR_GROUP, CommaCell
 from marksheet.datasets.text import as_text
 from marksheet.model.datasets import DEFAULT_SPLIT, Origin
@@ -27,6 +28,7 @@ class StoredBlock(msgspec.Struct, frozen=True):
     wide: bytes | None
     origin: Origin
     first: int
+    layers: tuple[Layer, ...] = ()
 
 
 class Part:
@@ -117,10 +119,13 @@ class Rows:
         self._values: dict[tuple[str, bool, bool], list[Any]] = {}
 
     @classmethod
-    def of(cls, stored: Sequence[StoredBlock]) -> "Rows":
+    def of(cls, stored: Sequence[StoredBlock], only: Collection[str] | None = None) -> "Rows":
+        """With `only`, other fields are not decompressed, and cannot be read."""
         parts = []
         for block in stored:
-            names, table = blocks.unpack(block.narrow, block.wide)
+            names, table = blocks.unpack(block.narrow, block.wide, only)
+            for layer in block.layers:
+                names, table = laid_over((names, table), layer, only)
             parts.append(Part(names, table, block.origin, np.arange(block.first, block.first + table.num_rows)))
         return cls(parts)
 

@@ -5,12 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
 from marksheet.datasets import arrays
 from marksheet.datasets.rows import StoredBlock
-from marksheet.model.datasets import Origin
 
 MEDIA_TYPE = "application/vnd.apache.arrow.stream"
 
@@ -32,9 +30,7 @@ class Reader(io.RawIOBase):
 
 
 def _block_table(block: StoredBlock) -> pa.Table:
-    parts = [arrays.utf8([part]).view(pa.large_binary()) for part in (block.narrow, block.wide or b"")]
-    place = [arrays.utf8([msgspec.json.encode(block.origin)]), arrays.from_numpy(np.array([block.first]))]
-    return pa.Table.from_arrays([*parts, *place], list(StoredBlock.__struct_fields__))
+    return pa.Table.from_arrays([arrays.utf8([msgspec.msgpack.encode(block)]).view(pa.large_binary())], ["block"])
 
 
 def encode(items: Iterable[pa.Table | StoredBlock]) -> Iterator[bytes]:
@@ -53,7 +49,6 @@ def encode(items: Iterable[pa.Table | StoredBlock]) -> Iterator[bytes]:
 def decode(pieces: Iterator[bytes], item: type) -> Iterator[Any]:
     for batch in pa.ipc.open_stream(io.BufferedReader(Reader(lambda: next(pieces, b"")))):
         if item is StoredBlock:
-            for row in batch.to_pylist():
-                yield StoredBlock(**{**row, "origin": msgspec.json.decode(row["origin"], type=Origin)})
+            yield from (msgspec.msgpack.decode(data, type=StoredBlock) for data in batch["block"].to_pylist())
         else:
             yield pa.Table.from_batches([batch])

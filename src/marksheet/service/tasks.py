@@ -26,7 +26,9 @@ def _identifying(spans: list[blocks.Span]) -> set[str | None]:
     return {name for span in spans for name in (span.origin.id_field, span.origin.split_field)}
 
 
-def planned(task: Application, version: DatasetVersion, spans: list[blocks.Span]) -> tuple[Code, InputMapping]:
+def planned(
+    task: Application, version: DatasetVersion | blocks.Datasource, spans: list[blocks.Span]
+) -> tuple[Code, InputMapping]:
     field = "output" if task.output_field is None else check_name("The output field", task.output_field)
     produced = {name for span in spans for name in span.origin.produced}
     if task.output_field is None and field in version.fields and field not in produced:
@@ -84,4 +86,4 @@ def joined(db: Database, version: DatasetVersion, upload: blocks.Datasource) -> 
                 )
             yield fields or {}
 
-    return extend(db, version, names, additions)
+    return extend(db, version, names, additions, reads=names)

@@ -1,13 +1,15 @@
 """Blocks, and the datasources that list them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from msgspec import structs
 
 from marksheet.datasets.blocks import Block
+from marksheet.datasets.layers import Layer
 from marksheet.datasets.rows import StoredBlock
 from marksheet.datasets.selection import includes
 from marksheet.model.datasets import Field, Origin, Selection
@@ -30,7 +32,10 @@ class Datasource(NamedTuple):
 
 
 class Span(NamedTuple):
-    """What one block gives to a selection: `size` of its `rows`, at the positions from `start`."""
+    """What one block gives to a selection: `size` of its `rows`, at the positions from `start`.
+
+    Each of its `layers` is the id of a block, and the names of the fields that it gives to these rows.
+    """
 
     block_id: int
     origin: Origin
@@ -39,28 +44,61 @@ class Span(NamedTuple):
     start: int
     size: int
     splits: dict[str, int]
+    layers: tuple[tuple[int, tuple[str, ...]], ...] = ()
+
+    @property
+    def block_ids(self) -> list[int]:
+        return [self.block_id, *(block_id for block_id, _ in self.layers)]
+
+    def reading(self, names: Collection[str] | None) -> "Span":
+        """Without the layers that give none of these fields. None stands for all."""
+        if names is None:
+            return self
+        return self._replace(layers=tuple(each for each in self.layers if any(name in names for name in each[1])))
+
+    def with_layer(self, block_id: int, names: tuple[str, ...]) -> "Span":
+        """Layers that the new one covers wholly are dropped, so a task that is run many times leaves one."""
+        covered, layers = set(names), [(block_id, names)]
+        for layer in reversed(self.layers):
+            if not covered.issuperset(layer[1]):
+                layers.insert(0, layer)
+            covered.update(layer[1])
+        origin = structs.replace(
+            self.origin,
+            typed_cells=tuple(name for name in self.origin.typed_cells if name not in names),
+            produced=tuple(dict.fromkeys([*self.origin.produced, *names])),
+        )
+        return self._replace(origin=origin, layers=tuple(layers))
 
 
 def begin_upload(tx: Tx, filename: str) -> int:
     return add(tx, datasources, filename=filename)
 
 
-def add_block(
-    tx: Tx, datasource_id: int, position: int, block: Block, splits: dict[str, int], origin: Origin | None = None
-) -> None:
+def keep(tx: Tx, block: Block) -> int:
+    """Store a block unless it is there already. The same transaction must list it."""
     find = sa.select(blocks.c.id).where(blocks.c.digest == block.digest)
     if (block_id := tx.scalar(find)) is None:
         tx.execute(insert_new(tx, blocks), {"digest": block.digest, "narrow": block.narrow, "wide": block.wide})
         block_id = tx.scalar(find)
     assert block_id is not None
-    list_block(tx, datasource_id, position, block_id, splits, origin)
+    return int(block_id)
 
 
-def list_block(
-    tx: Tx, datasource_id: int, position: int, block_id: int, splits: dict[str, int], origin: Origin | None
-) -> None:
-    entry = {"datasource_id": datasource_id, "position": position, "block_id": block_id}
-    tx.execute(datasource_blocks.insert(), {**entry, "splits": splits, "origin": origin})
+def add_block(tx: Tx, datasource_id: int, position: int, block: Block, splits: dict[str, int]) -> None:
+    entry = {"datasource_id": datasource_id, "position": position, "block_id": keep(tx, block), "splits": splits}
+    tx.execute(datasource_blocks.insert(), entry)
+
+
+def list_span(tx: Tx, datasource_id: int, position: int, span: Span) -> int:
+    """List a stored block and its layers. Returns the next free position."""
+    entries: list[dict[str, Any]] = [
+        {"block_id": span.block_id, "splits": span.splits, "origin": span.origin, "layer": None},
+        *({"block_id": block_id, "splits": {}, "origin": None, "layer": names} for block_id, names in span.layers),
+    ]
+    placed = [{**entry, "datasource_id": datasource_id, "position": n} for n, entry in enumerate(entries, position)]
+    tx.execute(datasource_blocks.insert(), placed)
+    return position + len(entries)
 
 
 def sizes(tx: Tx, block_ids: Sequence[int]) -> dict[int, int]:
@@ -116,8 +154,8 @@ def spans(tx: Tx, version_id: int, selection: Selection) -> list[Span]:
     )
 
 
-def upload_spans(tx: Tx, datasource_id: int) -> list[Span]:
-    return _spans(tx, _entries().where(datasources.c.id == datasource_id), Selection())
+def upload_spans(tx: Tx, datasource_id: int, selection: Selection = Selection()) -> list[Span]:
+    return _spans(tx, _entries().where(datasources.c.id == datasource_id), selection)
 
 
 def _entries() -> Any:
@@ -125,13 +163,19 @@ def _entries() -> Any:
         datasource_blocks.c.block_id,
         sa.func.coalesce(datasource_blocks.c.origin, datasources.c.origin),
         datasource_blocks.c.splits,
+        datasource_blocks.c.layer,
     )
     return sa.select(*columns).join_from(datasource_blocks, datasources)
 
 
 def _spans(tx: Tx, entries: Any, selection: Selection) -> list[Span]:
-    found, first, start = [], 0, 0
-    for block_id, origin, splits in tx.execute(entries.order_by(datasource_blocks.c.position)):
+    found: list[Span] = []
+    first = start = size = 0
+    for block_id, origin, splits, layer in tx.execute(entries.order_by(datasource_blocks.c.position)):
+        if layer is not None:
+            if size:
+                found[-1] = found[-1]._replace(layers=(*found[-1].layers, (block_id, layer)))
+            continue
         rows = sum(splits.values())
         size = sum(count for split, count in splits.items() if includes(selection, split))
         if selection.rows is not None:
@@ -147,7 +191,12 @@ _BOTH = sa.select(blocks.c.narrow, blocks.c.wide).where(blocks.c.id == sa.bindpa
 
 
 def load(tx: Tx, span: Span, wide: bool) -> StoredBlock:
-    row = tx.execute(_BOTH if wide else _NARROW, {"id": span.block_id}).first()
+    layers = tuple(Layer(names, *_parts(tx, block_id, wide)) for block_id, names in span.layers)
+    return StoredBlock(*_parts(tx, span.block_id, wide), span.origin, span.first, layers)
+
+
+def _parts(tx: Tx, block_id: int, wide: bool) -> tuple[bytes, bytes | None]:
+    row = tx.execute(_BOTH if wide else _NARROW, {"id": block_id}).first()
     if row is None:
         raise NotFound("The dataset was deleted while it was being read.")
-    return StoredBlock(row[0], row[1], span.origin, span.first)
+    return row[0], row[1]

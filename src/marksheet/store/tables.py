@@ -102,6 +102,8 @@ datasource_blocks = Table(
     _required("splits", Json(dict[str, int])),
     # Set where the blocks of one datasource are read in different ways.
     Column("origin", Json(Origin)),
+    # If set, the block adds no rows. It gives these fields to those of the last block that did.
+    Column("layer", Json(tuple[str, ...])),
 )
 
 datasets = _record(

@@ -20,12 +20,13 @@ def _groups(spans: list[blocks.Span], sizes: dict[int, int]) -> Iterator[list[bl
     group: list[blocks.Span] = []
     size = rows = 0
     for span in spans:
-        size, rows = size + sizes[span.block_id], rows + span.rows
+        own = sum(sizes[block_id] for block_id in span.block_ids)
+        size, rows = size + own, rows + span.rows
         # A CSV's typed cells would lose their spelling.
         alike = group and span.origin == group[0].origin and not span.origin.typed_cells
         if group and not (alike and size <= _SMALL_BYTES and rows <= limits.BLOCK_ROWS):
             yield group
-            group, size, rows = [], sizes[span.block_id], span.rows
+            group, size, rows = [], own, span.rows
         group.append(span)
     yield group
 
@@ -35,16 +36,15 @@ def compact(tx: Tx, version: DatasetVersion) -> None:
     spans = blocks.spans(tx, version.id, Selection())
     if len(spans) <= _WORTHWHILE:
         return
-    groups = list(_groups(spans, blocks.sizes(tx, [span.block_id for span in spans])))
+    groups = list(_groups(spans, blocks.sizes(tx, [id_ for span in spans for id_ in span.block_ids])))
     if len(spans) - len(groups) < _WORTHWHILE:
         return
-    source_id = blocks.begin_upload(tx, f"version {version.number}")
-    for position, group in enumerate(groups):
-        if len(group) == 1:
-            blocks.list_block(tx, source_id, position, group[0].block_id, group[0].splits, group[0].origin)
-        else:
+    source_id, position = blocks.begin_upload(tx, f"version {version.number}"), 0
+    for group in groups:
+        merged = group[0]
+        if len(group) > 1:
             rows = Rows.of([blocks.load(tx, span, wide=True) for span in group])
-            blocks.add_block(
-                tx, source_id, position, from_rows(rows.objects()), dict(Counter(rows.splits)), group[0].origin
-            )
+            block_id = blocks.keep(tx, from_rows(rows.objects()))
+            merged = merged._replace(block_id=block_id, splits=dict(Counter(rows.splits)), layers=())
+        position = blocks.list_span(tx, source_id, position, merged)
     datasets.set_merged(tx, version.id, source_id)

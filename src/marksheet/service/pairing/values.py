@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from marksheet.datasets import arrays, blocks, selection
+from marksheet.datasets import arrays, selection
 from marksheet.datasets.arrays import Indexes
-from marksheet.datasets.rows import ABSENT, Part, Rows
+from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.text import as_text
 from marksheet.evaluators.paths import Path, Singular
 from marksheet.service.views import RunView, indexes_in
@@ -35,8 +35,7 @@ def _batches(view: RunView, spans: Sequence[Span], names: set[str] | None) -> It
     chosen = view.run.selection
     only = names if names is None or chosen.splits is None else {*names, "split"}
     for span, block in zip(spans, stored_blocks(view.db, spans, view.version.fields, names)):
-        numbers = np.arange(span.first, span.first + span.rows)
-        rows = Rows([Part(*blocks.unpack(block.narrow, block.wide, only), span.origin, numbers)])
+        rows = Rows.of([block], only)
         yield rows if span.size == span.rows else rows.take(selection.indexes(rows, chosen)[: span.size])
 
 
@@ -137,7 +136,9 @@ def differences(
     shared = 0
     if all(old == now for old, now in paths) and base.run.selection.splits == new.run.selection.splits:
         # Blocks are stored once for each digest, so equal spans hold equal rows.
-        shared = sum(takewhile(bool, map(eq, base.spans, new.spans)))
+        names = _needed(old for old, _ in paths)
+        spans = ([span.reading(names) for span in view.spans] for view in (base, new))
+        shared = sum(takewhile(bool, map(eq, *spans)))
     start = sum(span.size for span in new.spans[:shared])
     masks = np.zeros((len(paths), new.run.rows), np.bool_)
     streams = (_batches(view, view.spans[shared:], _needed(own)) for view, own in zip((base, new), zip(*paths)))

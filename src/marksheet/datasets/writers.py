@@ -1,8 +1,8 @@
 """Results and datapoints as files, written a batch at a time. A failure leaves no half file."""
 
 import tempfile
-from collections.abc import Iterable
-from itertools import repeat
+from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -31,6 +31,10 @@ class _Result(msgspec.Struct, gc=False):
     label: str | None
     rationale: str | None
     error: str | None
+
+
+class _WithMetadata(_Result, gc=False):
+    metadata: msgspec.Raw | None
 
 
 RESULTS = pa.schema(
@@ -100,19 +104,36 @@ def _write_cells(tables: Iterable[pa.Table], schema: pa.Schema, format_: Format,
         return _write_tables(rows, header, format_, file)
 
 
+def result_lines(tables: Iterable[pa.Table]) -> Iterator[bytes]:
+    """Records as JSON Lines, a batch at a time."""
+    for batch in (batch for table in tables for batch in table.to_batches(_BATCH_ROWS) if len(batch)):
+        size, has_metadata = batch.num_rows, "metadata" in batch.column_names
+        columns = [repeat(None, size) if array.null_count == size else array.to_pylist() for array in batch.columns]
+        if has_metadata:
+            columns[-1] = [text and msgspec.Raw(text) for text in columns[-1]]
+        yield _encoder.encode_lines(map(_WithMetadata if has_metadata else _Result, *columns))
+
+
 def write_results(tables: Iterable[pa.Table], path: Path) -> int:
-    """Write tables of id, evaluator, score, label, rationale and error. Returns the number of records."""
-    format_ = _format(path, datapoints=False)
+    """Write tables of id, evaluator, score, label, rationale and error. Returns the number of records.
+
+    Either all of them or none have one more column, `metadata`, of JSON text.
+    """
+    format_, tables = _format(path, datapoints=False), iter(tables)
     with outputs.replacing(path, "results file") as file:
-        if format_ != "jsonl":
-            return _write_tables(tables if format_ == "parquet" else map(_escaped, tables), RESULTS, format_, file)
-        count = 0
-        for batch in (batch for table in tables for batch in table.to_batches(_BATCH_ROWS)):
-            size = batch.num_rows
-            columns = [repeat(None, size) if array.null_count == size else array.to_pylist() for array in batch.columns]
-            file.write(_encoder.encode_lines(map(_Result, *columns)))
-            count += size
-        return count
+        if format_ == "jsonl":
+            count = 0
+            for lines in result_lines(tables):
+                file.write(lines)
+                count += lines.count(b"\n")
+            return count
+        schema = RESULTS
+        if (first := next(tables, None)) is not None:
+            tables = chain([first], tables)
+            if "metadata" in first.column_names:
+                text = pa.large_string()
+                schema = schema.append(pa.field("metadata", pa.json_(text) if format_ == "parquet" else text))
+        return _write_tables(tables if format_ == "parquet" else map(_escaped, tables), schema, format_, file)
 
 
 def _array(part: Part, name: str, type_: pa.DataType) -> pa.Array:

@@ -10,8 +10,9 @@ from marksheet.model.runs import Result
 class RowQuery(Struct, frozen=True, forbid_unknown_fields=True):
     """Conditions that a row must all meet, and an order.
 
-    `outcome`, `label`, the scores and `sort` are about `evaluator`, by default the run's first. `text` is looked for,
-    ignoring case, in the id, the datapoint, and that evaluator's rationale and error. `field` must equal `value`.
+    `outcome`, `label`, the scores and `sort` are about the series `evaluator`, by default the run's first. `text` is
+    looked for, ignoring case, in the id, the datapoint, and that series' rationale and error. `field` must equal
+    `value`.
     """
 
     evaluator: str | None = None
@@ -28,7 +29,7 @@ class RowQuery(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Row(Struct, frozen=True):
-    """A datapoint with its results so far, by evaluator."""
+    """A datapoint with its results so far, by the name of the series."""
 
     position: int
     id: str

@@ -1,6 +1,8 @@
 """What a label is about: a question, the values that were shown, and the labels on offer."""
 
-from msgspec import Struct
+from typing import Self
+
+from msgspec import Struct, structs
 
 from marksheet.model.benchmarks import Label
 from marksheet.model.evaluators import Definition, InputMapping, OutputConfig
@@ -13,13 +15,17 @@ class Asker(Struct, frozen=True):
     mapping: InputMapping
     output: OutputConfig
 
+    def of(self, key: str | None) -> Self:
+        """As it asks for one of its series."""
+        return structs.replace(self, output=self.output.of(key))
+
 
 class Question(Struct, frozen=True):
-    """What an evaluator asks of a dataset's rows. `name` follows a rename, and `series` is one of several results."""
+    """What an evaluator asks of a dataset's rows. `name` follows a rename. `key` is that of one of its series."""
 
     dataset_id: int
     name: str
-    series: str = ""
+    key: str | None = None
 
 
 class Labelling(Struct, frozen=True):

@@ -20,7 +20,7 @@ from marksheet.service.views import RunView, indexes_in
 from marksheet.stats.agreement import corrected_rate
 from marksheet.stats.scores import Scores
 from marksheet.stats.truth import Terms, measure
-from marksheet.store import labels, results, runs
+from marksheet.store import labels, results
 
 _FEWEST_LABELS = 10
 
@@ -54,7 +54,7 @@ def _corrected(
 ) -> Corrected | None:
     if not (drawn := np.searchsorted(scores.position, sample).tolist()):
         return None
-    terms, true, uncorrected = Terms.of(scores), [], scores.execution.summary.mean
+    terms, true, uncorrected = Terms.of(scores), [], scores.series.summary.mean
     # Any start of a random order is a random sample. Labels after a skipped row are not, so they wait.
     for index in drawn:
         if (answer := terms.truth(truths.get(index), scores.id_at(index))) is None:
@@ -89,18 +89,18 @@ class Agreements(Facet):
         view = RunView(self._db, run)
         in_field = None if truth is None else [value for values in view.values(truth) for value in values]
         found, refusals = [], []
-        for execution in view.run.executions if evaluator is None else [view.run.execution(evaluator)]:
+        for series in view.run.series if evaluator is None else [view.run.series_named(evaluator)]:
             try:
-                found.append(self._measured(view, view.scores(execution), in_field, disputes))
+                found.append(self._measured(view, view.scores(series), in_field, disputes))
             except InvalidInput as error:
                 refusals.append(error)
-                found.append(Agreement(name=execution.name, notes=[str(error)]))
+                found.append(Agreement(name=series.name, notes=[str(error)]))
         if len(refusals) == len(found):
             raise refusals[0]
         return found
 
     def _measured(self, view: RunView, scores: Scores, in_field: list[Any] | None, disputes: int) -> Agreement:
-        subject = Subject.of(self._db, scores.execution.id)
+        subject = Subject.of(self._db, scores.series.execution_id, scores.series.key)
         held, notes, adoptable, revised = subject.held(), list[str](), 0, 0
         if in_field is None:
             terms, given = Terms.of(scores), _indexes(held.labels, scores)
@@ -112,7 +112,7 @@ class Agreements(Facet):
             places = enumerate(scores.position.tolist())
             truths = {index: value for index, place in places if (value := in_field[place]) is not ABSENT}
         units = None if (cases := view.units()) is None else cases[scores.position]
-        sample = samples.drawn(subject, held, view, scores.execution.id)
+        sample = samples.drawn(subject, held, view, scores.series)
         corrected = _corrected(scores, sample, truths, held.lapsed if in_field is None else (), units)
         # Rows whose outputs did not change are no fair sample of a run, so they must not dilute one that is.
         remnant = truths.keys() & _indexes(held.remnant if in_field is None else (), scores).keys()
@@ -135,27 +135,27 @@ class Agreements(Facet):
 
     @needs("viewer")
     def sample(self, run: Ref, evaluator: str, size: int = 0) -> list[Drawn]:
-        """An execution's random sample for labelling, in the order to label it. A larger `size` draws more rows."""
+        """The random sample of a series, in the order to label it. A larger `size` draws more rows."""
         view = RunView(self._db, run)
-        execution = view.run.execution(evaluator)
+        series = view.run.series_named(evaluator)
         if size:
             self._context.require("member")
             if not 0 < size <= limits.LISTED:
                 raise InvalidInput(f"A sample has 1 to {limits.LISTED:,} rows, not {size:,}.")
-            if execution.status != "completed" or execution.summary.mean is None:
+            if series.status != "completed" or series.summary.mean is None:
                 raise InvalidInput(
                     f"A sample is drawn from the scores of a completed run, and {evaluator!r} has none such."
                 )
-        held = (subject := Subject.of(self._db, execution.id)).held()
-        drawn = samples.drawn(subject, held, view, execution.id)
+        held = (subject := Subject.of(self._db, series.execution_id, series.key)).held()
+        drawn = samples.drawn(subject, held, view, series)
         if size:
-            scores = view.scores(execution, ("position", "score"))
+            scores = view.scores(series, ("position", "score"))
             with self._db.write() as tx:
                 # Someone else may have drawn meanwhile.
-                asked = labels.asked(tx, execution.id)
+                asked = labels.asked(tx, series.execution_id, series.key)
                 drawn = samples.extended((asked and asked.sample) or drawn, scores, size)
-                runs.update_execution(tx, execution.id, sample=drawn)
+                labels.set_sample(tx, series.execution_id, series.key, drawn)
         with self._db.read() as tx:
-            found = results.at(tx, execution.id, np.array(drawn, np.int64))
+            found = results.at(tx, series.execution_id, np.array(drawn, np.int64), series.key)
         ids = [found[position].id for position in drawn]
         return [Drawn(id_, position, held.labels.get(id_)) for id_, position in zip(ids, drawn)]

@@ -6,7 +6,8 @@ import numpy as np
 
 from marksheet.model import limits
 from marksheet.model.analysis import Check, Comparison, Gate, Group, Matching, Report
-from marksheet.model.errors import InvalidInput, choices, shown
+from marksheet.model.errors import InvalidInput, NotFound, choices, shown
+from marksheet.model.runs import split_name
 from marksheet.service.agreement import Agreements
 from marksheet.service.context import Ref, needs
 from marksheet.service.pairing import baselines
@@ -14,7 +15,6 @@ from marksheet.service.pairing.differences import comparison
 from marksheet.service.pairing.runs import Pairing
 from marksheet.service.views import Members, RunView
 from marksheet.stats import gates as conditions
-from marksheet.store import runs
 
 
 def _listed(count: int, offset: int = 0) -> slice:
@@ -24,7 +24,7 @@ def _listed(count: int, offset: int = 0) -> slice:
 class Analysis(Agreements):
     @needs("viewer")
     def report(self, run: Ref, by: str | None = None, cluster: str | None = None) -> Report:
-        """Each evaluator on all rows, each split, each slice, and each value of the field `by`.
+        """Each series on all rows, each split, each slice, and each value of the field `by`.
 
         `cluster` takes the place of the run's `trial_of`: rows that share its value are not independent.
         """
@@ -32,8 +32,8 @@ class Analysis(Agreements):
         groups = [Members("all", "all", np.arange(view.run.rows)), *view.groups(by)]
         units = view.units()
         figures = []
-        for execution in view.run.executions:
-            scores = view.scores(execution, ("position", "score", "label", "error"))
+        for series in view.run.series:
+            scores = view.scores(series, ("position", "score", "label", "error"))
             figures.append([scores.figures(scores.among(each.positions, view.run.rows), units) for each in groups])
         found = [Group(g.kind, g.name, len(g.positions), list(own)) for g, own in zip(groups, zip(*figures))]
         return Report(view.run.id, found, view.trial_of, list(view.slice_notes.values()))
@@ -48,7 +48,7 @@ class Analysis(Agreements):
         offset: int = 0,
         matching: Matching = Matching(),
     ) -> Comparison:
-        """The paired difference for each evaluator, overall and by group, and the rows that regressed, worst first.
+        """The paired difference for each series, overall and by group, and the rows that regressed, worst first.
 
         Up to `regressions` of the cases that changed are listed too.
         """
@@ -60,7 +60,7 @@ class Analysis(Agreements):
         """Refuse gates that could not be checked on a run of these evaluators and this dataset."""
         for gate in gates:
             conditions.validate(gate)
-            if gate.evaluator not in evaluators:
+            if split_name(gate.evaluator)[0] not in evaluators:
                 raise InvalidInput(
                     f"A gate names {shown(gate.evaluator)}, which is no evaluator of the run. "
                     f"{choices(gate.evaluator, evaluators)}"
@@ -68,8 +68,8 @@ class Analysis(Agreements):
             if gate.baseline is not None:
                 with self._db.read() as tx:
                     found = baselines.candidates(tx, gate.baseline, dataset)
-                if not any(each.name == gate.evaluator for run in found for each in run.executions):
-                    found[0].execution(gate.evaluator)
+                if not any(each.name == gate.evaluator for run in found for each in run.series):
+                    found[0].series_named(gate.evaluator)
 
     @needs("viewer")
     def gates(self, run: Ref, gates: list[Gate]) -> list[Check]:
@@ -83,12 +83,15 @@ class Analysis(Agreements):
 
         checks: list[Check] = []
         for gate in gates:
-            if (execution := view.run.execution(gate.evaluator)).status != "completed":
-                checks.append(conditions.unfinished(gate, execution))
+            if (step := view.run.execution(split_name(gate.evaluator)[0])).status != "completed":
+                checks.append(conditions.unfinished(gate, step))
                 continue
-            with self._db.read() as tx:
-                numbers = runs.frozen(tx, view.run.id)[execution.id].totals.numbers
-            checks += conditions.limits(gate, execution, numbers)
+            try:
+                series = view.run.series_named(gate.evaluator)
+            except NotFound as error:
+                checks.append(conditions.absent(gate, str(error)))
+                continue
+            checks += conditions.limits(gate, series)
             if gate.baseline is not None:
-                checks.append(baselines.checked(gate, execution, paired(gate.baseline, gate.matching)))
+                checks.append(baselines.checked(gate, series, paired(gate.baseline, gate.matching)))
         return checks

@@ -15,13 +15,13 @@ from marksheet.model import limits
 from marksheet.model.browsing import Row, RowPage, RowQuery
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
-from marksheet.model.runs import Execution, Result
+from marksheet.model.runs import Result, Series
 from marksheet.service.context import Facet, Ref, needs
-from marksheet.service.runs import records
+from marksheet.service.records import records
 from marksheet.service.views import RunView, indexes_in
 from marksheet.stats.scores import Mask
 from marksheet.store import blocks, results
-from marksheet.store.reading import result_tables, stored_blocks
+from marksheet.store.reading import stored_blocks
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -86,13 +86,13 @@ def _positions(view: RunView, query: RowQuery, sorted_rows: int = 0) -> Indexes:
     conditions = (query.outcome, query.label, query.min_score, query.max_score)
     if not query.text and query.sort == "position" and all(each is None for each in conditions):
         return np.flatnonzero(keep)
-    execution = view.run.execution(query.evaluator)
+    series = view.run.series_named(query.evaluator)
     needed = {
         "label": query.outcome or query.label is not None,
         "error": query.outcome or query.text,
         "rationale": query.text,
     }
-    scores = view.scores(execution, ("position", "score", *(name for name, is_needed in needed.items() if is_needed)))
+    scores = view.scores(series, ("position", "score", *(name for name, is_needed in needed.items() if is_needed)))
     if query.text:
         found = _search(view, query.text)
         found[scores.position] |= _holds(
@@ -139,15 +139,15 @@ def _rows_at(view: RunView, positions: Indexes) -> list[Row]:
         rows = rows.take(chosen[own - span.start])
         return [Row(*each, {}) for each in zip(own.tolist(), rows.ids, rows.splits, rows.objects())]
 
-    def results_of(execution: Execution) -> dict[int, Result]:
+    def results_of(series: Series) -> dict[int, Result]:
         with view.db.read() as tx:
-            return results.at(tx, execution.id, wanted)
+            return results.at(tx, series.execution_id, wanted, series.key)
 
     spans = [span for span in view.spans if len(within(span.start, span.start + span.size - 1))]
     found = {row.position: row for rows in _on_threads(datapoints, spans) for row in rows}
-    for execution, own in zip(view.run.executions, _on_threads(results_of, view.run.executions)):
+    for series, own in zip(view.run.series, _on_threads(results_of, view.run.series)):
         for position, result in own.items():
-            found[position].results[execution.name] = result
+            found[position].results[series.name] = result
     return [found[position] for position in positions.tolist()]
 
 
@@ -166,11 +166,7 @@ class Browsing(Facet):
 
     @needs("viewer")
     def results(self, run: Ref, query: RowQuery = RowQuery()) -> Iterator[pa.Table]:
-        """One record for each evaluator and each row that meets a query, as `runs.results` gives them."""
+        """One record for each series and each row that meets a query, as `runs.results` gives them."""
         view = RunView(self._db, run)
         keep = np.bincount(_positions(view, query), minlength=view.run.rows) > 0
-        return (
-            records(execution, arrays.take(table, np.flatnonzero(keep[arrays.to_numpy(table["position"])])))
-            for execution in view.run.executions
-            for table in result_tables(self._db, execution.id)
-        )
+        return records(self._db, view.run, keep)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from marksheet.model.catalog import PAGE, Member, MemberPage, check_page
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.labels import Asker, Question
 from marksheet.model.names import check_identifier
+from marksheet.model.runs import split_name
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.datasets import numbered_version
 from marksheet.service.slices import check_known, values_by_id
@@ -22,7 +24,12 @@ from marksheet.store import benchmarks, datasets, evaluators, links, runs
 from marksheet.store import labels as stored
 
 # It starts with a letter, so that no spreadsheet takes it for a number or a date.
-_STAMP = re.compile(r"run(\d{1,17})-(\d{1,17})-([0-9a-f]{12})")
+_STAMP = re.compile(r"run(\d{1,17})-(\d{1,17})-([0-9a-f]{12})(-[0-9a-f]{8}|)")
+
+
+def _mark(key: str | None) -> str:
+    """The end of a stamp. The series of one execution show the same values, so only this tells their sheets apart."""
+    return "" if key is None else f"-{zlib.crc32(key.encode()):08x}"
 
 
 def _checked(id_: str, label: Label, criteria: Criteria | None, terms: Terms | None) -> Label:
@@ -67,8 +74,9 @@ class Labels(Facet):
         with self._db.read() as tx:
             found = datasets.get(tx, dataset)
             criteria = benchmarks.criteria_by_key(tx, found.id).get(subject.question.name)
+            criteria = criteria if subject.question.key is None else None
         self._check_sheet(subject, name, {id_: stamp for id_, stamp in stamps.items() if id_ in labels})
-        terms = self._terms(subject, name, run)
+        terms, key = self._terms(subject, name, run), subject.question.key
         checked = {id_: _checked(id_, label, criteria, terms) for id_, label in labels.items()}
         digests = {
             id_: showing.digest(datapoint)
@@ -84,8 +92,8 @@ class Labels(Facet):
             with self._db.write() as tx:
                 datasets.get(tx, found.id)
                 # A rename since the checks must not leave the labels behind.
-                asked = None if run is None else stored.asked(tx, runs.get(tx, run).execution(name).id)
-                question = Question(found.id, asked.question) if asked else subject.question
+                asked = None if run is None else stored.asked(tx, runs.get(tx, run).series_named(name).execution_id, key)
+                question = Question(found.id, asked.question, key) if asked else subject.question
                 stored.put(tx, question, subject.version, subject.asker, checked, digests, self._context.user_id)
         return len(checked)
 
@@ -108,7 +116,7 @@ class Labels(Facet):
         """
         with self._db.read() as tx:
             found = runs.get(tx, run)
-        subject = Subject.of(self._db, found.execution(evaluator).id)
+        subject = self._subject(found.dataset_id, evaluator, None, found.id)
         terms = self._terms(subject, evaluator, found.id)
         given = {id_: label for id_, label in subject.held().adoptable.items() if terms and terms.takes(label)}
         return self.add(found.dataset_id, evaluator, given, run=found.id)
@@ -120,12 +128,12 @@ class Labels(Facet):
         Their labels stay with their runs. Returns how many rows of this run's question that leaves without a label.
         """
         with self._db.read() as tx:
-            execution = runs.get(tx, run).execution(evaluator)
-        before = Subject.of(self._db, execution.id).held().labels.keys()
+            series = runs.get(tx, run).series_named(evaluator)
+        before = Subject.of(self._db, series.execution_id, series.key).held().labels.keys()
         with self._db.write() as tx:
-            if (own := stored.asked(tx, execution.id)) is None:
+            if (own := stored.asked(tx, series.execution_id, series.key)) is None:
                 raise InvalidInput(f"{evaluator!r} is a task, which has no labels. Name an evaluator.")
-            question = Question(own.dataset_id, own.question)
+            question = Question(own.dataset_id, own.question, series.key)
             every = stored.asked_of(tx, question)
             earlier = [each.asker for each in every if each.id < own.id and not same_evaluator(each.asker, own.asker)]
             current = [each.asker for each in every if not any(same_evaluator(each.asker, old) for old in earlier)]
@@ -135,11 +143,11 @@ class Labels(Facet):
 
             askers = {
                 each.id: old
-                for each in stored.showings_of(tx, question.dataset_id, question.series)
+                for each in stored.showings_of(tx, question.dataset_id, question.key)
                 if each.question == question.name and (old := list(filter(is_old, each.askers)))
             }
-            stored.set_apart(tx, question.name, [each.id for each in every if is_old(each.asker)], askers)
-        return len(before - Subject.of(self._db, execution.id).held().labels.keys())
+            stored.set_apart(tx, question, [each.id for each in every if is_old(each.asker)], askers)
+        return len(before - Subject.of(self._db, series.execution_id, series.key).held().labels.keys())
 
     @needs("viewer")
     def get(self, dataset: Ref, name: str, version: int | None = None, run: Ref | None = None) -> dict[str, Label]:
@@ -168,9 +176,9 @@ class Labels(Facet):
     def stamps(self, run: Ref, evaluator: str, ids: list[str]) -> dict[str, str]:
         """For a sheet: a text for each row that says where it was drawn, and stands for all that it shows."""
         with self._db.read() as tx:
-            execution = runs.get(tx, run).execution(evaluator)
-        found = Subject.of(self._db, execution.id).stamps(set(ids))
-        return {id_: f"run{execution.run_id}-{execution.id}-{stamp}" for id_, stamp in found.items()}
+            series = runs.get(tx, run).series_named(evaluator)
+        found = Subject.of(self._db, series.execution_id, series.key).stamps(set(ids))
+        return {id_: f"run{series.run_id}-{series.execution_id}-{stamp}{_mark(series.key)}" for id_, stamp in found.items()}
 
     def _members(self, subject: Subject, start: int, batch: int) -> Iterator[Member]:
         while True:
@@ -191,16 +199,20 @@ class Labels(Facet):
         with self._db.read() as tx:
             found = datasets.get(tx, dataset)
             if run is None:
-                chosen, question = numbered_version(tx, found, version), Question(found.id, check_identifier(name))
+                name, key = split_name(name)
+                if key == "":
+                    raise InvalidInput(f"{shown(name + '.')} lacks a key after its dot. Give NAME or NAME.KEY.")
+                chosen, question = numbered_version(tx, found, version), Question(found.id, check_identifier(name), key)
                 link, past = links.named(tx, found.id, name), stored.asked_of(tx, question, chosen.id)
                 asker = past[-1].asker if past else None
                 if link and (chosen == found.version or not past):
-                    asker = Asker(evaluators.definition(tx, link.evaluator)[1], link.mapping, link.output)
+                    asker = Asker(evaluators.definition(tx, link.evaluator)[1], link.mapping, link.output).of(key)
                 return Subject(self._db, question, chosen, asker)
             scored = runs.get(tx, run)
         if scored.dataset_id != found.id or version not in (None, scored.version):
             raise InvalidInput(f"Run {scored.id} scored version {scored.version} of {scored.dataset!r}. Name that.")
-        return Subject.of(self._db, scored.execution(name).id)
+        series = scored.series_named(name)
+        return Subject.of(self._db, series.execution_id, series.key)
 
     def _terms(self, subject: Subject, name: str, run: Ref | None) -> Terms | None:
         if subject.asker is None:
@@ -208,24 +220,25 @@ class Labels(Facet):
         if run is None or subject.asker.output.values:
             return Terms(name, subject.asker.output)
         view = RunView(self._db, run)
-        return Terms.of(view.scores(view.run.execution(name), ("position", "score", "label")))
+        return Terms.of(view.scores(view.run.series_named(name), ("position", "score", "label")))
 
     def _check_sheet(self, subject: Subject, name: str, stamps: dict[str, str]) -> None:
         own, asks_alike = subject.stamps(stamps), dict[str, bool]()
         for id_, stamp in stamps.items():
             if not (parts := _STAMP.fullmatch(stamp)):
                 raise InvalidInput(f"Row {shown(id_)} has {shown(stamp)} in drawn_from. Put back what the sheet had.")
-            run_id, execution_id, digest = parts.groups()
+            run_id, execution_id, digest, mark = parts.groups()
             if execution_id not in asks_alike:
                 with self._db.read() as tx:
-                    source = stored.asked(tx, int(execution_id))
+                    source = stored.asked(tx, int(execution_id), subject.question.key)
                 asks_alike[execution_id] = source is None or subject.asks(source.question, source.asker)
-            if own.get(id_) != digest:
+            is_own = mark == _mark(subject.question.key)
+            if is_own and own.get(id_) != digest:
                 raise InvalidInput(
                     f"Row {shown(id_)} was drawn from run {run_id}, and showed other values or other labels than "
                     f"{name!r} has here. No label was stored. Give the sheet to run {run_id}."
                 )
-            if not asks_alike[execution_id]:
+            if not (is_own and asks_alike[execution_id]):
                 raise InvalidInput(
                     f"Row {shown(id_)} was drawn from run {run_id} for another evaluator than {name!r}. "
                     "No label was stored. Give the sheet to that evaluator."
@@ -236,11 +249,11 @@ class Labels(Facet):
         with self._db.read() as tx:
             if not ids or (meant := runs.get(tx, run)).name != run:
                 return
-            sampled = stored.sampled(tx, subject.question.dataset_id, subject.questions)
+            sampled = stored.sampled(tx, subject.question.dataset_id, subject.questions, subject.question.key)
             namesakes = [each for each in sampled if each.run_id != meant.id and runs.get(tx, each.run_id).name == run]
         own = subject.stamps(ids) if namesakes else {}
         for other in reversed(namesakes):
-            if Subject.of(self._db, other.id).stamps(ids) != own:
+            if Subject.of(self._db, other.id, subject.question.key).stamps(ids) != own:
                 raise InvalidInput(
                     f"Runs {other.run_id} and {meant.id} are both named {shown(run)}, and have other values in these "
                     "rows. Give the number of the run that was labelled."

@@ -1,9 +1,10 @@
-"""The random sample of an execution's rows that people label."""
+"""The random sample of the rows of a series that people label."""
 
 import numpy as np
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.labels import Held
+from marksheet.model.runs import Series
 from marksheet.service.subjects import Subject
 from marksheet.service.views import RunView, indexes_in
 from marksheet.stats.agreement import carried_sample
@@ -17,29 +18,30 @@ def _with_score(scores: Scores) -> Indexes:
     return np.flatnonzero(~np.isnan(scores.score))
 
 
-def drawn(subject: Subject, held: Held, view: RunView, execution_id: int) -> list[int]:
-    """The positions of an execution's sample, in the order to label them.
+def drawn(subject: Subject, held: Held, view: RunView, series: Series) -> list[int]:
+    """The positions of the sample of a series, in the order to label them.
 
     One that has drawn none takes over that of another run of its question, if the labels given there all hold here.
     """
     with subject.db.read() as tx:
-        others = labels.sampled(tx, subject.question.dataset_id, subject.questions)
-    if own := next((each for each in others if each.id == execution_id), None):
+        others = labels.sampled(tx, subject.question.dataset_id, subject.questions, series.key)
+    if own := next((each for each in others if each.id == series.execution_id), None):
         return own.sample
     if not held.labels or not others:
         return []
-    execution = next(each for each in view.run.executions if each.id == execution_id)
-    if execution.status != "completed":
+    if series.status != "completed":
         return []
-    now = view.scores(execution, COLUMNS)
+    now = view.scores(series, COLUMNS)
     for other in reversed(others):
         source = RunView(subject.db, other.run_id)
-        then = source.scores(next(each for each in source.run.executions if each.id == other.id), COLUMNS)
+        (theirs,) = (each for each in source.run.series if (each.execution_id, each.key) == (other.id, series.key))
+        then = source.scores(theirs, COLUMNS)
         sample = np.searchsorted(then.position, other.sample)
-        labelled = Subject.of(subject.db, other.id).held().labels.keys() & set(map(then.id_at, sample.tolist()))
+        given = Subject.of(subject.db, other.id, series.key).held().labels
+        labelled = given.keys() & set(map(then.id_at, sample.tolist()))
         if labelled and labelled <= held.labels.keys():
             places = indexes_in(then.table["id"], now.table["id"])
-            carried = carried_sample(places[sample], places[_with_score(then)], _with_score(now), execution_id)
+            carried = carried_sample(places[sample], places[_with_score(then)], _with_score(now), series.execution_id)
             return list(now.position[carried].tolist())
     return []
 

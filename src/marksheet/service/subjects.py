@@ -32,17 +32,17 @@ class Subject:
     asker: Asker | None
 
     @classmethod
-    def of(cls, db: Database, execution_id: int) -> Self:
+    def of(cls, db: Database, execution_id: int, key: str | None) -> Self:
         with db.read() as tx:
-            if (asked := labels.asked(tx, execution_id)) is None:
+            if (asked := labels.asked(tx, execution_id, key)) is None:
                 raise NotFound(f"There is no execution {execution_id}.")
             version = datasets.version(tx, asked.version_id)
-        return cls(db, Question(asked.dataset_id, asked.question), version, asked.asker)
+        return cls(db, Question(asked.dataset_id, asked.question, key), version, asked.asker)
 
     @cached_property
     def showings(self) -> dict[int, Showing]:
         with self.db.read() as tx:
-            every = labels.showings_of(tx, self.question.dataset_id, self.question.series)
+            every = labels.showings_of(tx, self.question.dataset_id, self.question.key)
         return {
             each.id: each
             for each in every

@@ -21,7 +21,7 @@ from marksheet.model import limits
 from marksheet.model.analysis import GroupKind
 from marksheet.model.benchmarks import Slice
 from marksheet.model.errors import InvalidInput, choices, shown
-from marksheet.model.runs import Execution
+from marksheet.model.runs import Series
 from marksheet.service.context import Ref
 from marksheet.service.members import Follower, gone_note
 from marksheet.stats.scores import Scores
@@ -64,11 +64,11 @@ class RunView:
             return blocks.spans(tx, self.version.id, self.run.selection)
 
     def scores(
-        self, execution: Execution, columns: Sequence[str] = ("position", "id", "score", "label", "error")
+        self, series: Series, columns: Sequence[str] = ("position", "id", "score", "label", "error")
     ) -> Scores:
-        tables = list(result_tables(self.db, execution.id, columns))
+        tables = list(result_tables(self.db, series.execution_id, columns, series.key))
         empty = pa.Table.from_arrays([pa.nulls(0, SCHEMA.field(name).type) for name in columns], list(columns))
-        return Scores(execution, pa.concat_tables(tables or [empty]))
+        return Scores(series, pa.concat_tables(tables or [empty]))
 
     def batches(self, names: Collection[str] | None) -> Iterator[Rows]:
         """The selected rows in order, with at least these fields."""

@@ -10,7 +10,7 @@ from msgspec import structs
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Check, Gate
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.runs import Execution, Summary
+from marksheet.model.runs import Execution, Series, Summary
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.paired import difference
 from marksheet.stats.scores import Floats
@@ -43,11 +43,11 @@ def validate(gate: Gate) -> None:
         raise InvalidInput(f"{place} has a min of {gate.min:g}, above its max of {gate.max:g}.")
 
 
-def extreme(execution: Execution, highest: bool) -> float | None:
+def extreme(series: Series, highest: bool) -> float | None:
     """The lowest or highest score that a row could have had."""
-    if math.isfinite(bound := bounds_of(execution.output)[highest]):
+    if math.isfinite(bound := bounds_of(series.output)[highest]):
         return bound
-    return float(highest) if execution.summary.pass_rate else None
+    return float(highest) if series.summary.pass_rate else None
 
 
 def _check(gate: Gate, condition: str, holds: bool | None, message: str) -> Check:
@@ -55,21 +55,23 @@ def _check(gate: Gate, condition: str, holds: bool | None, message: str) -> Chec
     return Check(gate.evaluator, condition, outcome, gate.inconclusive == "pass" if holds is None else holds, message)
 
 
-def _not_a_share(limit: float, execution: Execution) -> str:
+def _not_a_share(limit: float, series: Series) -> str:
     # Without labels, scores of 0 and 1 may be counts that happen to be low.
-    counts = "" if execution.output.values else " If the scores are counts, give the evaluator min = 0."
+    counts = "" if series.output.values else " If the scores are counts, give the evaluator min = 0."
     return f"A pass rate runs from 0 to 1, so {limit:g} checks nothing. For {limit:g}%, write {limit / 100:g}.{counts}"
 
 
-def unfinished(gate: Gate, execution: Execution) -> Check:
-    return _check(
-        gate, "completed", False, f"Run {execution.run_id} is {execution.status}. {execution.reason or ''}".strip()
-    )
+def unfinished(gate: Gate, step: Execution) -> Check:
+    return _check(gate, "completed", False, f"Run {step.run_id} is {step.status}. {step.reason or ''}".strip())
 
 
-def limits(gate: Gate, execution: Execution, numbers: int) -> Iterator[Check]:
-    """`numbers` is how many rows the mean is over."""
-    summary = execution.summary
+def absent(gate: Gate, reason: str) -> Check:
+    """Which series an evaluator gives is known only once it has run, so a gate on one that it did not give fails."""
+    return _check(gate, "has scores", False, reason)
+
+
+def limits(gate: Gate, series: Series) -> Iterator[Check]:
+    summary, numbers = series.summary, series.summary.numbers
     for limit, is_most in ((gate.min, False), (gate.max, True)):
         if limit is None:
             continue
@@ -77,14 +79,14 @@ def limits(gate: Gate, execution: Execution, numbers: int) -> Iterator[Check]:
         if (mean := summary.mean) is None:
             yield _check(gate, condition, False, summary.note or "")
             continue
-        if limit > 1 and summary.pass_rate and extreme(execution, True) == 1:
-            yield _check(gate, condition, False, _not_a_share(limit, execution))
+        if limit > 1 and summary.pass_rate and extreme(series, True) == 1:
+            yield _check(gate, condition, False, _not_a_share(limit, series))
             continue
         message = f"The mean is {figure(mean, summary.pass_rate)} over {numbers:,} rows."
         if summary.abstained:
             message += f" It leaves out {summary.abstained:,} that abstained."
         if summary.errors and gate.errors == "fail":
-            if (worst := extreme(execution, is_most)) is None:
+            if (worst := extreme(series, is_most)) is None:
                 yield _check(
                     gate,
                     condition,
@@ -142,7 +144,7 @@ def covering(
 
 def against_baseline(
     gate: Gate,
-    execution: Execution,
+    series: Series,
     base: Floats,
     new: Floats,
     now_errors: Floats,
@@ -153,16 +155,16 @@ def against_baseline(
 
     If rows are trials, `units` gives the unit of sampling of each pair, and then of each of those errors.
     """
-    tolerance, direction = gate.tolerance or 0.0, execution.output.direction
+    tolerance, direction = gate.tolerance or 0.0, series.output.direction
     if direction == "NONE":
         raise InvalidInput(
             f"{gate.evaluator!r} does not say which way is better. Give it a direction, or use min and max."
         )
     condition, counted = f"no worse than {gate.baseline} by more than {figure(tolerance, is_rate)}", ""
-    if is_rate and tolerance >= 1 and extreme(execution, True) == 1:
-        return _check(gate, condition, False, _not_a_share(tolerance, execution))
+    if is_rate and tolerance >= 1 and extreme(series, True) == 1:
+        return _check(gate, condition, False, _not_a_share(tolerance, series))
     if len(now_errors) and gate.errors == "fail":
-        if (worst := extreme(execution, direction == "MINIMIZE")) is None:
+        if (worst := extreme(series, direction == "MINIMIZE")) is None:
             return _check(
                 gate, condition, False, f"New errors, which could have any score: {len(now_errors):,}. {_RETRY}"
             )
@@ -171,7 +173,7 @@ def against_baseline(
     units = None if units is None else units[: len(base)]
     cases = len(base) if units is None else len(np.unique(units))
     trials = f" ({cases:,} cases)" if cases < len(base) else ""
-    found = difference(base, new, is_rate, direction, units, bounds_of(execution.output))
+    found = difference(base, new, is_rate, direction, units, bounds_of(series.output))
     if found.ci is None or found.difference is None:
         return _check(
             gate,

@@ -1,4 +1,4 @@
-"""An execution's results as arrays, and the figures of any group of them."""
+"""The results of a series as arrays, and the figures of any group of them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Figures
-from marksheet.model.runs import Execution
+from marksheet.model.runs import Series
 from marksheet.stats import means
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.totals import of_scores
@@ -21,9 +21,9 @@ Mask = NDArray[np.bool_]
 
 @dataclass
 class Scores:
-    """The results that an execution has, in the order of its selection. `score` is NaN where there is none."""
+    """The results that a series has, in the order of its selection. `score` is NaN where there is none."""
 
-    execution: Execution
+    series: Series
     table: pa.Table
 
     @cached_property
@@ -51,15 +51,15 @@ class Scores:
 
     def figures(self, indexes: Indexes, units: Indexes | None = None) -> Figures:
         """`units` gives the unit of sampling of each position."""
-        scores, is_rate = self.score[indexes], self.execution.summary.pass_rate
+        scores, is_rate = self.score[indexes], self.series.summary.pass_rate
         has_number = ~np.isnan(scores)
         totals = of_scores(scores[has_number], None if units is None else units[self.position[indexes][has_number]])
         totals.scored, errors = int(self.scored[indexes].sum()), int(self.error[indexes].sum())
         return Figures(
-            evaluator=self.execution.name,
+            evaluator=self.series.name,
             scored=totals.scored,
             abstained=len(indexes) - totals.scored - errors,
             errors=errors,
             pass_rate=is_rate,
-            **means.of(totals, bounds_of(self.execution.output), is_rate)._asdict(),
+            **means.of(totals, bounds_of(self.series.output), is_rate)._asdict(),
         )

@@ -56,11 +56,11 @@ class Terms:
 
     @classmethod
     def of(cls, scores: Scores) -> Self:
-        execution, table, seen = scores.execution, scores.table, []
-        if not execution.output.values and table["label"].null_count < len(table):
+        series, table, seen = scores.series, scores.table, []
+        if not series.output.values and table["label"].null_count < len(table):
             found = table.group_by("label", use_threads=False).aggregate([("score", "mean")]).to_pylist()
             seen = [Answer(row["label"], row["score_mean"]) for row in found if row["label"] is not None]
-        return cls(execution.name, execution.output, seen)
+        return cls(series.name, series.output, seen)
 
     def takes(self, value: Any) -> bool:
         try:
@@ -120,7 +120,7 @@ def measure(scores: Scores, truths: Mapping[int, Any], most_disputes: int, units
     every = np.fromiter(known, np.int64, len(known))
     errors, indexes = int(scores.error[every].sum()), every[scores.scored[every]].tolist()
     counted: dict[str, Any] = {
-        "name": scores.execution.name,
+        "name": scores.series.name,
         "n": len(indexes),
         "errors": errors,
         "abstained": len(known) - len(indexes) - errors,

@@ -5,10 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from msgspec import structs
 
 from marksheet.model.benchmarks import Label
 from marksheet.model.datasets import DatasetVersion
-from marksheet.model.labels import Asker, Question, Showing
+from marksheet.model.labels import Asker, Labelling, Question, Showing
 from marksheet.store.columns import now
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import executions, labels, runs, showings
@@ -24,7 +25,7 @@ class Given(NamedTuple):
 
 
 class Asked(NamedTuple):
-    """An execution, with the question that it asks and the positions that were drawn from it for labelling."""
+    """One series of the execution `id`, with the question that it asks and the positions drawn for labelling."""
 
     id: int
     run_id: int
@@ -39,29 +40,47 @@ def _asks(name: str) -> sa.ColumnElement[bool]:
     return _ASKED.in_([name])
 
 
-def _asked(tx: Tx, *where: Any) -> list[Asked]:
-    own = executions.c["sample", "definition", "mapping", "output"]
+def _asked(tx: Tx, key: str | None, *where: Any) -> list[Asked]:
+    own = executions.c["sample", "labelling", "definition", "mapping", "output"]
     query = sa.select(*executions.c["id", "run_id"], *runs.c["dataset_id", "version_id"], _ASKED, *own)
     rows = tx.execute(query.join_from(executions, runs).where(executions.c.kind != "TASK", *where).order_by("id"))
-    return [
-        Asked(id_, run_id, dataset_id, version_id, question, sample or [], Asker(*asker))
-        for id_, run_id, dataset_id, version_id, question, sample, *asker in rows
-    ]
+    found = []
+    for id_, run_id, dataset_id, version_id, question, sample, keyed, *asker in rows:
+        state = Labelling(sample or []) if key is None else (keyed or {}).get(key, Labelling())
+        question = state.question or question
+        found.append(Asked(id_, run_id, dataset_id, version_id, question, state.sample, Asker(*asker).of(key)))
+    return found
 
 
-def asked(tx: Tx, execution_id: int) -> Asked | None:
-    return next(iter(_asked(tx, executions.c.id == execution_id)), None)
+def _note(tx: Tx, execution_id: int, key: str | None, **values: Any) -> None:
+    """Change the sample or the question of one series."""
+    own = executions.c.id == execution_id
+    if key is not None:
+        keyed = tx.scalar(sa.select(executions.c.labelling).where(own)) or {}
+        values = {"labelling": keyed | {key: structs.replace(keyed.get(key, Labelling()), **values)}}
+    tx.execute(executions.update().where(own), values)
+
+
+def set_sample(tx: Tx, execution_id: int, key: str | None, positions: list[int]) -> None:
+    _note(tx, execution_id, key, sample=positions)
+
+
+def asked(tx: Tx, execution_id: int, key: str | None) -> Asked | None:
+    return next(iter(_asked(tx, key, executions.c.id == execution_id)), None)
 
 
 def asked_of(tx: Tx, question: Question, version_id: int | None = None) -> list[Asked]:
     """The executions that put a question to a version, or to any, oldest first."""
     where = runs.c.dataset_id == question.dataset_id if version_id is None else runs.c.version_id == version_id
-    return _asked(tx, where, _asks(question.name))
+    found = _asked(tx, question.key, where, _asks(question.name) | executions.c.labelling.is_not(None))
+    return [each for each in found if each.question == question.name]
 
 
-def sampled(tx: Tx, dataset_id: int, questions: Collection[str]) -> list[Asked]:
-    """The executions of these questions that have a sample, oldest first."""
-    return _asked(tx, runs.c.dataset_id == dataset_id, _ASKED.in_(questions), executions.c.sample.is_not(None))
+def sampled(tx: Tx, dataset_id: int, questions: Collection[str], key: str | None) -> list[Asked]:
+    """The executions of these questions that have a sample of the series of `key`, oldest first."""
+    drawn = executions.c["sample" if key is None else "labelling"].is_not(None)
+    found = _asked(tx, key, runs.c.dataset_id == dataset_id, drawn)
+    return [each for each in found if each.sample and each.question in questions]
 
 
 def asked_beside(tx: Tx, question: Question) -> set[str]:
@@ -71,9 +90,9 @@ def asked_beside(tx: Tx, question: Question) -> set[str]:
     return set(tx.scalars(sa.select(_ASKED).where(executions.c.run_id.in_(own)).distinct()))
 
 
-def showings_of(tx: Tx, dataset_id: int, series: str) -> list[Showing]:
+def showings_of(tx: Tx, dataset_id: int, key: str | None) -> list[Showing]:
     query = sa.select(*showings.c[*Showing.__struct_fields__]).order_by(showings.c.id)
-    rows = tx.execute(query.where(showings.c.dataset_id == dataset_id, showings.c.series == series))
+    rows = tx.execute(query.where(showings.c.dataset_id == dataset_id, showings.c.series == (key or "")))
     return [Showing(*row) for row in rows]
 
 
@@ -93,9 +112,9 @@ def put(
         "fields": list(version.fields) if asker else None,
         "askers": [asker] if asker else [],
     }
-    known = showings_of(tx, question.dataset_id, question.series)
+    known = showings_of(tx, question.dataset_id, question.key)
     showing_id = next((each.id for each in known if each == Showing(each.id, **shown)), None) or add(
-        tx, showings, dataset_id=question.dataset_id, series=question.series, **shown
+        tx, showings, dataset_id=question.dataset_id, series=question.key or "", **shown
     )
     own = labels.c.showing_id == showing_id, labels.c.user_id.is_not_distinct_from(user_id)
     earlier = tx.execute(sa.select(*labels.c["id", "datapoint_id"]).where(*own))
@@ -127,7 +146,9 @@ def _of(dataset_id: int, name: str) -> Any:
 
 def bind(tx: Tx, dataset_id: int, name: str, asker: Asker) -> None:
     """Labels that were given before their question had an evaluator are about what its first run judges."""
-    tx.execute(showings.update().where(_of(dataset_id, name), showings.c.askers == []).values(askers=[asker]))
+    unbound = sa.select(*showings.c["id", "series"]).where(_of(dataset_id, name), showings.c.askers == [])
+    for id_, key in tx.execute(unbound).all():
+        tx.execute(showings.update().where(showings.c.id == id_).values(askers=[asker.of(key or None)]))
 
 
 def _move(tx: Tx, dataset_id: int, old: str, new: str, *which: Any) -> None:
@@ -141,10 +162,11 @@ def _retired(name: str) -> str:
     return f"{name}~{secrets.token_hex(8)}"
 
 
-def set_apart(tx: Tx, name: str, execution_ids: Collection[int], askers: Mapping[int, list[Asker]]) -> None:
+def set_apart(tx: Tx, question: Question, execution_ids: Collection[int], askers: Mapping[int, list[Asker]]) -> None:
     """Make a question of their own of some executions and showings. `askers` are those that each showing keeps."""
-    apart = _retired(name)
-    tx.execute(executions.update().where(executions.c.id.in_(execution_ids)).values(question=apart))
+    apart = _retired(question.name)
+    for execution_id in execution_ids:
+        _note(tx, execution_id, question.key, question=apart)
     for showing_id, own in askers.items():
         tx.execute(showings.update().where(showings.c.id == showing_id).values(question=apart, askers=own))
 

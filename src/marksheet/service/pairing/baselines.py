@@ -4,7 +4,7 @@ import numpy as np
 
 from marksheet.model.analysis import Check, Gate, Matching
 from marksheet.model.errors import NotFound, shown
-from marksheet.model.runs import Execution, Run
+from marksheet.model.runs import Run, Series
 from marksheet.service.context import Ref
 from marksheet.service.pairing.cases import Unrelated
 from marksheet.service.pairing.runs import Pairing
@@ -44,22 +44,22 @@ def paired_with(new: RunView, base: Ref, matching: Matching, other_than: int = 0
     )
 
 
-def checked(gate: Gate, execution: Execution, pairing: Pairing) -> Check:
-    if (base := pairing.counterpart(execution)).status != "completed":
-        return conditions.unfinished(gate, base)
-    cases, (before, after), (_, units) = pairing.cases, pairing.sides(base, execution), pairing.unit
-    is_rate = base.summary.pass_rate and execution.summary.pass_rate
+def checked(gate: Gate, series: Series, pairing: Pairing) -> Check:
+    if (base := pairing.counterpart(series)).status != "completed":
+        return conditions.unfinished(gate, pairing.base.run.execution_of(base))
+    cases, (before, after), (_, units) = pairing.cases, pairing.sides(base, series), pairing.unit
+    is_rate = base.summary.pass_rate and series.summary.pass_rate
 
     # Rows that abstain are held to `max_abstained`: the run's by that check, and the baseline's here.
     answered = ~before.error if conditions.may_abstain(gate, base.summary) else before.scored
     counted = after.scored | after.error
-    rows = execution.summary.done - execution.summary.abstained
+    rows = series.summary.done - series.summary.abstained
 
     def check(changed: Mask) -> Check:
         both, crashed = ~changed & before.scored & after.scored, ~changed & before.scored & after.error
         own = None if units is None else np.append(units[both], units[crashed])
         scores = before.score[both], after.score[both], before.score[crashed]
-        found = conditions.against_baseline(gate, execution, *scores, is_rate, own)
+        found = conditions.against_baseline(gate, series, *scores, is_rate, own)
         gaps = {
             "not in it": rows - int(counted.sum()),
             "with another question or reference": int((counted & changed).sum()),

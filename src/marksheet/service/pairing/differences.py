@@ -1,4 +1,4 @@
-"""The difference that each evaluator finds between two runs, overall and by group."""
+"""The difference that each series finds between two runs, overall and by group."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from msgspec import structs
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Change, Comparison, Difference, EvaluatorComparison, GroupDifference
-from marksheet.model.runs import Execution
+from marksheet.model.runs import Series
 from marksheet.service.pairing.results import Side
 from marksheet.service.pairing.runs import Pairing
 from marksheet.service.views import Members
@@ -18,14 +18,14 @@ from marksheet.stats.scores import Floats
 
 
 class _Scores:
-    """One evaluator's scores on the pairs. A row that had a score and is now an error has the worst one possible."""
+    """The scores of one series on the pairs. A row that had a score and is now an error has the worst one possible."""
 
     def __init__(self, before: Side, after: Side, units: Indexes | None) -> None:
         self.before, self.after, self._units = before, after, units
-        self.output, self.crashed = after.execution.output, before.scored & after.error
-        self.is_rate = before.execution.summary.pass_rate and after.execution.summary.pass_rate
+        self.output, self.crashed = after.series.output, before.scored & after.error
+        self.is_rate = before.series.summary.pass_rate and after.series.summary.pass_rate
         lower_is_better = self.output.direction == "MINIMIZE"
-        self.worst = None if self.output.direction == "NONE" else extreme(after.execution, lower_is_better)
+        self.worst = None if self.output.direction == "NONE" else extreme(after.series, lower_is_better)
         self._new = after.score if self.worst is None else np.where(self.crashed, self.worst, after.score)
         self.gain = before.score - self._new if lower_is_better else self._new - before.score
         if self.worst is None:
@@ -55,13 +55,14 @@ class _Scores:
         return structs.replace(found, verdict="inconclusive") if reason else found, reason
 
 
-def _notes(base: Execution, new: Execution) -> Iterator[str]:
+def _notes(pairing: Pairing, base: Series, new: Series) -> Iterator[str]:
+    steps = before, after = pairing.base.run.execution_of(base), pairing.new.run.execution_of(new)
     if base.name != new.name:
         yield f"In the base run the evaluator is named {base.name}."
-    if base.fingerprint != new.fingerprint:
-        versions = [f"{each.evaluator_name} {each.version_name or ''}".strip() for each in (base, new)]
+    if before.fingerprint != after.fingerprint:
+        versions = [f"{each.evaluator_name} {each.version_name or ''}".strip() for each in steps]
         yield f"The runs used different evaluator versions: {versions[0]}, then {versions[1]}."
-    if base.mapping != new.mapping:
+    if before.mapping != after.mapping:
         yield "The runs used different input mappings."
     if base.output != new.output:
         yield "The runs used different labels, bounds or directions."
@@ -92,7 +93,7 @@ def _by_group(pairing: Pairing, scores: _Scores, same: Indexes, groups: list[Mem
 
 
 def _compared(
-    pairing: Pairing, base: Execution, new: Execution, groups: list[Members], listed: slice
+    pairing: Pairing, base: Series, new: Series, groups: list[Members], listed: slice
 ) -> EvaluatorComparison:
     cases, scores = pairing.cases, _Scores(*pairing.sides(base, new), pairing.unit[1])
     same = np.flatnonzero(~cases.changed)
@@ -110,7 +111,7 @@ def _compared(
         )
         for id_, pair in zip(cases.ids(worst), worst)
     ]
-    notes, crashed = [*_notes(base, new), *filter(None, [reason])], int(scores.crashed[same].sum())
+    notes, crashed = [*_notes(pairing, base, new), *filter(None, [reason])], int(scores.crashed[same].sum())
     if crashed:
         counted = "They count as regressed" if scores.worst is None else "They count with the worst possible score"
         notes.insert(0, f"Rows that had a score and are now errors: {crashed:,}. {counted}.")
@@ -120,8 +121,8 @@ def _compared(
     return EvaluatorComparison(
         **structs.asdict(overall),
         name=new.name,
-        base_execution=base.id,
-        new_execution=new.id,
+        base_execution=base.execution_id,
+        new_execution=new.execution_id,
         direction=new.output.direction,
         pass_rate=scores.is_rate,
         unpaired=pairing.base.run.rows + pairing.new.run.rows - len(cases.changed) - changed - overall.paired,
@@ -134,7 +135,7 @@ def _compared(
 
 def comparison(pairing: Pairing, by: str | None, regressions: slice, changes: slice) -> Comparison:
     """The slices choose among the rows that regressed, and among those that are no longer the same case."""
-    (shared, notes), groups, cases = pairing.evaluators(), pairing.new.groups(by), pairing.cases
+    (shared, notes), groups, cases = pairing.shared(), pairing.new.groups(by), pairing.cases
     return Comparison(
         base=pairing.base.run.id,
         new=pairing.new.run.id,

@@ -1,4 +1,4 @@
-"""Two runs side by side: the evaluators that they share, and each one's scores on the same cases."""
+"""Two runs side by side: the series that they share, and each one's scores on the same cases."""
 
 import re
 from collections.abc import Iterator
@@ -10,25 +10,13 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.evaluators.paths import Singular
 from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.runs import INDEPENDENT, Execution
+from marksheet.model.runs import INDEPENDENT, Execution, Series
 from marksheet.service.pairing import values
 from marksheet.service.pairing.cases import Cases
 from marksheet.service.pairing.results import Side
 from marksheet.service.views import RunView
 
 _TRIAL = re.compile(r"\s*(trial|epoch)([_ ]?(id|idx|index|num|number))?\s*", re.IGNORECASE)
-
-
-def _mismatch(base: Execution, new: Execution) -> str | None:
-    """Why two executions' scores are not on one scale, if they are not."""
-    used = f"{base.name} in run {base.run_id} and {new.name} in run {new.run_id}"
-    if base.kind != new.kind or (new.kind == "BUILTIN" and base.evaluator_name != new.evaluator_name):
-        kinds = {"CODE": "code", "LLM": "a judge"}
-        old, now = (kinds.get(each.kind, each.evaluator_name) for each in (base, new))
-        return f"{used} are different evaluators: {old}, then {now}."
-    if {base.output.direction, new.output.direction} == {"MAXIMIZE", "MINIMIZE"}:
-        return f"{used} disagree on which way is better."
-    return None
 
 
 def _is_renamed(base: Execution, new: Execution) -> bool:
@@ -40,35 +28,48 @@ class Pairing:
         """Refuses runs whose rows do not correspond."""
         self.base, self.new, self._matching = base, new, matching
         before, after = ({each.name: each for each in view.run.executions} for view in (base, new))
-        named = [(before[name], each) for name, each in after.items() if name in before]
-        self._alone = [each for name, each in (before | after).items() if name not in before or name not in after]
-        if len(before) == len(after) == 1 and not named and _is_renamed(*self._alone):
-            named, self._alone = [(self._alone[0], self._alone[1])], []
-        self._named = named
-        self.cases = Cases(base, new, [pair for pair in named if not _mismatch(*pair)], matching, needs_proof)
+        steps = [(before[name], each) for name, each in after.items() if name in before]
+        if len(before) == len(after) == 1 and _is_renamed(*before.values(), *after.values()):
+            steps = list(zip(before.values(), after.values()))
+        self._pairs = [
+            (one, other) for old, now in steps for other in now.series for one in old.series if one.key == other.key
+        ]
+        compared = {other.execution_id for one, other in self._pairs if not self._mismatch(one, other)}
+        self.cases = Cases(base, new, [(old, now) for old, now in steps if now.id in compared], matching, needs_proof)
 
-    def evaluators(self) -> tuple[list[tuple[Execution, Execution]], list[str]]:
-        """The evaluators that both runs have, and notes on the rest."""
-        unlike = [reason for pair in self._named if (reason := _mismatch(*pair))]
-        if shared := [pair for pair in self._named if not _mismatch(*pair)]:
-            return shared, [*unlike, *(f"{each.name} is only in run {each.run_id}." for each in self._alone)]
-        has = (
-            f"run {view.run.id} has {', '.join(each.name for each in view.run.executions)}"
-            for view in (self.base, self.new)
-        )
+    def _mismatch(self, base: Series, new: Series) -> str | None:
+        """Why two series are not on one scale, if they are not."""
+        used = f"{base.name} in run {base.run_id} and {new.name} in run {new.run_id}"
+        steps = before, after = self.base.run.execution_of(base), self.new.run.execution_of(new)
+        if before.kind != after.kind or (after.kind == "BUILTIN" and before.evaluator_name != after.evaluator_name):
+            kinds = {"CODE": "code", "LLM": "a judge"}
+            old, now = (kinds.get(each.kind, each.evaluator_name) for each in steps)
+            return f"{used} are different evaluators: {old}, then {now}."
+        if {base.output.direction, new.output.direction} == {"MAXIMIZE", "MINIMIZE"}:
+            return f"{used} disagree on which way is better."
+        return None
+
+    def shared(self) -> tuple[list[tuple[Series, Series]], list[str]]:
+        """The series that both runs have, and notes on the rest."""
+        runs, paired = (self.base.run, self.new.run), {each.name for pair in self._pairs for each in pair}
+        unlike = [reason for pair in self._pairs if (reason := self._mismatch(*pair))]
+        if shared := [pair for pair in self._pairs if not self._mismatch(*pair)]:
+            alone = (each for run in runs for each in run.series if each.name not in paired)
+            return shared, [*unlike, *(f"{each.name} is only in run {each.run_id}." for each in alone)]
+        has = (f"run {run.id} has {', '.join(each.name for each in run.series)}" for run in runs)
         raise InvalidInput(
             f"The runs share no evaluator: {' '.join(unlike) or ', and '.join(has) + '.'} "
             "Score both with the same evaluator, under the same name."
         )
 
-    def counterpart(self, execution: Execution) -> Execution:
-        """The base's execution of the same name, which must be of the same evaluator."""
-        base = self.base.run.execution(execution.name)
-        if reason := _mismatch(base, execution):
+    def counterpart(self, series: Series) -> Series:
+        """The base's series of the same name, which must be of the same evaluator."""
+        base = self.base.run.series_named(series.name)
+        if reason := self._mismatch(base, series):
             raise InvalidInput(f"{reason} Score the baseline again with this run's evaluator.")
         return base
 
-    def sides(self, base: Execution, new: Execution) -> tuple[Side, Side]:
+    def sides(self, base: Series, new: Series) -> tuple[Side, Side]:
         cases = self.cases
         return cases.base_results.side(base, cases.in_base), cases.new_results.side(new, cases.in_new)
 

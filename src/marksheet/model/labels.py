@@ -17,7 +17,7 @@ class Asker(Struct, frozen=True):
 
     def of(self, key: str | None) -> Self:
         """As it asks for one of its series."""
-        return structs.replace(self, output=self.output.of(key))
+        return self if key is None else structs.replace(self, output=self.output.of(key))
 
 
 class Question(Struct, frozen=True):

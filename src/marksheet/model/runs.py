@@ -187,6 +187,12 @@ def series_name(evaluator: str, key: str | None) -> str:
     return evaluator if key is None else f"{evaluator}.{key}"
 
 
+def split_name(name: str) -> tuple[str, str | None]:
+    """The evaluator and the key in the name of a series."""
+    evaluator, dot, key = name.partition(".")
+    return evaluator, key if dot else None
+
+
 class Execution(Struct, frozen=True):
     """One link run over one selection, with the version, mapping and output config that it used.
 

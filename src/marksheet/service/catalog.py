@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from marksheet.datasets import arrays
+from marksheet.datasets import arrays, pieces
 from marksheet.datasets import selection as selections
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators.suggested_paths import offered
@@ -26,7 +26,7 @@ from marksheet.model.catalog import (
 from marksheet.model.datasets import Dataset, Selection
 from marksheet.model.errors import TooLarge
 from marksheet.model.evaluators import Evaluator, EvaluatorVersion, Link, PromptVersion
-from marksheet.model.runs import Execution, Preview, Result, Run
+from marksheet.model.runs import Execution, Preview, Run
 from marksheet.service import previews
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.datasets import numbered_version
@@ -120,8 +120,8 @@ class Catalog(Facet):
         return previews.inputs(self._context, request)
 
     @needs("viewer")
-    def results(self, execution_id: int, start: int = 0, first: int = PAGE) -> ResultPage:
-        """An execution's results so far, from a position on."""
+    def results(self, execution_id: int, start: int = 0, first: int = PAGE, key: str | None = None) -> ResultPage:
+        """The results so far of an execution's series of `key`, from a position on."""
         check_page(first, start)
         held: list[pa.Table] = []
         with self._db.read() as tx:
@@ -131,12 +131,14 @@ class Catalog(Facet):
                 if held and len(held[0]) > first and low > held[0].column("position")[first].as_py():
                     break
                 if high >= start:
-                    table = in_order(pa.concat_tables(held + results.pieces(tx, execution_id, [low])))
+                    more = results.pieces(tx, execution_id, [low], pieces.WITH_METADATA, key)
+                    table = in_order(pa.concat_tables(held + more))
                     skipped = int(np.searchsorted(arrays.to_numpy(table.column("position")), start))
                     held = [table.slice(skipped, first + 1)]
-        rows = held[0].to_pylist() if held else []
-        positions = [row.pop("position") for row in rows[:first]]
-        return ResultPage([Result(**row) for row in rows[:first]], positions, len(rows) > first)
+        if not held:
+            return ResultPage([], [], False)
+        page = held[0].slice(0, first)
+        return ResultPage(pieces.records(page, key), page["position"].to_pylist(), len(held[0]) > first)
 
     def _look_up(self, query: Callable[[Tx, list[int]], list[T]], ids: list[int]) -> list[T]:
         with self._db.read() as tx:

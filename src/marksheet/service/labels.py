@@ -92,7 +92,9 @@ class Labels(Facet):
             with self._db.write() as tx:
                 datasets.get(tx, found.id)
                 # A rename since the checks must not leave the labels behind.
-                asked = None if run is None else stored.asked(tx, runs.get(tx, run).series_named(name).execution_id, key)
+                asked = (
+                    None if run is None else stored.asked(tx, runs.get(tx, run).series_named(name).execution_id, key)
+                )
                 question = Question(found.id, asked.question, key) if asked else subject.question
                 stored.put(tx, question, subject.version, subject.asker, checked, digests, self._context.user_id)
         return len(checked)
@@ -178,7 +180,9 @@ class Labels(Facet):
         with self._db.read() as tx:
             series = runs.get(tx, run).series_named(evaluator)
         found = Subject.of(self._db, series.execution_id, series.key).stamps(set(ids))
-        return {id_: f"run{series.run_id}-{series.execution_id}-{stamp}{_mark(series.key)}" for id_, stamp in found.items()}
+        return {
+            id_: f"run{series.run_id}-{series.execution_id}-{stamp}{_mark(series.key)}" for id_, stamp in found.items()
+        }
 
     def _members(self, subject: Subject, start: int, batch: int) -> Iterator[Member]:
         while True:

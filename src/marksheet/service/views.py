@@ -63,9 +63,7 @@ class RunView:
         with self.db.read() as tx:
             return blocks.spans(tx, self.version.id, self.run.selection)
 
-    def scores(
-        self, series: Series, columns: Sequence[str] = ("position", "id", "score", "label", "error")
-    ) -> Scores:
+    def scores(self, series: Series, columns: Sequence[str] = ("position", "id", "score", "label", "error")) -> Scores:
         tables = list(result_tables(self.db, series.execution_id, columns, series.key))
         empty = pa.Table.from_arrays([pa.nulls(0, SCHEMA.field(name).type) for name in columns], list(columns))
         return Scores(series, pa.concat_tables(tables or [empty]))

@@ -61,7 +61,7 @@ def _not_a_share(limit: float, series: Series) -> str:
     return f"A pass rate runs from 0 to 1, so {limit:g} checks nothing. For {limit:g}%, write {limit / 100:g}.{counts}"
 
 
-def unfinished(gate: Gate, step: Execution) -> Check:
+def unfinished(gate: Gate, step: Execution | Series) -> Check:
     return _check(gate, "completed", False, f"Run {step.run_id} is {step.status}. {step.reason or ''}".strip())
 
 

@@ -46,7 +46,7 @@ def paired_with(new: RunView, base: Ref, matching: Matching, other_than: int = 0
 
 def checked(gate: Gate, series: Series, pairing: Pairing) -> Check:
     if (base := pairing.counterpart(series)).status != "completed":
-        return conditions.unfinished(gate, pairing.base.run.execution_of(base))
+        return conditions.unfinished(gate, base)
     cases, (before, after), (_, units) = pairing.cases, pairing.sides(base, series), pairing.unit
     is_rate = base.summary.pass_rate and series.summary.pass_rate
 

@@ -55,14 +55,13 @@ class _Scores:
         return structs.replace(found, verdict="inconclusive") if reason else found, reason
 
 
-def _notes(pairing: Pairing, base: Series, new: Series) -> Iterator[str]:
-    steps = before, after = pairing.base.run.execution_of(base), pairing.new.run.execution_of(new)
+def _notes(base: Series, new: Series) -> Iterator[str]:
     if base.name != new.name:
         yield f"In the base run the evaluator is named {base.name}."
-    if before.fingerprint != after.fingerprint:
-        versions = [f"{each.evaluator_name} {each.version_name or ''}".strip() for each in steps]
+    if base.fingerprint != new.fingerprint:
+        versions = [f"{each.evaluator_name} {each.version_name or ''}".strip() for each in (base, new)]
         yield f"The runs used different evaluator versions: {versions[0]}, then {versions[1]}."
-    if before.mapping != after.mapping:
+    if base.mapping != new.mapping:
         yield "The runs used different input mappings."
     if base.output != new.output:
         yield "The runs used different labels, bounds or directions."
@@ -92,9 +91,7 @@ def _by_group(pairing: Pairing, scores: _Scores, same: Indexes, groups: list[Mem
     ]
 
 
-def _compared(
-    pairing: Pairing, base: Series, new: Series, groups: list[Members], listed: slice
-) -> EvaluatorComparison:
+def _compared(pairing: Pairing, base: Series, new: Series, groups: list[Members], listed: slice) -> EvaluatorComparison:
     cases, scores = pairing.cases, _Scores(*pairing.sides(base, new), pairing.unit[1])
     same = np.flatnonzero(~cases.changed)
     overall, reason = scores.difference(same)
@@ -111,7 +108,7 @@ def _compared(
         )
         for id_, pair in zip(cases.ids(worst), worst)
     ]
-    notes, crashed = [*_notes(pairing, base, new), *filter(None, [reason])], int(scores.crashed[same].sum())
+    notes, crashed = [*_notes(base, new), *filter(None, [reason])], int(scores.crashed[same].sum())
     if crashed:
         counted = "They count as regressed" if scores.worst is None else "They count with the worst possible score"
         notes.insert(0, f"Rows that had a score and are now errors: {crashed:,}. {counted}.")

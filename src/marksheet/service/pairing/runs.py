@@ -19,6 +19,18 @@ from marksheet.service.views import RunView
 _TRIAL = re.compile(r"\s*(trial|epoch)([_ ]?(id|idx|index|num|number))?\s*", re.IGNORECASE)
 
 
+def _mismatch(base: Series, new: Series) -> str | None:
+    """Why two series are not on one scale, if they are not."""
+    used = f"{base.name} in run {base.run_id} and {new.name} in run {new.run_id}"
+    if base.kind != new.kind or (new.kind == "BUILTIN" and base.evaluator_name != new.evaluator_name):
+        kinds = {"CODE": "code", "LLM": "a judge"}
+        old, now = (kinds.get(each.kind, each.evaluator_name) for each in (base, new))
+        return f"{used} are different evaluators: {old}, then {now}."
+    if {base.output.direction, new.output.direction} == {"MAXIMIZE", "MINIMIZE"}:
+        return f"{used} disagree on which way is better."
+    return None
+
+
 def _is_renamed(base: Execution, new: Execution) -> bool:
     return base.fingerprint == new.fingerprint and base.mapping.literal_mapping == new.mapping.literal_mapping
 
@@ -34,26 +46,14 @@ class Pairing:
         self._pairs = [
             (one, other) for old, now in steps for other in now.series for one in old.series if one.key == other.key
         ]
-        compared = {other.execution_id for one, other in self._pairs if not self._mismatch(one, other)}
+        compared = {other.execution_id for one, other in self._pairs if not _mismatch(one, other)}
         self.cases = Cases(base, new, [(old, now) for old, now in steps if now.id in compared], matching, needs_proof)
-
-    def _mismatch(self, base: Series, new: Series) -> str | None:
-        """Why two series are not on one scale, if they are not."""
-        used = f"{base.name} in run {base.run_id} and {new.name} in run {new.run_id}"
-        steps = before, after = self.base.run.execution_of(base), self.new.run.execution_of(new)
-        if before.kind != after.kind or (after.kind == "BUILTIN" and before.evaluator_name != after.evaluator_name):
-            kinds = {"CODE": "code", "LLM": "a judge"}
-            old, now = (kinds.get(each.kind, each.evaluator_name) for each in steps)
-            return f"{used} are different evaluators: {old}, then {now}."
-        if {base.output.direction, new.output.direction} == {"MAXIMIZE", "MINIMIZE"}:
-            return f"{used} disagree on which way is better."
-        return None
 
     def shared(self) -> tuple[list[tuple[Series, Series]], list[str]]:
         """The series that both runs have, and notes on the rest."""
         runs, paired = (self.base.run, self.new.run), {each.name for pair in self._pairs for each in pair}
-        unlike = [reason for pair in self._pairs if (reason := self._mismatch(*pair))]
-        if shared := [pair for pair in self._pairs if not self._mismatch(*pair)]:
+        unlike = [reason for pair in self._pairs if (reason := _mismatch(*pair))]
+        if shared := [pair for pair in self._pairs if not _mismatch(*pair)]:
             alone = (each for run in runs for each in run.series if each.name not in paired)
             return shared, [*unlike, *(f"{each.name} is only in run {each.run_id}." for each in alone)]
         has = (f"run {run.id} has {', '.join(each.name for each in run.series)}" for run in runs)
@@ -65,7 +65,7 @@ class Pairing:
     def counterpart(self, series: Series) -> Series:
         """The base's series of the same name, which must be of the same evaluator."""
         base = self.base.run.series_named(series.name)
-        if reason := self._mismatch(base, series):
+        if reason := _mismatch(base, series):
             raise InvalidInput(f"{reason} Score the baseline again with this run's evaluator.")
         return base
 

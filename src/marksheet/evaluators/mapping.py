@@ -36,7 +36,7 @@ class Source(NamedTuple):
     path: paths.Path
 
 
-def checked(
+def typed(
     mapping: InputMapping,
     inputs: Sequence[Input],
     fields: Collection[str],
@@ -56,7 +56,7 @@ def checked(
         literals[name] = known[name].read(word)
     for name, text in mapping.path_mapping.items():
         _path(name, text, fields)
-    literals = {name: _checked_literal(known[name], value) for name, value in literals.items()}
+    literals = {name: _typed_literal(known[name], value) for name, value in literals.items()}
     return InputMapping(literals, dict(mapping.path_mapping))
 
 
@@ -70,7 +70,7 @@ def refuse_field_names(words: Mapping[str, str], fields: Collection[str]) -> Non
             )
 
 
-def _checked_literal(input_: Input, given: Any) -> Any:
+def _typed_literal(input_: Input, given: Any) -> Any:
     try:
         value = json.loads(json.dumps(given, allow_nan=False, ensure_ascii=False).encode())
     except (TypeError, ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""The one runner of built-in and code evaluators: it maps inputs, isolates bad rows and watches the time."""
+"""The one runner of a kind's scorer: it maps inputs, isolates bad rows and watches the time."""
 
 import math
 import time
@@ -9,22 +9,14 @@ import numpy as np
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows
-from marksheet.evaluators import builtin, mapping
-from marksheet.evaluators.builtin.scorer import BuiltinScorer
-from marksheet.evaluators.code.live import unpickled
-from marksheet.evaluators.code.loading import describe, load
-from marksheet.evaluators.code.row import RowScorer
-from marksheet.evaluators.code.signature import Signature, signature
+from marksheet.evaluators import mapping
+from marksheet.evaluators.code.loading import describe
+from marksheet.evaluators.code.signature import Signature
 from marksheet.evaluators.inputs import Input
-from marksheet.evaluators.judge import placeholders
-from marksheet.evaluators.judge.prompt import inputs_of
+from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.results import Results
-from marksheet.evaluators.scorer import Mark, Plan, Scorer
-from marksheet.model import limits
-from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Builtin, Definition, InputMapping, Judge
-
-RETIRED = "The built-in {!r} is no longer installed. Install it again, or detach it."
+from marksheet.evaluators.scorer import Mark, Plan
+from marksheet.model.evaluators import Definition, InputMapping
 
 
 class Outcome(NamedTuple):
@@ -36,67 +28,25 @@ class Outcome(NamedTuple):
 
 
 def signature_of(definition: Definition, known: Collection[str] = ()) -> Signature:
-    """What an evaluator takes, without running anything. `known` are the fields and the mapped names."""
-    if isinstance(definition, Builtin):
-        return Signature(False, _installed(definition).inputs, False)
-    if isinstance(definition, Judge):
-        return Signature(False, inputs_of(definition, known), False)
-    return signature(definition)
+    return kind_of(definition).signature(known)
 
 
 def checked_mapping(
     definition: Definition, given: InputMapping, fields: Collection[str], words: Mapping[str, str] = {}
 ) -> InputMapping:
-    shape = signature_of(definition, known := mapping.known_names(given, fields))
-    if isinstance(definition, Judge):
-        placeholders.check(definition, {*known, *words})
-    checked = mapping.checked(given, shape.inputs, fields, words, shape.open_ended)
-    if isinstance(definition, Judge):
-        placeholders.check_reads_rows(shape.inputs, checked, fields)
-    return checked
+    return kind_of(definition).typed_mapping(given, fields, words)
 
 
 def mapped_inputs(shape: Signature) -> Sequence[Input]:
-    return () if shape.frame else shape.inputs
-
-
-def needed_fields(plan: Plan) -> set[str] | None:
-    shape = signature_of(plan.definition, mapping.known_names(plan.mapping, plan.fields))
-    return None if shape.frame else mapping.needed_fields(plan.mapping, shape.inputs, plan.fields)
-
-
-def _installed(definition: Builtin) -> builtin.BuiltinDefinition:
-    if (found := builtin.find(definition.name)) is None:
-        raise InvalidInput(RETIRED.format(definition.name))
-    found.check_available()
-    return found
+    return shape.mapped
 
 
 class Runner:
     """Making one runs the user's module, so only a child process may, unless it is given the live `function`."""
 
     def __init__(self, plan: Plan, function: Callable[..., Any] | None = None) -> None:
-        self.plan, definition = plan, plan.definition
-        self.scorer: Scorer
-        self._longest = limits.RATIONALE_LENGTH
-        assert not isinstance(definition, Judge)
-        if isinstance(definition, Builtin):
-            self.scorer = BuiltinScorer(_installed(definition), plan.mapping, plan.fields)
-            return
-        function = function or (unpickled(plan.pickled) if plan.pickled else load(definition))
-        if (shape := signature(definition)).frame:
-            from marksheet.evaluators.code.frame import FrameScorer
-
-            self.scorer = FrameScorer(function, shape.inputs, plan)
-        elif definition.calling:
-            from marksheet.evaluators.code.task import timed
-
-            self.scorer, self._longest = (
-                RowScorer(timed(function), shape.inputs, definition.timeout),
-                limits.OUTPUT_LENGTH,
-            )
-        else:
-            self.scorer = RowScorer(function, shape.inputs, definition.timeout)
+        kind = kind_of(plan.definition)
+        self.plan, self.scorer, self._longest = plan, kind.scorer(plan, function), kind.longest_text
 
     def _resolve(self, rows: Rows) -> tuple[mapping.Resolved, Indexes]:
         resolved = mapping.resolve(rows, self.plan.mapping, self.scorer.inputs, self.plan.fields)

@@ -1,6 +1,5 @@
 """Which of a row's values an evaluator judges, and whether two evaluators judge the same ones."""
 
-import ast
 import hashlib
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -10,12 +9,12 @@ import msgspec
 from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.text import field_named
 from marksheet.evaluators import mapping, paths
-from marksheet.evaluators.judge import template
-from marksheet.evaluators.reach import Reach
-from marksheet.evaluators.runner import signature_of
+from marksheet.evaluators.code.live import is_unstored
+from marksheet.evaluators.kinds import kind_of
+from marksheet.evaluators.kinds.base import Reads
 from marksheet.model.datasets import LATENCY, Field
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Code, Definition, Judge, OutputConfig
+from marksheet.model.evaluators import OutputConfig
 from marksheet.model.labels import Asker
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
@@ -50,26 +49,6 @@ def stamp(datapoint: dict[str, Any], inputs: Inputs, output: OutputConfig) -> st
     return hashlib.sha256(_canonical([digest(datapoint), judged, on_offer(output)])).hexdigest()[:12]
 
 
-def _named(definition: Definition) -> set[str]:
-    """The words by which code or a prompt could reach into a row or an object."""
-    if isinstance(definition, Judge):
-        parsed = (template.parse(message.content, definition.template_format) for message in definition.messages)
-        return {part for nodes in parsed for name, _ in template.names(nodes) for part in name.split(".")}
-    if not isinstance(definition, Code):
-        return set()
-    sources = [definition.source, *(module.source for module in definition.modules.values())]
-    nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
-    texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
-    return texts | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-
-
-def _logic(definition: Definition) -> Any:
-    """A definition without its limits, which change nothing that it reads."""
-    if not isinstance(definition, Code):
-        return definition
-    return definition.source, definition.function, definition.modules, definition.live
-
-
 class Reading:
     """How an evaluator reads rows that have these fields.
 
@@ -78,27 +57,24 @@ class Reading:
 
     def __init__(self, asker: Asker, fields: Mapping[str, Field]) -> None:
         given, self._fields = asker.mapping, fields
-        code = asker.definition if isinstance(asker.definition, Code) else None
-        unseen, frame = bool(code and code.live and code.live.unstored), False
+        kind, reads, frame = kind_of(asker.definition), Reads(unknown=is_unstored(asker.definition)), False
         try:
-            shape = signature_of(asker.definition, mapping.known_names(given, fields))
-            self._named, frame, columns = _named(asker.definition), shape.frame, None
-            if code and not unseen:
-                reach = Reach(code.source, code.function)
-                unseen = (columns := reach.columns(fields)) is None if frame else reach.computes_keys()
-            names = {name: name for name in columns or ()}
+            shape = kind.signature(mapping.known_names(given, fields))
+            frame, reads = shape.frame, kind.reads(fields)
+            names = {name: name for name in reads.columns}
             names |= {each.name: field_named(each.name, fields) for each in shape.inputs}
             settings = {each.name for each in shape.inputs if not each.required}
         except (InvalidInput, SyntaxError):
             # A built-in that is no longer installed, or code for another Python, leaves only its mapping to go by.
-            self._named, names, settings = set(), {}, set()
+            names, settings = {}, set()
+        self._named, unseen = set(reads.words), reads.unknown
         found: dict[str, paths.Path] = {name: paths.Singular((at,)) for name, at in names.items() if at in fields}
         found |= {name: self._path(text) for name, text in given.path_mapping.items()}
         self._paths = {name: path for name, path in found.items() if name not in given.literal_mapping}
         if not self._paths or (frame and unseen):
             self._paths[_WHOLE_ROW], unseen = paths.Singular(()), True
         # Where no source says which parts of an object are read, only the same code surely reads the same.
-        self._unknown_parts = _canonical([_logic(asker.definition), given.literal_mapping]) if unseen else None
+        self._unknown_parts = _canonical([kind.fingerprint(), given.literal_mapping]) if unseen else None
         self._literals: Inputs = {
             (name,): Judged(("literal", name), frozenset(), _canonical(value))
             for name, value in given.literal_mapping.items()

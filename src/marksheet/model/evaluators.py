@@ -3,11 +3,12 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Struct, UnsetType, structs
 
 from marksheet.model import limits
 
 EvaluatorKind = Literal["BUILTIN", "CODE", "LLM"]
+StepKind = EvaluatorKind | Literal["TASK"]
 Direction = Literal["MAXIMIZE", "MINIMIZE", "NONE"]
 TemplateFormat = Literal["MUSTACHE", "F_STRING", "NONE"]
 Scope = Literal["auto", "rows", "whole"]
@@ -26,7 +27,10 @@ class Choice(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class OutputConfig(Struct, frozen=True, forbid_unknown_fields=True):
-    """Which results are valid, and which way is better. A score equal to `abstain` means "cannot tell"."""
+    """Which results are valid, and which way is better. A score equal to `abstain` means "cannot tell".
+
+    Where a call gives several scores, `series` gives some keys a config of their own. The others have this one.
+    """
 
     kind: Literal["categorical", "continuous", "freeform"] = "freeform"
     direction: Direction = "MAXIMIZE"
@@ -38,6 +42,14 @@ class OutputConfig(Struct, frozen=True, forbid_unknown_fields=True):
     requires_rationale: bool = False
     name: str | None = None
     description: str | None = None
+    # Unset is not encoded, so a config without series keeps the fingerprint that stored runs and verdicts have.
+    series: dict[str, "OutputConfig"] | UnsetType = UNSET
+
+    def of(self, key: str | None) -> "OutputConfig":
+        """The config of one series."""
+        if not self.series or key is None:
+            return self
+        return self.series.get(key) or structs.replace(self, series=UNSET)
 
 
 PASS_FAIL = OutputConfig("categorical", values=(Choice("true", 1.0), Choice("false", 0.0)))
@@ -128,7 +140,9 @@ class Shared(Struct, frozen=True, tag="shared", forbid_unknown_fields=True):
     evaluator_id: int
 
 
-Definition = Builtin | Code | Judge
+# The definitions that users write, which have versions.
+Authored = Code | Judge
+Definition = Builtin | Authored
 
 
 class LinkSpec(Struct, frozen=True, forbid_unknown_fields=True):
@@ -138,7 +152,7 @@ class LinkSpec(Struct, frozen=True, forbid_unknown_fields=True):
     """
 
     name: str
-    definition: Builtin | Code | Judge | Shared
+    definition: Definition | Shared
     mapping: InputMapping = InputMapping()
     output: OutputConfig | None = None
     description: str | None = None
@@ -154,7 +168,7 @@ class LinkChange(Struct, frozen=True, forbid_unknown_fields=True):
     mapping: InputMapping | UnsetType | None = UNSET
     output: OutputConfig | UnsetType | None = UNSET
     description: str | UnsetType | None = UNSET
-    definition: Code | Judge | None = None
+    definition: Authored | None = None
     version_name: str | None = None
     prompt_version_id: int | None = None
 
@@ -171,7 +185,7 @@ class EvaluatorVersion(Struct, frozen=True):
     id: int
     evaluator_id: int
     name: str
-    definition: Code | Judge
+    definition: Authored
     prompt_version_id: int | None
     grants: Grants
     user_id: int | None

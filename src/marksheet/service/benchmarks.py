@@ -26,7 +26,7 @@ from marksheet.service import definitions
 from marksheet.service.context import Context, Facet, Ref, needs
 from marksheet.service.datasets import current_version
 from marksheet.service.links import attach
-from marksheet.service.planning import start_run
+from marksheet.service.starting import start_run
 from marksheet.store import benchmarks, datasets, evaluators, labels, links, runs
 from marksheet.store.database import Tx
 

@@ -1,85 +1,120 @@
 """Checks evaluators and their output configs, and stores their versions."""
 
 from itertools import count
-from typing import Any
+from typing import NamedTuple
 
-from marksheet.evaluators.inputs import schema_of
-from marksheet.evaluators.judge import placeholders
-from marksheet.evaluators.runner import RETIRED, mapped_inputs, signature_of
-from marksheet.model import limits
+from marksheet.evaluators.kinds import kind_of
+from marksheet.evaluators.kinds.builtin import RETIRED
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
 from marksheet.model.evaluators import (
-    PASS_FAIL,
+    Authored,
     Builtin,
-    Code,
     Definition,
     Evaluator,
+    EvaluatorKind,
     EvaluatorVersion,
     Grants,
+    InputMapping,
     Judge,
+    Link,
     LinkSpec,
     OutputConfig,
     Shared,
 )
-from marksheet.model.judges import PAIRWISE
 from marksheet.model.names import check_name
 from marksheet.service.context import Context
 from marksheet.store import evaluators, prompts
 from marksheet.store.database import Tx
 
-_KINDS = {Code: "CODE", Judge: "LLM"}
-_RESERVED_PARAMETERS = {"model", "messages", "system", "response_format", "stream", "n", "tools", "tool_choice"}
+
+class Resolved(NamedTuple):
+    """What a link or a spec stands for. `version` is None for a built-in, and for what is not stored yet."""
+
+    definition: Definition
+    mapping: InputMapping
+    output: OutputConfig
+    version: EvaluatorVersion | None = None
+
+
+def of_link(tx: Tx, link: Link, version_name: str | None) -> Resolved:
+    used, definition = version(tx, link.evaluator, version_name)
+    return Resolved(definition, link.mapping, link.output, used)
+
+
+def of_spec(tx: Tx, spec: LinkSpec, version_name: str | None) -> Resolved:
+    """Refuses a definition or an output config that could not be stored."""
+    if isinstance(spec.definition, Authored):
+        check_evaluator(spec.definition)
+        found = Resolved(spec.definition, spec.mapping, spec.output or OutputConfig())
+    else:
+        evaluator = _stored(tx, spec.definition)
+        used, definition = version(tx, evaluator, version_name)
+        found = Resolved(definition, spec.mapping, spec.output or evaluator.output, used)
+    check_output(found.output, found.definition)
+    return found
+
+
+def _stored(tx: Tx, named: Builtin | Shared) -> Evaluator:
+    if isinstance(named, Shared):
+        if (shared := evaluators.get(tx, named.evaluator_id)).retired:
+            raise InvalidInput(RETIRED.format(shared.name))
+        return shared
+    known = {each.name: each for each in evaluators.builtins(tx)}
+    if named.name not in known:
+        raise NotFound(f"There is no built-in {shown(named.name)}. {choices(named.name, known)}")
+    return known[named.name]
 
 
 def obtain(tx: Tx, context: Context, spec: LinkSpec) -> Evaluator:
     """The evaluator that a spec names, or a new one with its first version."""
-    definition = spec.definition
-    if isinstance(definition, Shared):
-        if (shared := evaluators.get(tx, definition.evaluator_id)).retired:
-            raise InvalidInput(RETIRED.format(shared.name))
-        return shared
-    if isinstance(definition, Builtin):
-        known = {each.name: each for each in evaluators.builtins(tx)}
-        if definition.name not in known:
-            raise NotFound(f"There is no built-in {shown(definition.name)}. {choices(definition.name, known)}")
-        return known[definition.name]
-    evaluator_id = evaluators.create(
-        tx, name=spec.name, kind=_KINDS[type(definition)], input_schema={}, **defaults(spec)
-    )
+    if not isinstance(definition := spec.definition, Authored):
+        return _stored(tx, definition)
+    evaluator_id = evaluators.create(tx, spec.name, check_evaluator(definition), input_schema={}, **defaults(spec))
     add_version(tx, context, evaluators.get(tx, evaluator_id), definition, spec.version_name, spec.prompt_version_id)
     return evaluators.get(tx, evaluator_id)
 
 
-def defaults(spec: LinkSpec) -> dict[str, Any]:
+def defaults(spec: LinkSpec) -> evaluators.Defaults:
     """What a link that shares this evaluator gets, unless it sets its own."""
     return {"description": spec.description, "output_config": spec.output or OutputConfig()}
+
+
+def check_evaluator(definition: Authored) -> EvaluatorKind:
+    """Returns the kind under which it is stored."""
+    kind = kind_of(definition)
+    if kind.name == "TASK":
+        raise InvalidInput("An evaluator cannot have `calling`, which marks a run's task.")
+    kind.check()
+    return kind.name
+
+
+def next_version_name(tx: Tx, evaluator: Evaluator | None, name: str | None) -> str:
+    """The name of the version that is added next: `name`, if that is free. None is a new evaluator."""
+    taken = evaluators.version_names(tx, evaluator.id) if evaluator else []
+    if name is None:
+        return next(free for number in count(len(taken) + 1) if (free := f"v{number}") not in taken)
+    if check_name("version_name", name) in taken and evaluator:
+        raise Conflict(f"version_name {name!r} is taken. {evaluator.name!r} has the versions {', '.join(taken)}.")
+    return name
 
 
 def add_version(
     tx: Tx,
     context: Context,
     evaluator: Evaluator,
-    definition: Code | Judge,
+    definition: Authored,
     name: str | None,
     prompt_version_id: int | None,
 ) -> None:
-    if evaluator.kind != _KINDS[type(definition)]:
+    if evaluator.kind != check_evaluator(definition):
         raise InvalidInput(f"{evaluator.name!r} is a {evaluator.kind} evaluator, and cannot take this version.")
-    if isinstance(definition, Code) and definition.calling:
-        raise InvalidInput("An evaluator cannot have `calling`, which marks a run's task.")
-    schema = checked_schema(definition)
-    taken = evaluators.version_names(tx, evaluator.id)
-    if name is None:
-        name = next(free for number in count(len(taken) + 1) if (free := f"v{number}") not in taken)
-    elif check_name("version_name", name) in taken:
-        raise Conflict(f"version_name {name!r} is taken. {evaluator.name!r} has the versions {', '.join(taken)}.")
-    prompt = None
+    name, prompt = next_version_name(tx, evaluator, name), None
     if isinstance(definition, Judge):
+        # Phoenix's API shows a judge's messages as a prompt, with versions of its own.
         based_on = prompts.in_use(tx, evaluator.id) if prompt_version_id is None else prompt_version_id
         prompt = prompts.save(tx, evaluator.name, definition, based_on, context.user_id)
-    values = {"name": name, "definition": definition, "prompt_version_id": prompt, "user_id": context.user_id}
-    evaluators.add_version(tx, evaluator_id=evaluator.id, **values)
-    evaluators.update(tx, evaluator.id, input_schema=schema)
+    evaluators.add_version(tx, evaluator.id, name, definition, prompt, context.user_id)
+    evaluators.update(tx, evaluator.id, input_schema=kind_of(definition).input_schema())
 
 
 def version(tx: Tx, evaluator: Evaluator, name: str | None) -> tuple[EvaluatorVersion | None, Definition]:
@@ -98,50 +133,11 @@ def confinement(context: Context, version: EvaluatorVersion | None) -> Grants | 
     return None
 
 
-def checked_schema(definition: Code | Judge) -> dict[str, Any]:
-    if not 0 < definition.timeout <= 1e6:
-        raise InvalidInput(f"The timeout must be a number of seconds above 0, not {definition.timeout}.")
-    if isinstance(definition, Judge):
-        _check_judge(definition)
-    else:
-        _check_code(definition)
-    return schema_of(mapped_inputs(signature_of(definition)))
+def checked_schema(definition: Authored) -> None:
+    kind_of(definition).check()
 
 
-def _check_judge(judge: Judge) -> None:
-    if not any(message.role == "user" and message.content.strip() for message in judge.messages):
-        raise InvalidInput("A judge's prompt needs a user message that is not empty.")
-    if not all(check_name("A judge's model", judge.model).partition("/")):
-        raise InvalidInput(f"The model {judge.model!r} must be written connection/model, as in openai/{judge.model}.")
-    if not 1 <= judge.repeats <= limits.REPEATS:
-        raise InvalidInput(f"repeats must be 1 to {limits.REPEATS}, not {judge.repeats}.")
-    if reserved := sorted(_RESERVED_PARAMETERS.intersection(judge.parameters)):
-        raise InvalidInput(f"A judge cannot set the parameter {reserved[0]!r}, which Marksheet decides. Leave it out.")
-    if not isinstance(judge.parameters.get("output_config", {}), dict):
-        raise InvalidInput("The parameter output_config must be an object.")
-    placeholders.check(judge)
-    names = {each.name for each in signature_of(judge).inputs}
-    if judge.pairwise and not names >= {"a", "b"}:
-        raise InvalidInput("A pairwise prompt must show {{a}} first and {{b}} second.")
-
-
-def _check_code(code: Code) -> None:
-    if not 256 <= code.memory_mb < 2**31:
-        raise InvalidInput(f"The memory limit must be 256 MB or more, not {code.memory_mb}.")
-    if code.scope not in ("auto", "rows", "whole"):
-        raise InvalidInput(f"The scope cannot be {shown(code.scope)}. Choose from: auto, rows, whole.")
-
-
-def check_labels(definition: Definition, output: OutputConfig) -> None:
-    if isinstance(definition, Judge) and len(output.values) < 2:
-        raise InvalidInput("A judge needs two labels or more to choose from, as in labels = { good = 1, bad = 0 }.")
-    if isinstance(definition, Judge) and definition.pairwise and output.values != PAIRWISE.values:
-        raise InvalidInput("A pairwise judge's labels are a, b, tie and inconsistent, and cannot be changed.")
-
-
-def check_output(output: OutputConfig | None, evaluator: Evaluator | None = None) -> None:
-    if output is None:
-        return
+def check_output(output: OutputConfig, definition: Definition | None = None) -> None:
     labels = [choice.label for choice in output.values]
     numbers = [output.lower, output.upper, output.threshold, *(choice.score for choice in output.values)]
     if not all(number is None or abs(number) <= 1e300 for number in numbers):
@@ -154,12 +150,5 @@ def check_output(output: OutputConfig | None, evaluator: Evaluator | None = None
         raise InvalidInput(f"The labels {shown(labels)} must differ from one another, in more than case.")
     if output.lower is not None and output.upper is not None and output.lower >= output.upper:
         raise InvalidInput(f"The lower bound {output.lower:g} must be below the upper bound {output.upper:g}.")
-    if labels and evaluator and evaluator.kind == "BUILTIN" and evaluator.output.values == PASS_FAIL.values:
-        if len(labels) == 1:
-            raise InvalidInput(f"{evaluator.name} passes or fails, so it needs two labels.")
-        scores = {choice.score for choice in output.values} - {None}
-        if len(scores) < 2 and {label.lower() for label in labels} != {"true", "false"}:
-            raise InvalidInput(
-                f"{evaluator.name} passes or fails, and the labels {shown(labels)} do not say which is which. "
-                "Give the label of a pass the highest score, and that of a fail the lowest."
-            )
+    if definition:
+        kind_of(definition).check_output(output)

@@ -7,25 +7,21 @@ from urllib.parse import urlsplit
 import msgspec
 import numpy as np
 
-from marksheet.datasets.selection import selected
 from marksheet.evaluators.judge.prompt import Prompt
-from marksheet.evaluators.scorer import Plan
 from marksheet.model.errors import InvalidInput, NotFound, shown
 from marksheet.model.evaluators import Judge
 from marksheet.model.judges import Connection, Estimate, Rendered, Trace
 from marksheet.model.names import check_identifier
 from marksheet.model.runs import Preview, RunRequest
-from marksheet.service import previews
+from marksheet.service import planning, previews
 from marksheet.service.context import Facet, needs
-from marksheet.service.planning import new_run
-from marksheet.store import blocks, datasets, judges, runs
-from marksheet.store.reading import stored_blocks
+from marksheet.store import blocks, judges, runs
 
 # Many keys are identifiers too, but few are all capitals.
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]{0,63}")
 
 
-def _checked(connection: Connection) -> Connection:
+def _completed(connection: Connection) -> Connection:
     try:
         connection = msgspec.convert(msgspec.to_builtins(connection), Connection)
         url = urlsplit(connection.base_url or "")
@@ -60,8 +56,8 @@ class Judges(Facet):
         """Add a connection, or replace the one of its name."""
         check_identifier(connection.name)
         with self._db.write() as tx:
-            judges.put_connection(tx, checked := _checked(connection))
-        return checked
+            judges.put_connection(tx, completed := _completed(connection))
+        return completed
 
     @needs("admin")
     def delete_connection(self, name: str) -> None:
@@ -93,26 +89,12 @@ class Judges(Facet):
         try:
             if request.task:
                 raise InvalidInput("Judges cannot be estimated before the task has made the outputs that they read.")
-            with new_run(self._context, request, calling=False) as (tx, run_id):
-                # The run is planned as a real one would be, and then rolled back.
-                run = runs.get(tx, run_id)
-                frozen, fields = runs.frozen(tx, run.id), datasets.version(tx, run.version_id).fields
-                spans = blocks.spans(tx, run.version_id, run.selection)
-                plans = {
-                    each.name: Plan(frozen[each.id].definition, each.mapping, each.output, fields)
-                    for each in run.executions
-                }
-                prompts = {name: Prompt(plan) for name, plan in plans.items() if isinstance(plan.definition, Judge)}
-                connections = {name: judges.connection_of(tx, prompt.judge) for name, prompt in prompts.items()}
-                tx.rollback()
-            found, cache = [], request.spending.cache
-            for name, prompt in prompts.items():
-                batches = (
-                    (rows, np.arange(len(rows)))
-                    for rows in selected(stored_blocks(self._db, spans, fields, None), run.selection)
-                )
-                items = prepared(self._db if cache else None, connections[name], prompt, batches)
-                found.append(estimate(name, connections[name], prompt, items, cache))
+            plan, found, cache = planning.plan(self._context, request, needs_keys=False), [], request.spending.cache
+            for name, connection in plan.connections.items():
+                prompt = Prompt(plan.evaluators[name])
+                batches = ((rows, np.arange(len(rows))) for rows in plan.rows(self._db))
+                items = prepared(self._db if cache else None, connection, prompt, batches)
+                found.append(estimate(name, connection, prompt, items, cache))
             return found
         finally:
             if request.upload_id is not None:

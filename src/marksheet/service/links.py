@@ -3,16 +3,16 @@
 import builtins
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 from msgspec import UNSET, structs
 
 from marksheet.evaluators.inputs import schema_of
-from marksheet.evaluators.runner import checked_mapping, signature_of
+from marksheet.evaluators.kinds import kind_of
 from marksheet.model.datasets import Dataset
-from marksheet.model.errors import Conflict, InvalidInput, shown
+from marksheet.model.errors import Conflict, InvalidInput, NotFound, shown
 from marksheet.model.evaluators import (
-    Builtin,
+    Authored,
     Definition,
     Detachment,
     Evaluator,
@@ -23,7 +23,6 @@ from marksheet.model.evaluators import (
     Link,
     LinkChange,
     LinkSpec,
-    Shared,
 )
 from marksheet.model.names import check_identifier, check_name
 from marksheet.service import definitions
@@ -32,11 +31,10 @@ from marksheet.store import datasets, evaluators, labels, links, runs
 from marksheet.store.database import Tx
 
 
-def _checked_mapping(
-    tx: Tx, dataset: Dataset, evaluator: Evaluator, mapping: InputMapping, words: Mapping[str, str] = {}
+def _typed_mapping(
+    dataset: Dataset, definition: Definition, mapping: InputMapping, words: Mapping[str, str] = {}
 ) -> InputMapping:
-    fields = dataset.version.fields if dataset.version else {}
-    return checked_mapping(evaluators.definition(tx, evaluator)[1], mapping, fields, words)
+    return kind_of(definition).typed_mapping(mapping, dataset.version.fields if dataset.version else {}, words)
 
 
 def _check_free(tx: Tx, dataset: Dataset, name: str) -> str:
@@ -45,24 +43,23 @@ def _check_free(tx: Tx, dataset: Dataset, name: str) -> str:
     return name
 
 
-def _settings(tx: Tx, dataset: Dataset, evaluator: Evaluator, spec: LinkSpec) -> dict[str, Any]:
-    definitions.check_output(spec.output, evaluator)
-    definitions.check_labels(evaluators.definition(tx, evaluator)[1], spec.output or evaluator.output)
-    mapping = _checked_mapping(tx, dataset, evaluator, spec.mapping, spec.words)
-    return {"input_mapping": mapping, "output_config": spec.output, "description": spec.description}
+def _settings(tx: Tx, dataset: Dataset, evaluator: Evaluator, spec: LinkSpec) -> links.Settings:
+    _, definition = evaluators.definition(tx, evaluator)
+    definitions.check_output(spec.output or evaluator.output, definition)
+    return {
+        "evaluator_id": evaluator.id,
+        "input_mapping": _typed_mapping(dataset, definition, spec.mapping, spec.words),
+        "output_config": spec.output,
+        "description": spec.description,
+    }
 
 
 def attach(tx: Tx, context: Context, dataset: Dataset, spec: LinkSpec, criteria_id: int | None = None) -> Link:
     name, evaluator = _check_free(tx, dataset, spec.name), definitions.obtain(tx, context, spec)
     if criteria_id is None:
         labels.vacate(tx, dataset.id, name)
-    values = {
-        "dataset_id": dataset.id,
-        "evaluator_id": evaluator.id,
-        "user_id": context.user_id,
-        "criteria_id": criteria_id,
-    }
-    return links.get(tx, links.create(tx, name, **values, **_settings(tx, dataset, evaluator, spec)))
+    settings = _settings(tx, dataset, evaluator, spec)
+    return links.get(tx, links.create(tx, dataset.id, name, criteria_id, context.user_id, **settings))
 
 
 def _check_unbound(link: Link) -> None:
@@ -72,27 +69,57 @@ def _check_unbound(link: Link) -> None:
         )
 
 
+class _Kept(NamedTuple):
+    """The evaluator that a link keeps when a spec of its name is declared."""
+
+    evaluator: Evaluator
+    new_version: Authored | None
+    shared: bool
+
+
+def _kept(tx: Tx, link: Link, spec: LinkSpec) -> _Kept | None:
+    """None if the link is given another evaluator. Other datasets keep the one that they share as it is."""
+    _check_unbound(link)
+    _, latest = evaluators.definition(tx, link.evaluator)
+    if not isinstance(spec.definition, Authored) or type(spec.definition) is not type(latest):
+        return None
+    changed, shared = spec.definition != latest, len(links.of_evaluators(tx, [link.evaluator.id])) > 1
+    return None if changed and shared else _Kept(link.evaluator, spec.definition if changed else None, shared)
+
+
+def foresee(tx: Tx, dataset: Dataset | None, spec: LinkSpec, version_name: str | None) -> definitions.Resolved:
+    """What the link would stand for once `declare` had made it. Nothing is written."""
+    name = check_identifier(spec.name)
+    link = links.named(tx, dataset.id, name) if dataset else None
+    kept = _kept(tx, link, spec) if link else None
+    if kept and kept.shared:
+        spec = structs.replace(spec, output=spec.output or kept.evaluator.output)
+    found = definitions.of_spec(tx, spec, version_name)
+    if not isinstance(spec.definition, Authored):
+        return found
+    if not kept or kept.new_version:
+        added = definitions.next_version_name(tx, kept.evaluator if kept else None, spec.version_name)
+        if version_name in (None, added):
+            return found
+        if not kept:
+            raise NotFound(f"version_name {shown(version_name)} is no version of {name!r}, which has only {added}.")
+    used, definition = definitions.version(tx, kept.evaluator, version_name)
+    return found._replace(definition=definition, version=used)
+
+
 def declare(tx: Tx, context: Context, dataset: Dataset, spec: LinkSpec) -> Link:
     """Make a dataset's link of this name match the spec. Changed source is a new version of the same evaluator."""
     if (link := links.named(tx, dataset.id, check_identifier(spec.name))) is None:
         return attach(tx, context, dataset, spec)
-    _check_unbound(link)
-    evaluator, (_, latest) = link.evaluator, evaluators.definition(tx, link.evaluator)
-    if isinstance(spec.definition, Builtin | Shared) or type(spec.definition) is not type(latest):
+    if (kept := _kept(tx, link, spec)) is None:
         evaluator = definitions.obtain(tx, context, spec)
-    elif spec.definition != latest:
-        if len(links.of_evaluators(tx, [evaluator.id])) > 1:
-            # Other datasets keep the evaluator that they share as it is.
-            evaluator = definitions.obtain(tx, context, spec)
-        else:
-            definitions.add_version(tx, context, evaluator, spec.definition, spec.version_name, spec.prompt_version_id)
-    if (
-        not isinstance(spec.definition, Builtin | Shared)
-        and len(links.of_evaluators(tx, [evaluator.id])) == 1
-        and evaluator.id == link.evaluator.id
-    ):
-        evaluators.update(tx, evaluator.id, **definitions.defaults(spec))
-    links.update(tx, link.id, evaluator_id=evaluator.id, **_settings(tx, dataset, evaluator, spec))
+    else:
+        if new := kept.new_version:
+            definitions.add_version(tx, context, kept.evaluator, new, spec.version_name, spec.prompt_version_id)
+        if not kept.shared:
+            evaluators.update(tx, kept.evaluator.id, **definitions.defaults(spec))
+        evaluator = evaluators.get(tx, kept.evaluator.id)
+    links.update(tx, link.id, **_settings(tx, dataset, evaluator, spec))
     links.drop_unlinked(tx, [link.evaluator.id])
     return links.get(tx, link.id)
 
@@ -120,7 +147,7 @@ class Evaluators(Facet):
         """The inputs that a definition would have on a dataset. Nothing is run or stored."""
         with self._db.read() as tx:
             version = datasets.get(tx, dataset).version
-        shape = signature_of(definition, version.fields if version else ())
+        shape = kind_of(definition).signature(version.fields if version else ())
         return Intake(schema_of(shape.inputs), shape.frame, shape.open_ended)
 
     @needs("admin")
@@ -134,8 +161,8 @@ class Evaluators(Facet):
                 raise InvalidInput(f"{shown(name)} is not the name of a variable. Give the name alone.")
         with self._db.write() as tx:
             evaluator = evaluators.get(tx, evaluator_id)
-            version, _ = definitions.version(tx, evaluator, version_name)
-            if version is None or evaluator.kind != "CODE":
+            version, definition = definitions.version(tx, evaluator, version_name)
+            if version is None or not kind_of(definition).start().users_code:
                 raise InvalidInput(f"{evaluator.name!r} is not a code evaluator, so it needs no grants.")
             evaluators.set_grants(tx, version.id, grants)
             return structs.replace(version, grants=grants)
@@ -165,27 +192,27 @@ class Links(Facet):
         """Change a link, or give its evaluator a new version. Past executions keep what they used."""
         with self._db.write() as tx:
             link = links.get(tx, link_id)
-            dataset, values = datasets.get(tx, link.dataset_id), dict[str, Any]()
+            dataset, values = datasets.get(tx, link.dataset_id), links.Changes()
             if change.definition is not None:
                 definitions.add_version(
                     tx, self._context, link.evaluator, change.definition, change.version_name, change.prompt_version_id
                 )
+            _, definition = evaluators.definition(tx, link.evaluator)
             if change.name is not UNSET and change.name != link.name:
                 _check_unbound(link)
                 values["name"] = _check_free(tx, dataset, change.name)
                 labels.rename(tx, dataset.id, link.name, change.name)
             if change.mapping is not UNSET or change.definition is not None:
                 mapping = link.mapping if change.mapping is UNSET else change.mapping or InputMapping()
-                values["input_mapping"] = _checked_mapping(tx, dataset, link.evaluator, mapping)
+                values["input_mapping"] = _typed_mapping(dataset, definition, mapping)
             if change.output is not UNSET and change.output != link.output:
                 _check_unbound(link)
-                definitions.check_output(change.output, link.evaluator)
                 values["output_config"] = change.output
             if change.description is not UNSET:
                 values["description"] = change.description
             links.update(tx, link_id, **values)
             link = links.get(tx, link_id)
-            definitions.check_labels(evaluators.definition(tx, link.evaluator)[1], link.output)
+            definitions.check_output(link.output, definition)
             return link
 
     @needs("viewer")

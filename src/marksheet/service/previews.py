@@ -13,24 +13,25 @@ from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.engine.steps.judge import jobs
 from marksheet.engine.steps.preview import try_out
 from marksheet.evaluators.code.live import check_stored
+from marksheet.evaluators.kinds import kind_of
+from marksheet.evaluators.kinds.base import CallsModel
 from marksheet.evaluators.mapping import known_names, resolve
-from marksheet.evaluators.runner import checked_mapping, mapped_inputs, signature_of
 from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
 from marksheet.model.datasets import Field, Origin
 from marksheet.model.errors import InvalidInput, TooLarge
-from marksheet.model.evaluators import Builtin, Judge, OutputConfig, Shared
 from marksheet.model.runs import Preview, Result
 from marksheet.service import definitions
 from marksheet.service.context import Context
 from marksheet.service.datasets import current_version
-from marksheet.store import blocks, datasets, judges, links
+from marksheet.service.planning import connection_for, plan_step
+from marksheet.store import blocks, datasets, links
 from marksheet.store.database import Tx
 
 
 def preview(context: Context, request: Preview) -> list[Result]:
     plan, stored, chosen = _prepared(context, request)
-    if not isinstance(plan.definition, Judge):
+    if not isinstance(start := kind_of(plan.definition).start(), CallsModel):
         if (held := next(iter(context.held.values()), None)) is None:
             check_stored(
                 getattr(plan.definition, "function", ""), plan.definition, "Pass the callable to `dataset.preview`."
@@ -41,8 +42,9 @@ def preview(context: Context, request: Preview) -> list[Result]:
             return caller.try_out(held, plan, stored, chosen)
         return try_out(msgspec.structs.replace(plan, pickled=held and held.pickled), stored, chosen)
     with context.db.read() as tx:
-        connection = judges.connection_of(tx, plan.definition)
-    _allow_calls(context, len(chosen) * plan.definition.repeats * (2 if plan.definition.pairwise else 1))
+        connection = connection_for(tx, plan.definition)
+    assert connection
+    _allow_calls(context, len(chosen) * start.calls_per_row)
     return jobs.try_out(connection, plan, Rows.of(stored).take(chosen))
 
 
@@ -59,8 +61,8 @@ def _allow_calls(context: Context, calls: int) -> None:
 
 def inputs(context: Context, request: Preview) -> list[dict[str, Any]]:
     plan, rows = rows_for(context, request)
-    shape = signature_of(plan.definition, known_names(plan.mapping, plan.fields))
-    columns, _, errors = resolve(rows, plan.mapping, mapped_inputs(shape), plan.fields)
+    takes = kind_of(plan.definition).signature(known_names(plan.mapping, plan.fields))
+    columns, _, errors = resolve(rows, plan.mapping, takes.mapped, plan.fields)
     return [{} if n in errors else {name: column[n] for name, column in columns.items()} for n in range(len(rows))]
 
 
@@ -70,37 +72,22 @@ def rows_for(context: Context, request: Preview) -> tuple[Plan, Rows]:
 
 
 def _prepared(context: Context, request: Preview) -> tuple[Plan, list[StoredBlock], Indexes]:
+    spec, dataset, words = request.evaluator, request.dataset, {}
     with context.db.read() as tx:
-        plan, dataset = _plan(tx, context, request)
+        if isinstance(spec, int):
+            link = links.get(tx, spec)
+            found, dataset = definitions.of_link(tx, link, request.version_name), dataset or link.dataset_id
+        else:
+            found, words = definitions.of_spec(tx, spec, request.version_name), spec.words
         stored, fields = _given(request) if request.objects is not None else _stored(tx, request, dataset)
-    words = {} if isinstance(request.evaluator, int) else request.evaluator.words
-    mapping = checked_mapping(plan.definition, request.mapping or plan.mapping, fields, words)
+    plan = plan_step(context, found._replace(mapping=request.mapping or found.mapping), fields, words)
     rows = Rows.of(stored)
     chosen = (
         selections.indexes(rows, request.selection)[: request.selection.rows]
         if request.objects is None
         else np.arange(len(rows))
     )
-    return msgspec.structs.replace(plan, mapping=mapping, fields=fields), stored, chosen
-
-
-def _plan(tx: Tx, context: Context, request: Preview) -> tuple[Plan, str | int | None]:
-    spec, dataset = request.evaluator, request.dataset
-    if isinstance(spec, int):
-        link = links.get(tx, spec)
-        used, definition = definitions.version(tx, link.evaluator, request.version_name)
-        mapping, output, dataset = link.mapping, link.output, dataset or link.dataset_id
-    elif isinstance(spec.definition, Builtin | Shared):
-        evaluator = definitions.obtain(tx, context, spec)
-        definitions.check_output(spec.output, evaluator)
-        used, definition = definitions.version(tx, evaluator, request.version_name)
-        mapping, output = spec.mapping, spec.output or evaluator.output
-    else:
-        used, definition, mapping, output = None, spec.definition, spec.mapping, spec.output or OutputConfig()
-        definitions.checked_schema(spec.definition)
-        definitions.check_output(spec.output)
-        definitions.check_labels(definition, output)
-    return Plan(definition, mapping, output, {}, definitions.confinement(context, used)), dataset
+    return plan, stored, chosen
 
 
 def _check_size(rows: int) -> None:

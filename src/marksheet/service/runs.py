@@ -12,12 +12,12 @@ from marksheet.datasets import arrays
 from marksheet.evaluators.code.live import caveats, check_stored
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput, NotFound
-from marksheet.model.evaluators import Judge
 from marksheet.model.runs import Execution, Preview, Result, Run, RunRequest
 from marksheet.service.context import Facet, Ref, needs
-from marksheet.service.planning import check_callable, check_spending, start_run
+from marksheet.service.planning import check_spending, connection_for
 from marksheet.service.previews import preview
-from marksheet.store import datasets, judges, links, results, runs, units
+from marksheet.service.starting import start_run
+from marksheet.store import datasets, links, results, runs, units
 from marksheet.store.blocks import discarding
 from marksheet.store.database import Tx
 from marksheet.store.reading import result_tables
@@ -60,8 +60,7 @@ class Runs(Facet):
             if (spending := structs.replace(found.spending, **caps)) != found.spending:
                 check_spending(spending)
                 for frozen in runs.frozen(tx, found.id).values():
-                    if isinstance(judge := frozen.definition, Judge):
-                        check_callable(judges.connection_of(tx, judge), judge, spending, needs_key=False)
+                    connection_for(tx, frozen.definition, spending)
                 runs.update(tx, found.id, spending=spending)
             for execution_id in retried:
                 # An error has no score, so the spread among units is as it was.
@@ -183,5 +182,5 @@ class Runs(Facet):
         """What an execution's code printed."""
         with self._db.read() as tx:
             _, execution = runs.execution(tx, execution_id)
-            tables = [] if execution.kind == "LLM" else results.trace_pieces(tx, execution_id)
+            tables = [] if execution.usage else results.trace_pieces(tx, execution_id)
         return "".join(text for table in tables for text in table.column("log").to_pylist())

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import sqlalchemy as sa
 
@@ -39,7 +39,13 @@ def create(tx: Tx, name: str, description: str | None = None) -> Dataset:
     return get(tx, add(tx, datasets, name=name, description=description))
 
 
-def update(tx: Tx, dataset_id: int, **values: Any) -> None:
+class Changes(TypedDict, total=False):
+    name: str
+    description: str | None
+    current_version: int
+
+
+def update(tx: Tx, dataset_id: int, **values: Unpack[Changes]) -> None:
     tx.execute(datasets.update().where(datasets.c.id == dataset_id), values)
 
 
@@ -57,11 +63,16 @@ def has_source(tx: Tx, dataset_id: int, datasource_id: int) -> bool:
     return bool(tx.scalar(sa.select(sa.exists().where(*mine))))
 
 
+def check_unclaimed(tx: Tx, upload_id: int, dataset_id: int | None) -> None:
+    v = dataset_versions
+    if tx.scalar(sa.select(sa.exists().where(v.c.datasource_id == upload_id, v.c.dataset_id != dataset_id))):
+        raise Conflict(f"Upload {upload_id} is part of another dataset. Give the id that your own upload returned.")
+
+
 def publish(tx: Tx, dataset_id: int, source: blocks.Datasource, parent: DatasetVersion | None) -> DatasetVersion:
     """Make the parent's rows and then the source's the current version. The same content is the same version."""
     v = dataset_versions
-    if tx.scalar(sa.select(sa.exists().where(v.c.datasource_id == source.id, v.c.dataset_id != dataset_id))):
-        raise Conflict(f"Upload {source.id} is part of another dataset. Give the id that your own upload returned.")
+    check_unclaimed(tx, source.id, dataset_id)
     before = tx.scalar(sa.select(v.c.digest).where(v.c.id == parent.id)) if parent else ""
     digest = hashlib.sha256(f"{before}{source.digest}".encode()).hexdigest()
     version_id = tx.scalar(sa.select(v.c.id).where(v.c.dataset_id == dataset_id, v.c.digest == digest))

@@ -1,11 +1,20 @@
 """Evaluators and their versions."""
 
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import sqlalchemy as sa
 
 from marksheet.model.errors import NotFound
-from marksheet.model.evaluators import Builtin, Definition, Evaluator, EvaluatorVersion, Grants
+from marksheet.model.evaluators import (
+    Authored,
+    Builtin,
+    Definition,
+    Evaluator,
+    EvaluatorKind,
+    EvaluatorVersion,
+    Grants,
+    OutputConfig,
+)
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import builtin_evaluators, evaluator_versions, evaluators
 
@@ -32,16 +41,30 @@ def builtins(tx: Tx) -> list[Evaluator]:
     return matching(tx, ~builtin_evaluators.c.retired)
 
 
-def create(tx: Tx, **values: Any) -> int:
-    return add(tx, evaluators, **values)
+class Defaults(TypedDict, total=False):
+    """What an evaluator gives the links that set nothing else."""
+
+    description: str | None
+    output_config: OutputConfig
 
 
-def update(tx: Tx, evaluator_id: int, **values: Any) -> None:
+class Columns(Defaults, total=False):
+    input_schema: dict[str, Any]
+
+
+def create(tx: Tx, name: str, kind: EvaluatorKind, **values: Unpack[Columns]) -> int:
+    return add(tx, evaluators, name=name, kind=kind, **values)
+
+
+def update(tx: Tx, evaluator_id: int, **values: Unpack[Columns]) -> None:
     tx.execute(evaluators.update().where(evaluators.c.id == evaluator_id), values)
 
 
-def add_version(tx: Tx, **values: Any) -> None:
-    add(tx, evaluator_versions, **values)
+def add_version(
+    tx: Tx, evaluator_id: int, name: str, definition: Authored, prompt_version_id: int | None, user_id: int | None
+) -> None:
+    values = {"name": name, "definition": definition, "prompt_version_id": prompt_version_id, "user_id": user_id}
+    add(tx, evaluator_versions, evaluator_id=evaluator_id, **values)
 
 
 def set_grants(tx: Tx, version_id: int, grants: Grants) -> None:

@@ -2,12 +2,12 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import sqlalchemy as sa
 
 from marksheet.model.errors import NotFound
-from marksheet.model.evaluators import Evaluator, Link
+from marksheet.model.evaluators import Evaluator, InputMapping, Link, OutputConfig
 from marksheet.store import evaluators as evaluator_queries
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import (
@@ -58,13 +58,29 @@ def named(tx: Tx, dataset_id: int, name: str) -> Link | None:
     return next(iter(matching(tx, links.c.dataset_id == dataset_id, links.c.name == name)), None)
 
 
-def create(tx: Tx, name: str, **values: Any) -> int:
+class Settings(TypedDict, total=False):
+    """A link's own settings. An output config or a description of None is the evaluator's."""
+
+    evaluator_id: int
+    input_mapping: InputMapping
+    output_config: OutputConfig | None
+    description: str | None
+
+
+class Changes(Settings, total=False):
+    name: str
+
+
+def create(
+    tx: Tx, dataset_id: int, name: str, criteria_id: int | None, user_id: int | None, **settings: Unpack[Settings]
+) -> int:
     # The random suffix lets a link be deleted and made again under the same name.
     project_id = add(tx, projects, name=f"{name}-{secrets.token_hex(12)}")
-    return add(tx, links, name=name, project_id=project_id, **values)
+    owners = {"dataset_id": dataset_id, "project_id": project_id, "criteria_id": criteria_id, "user_id": user_id}
+    return add(tx, links, name=name, **owners, **settings)
 
 
-def update(tx: Tx, link_id: int, **values: Any) -> None:
+def update(tx: Tx, link_id: int, **values: Unpack[Changes]) -> None:
     tx.execute(links.update().where(links.c.id == link_id).values(**values))
 
 

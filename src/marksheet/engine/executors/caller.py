@@ -18,10 +18,10 @@ import numpy as np
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows, StoredBlock
-from marksheet.engine.processes.children import Stopped
 from marksheet.engine.processes.supervisor import BUDGET, Assignment, Done, Job
 from marksheet.engine.runs.batching import batching_of
 from marksheet.engine.steps.score import Step
+from marksheet.engine.stopping import WorkStopped
 from marksheet.evaluators.code import loading
 from marksheet.evaluators.code.live import Held, by_name
 from marksheet.evaluators.code.row import too_slow
@@ -97,7 +97,7 @@ class CallerExecutor:
         if not self._interrupt:
             self._reached = start
         if self._closed:
-            raise Stopped("The work was stopped.")
+            raise WorkStopped
 
     def _call(self, call: Callable[[], Any]) -> Any:
         if self._interrupt:

@@ -12,8 +12,8 @@ from contextlib import suppress
 from typing import Any
 
 from marksheet.engine.executors import cluster_worker
-from marksheet.engine.processes.children import Stopped
 from marksheet.engine.processes.supervisor import Assignment, Done
+from marksheet.engine.stopping import WorkStopped
 from marksheet.model.errors import ClusterError, MarksheetError
 
 _CONNECT_SECONDS = 10
@@ -128,7 +128,7 @@ class ClusterExecutor:
                     if time.monotonic() > deadline:
                         raise
                     self._closed.wait(0.5)
-        raise Stopped("The work was stopped.")
+        raise WorkStopped
 
     def _disconnect(self) -> None:
         with suppress(*_LOST):

@@ -11,8 +11,9 @@ from functools import cache
 from importlib.metadata import version
 
 from marksheet.datasets.rows import StoredBlock
-from marksheet.engine.processes.children import Children, Stopped
+from marksheet.engine.processes.children import Children
 from marksheet.engine.processes.supervisor import Assignment, run_assignment
+from marksheet.engine.stopping import WorkStopped
 from marksheet.model.errors import MarksheetError
 
 ALIKE = "Install the same Marksheet and Python on every worker."
@@ -70,7 +71,7 @@ def run(coordinator: str, token: str, pickled: bytes) -> bytes | None:
         guest.blocks = assignment.blocks
         try:
             return pickle.dumps(run_assignment(assignment, guest.children))
-        except Stopped:
+        except WorkStopped:
             return None
 
 

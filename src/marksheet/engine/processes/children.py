@@ -13,9 +13,9 @@ import msgspec
 
 from marksheet.datasets import scratch
 from marksheet.engine.processes import child_setup, forkserver, messages
+from marksheet.engine.stopping import WorkStopped
 from marksheet.evaluators.code.row import too_slow
 from marksheet.model import limits
-from marksheet.model.errors import MarksheetError
 from marksheet.model.evaluators import Grants
 
 _TICK = 0.05
@@ -27,10 +27,6 @@ _GRACE_SECONDS = 3.0
 class Limits(NamedTuple):
     seconds: float
     memory_mb: int
-
-
-class Stopped(MarksheetError):
-    """The children were ended on purpose."""
 
 
 class Died(Exception):
@@ -184,7 +180,7 @@ class Children:
         """A child for this key and these grants: if possible, one that already holds `blocks`."""
         with self._lock:
             if self._closed.is_set():
-                raise Stopped("The work was stopped.")
+                raise WorkStopped
             mine = [entry for entry in self._idle if entry[0] == key and entry[1].grants == grants]
             if entry := max(mine, key=lambda entry: entry[1].blocks is blocks, default=None):
                 self._idle.remove(entry)
@@ -203,7 +199,7 @@ class Children:
                 child.close()
             if self._closed.is_set():
                 # A death at our own hands is no row's fault.
-                raise Stopped("The work was stopped.")
+                raise WorkStopped
 
     def retire(self, key: object) -> None:
         """End the idle children of a key, so that the next one borrowed is new."""

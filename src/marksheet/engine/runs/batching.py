@@ -2,8 +2,9 @@
 
 from msgspec import structs
 
-from marksheet.engine.runs.coordinator import Halt, Stage
-from marksheet.evaluators.code.signature import signature
+from marksheet.engine.runs.coordinator import Stage
+from marksheet.engine.stopping import WorkStopped
+from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.evaluators import Code
 from marksheet.model.runs import Batching, Execution, Totals
@@ -12,19 +13,13 @@ from marksheet.store import datasets, leases, results, runs
 
 def batching_of(plan: Plan) -> Batching | None:
     """None for all but frame functions, and row functions that need every row in one process."""
-    if not isinstance(code := plan.definition, Code) or code.calling:
-        return None
-    if signature(code).frame:
-        from marksheet.evaluators.code import locality
+    return kind_of(plan.definition).batching(plan, _kept_by)
 
-        return locality.batching(code, plan)
-    if code.scope == "whole":
-        return Batching("whole", "its scope is whole", declared=True)
+
+def _kept_by(code: Code) -> str | None:
     from marksheet.capture.state import kept_by
 
-    if code.scope == "auto" and (name := kept_by(code)):
-        return Batching("whole", f"it may change `{name}` between rows, so one process takes them in order")
-    return None
+    return kept_by(code)
 
 
 def settled(stage: Stage, lease: leases.Lease, version_id: int, execution: Execution) -> Execution:
@@ -33,8 +28,6 @@ def settled(stage: Stage, lease: leases.Lease, version_id: int, execution: Execu
     One that needs the whole selection starts afresh. Results that it already has came from a call on other rows:
     a batch, or a selection in which a task had failed.
     """
-    if execution.kind != "CODE":
-        return execution
     with stage.db.read() as tx:
         fields = datasets.version(tx, version_id).fields
     plan = Plan(stage.frozen[execution.id].definition, execution.mapping, execution.output, fields)
@@ -42,7 +35,7 @@ def settled(stage: Stage, lease: leases.Lease, version_id: int, execution: Execu
         return execution
     with stage.db.append() as tx:
         if not leases.renew(tx, lease):
-            raise Halt
+            raise WorkStopped
         runs.update_execution(tx, execution.id, batching=batching)
         if batching.scope == "whole" and execution.summary.done and execution.id in runs.running(tx, stage.run.id):
             results.drop_all(tx, execution.id)

@@ -21,10 +21,10 @@ from marksheet.engine.processes.supervisor import Assignment, Done, first_error
 from marksheet.engine.runs.recorder import Recorder
 from marksheet.engine.steps.judge.jobs import JudgeJob
 from marksheet.engine.steps.score import Step
+from marksheet.engine.stopping import WorkStopped
 from marksheet.evaluators.scorer import Plan
 from marksheet.llm.budget import Budget
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Judge
 from marksheet.model.runs import Execution, Run
 from marksheet.store import blocks, datasets, runs
 from marksheet.store.database import Database
@@ -50,10 +50,6 @@ class _Work:
 
     batch: _Batch
     waiting: dict[Step, Indexes]
-
-
-class Halt(Exception):
-    """The work was stopped, cancelled or taken over."""
 
 
 class Stage(NamedTuple):
@@ -87,7 +83,7 @@ class Coordinator:
     def drive(self) -> None:
         with ExitStack() as stack:
             judging = [job.future for job in self._judge(self.steps, stack)]
-            steps = [step for step in self.steps if not isinstance(self.frozen[step.id].definition, Judge)]
+            steps = [step for step in self.steps if step.in_children]
             if any(step.frame for step in steps):
                 forkserver.warm(pandas=True)
             self._stream([step for step in steps if not step.whole])
@@ -102,7 +98,7 @@ class Coordinator:
         budget = Budget(self.run.spending, [each.usage for each in self.run.executions if each.usage])
         for execution in self.executions:
             for step in steps:
-                if step.id == execution.id and execution.kind == "LLM":
+                if step.id == execution.id and not step.in_children:
                     plan, cache = self._plan(execution), self.run.spending.cache
                     try:
                         job = JudgeJob(self.db, execution, plan, self._missing_rows(step), cache, budget, self.recorder)
@@ -165,7 +161,7 @@ class Coordinator:
         while not self.stop.is_set() and self.recorder.running:
             if ready := wait(futures, 0.1, FIRST_COMPLETED).done:
                 return ready
-        raise Halt
+        raise WorkStopped
 
     def _outcome(self, step: Step, future: Future[list[Done]]) -> Done:
         done = self._wait([future]).pop().result()[0]

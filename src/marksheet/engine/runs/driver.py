@@ -8,10 +8,11 @@ import numpy as np
 from marksheet.datasets import arrays
 from marksheet.engine.executors.local import Executor, LocalExecutor, executor_for
 from marksheet.engine.runs.batching import settled
-from marksheet.engine.runs.coordinator import Coordinator, Halt, Stage
+from marksheet.engine.runs.coordinator import Coordinator, Stage
 from marksheet.engine.runs.live import Callables
 from marksheet.engine.runs.recorder import Recorder
 from marksheet.engine.steps.outputs import store_outputs
+from marksheet.engine.stopping import WorkStopped
 from marksheet.evaluators.code.live import check_stored
 from marksheet.evaluators.results import Results
 from marksheet.model.errors import InvalidInput
@@ -32,7 +33,7 @@ def drive(db: Database, lease: Lease, stop: threading.Event, callables: Callable
     evaluators = [each for each in unfinished if each is not run.task]
     recorder = Recorder(db, lease, run.rows, {each.id: frozen[each.id].totals for each in unfinished})
     stage, version_id = Stage(db, run, frozen, recorder, stop), run.version_id
-    with closing(recorder), suppress(Halt):
+    with closing(recorder), suppress(WorkStopped):
         cases = units.of_run(db, run, run.trial_of)
         if run.task and cases is not None:
             recorder.tallies[run.task.id] = units.tally(db, run.task.id, cases)
@@ -86,7 +87,7 @@ def _apply(
             Coordinator(stage, version_id, executor, [task]).drive()
     while task.id in stage.recorder.running:
         if stage.stop.wait(0.02):
-            raise Halt
+            raise WorkStopped
     with stage.db.read() as tx:
         _, ended = runs.execution(tx, task.id)
     if ended.status != "completed":
@@ -94,7 +95,7 @@ def _apply(
             stage.recorder.fail(execution.id, "The task did not complete.")
     elif stored := store_outputs(stage.db, lease, stage.run, version_id, code.calling.field):
         return stored
-    raise Halt
+    raise WorkStopped
 
 
 def _pass_on_errors(stage: Stage, task: Execution, coordinator: Coordinator) -> None:

@@ -3,8 +3,8 @@
 from contextlib import closing
 
 import numpy as np
-import pyarrow as pa
 
+from marksheet.datasets import pieces
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.engine.processes.children import Children
@@ -26,4 +26,4 @@ def try_out(plan: Plan, blocks: list[StoredBlock], rows: Indexes) -> list[Result
                 return [Result(id_, None, None, None, done.broken) for id_ in Rows.of(blocks).take(rows).ids]
             tables += done.tables
             waiting = np.setdiff1d(waiting, done.positions)
-    return [Result(**row) for row in in_order(pa.concat_tables(tables)).drop_columns("position").to_pylist()]
+    return pieces.all_records(in_order(pieces.joined(tables)))

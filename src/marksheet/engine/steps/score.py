@@ -14,11 +14,10 @@ from marksheet.engine.processes.children import Limits
 from marksheet.engine.processes.faults import looks_hopeless
 from marksheet.engine.processes.messages import Mode
 from marksheet.engine.processes.supervisor import BUDGET, Done, Job
-from marksheet.evaluators.code.signature import signature
-from marksheet.evaluators.runner import needed_fields
+from marksheet.evaluators.kinds import kind_of
+from marksheet.evaluators.kinds.base import InChildren
 from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
-from marksheet.model.evaluators import Code
 from marksheet.model.runs import Batching
 
 _GROWTH = 32
@@ -31,13 +30,14 @@ class Step:
         self, execution_id: int, plan: Plan, finished: NDArray[np.bool_] | None, batching: Batching | None
     ) -> None:
         self.id, self.finished = execution_id, finished
-        self.plan, self.fields = msgspec.json.encode(plan), needed_fields(plan)
-        self.code = code = plan.definition if isinstance(plan.definition, Code) else None
-        self.grants = plan.grants if code else None
-        self.batching, self.frame = batching, bool(code and batching and signature(code).frame)
+        kind = kind_of(plan.definition)
+        self.plan, self.fields = msgspec.json.encode(plan), kind.needed_fields(plan.mapping, plan.fields)
+        self.in_children = isinstance(start := kind.start(), InChildren)
+        seconds, memory_mb, self.users_code = start if isinstance(start, InChildren) else InChildren()
+        self.limits, self.grants = Limits(seconds, memory_mb), plan.grants if self.users_code else None
+        self.batching, self.frame = batching, batching is not None and kind.signature().frame
         self.whole = batching is not None and batching.scope == "whole"
-        self.limits = Limits(code.timeout, code.memory_mb) if code else Limits(limits.BUILTIN_SECONDS, limits.MEMORY_MB)
-        self.size = 1 if code else _FIRST_BUILTIN_ROWS
+        self.size = 1 if self.users_code else _FIRST_BUILTIN_ROWS
         self.stopped = False
         self._passed = self._failed = self._logged = 0
         self._seconds, self._quickest = 0.0, math.inf
@@ -47,7 +47,7 @@ class Step:
 
     def job(self, rows: Indexes, positions: Indexes, mode: Mode = "rows") -> Job:
         # Built-ins share a process, and so each block's decoded columns. Each code evaluator has its own.
-        key = self.id if self.code else None
+        key = self.id if self.users_code else None
         return Job(key, self.plan, self.limits, rows, positions, mode, self.grants, self.frame)
 
     def whole_job(self, rows: Indexes, positions: Indexes) -> Job:
@@ -74,7 +74,7 @@ class Step:
     @property
     def in_doubt(self) -> bool:
         """Whether every row so far has failed, for long enough to check that some row can succeed."""
-        return looks_hopeless(self._passed, self._failed, self._seconds) and (self.code is not None or self.is_slow)
+        return looks_hopeless(self._passed, self._failed, self._seconds) and (self.users_code or self.is_slow)
 
     def trace(self, job: Job, log: str) -> pa.Table | None:
         """What a job printed, up to the execution's limit."""

@@ -22,6 +22,11 @@ class Signature(NamedTuple):
     inputs: tuple[Input, ...]
     open_ended: bool
 
+    @property
+    def mapped(self) -> tuple[Input, ...]:
+        """The inputs that every row must supply, by a mapping or by their names."""
+        return () if self.frame else self.inputs
+
 
 def parse(source: str, filename: str) -> ast.Module:
     if len(source) > limits.SOURCE_BYTES:

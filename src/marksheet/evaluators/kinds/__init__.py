@@ -1,0 +1,19 @@
+"""The kinds of step. Each is one module behind the interface `Kind`, and is listed here."""
+
+from typing import Any
+
+from marksheet.evaluators.kinds.base import Kind
+from marksheet.evaluators.kinds.builtin import BuiltinKind
+from marksheet.evaluators.kinds.code import CodeKind
+from marksheet.evaluators.kinds.judge import JudgeKind
+from marksheet.evaluators.kinds.task import TaskKind
+from marksheet.model.evaluators import Definition
+
+__all__ = ["KINDS", "Kind", "kind_of"]
+
+# By the name under which each is stored.
+KINDS: dict[str, type[Kind[Any]]] = {kind.name: kind for kind in (BuiltinKind, CodeKind, JudgeKind, TaskKind)}
+
+
+def kind_of(definition: Definition) -> Kind[Any]:
+    return next(kind for kind in KINDS.values() if kind.takes(definition))(definition)

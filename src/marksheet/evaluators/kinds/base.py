@@ -1,0 +1,146 @@
+"""What the rest of Marksheet may ask of a kind of evaluator or task."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+
+import msgspec
+
+from marksheet.datasets.rows import Rows
+from marksheet.evaluators import mapping
+from marksheet.evaluators.code.signature import Signature
+from marksheet.evaluators.inputs import schema_of
+from marksheet.evaluators.scorer import Plan, Scorer
+from marksheet.model import limits
+from marksheet.model.datasets import Field
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import Code, InputMapping, OutputConfig, StepKind
+from marksheet.model.runs import Batching
+
+D = TypeVar("D")
+
+
+class InChildren(NamedTuple):
+    """A step whose `Kind.scorer` runs in child processes, with these limits on one call.
+
+    One that runs the `users_code` has processes of its own, may be confined and may print.
+    """
+
+    seconds: float = limits.BUILTIN_SECONDS
+    memory_mb: int = limits.MEMORY_MB
+    users_code: bool = False
+
+
+class CallsModel(NamedTuple):
+    """A step that calls `connection/model` from the coordinator's process, which holds the keys and the budget."""
+
+    model: str
+    parameters: Mapping[str, Any]
+    calls_per_row: int
+    users_code: Literal[False] = False
+
+
+class Reads(NamedTuple):
+    """What a definition reads beyond its inputs.
+
+    `words` could name a field or a part of an object, and `columns` are those of a frame.
+    It is `unknown` if the definition does not show everything that it reads.
+    """
+
+    words: Collection[str] = ()
+    columns: Collection[str] = ()
+    unknown: bool = False
+
+
+class Kind(ABC, Generic[D]):
+    """One definition, seen through its kind. Only `scorer` may run the user's code, and nothing here uses the store."""
+
+    name: ClassVar[StepKind]
+    # As a sentence names it.
+    noun: ClassVar[str]
+    # The most characters that are kept of a result's text.
+    longest_text: ClassVar[int] = limits.RATIONALE_LENGTH
+
+    def __init__(self, definition: D) -> None:
+        self.definition = definition
+
+    @staticmethod
+    @abstractmethod
+    def takes(definition: object) -> bool:
+        """Whether a definition is of this kind."""
+
+    # Its inputs
+
+    @abstractmethod
+    def signature(self, known: Collection[str] = ()) -> Signature:
+        """What it takes. `known` are the fields and the mapped names."""
+
+    def reads(self, fields: Mapping[str, Field]) -> Reads:
+        return Reads()
+
+    def input_schema(self) -> dict[str, Any]:
+        return schema_of(self.signature().mapped)
+
+    def needed_fields(self, given: InputMapping, fields: Mapping[str, Field]) -> set[str] | None:
+        """The fields to load for it. None is all of them."""
+        takes = self.signature(mapping.known_names(given, fields))
+        return None if takes.frame else mapping.needed_fields(given, takes.inputs, fields)
+
+    # Its checks, each of which raises InvalidInput
+
+    @abstractmethod
+    def check(self) -> None:
+        """Refuse a definition that could work on no dataset."""
+
+    def check_output(self, output: OutputConfig) -> None:
+        """Refuse an output config that it could not fill."""
+        return
+
+    def typed_mapping(
+        self, given: InputMapping, fields: Collection[str], words: Mapping[str, str] = {}
+    ) -> InputMapping:
+        """The mapping to store, with `words` from a command line typed into literals. Refuses one that does not fit."""
+        takes = self.signature(mapping.known_names(given, fields))
+        return mapping.typed(given, takes.inputs, fields, words, takes.open_ended)
+
+    def check_rows(self, plan: Plan, batches: Callable[[], Iterable[Rows]]) -> None:
+        """Refuse rows on which a run would be pointless. It reads no more `batches` than it takes to accept them."""
+        takes = self.signature(mapping.known_names(plan.mapping, plan.fields))
+        mapping.check_supplied(plan.mapping, takes.mapped, plan.fields, batches())
+
+    # Its identity
+
+    def meaning(self) -> object:
+        """The parts of the definition that decide its results."""
+        return self.definition
+
+    def fingerprint(self) -> str:
+        """Equal for definitions that score alike, wherever their files were and whatever their limits."""
+        return hashlib.sha256(msgspec.json.encode(self.meaning())).hexdigest()[:16]
+
+    def texts(self) -> dict[str, str]:
+        """What its author wrote, by title, to show and to compare between versions."""
+        return {}
+
+    def settings(self) -> dict[str, object]:
+        """The rest of the definition, by name."""
+        return dict(msgspec.to_builtins(self.definition))
+
+    # How it starts
+
+    def start(self) -> InChildren | CallsModel:
+        return InChildren()
+
+    def batching(self, plan: Plan, kept_by: Callable[[Code], str | None]) -> Batching | None:
+        """None if each row stands alone. `kept_by` names what some code may change between rows."""
+        return None
+
+    def scorer(self, plan: Plan, function: Callable[..., Any] | None) -> Scorer:
+        """What scores rows `InChildren`. A live `function` takes the place of the definition's source."""
+        raise NotImplementedError(f"{self.noun} does not run in child processes")
+
+
+def check_timeout(seconds: float) -> None:
+    if not 0 < seconds <= 1e6:
+        raise InvalidInput(f"The timeout must be a number of seconds above 0, not {seconds}.")

@@ -1,0 +1,87 @@
+"""A prompt, and the model that answers it with one of the link's labels."""
+
+from collections.abc import Collection, Mapping
+
+import msgspec
+
+from marksheet.evaluators import mapping
+from marksheet.evaluators.code.signature import Signature
+from marksheet.evaluators.judge import placeholders, template
+from marksheet.evaluators.judge.prompt import inputs_of
+from marksheet.evaluators.kinds.base import CallsModel, Kind, Reads, check_timeout
+from marksheet.model import limits
+from marksheet.model.datasets import Field
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import InputMapping, Judge, OutputConfig
+from marksheet.model.judges import PAIRWISE
+from marksheet.model.names import check_name
+
+_RESERVED_PARAMETERS = {"model", "messages", "system", "response_format", "stream", "n", "tools", "tool_choice"}
+
+
+class JudgeKind(Kind[Judge]):
+    name = "LLM"
+    noun = "a judge"
+
+    @staticmethod
+    def takes(definition: object) -> bool:
+        return isinstance(definition, Judge)
+
+    def signature(self, known: Collection[str] = ()) -> Signature:
+        return Signature(False, inputs_of(self.definition, known), False)
+
+    def reads(self, fields: Mapping[str, Field]) -> Reads:
+        judge = self.definition
+        parsed = (template.parse(message.content, judge.template_format) for message in judge.messages)
+        return Reads({part for nodes in parsed for name, _ in template.names(nodes) for part in name.split(".")})
+
+    def check(self) -> None:
+        judge = self.definition
+        check_timeout(judge.timeout)
+        if not any(message.role == "user" and message.content.strip() for message in judge.messages):
+            raise InvalidInput("A judge's prompt needs a user message that is not empty.")
+        if not all(check_name("A judge's model", judge.model).partition("/")):
+            raise InvalidInput(
+                f"The model {judge.model!r} must be written connection/model, as in openai/{judge.model}."
+            )
+        if not 1 <= judge.repeats <= limits.REPEATS:
+            raise InvalidInput(f"repeats must be 1 to {limits.REPEATS}, not {judge.repeats}.")
+        if reserved := sorted(_RESERVED_PARAMETERS.intersection(judge.parameters)):
+            raise InvalidInput(
+                f"A judge cannot set the parameter {reserved[0]!r}, which Marksheet decides. Leave it out."
+            )
+        if not isinstance(judge.parameters.get("output_config", {}), dict):
+            raise InvalidInput("The parameter output_config must be an object.")
+        placeholders.check(judge)
+        if judge.pairwise and not {each.name for each in self.signature().inputs} >= {"a", "b"}:
+            raise InvalidInput("A pairwise prompt must show {{a}} first and {{b}} second.")
+
+    def check_output(self, output: OutputConfig) -> None:
+        if len(output.values) < 2:
+            raise InvalidInput("A judge needs two labels or more to choose from, as in labels = { good = 1, bad = 0 }.")
+        if self.definition.pairwise and output.values != PAIRWISE.values:
+            raise InvalidInput("A pairwise judge's labels are a, b, tie and inconsistent, and cannot be changed.")
+
+    def typed_mapping(
+        self, given: InputMapping, fields: Collection[str], words: Mapping[str, str] = {}
+    ) -> InputMapping:
+        known = mapping.known_names(given, fields)
+        placeholders.check(self.definition, {*known, *words})
+        typed = super().typed_mapping(given, fields, words)
+        placeholders.check_reads_rows(self.signature(known).inputs, typed, fields)
+        return typed
+
+    def meaning(self) -> object:
+        return msgspec.structs.replace(self.definition, timeout=0)
+
+    def texts(self) -> dict[str, str]:
+        return {f"Message {n}: {each.role}": each.content for n, each in enumerate(self.definition.messages, 1)}
+
+    def settings(self) -> dict[str, object]:
+        judge = self.definition
+        plain = {name: getattr(judge, name) for name in ("model", "repeats", "parameters", "pairwise")}
+        return {**plain, "timeout": f"{judge.timeout:g} s", "template": judge.template_format.lower()}
+
+    def start(self) -> CallsModel:
+        judge = self.definition
+        return CallsModel(judge.model, judge.parameters, judge.repeats * (2 if judge.pairwise else 1))

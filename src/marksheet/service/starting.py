@@ -1,0 +1,97 @@
+"""Stores a plan as a run, and hands it to a worker."""
+
+import os
+
+from marksheet.datasets import selection as selections
+from marksheet.evaluators.code.live import TASK
+from marksheet.evaluators.kinds import kind_of
+from marksheet.evaluators.scorer import Plan
+from marksheet.model.evaluators import EvaluatorVersion, Link
+from marksheet.model.judges import Usage
+from marksheet.model.labels import Asker
+from marksheet.model.runs import Run, RunRequest
+from marksheet.service import definitions, planning
+from marksheet.service.context import Context
+from marksheet.service.datasets import current_version, find_or_create
+from marksheet.service.links import declare
+from marksheet.store import blocks, datasets, labels, links, runs
+from marksheet.store.database import Tx
+
+
+def start_run(context: Context, request: RunRequest, benchmark_id: int | None = None) -> Run:
+    planned = planning.plan(context, request)
+    with context.db.write() as tx:
+        # Rows are read outside the lock, so that other writers do not wait. In the rare case that one of them has
+        # changed the dataset or a link meanwhile, the run takes what is there now, and reads its rows under the lock.
+        if (current := planning.outline(tx, context, request)) != planned:
+            planning.check_rows(context.db, current)
+        run_id = _store(tx, context, request, current, benchmark_id)
+        begin = context.dispatcher.assign(tx, run_id, request.background, context.served)
+        run = runs.get(tx, run_id)
+    names = {each.id: TASK if each is run.task else each.name for each in run.everything}
+    context.dispatcher.worker.hold(run.id, {id_: context.held[n] for id_, n in names.items() if n in context.held})
+    begin()
+    return run
+
+
+def _store(tx: Tx, context: Context, request: RunRequest, plan: planning.RunPlan, benchmark_id: int | None) -> int:
+    if request.upload_id is not None:
+        datasets.publish(tx, find_or_create(tx, request.dataset).id, blocks.datasource(tx, request.upload_id), None)
+    dataset = datasets.get(tx, request.dataset)
+    version, name = current_version(dataset), request.name
+    if name is None and benchmark_id is not None:
+        name = f"Run {runs.count(tx, dataset.id, benchmark_id) + 1}"
+    run_id = runs.create(
+        tx,
+        dataset_id=dataset.id,
+        version_id=version.id,
+        input_version_id=version.id if plan.task else None,
+        benchmark_id=benchmark_id,
+        spending=request.spending,
+        name=name,
+        selection=plan.selection,
+        rows=selections.size(plan.selection, version.splits),
+        folder=None if context.served else os.getcwd(),
+        user_id=context.user_id,
+        trial_of=plan.trial_of,
+    )
+    if plan.task:
+        _store_step(tx, run_id, "task", plan.task, None)
+    for spec in request.evaluators:
+        with planning.about(spec.name):
+            declare(tx, context, dataset, spec)
+    attached = {link.name: link for link in links.of_dataset(tx, dataset.id)}
+    for name, step in plan.evaluators.items():
+        used, _ = definitions.version(tx, attached[name].evaluator, request.version_name)
+        _store_step(tx, run_id, name, step, Usage() if name in plan.connections else None, attached[name], used)
+        labels.bind(tx, dataset.id, name, Asker(step.definition, step.mapping, step.output))
+    return run_id
+
+
+def _store_step(
+    tx: Tx,
+    run_id: int,
+    name: str,
+    step: Plan,
+    usage: Usage | None,
+    link: Link | None = None,
+    version: EvaluatorVersion | None = None,
+) -> None:
+    kind = kind_of(step.definition)
+    runs.add_execution(
+        tx,
+        run_id=run_id,
+        link_id=link.id if link else None,
+        project_id=link.project_id if link else None,
+        name=name,
+        kind=kind.name,
+        evaluator_name=link.evaluator.name if link else name,
+        version_name=version.name if version else None,
+        evaluator_version_id=version.id if version else None,
+        confined=step.grants is not None,
+        fingerprint=kind.fingerprint(),
+        definition=step.definition,
+        usage=usage,
+        mapping=step.mapping,
+        output=step.output,
+    )

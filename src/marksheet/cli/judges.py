@@ -7,7 +7,7 @@ import click
 from marksheet.cli import options
 from marksheet.cli.output import counted, tell, write_json
 from marksheet.cli.startup import opened
-from marksheet.model.judges import Connection, Protocol
+from marksheet.model.judges import Connection, Protocol, ReplyFormat
 
 connection = click.Group("connection", help="Name the providers that judges call.")
 
@@ -20,6 +20,12 @@ connection = click.Group("connection", help="Name the providers that judges call
 @click.option("--concurrency", metavar="N", type=int, help="The most calls at once. Default: found by trying.")
 @click.option(
     "--token-parameter", type=click.Choice(["max_tokens", "max_completion_tokens"]), help="The token cap's name."
+)
+@click.option(
+    "--reply-format",
+    type=click.Choice(get_args(ReplyFormat)),
+    default="schema",
+    help="What the provider can hold a reply to: a JSON schema (the default), JSON mode, or neither.",
 )
 @click.option("--input-price", metavar="USD", type=float, help="For a million tokens. Default: the listed price.")
 @click.option("--output-price", metavar="USD", type=float, help="For a million tokens.")

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from marksheet.client.config import Config, read_config
 from marksheet.client.expressions import parse_expression
-from marksheet.client.settings import checked
+from marksheet.client.settings import read_settings
 from marksheet.model.datasets import ImportOptions, ReadOptions, Selection
 from marksheet.model.errors import InvalidInput, shown
 
@@ -108,4 +108,4 @@ def import_options(
         **others,
     }
     given = {key: value for key, value in settings.items() if value is not None}
-    return ImportOptions(checked(ReadOptions, given, filename), id_field)
+    return ImportOptions(read_settings(ReadOptions, given, filename), id_field)

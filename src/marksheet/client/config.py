@@ -7,9 +7,10 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from marksheet.client.drafts import Draft, Entry
-from marksheet.client.settings import checked, refuse_unknown
-from marksheet.client.tasks import Task, TaskEntry, task_of
+from marksheet.client.drafts import Draft
+from marksheet.client.entries import Entry
+from marksheet.client.settings import read_settings, refuse_unknown
+from marksheet.client.tasks import TaskDraft, TaskEntry, task_of
 from marksheet.model.analysis import Gate
 from marksheet.model.errors import InvalidInput
 
@@ -17,7 +18,7 @@ from marksheet.model.errors import InvalidInput
 class Config(Struct, frozen=True):
     drafts: list[Draft] = []
     gates: list[Gate] = []
-    task: Task | None = None
+    task: TaskDraft | None = None
     trial_of: str | None = None
 
 
@@ -38,9 +39,10 @@ def read_config(path: Path) -> Config:
     if not any(document.values()):
         raise _missing(path, "evaluator")
     drafts = [
-        Draft(checked(Entry, table, place), place, path.parent) for table, place in _tables(document, "evaluator", path)
+        Draft(read_settings(Entry, table, place), place, path.parent)
+        for table, place in _tables(document, "evaluator", path)
     ]
-    gates = [checked(Gate, table, place) for table, place in _tables(document, "gate", path)]
+    gates = [read_settings(Gate, table, place) for table, place in _tables(document, "gate", path)]
     if not isinstance(trial_of := document.get("trial_of"), str | None):
         raise InvalidInput(f'{path}: trial_of must name one field, as in trial_of = "task_id", or be "none".')
     if (table := document.get("task")) is None:
@@ -48,7 +50,7 @@ def read_config(path: Path) -> Config:
     if not isinstance(table, dict):
         raise InvalidInput(f"{path}: a run has one task. Start it with the line [task], in single brackets.")
     place = f"{path}, task"
-    return Config(drafts, gates, task_of(checked(TaskEntry, table, place), place, path.parent), trial_of)
+    return Config(drafts, gates, task_of(read_settings(TaskEntry, table, place), place, path.parent), trial_of)
 
 
 def read_gates(path: Path) -> list[Gate]:

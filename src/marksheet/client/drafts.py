@@ -4,44 +4,21 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from msgspec import Meta, Struct, structs
+from msgspec import Struct, structs
 
 from marksheet.client import judges
+from marksheet.client.entries import Entry
+from marksheet.evaluators.judge.ready import READY
 from marksheet.model.errors import InvalidInput, choices, shown
-from marksheet.model.evaluators import Builtin, Choice, Code, InputMapping, Judge, LinkSpec, OutputConfig, Scope, Shared
+from marksheet.model.evaluators import Builtin, Choice, Code, InputMapping, Judge, LinkSpec, OutputConfig, Shared
 from marksheet.model.names import identifier
 
 if TYPE_CHECKING:
     from marksheet.service import Service
 
 _CODE = re.compile(r"(?P<file>.+\.py)(?::(?P<function>.+))?", re.DOTALL)
-
-Seconds = Annotated[float, Meta(gt=0, le=10**6)]
-Megabytes = Annotated[int, Meta(gt=0, le=10**9)]
-
-
-class Entry(Struct, frozen=True):
-    """The settings of one evaluator. The fields are the keys of an `[[evaluator]]` table."""
-
-    use: str
-    name: str | None = None
-    description: str | None = None
-    paths: dict[str, str] = {}
-    literals: dict[str, Any] = {}
-    timeout: Seconds | None = None
-    memory: Megabytes | None = None
-    scope: Scope | None = None
-    direction: Literal["maximize", "minimize", "none"] | None = None
-    labels: dict[str, float] | list[str] | None = None
-    min: float | None = None
-    max: float | None = None
-    model: str | None = None
-    prompt: str | None = None
-    system: str | None = None
-    parameters: dict[str, Any] | None = None
-    repeats: int | None = None
 
 
 class Draft(Struct, frozen=True):
@@ -107,7 +84,7 @@ def definition(draft: Draft) -> Builtin | Code | Judge | Shared:
         return judges.judge(entry, draft.place)
     if strays := [key for key in judges.KEYS if getattr(entry, key) is not None]:
         raise InvalidInput(
-            f"{draft.place}: {strays[0]} is a setting of a judge. {choices(entry.use, ['judge', *judges.READY])}"
+            f"{draft.place}: {strays[0]} is a setting of a judge. {choices(entry.use, ['judge', *READY])}"
         )
     settings = {"timeout": entry.timeout, "memory_mb": entry.memory, "scope": entry.scope}
     given = {key: value for key, value in settings.items() if value is not None}

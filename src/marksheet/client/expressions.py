@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from marksheet.client import judges
-from marksheet.client.drafts import Draft, Entry
-from marksheet.client.settings import checked, refuse_undecoded
+from marksheet.client.drafts import Draft
+from marksheet.client.entries import Entry
+from marksheet.client.settings import read_settings, refuse_undecoded
 from marksheet.model.errors import InvalidInput, shown
 
 SETTINGS = ("name", "timeout", "memory", "scope")
-JUDGE_SETTINGS = (*SETTINGS, "model", "prompt", "system", "labels", "repeats")
+JUDGE_SETTINGS = (*SETTINGS, "model", "prompt", "system", "labels", "max_tokens", "repeats")
 
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 _WORD = re.compile(
@@ -53,7 +54,9 @@ def parse_expression(expression: str, what: str = "Evaluator") -> Draft:
             (settings if key in reserved else words)[key] = value.removeprefix("@")
     if "labels" in settings:
         settings["labels"] = judges.labels(settings["labels"], place)
-    return Draft(checked(Entry, {"use": use, "paths": paths, **settings}, place, from_text=True), place, words=words)
+    return Draft(
+        read_settings(Entry, {"use": use, "paths": paths, **settings}, place, from_text=True), place, words=words
+    )
 
 
 def _words(expression: str, place: str) -> Iterator[str]:

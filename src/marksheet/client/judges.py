@@ -1,27 +1,25 @@
 """A judge as a user describes it: a prompt and labels, or the name of a ready-made one, and a model."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import Any
 
+from marksheet.client.entries import Entry
 from marksheet.evaluators.judge import template
 from marksheet.evaluators.judge.ready import READY, SYSTEM
+from marksheet.llm.completions import TOKEN_PARAMETERS
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Choice, Judge, Message, OutputConfig
 from marksheet.model.judges import PAIRWISE
 
-if TYPE_CHECKING:
-    from marksheet.client.drafts import Entry
-
-__all__ = ["KEYS", "READY", "is_judge", "judge", "labels", "output"]
-
 # The keys that only a judge takes.
-KEYS = ("model", "prompt", "system", "parameters", "repeats")
+KEYS = ("model", "prompt", "system", "parameters", "max_tokens", "repeats")
 
 
 def is_judge(use: str) -> bool:
     return use == "judge" or use in READY
 
 
-def judge(entry: "Entry", place: str) -> Judge:
+def judge(entry: Entry, place: str) -> Judge:
     ready = READY.get(entry.use)
     if not entry.model:
         raise InvalidInput(f"{place}: a judge needs a model, written connection/model, as in model=openai/gpt-5-mini.")
@@ -31,7 +29,17 @@ def judge(entry: "Entry", place: str) -> Judge:
     messages = (*([Message("system", system)] if system else []), Message("user", prompt))
     style = template.format_of(message.content for message in messages)
     given = {key: value for key in ("repeats", "timeout") if (value := getattr(entry, key)) is not None}
-    return Judge(messages, entry.model, style, entry.parameters or {}, pairwise=entry.use == "pairwise", **given)
+    parameters = capped(entry.parameters or {}, entry.max_tokens, place)
+    return Judge(messages, entry.model, style, parameters, pairwise=entry.use == "pairwise", **given)
+
+
+def capped(parameters: Mapping[str, Any], max_tokens: int | None, place: str) -> dict[str, Any]:
+    """The token cap has a setting of its own, and is stored as one of the parameters."""
+    if max_tokens is None:
+        return dict(parameters)
+    if twice := [name for name in TOKEN_PARAMETERS if name in parameters]:
+        raise InvalidInput(f"{place}: max_tokens is given, and so is {twice[0]} among the parameters. Keep one.")
+    return {**parameters, "max_tokens": max_tokens}
 
 
 def output(use: str) -> OutputConfig | None:

@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from marksheet.client.settings import checked, refuse_undecoded
+from marksheet.client.settings import read_settings, refuse_undecoded
 from marksheet.model.benchmarks import Rule
 from marksheet.model.errors import InvalidInput, shown
 
@@ -34,7 +34,7 @@ def parse_rule(text: str) -> Rule:
     else:
         # As a number, 1.50 would be searched for as 1.5.
         value = typed if operator == "contains" else _value(typed)
-    return checked(Rule, {"path": found["path"].strip(), "operator": operator, "value": value}, place)
+    return read_settings(Rule, {"path": found["path"].strip(), "operator": operator, "value": value}, place)
 
 
 def _value(text: str) -> object:

@@ -1,4 +1,4 @@
-"""Checking settings that a user wrote against the struct that holds them."""
+"""Reading settings that a user wrote into the struct that holds them."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -24,7 +24,7 @@ def refuse_undecoded(argument: str, place: str) -> None:
         raise InvalidInput(f"{place} has bytes that are not UTF-8. Set the terminal or script to UTF-8.")
 
 
-def checked(kind: type[S], values: Mapping[str, Any], place: str, *, from_text: bool = False) -> S:
+def read_settings(kind: type[S], values: Mapping[str, Any], place: str, *, from_text: bool = False) -> S:
     """Build a struct, or say which setting is wrong. With `from_text`, numbers may be spelled as text."""
     fields = {field.name: field for field in msgspec.structs.fields(kind)}
     refuse_unknown(values, fields, place)

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, structs
 
-from marksheet.client.drafts import Draft, Entry, Megabytes, Seconds, definition
+from marksheet.client.drafts import Draft, definition
+from marksheet.client.entries import Entry, Megabytes, Seconds
 from marksheet.client.expressions import parse_expression
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Code, InputMapping
@@ -24,7 +25,7 @@ class TaskEntry(Struct, frozen=True):
     concurrency: Annotated[int, Meta(gt=0)] | None = None
 
 
-class Task(Struct, frozen=True):
+class TaskDraft(Struct, frozen=True):
     """A function is named and mapped as a code evaluator is, so `call` is a draft."""
 
     call: Draft
@@ -32,20 +33,20 @@ class Task(Struct, frozen=True):
     concurrency: int | None = None
 
 
-def task_of(entry: TaskEntry, place: str, folder: Path = Path(), code: Code | None = None) -> Task:
+def task_of(entry: TaskEntry, place: str, folder: Path = Path(), code: Code | None = None) -> TaskDraft:
     call = Entry(entry.use, paths=entry.paths, literals=entry.literals, timeout=entry.timeout, memory=entry.memory)
-    return Task(Draft(call, place, folder, definition=code), entry.output_field, entry.concurrency)
+    return TaskDraft(Draft(call, place, folder, definition=code), entry.output_field, entry.concurrency)
 
 
-def parse_task(expression: str) -> Task:
+def parse_task(expression: str) -> TaskDraft:
     """`app.py:answer question=@input.text timeout=30`."""
     call = parse_expression(expression, "Task")
     if call.entry.name or call.entry.scope:
         raise InvalidInput(f"{call.place}: name and scope are settings of an evaluator, not of a task.")
-    return Task(call)
+    return TaskDraft(call)
 
 
-def application(task: Task | None, output_field: str | None, concurrency: int | None) -> Application | None:
+def application(task: TaskDraft | None, output_field: str | None, concurrency: int | None) -> Application | None:
     """Read the task's code. The arguments win over the task's own settings."""
     if task is None:
         if output_field is not None or concurrency is not None:

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from marksheet.client import settings
 from marksheet.client.comparisons import title
 from marksheet.client.config import read_gates
+from marksheet.client.settings import read_settings
 from marksheet.model.analysis import Check, Gate
 from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Run
@@ -24,7 +24,7 @@ def stated(run: Run, evaluator: str | None, config: FilePath | None, conditions:
         if unset := [key for key, value in values.items() if value is None and conditions[key] is not None]:
             raise InvalidInput(f"The gate: {unset[0]} must be a finite number, not {conditions[unset[0]]}.")
         names: Iterable[str] = (each.name for each in run.executions) if evaluator is None else [evaluator]
-        gates += [settings.checked(Gate, {**values, "evaluator": name}, "The gate") for name in names]
+        gates += [read_settings(Gate, {**values, "evaluator": name}, "The gate") for name in names]
     return gates
 
 

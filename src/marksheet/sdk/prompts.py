@@ -6,7 +6,9 @@ from typing import Any, Self, final
 import msgspec
 import pandas as pd
 
+from marksheet.client.judges import capped
 from marksheet.evaluators.judge.template import format_of
+from marksheet.llm.completions import TOKEN_PARAMETERS
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Judge, LinkSpec, Message
 from marksheet.model.runs import Preview, RunRequest
@@ -39,16 +41,20 @@ def _judge(
     model: str | None,
     parameters: Mapping[str, Any] | None,
     repeats: int | None,
+    max_tokens: int | None,
 ) -> Judge:
     """`last` with whatever is given in place of its own."""
     if user is not None or system is not None or not last.messages:
         last = _prompted(last, user, system)
     if not (model := model or last.model):
         raise InvalidInput("model_name is required, written connection/model, as in 'openai/gpt-5-mini'.")
+    if parameters is None:
+        replaced = () if max_tokens is None else TOKEN_PARAMETERS
+        parameters = {name: value for name, value in last.parameters.items() if name not in replaced}
     return msgspec.structs.replace(
         last,
         model=model,
-        parameters=last.parameters if parameters is None else plain_value("fm_hyperparameters", parameters),
+        parameters=capped(plain_value("fm_hyperparameters", parameters), max_tokens, "The prompt"),
         repeats=last.repeats if repeats is None else repeats,
     )
 
@@ -79,9 +85,12 @@ class PromptEvaluator(Evaluator):
         paths: Mapping[str, str] | None = None,
         literals: Mapping[str, Any] | None = None,
         repeats: int | None = None,
+        max_tokens: int | None = None,
     ) -> Self:
-        """Give a criteria its one evaluator. `fm_hyperparameters`, such as a temperature, go to the provider."""
-        judge = _judge(Judge((), "", "F_STRING"), user_prompt, system_prompt, model_name, fm_hyperparameters, repeats)
+        """Give a criteria its one evaluator. `fm_hyperparameters` go to the provider, and `max_tokens` caps a reply."""
+        judge = _judge(
+            Judge((), "", "F_STRING"), user_prompt, system_prompt, model_name, fm_hyperparameters, repeats, max_tokens
+        )
         spec = LinkSpec("judge", judge, input_mapping(paths, literals), version_name=version_name)
         connection = current()
         return cls._of(connection, connection.service.criteria.attach(criteria_uid, spec))
@@ -98,9 +107,12 @@ class PromptEvaluator(Evaluator):
         paths: Mapping[str, str] | None = None,
         literals: Mapping[str, Any] | None = None,
         repeats: int | None = None,
+        max_tokens: int | None = None,
     ) -> str:
         """Store a new version, and return its name. What is not given stays as it was."""
-        judge = _judge(self.get_prompt(), user_prompt, system_prompt, model_name, fm_hyperparameters, repeats)
+        judge = _judge(
+            self.get_prompt(), user_prompt, system_prompt, model_name, fm_hyperparameters, repeats, max_tokens
+        )
         return self._add_version(judge, version_name, paths, literals)
 
     @checked

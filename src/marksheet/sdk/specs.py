@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from marksheet.capture import live
-from marksheet.client import settings
 from marksheet.client.config import Config, read_config
-from marksheet.client.drafts import Draft, Entry, link_specs
+from marksheet.client.drafts import Draft, link_specs
+from marksheet.client.entries import Entry
 from marksheet.client.expressions import parse_expression
-from marksheet.client.tasks import Task, TaskEntry, parse_task, task_of
+from marksheet.client.settings import read_settings
+from marksheet.client.tasks import TaskDraft, TaskEntry, parse_task, task_of
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code, LinkSpec, Shared
 from marksheet.sdk.arguments import FilePath
@@ -42,7 +43,7 @@ def configured(connection: Connection, described: Iterable[Described], capture: 
     return Config(found, task=own_task, trial_of=trial_of)
 
 
-def task(described: DescribedTask, capture: Capture) -> Task:
+def task(described: DescribedTask, capture: Capture) -> TaskDraft:
     if isinstance(described, str):
         return parse_task(described)
     table: dict[str, Any] = dict(described) if isinstance(described, Mapping) else {"use": described}
@@ -52,7 +53,7 @@ def task(described: DescribedTask, capture: Capture) -> Task:
         table["use"] = code.function
     elif isinstance(use, os.PathLike):
         table["use"] = os.fspath(use)
-    return task_of(settings.checked(TaskEntry, plain_value("task", table), "task"), "task", code=code)
+    return task_of(read_settings(TaskEntry, plain_value("task", table), "task"), "task", code=code)
 
 
 def only_spec(connection: Connection, described: Described, holder: Holder | None = None) -> LinkSpec:
@@ -86,4 +87,4 @@ def _draft(connection: Connection, table: Mapping[str, Any], place: str, capture
         use, origin = live.name_of(use), {"definition": code}
     if use is not None:
         values["use"] = use
-    return Draft(settings.checked(Entry, values, place), place, **origin)
+    return Draft(read_settings(Entry, values, place), place, **origin)

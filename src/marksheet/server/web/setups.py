@@ -8,8 +8,8 @@ import msgspec
 from msgspec import structs
 
 from marksheet.client import judges
-from marksheet.client.drafts import Entry
-from marksheet.evaluators.judge.ready import SYSTEM
+from marksheet.client.entries import Entry
+from marksheet.evaluators.judge.ready import READY, SYSTEM
 from marksheet.model.errors import InvalidInput, NotFound, shown
 from marksheet.model.evaluators import (
     Builtin,
@@ -85,7 +85,7 @@ def fresh(use: str) -> Setup:
         return Setup("", Code(_SOURCE), OutputConfig())
     if not judges.is_judge(use):
         raise NotFound(f"There is no kind of evaluator {shown(use)}. Choose another.")
-    ready = judges.READY.get(use)
+    ready = READY.get(use)
     judge = judges.judge(Entry(use, model="unset", prompt=None if ready else _PROMPT, system=SYSTEM), use)
     output = judges.output(use) or _LABELS
     return Setup(use if ready else "", structs.replace(judge, model=""), output, ready.description if ready else None)
@@ -110,7 +110,9 @@ def texts(setup: Setup) -> dict[str, str]:
     elif isinstance(definition, Judge):
         found |= {f"message.{number}": message.content for number, message in enumerate(definition.messages)}
         found |= {"model": definition.model, "repeats": str(definition.repeats), "timeout": _number(definition.timeout)}
-        found["parameters"] = as_text(definition.parameters)
+        parameters = dict(definition.parameters)
+        found["max_tokens"] = str(parameters.pop("max_tokens")) if type(parameters.get("max_tokens")) is int else ""
+        found["parameters"] = as_text(parameters)
     return found
 
 
@@ -125,7 +127,7 @@ def _parameters(text: str) -> dict[str, Any]:
     try:
         return msgspec.json.decode(text.strip() or "{}", type=dict[str, Any])
     except (ValueError, RecursionError):
-        raise InvalidInput(f'The parameters must be JSON such as {{"temperature": 0}}, not {shown(text)}.') from None
+        raise InvalidInput(f'The parameters must be a JSON object, {{"NAME": VALUE}}, not {shown(text)}.') from None
 
 
 def _edited(was: str, now: str) -> str:
@@ -150,11 +152,13 @@ def definition(setup: Setup, typed: Mapping[str, str]) -> Definition:
             scope=_read(typed, "scope", Scope, "auto, rows or whole"),
         )
     messages = (Message(m.role, _edited(m.content, typed[f"message.{n}"])) for n, m in enumerate(was.messages))
+    cap = _read({"max_tokens": "", **typed}, "max_tokens", int | None, "a whole number")
+    parameters = judges.capped(_parameters(typed["parameters"]), cap, "The form")
     return structs.replace(
         was,
         messages=tuple(message for message in messages if message.content.strip()),
         model=typed["model"].strip(),
-        parameters=_parameters(typed["parameters"]),
+        parameters=parameters,
         repeats=_read(typed, "repeats", int, "a whole number"),
         timeout=timeout,
     )

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from marksheet.datasets.rows import Rows
 from marksheet.model.datasets import ImportOptions, ReadOptions
 from marksheet.model.evaluators import Builtin, Code, InputMapping, LinkSpec
+from marksheet.model.remedies import worded
 from marksheet.model.runs import RunRequest
 from marksheet.store import tables
 
@@ -49,7 +50,8 @@ def score(service, rows, *specs, **options):
 
 
 def records(service, run):
-    return [record for table in service.runs.results(run.id) for record in table.to_pylist()]
+    found = [record for table in service.runs.results(run.id) for record in table.to_pylist()]
+    return [record | {"error": record["error"] and worded(record["error"], "command")} for record in found]
 
 
 def column(results, name):

@@ -11,6 +11,7 @@ from marksheet.datasets.readers.columns import Columns
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.model.datasets import Origin, ReadOptions
 from marksheet.model.errors import InvalidInput
+from marksheet.model.remedies import worded
 
 
 class Pipe(io.RawIOBase):
@@ -46,9 +47,8 @@ def read_file(name, data, **options):
     typed = columns.typed(fields)
     origin = Origin(typed_cells=typed.names, marks=typed.marks)
     rows = Rows.of([StoredBlock(block.narrow, block.wide, origin, 0) for block in made])
-    return File(
-        made, list(dict.fromkeys(note for part in parsed for note in part.notes)) + typed.notes, typed.fields, rows
-    )
+    notes = [*dict.fromkeys(note for part in parsed for note in part.notes), *typed.notes]
+    return File(made, [worded(note, "command") for note in notes], typed.fields, rows)
 
 
 @pytest.fixture(scope="session")
@@ -61,6 +61,6 @@ def refused():
     def message(name, data, **options):
         with pytest.raises(InvalidInput) as caught:
             read_file(name, data, **options)
-        return str(caught.value)
+        return worded(caught.value.message, "command")
 
     return message

@@ -31,7 +31,7 @@ def test_a_list_spelled_in_a_cell_is_refused_with_the_type_that_works(local):
         return column(records(local, finish(local, local.runs.start(request))), "score")
 
     for cell in ("['Bergen', 'Oslo']", '[""Bergen"", ""Oslo""]'):
-        with pytest.raises(InvalidInput, match="--type gold=json"):
+        with pytest.raises(InvalidInput, match=r"types={'gold': 'json'}"):
             run(cell)
         assert run(cell, gold="json") == [1]
     with pytest.raises(InvalidInput, match="line 2"):

@@ -1,6 +1,7 @@
 """A server's service, with the same methods as the embedded one. Each call is made from the method's signature."""
 
 import math
+import ssl
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -90,7 +91,7 @@ class Remote:
             yield
         except (httpx.HTTPError, msgspec.DecodeError) as error:
             problem = f"The server at {self._name} did not answer as it should: {str(error).rstrip('.')}."
-            if "CERTIFICATE" in str(error):
+            if _is_untrusted(error):
                 problem += " To trust a certificate of your own, name its file in SSL_CERT_FILE."
             raise errors.StoreError(problem) from error
 
@@ -118,6 +119,12 @@ class Remote:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _is_untrusted(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None
 
 
 def _check_finite(value: Any) -> None:

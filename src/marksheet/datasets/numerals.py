@@ -5,6 +5,7 @@ import re
 
 from marksheet.datasets.text import as_number
 from marksheet.model.datasets import Mark
+from marksheet.model.remedies import remedy
 
 _SPACES = " \u00a0\u202f\u2009'\u2019"
 
@@ -24,7 +25,8 @@ PLAIN: dict[Mark, dict[int, int | None]] = {
 
 POINT_OR_GROUP = re.compile(r"\s*[-+]?[1-9]\d{0,2}\.\d{3}\s*")
 UNSETTLED = (
-    "which may have a decimal point or a digit group. Import the file with --decimal point or --decimal comma, "
+    "which may have a decimal point or a digit group. "
+    f"Import the file with {remedy('decimal', 'point')} or {remedy('decimal', 'comma')}, "
     "and with only numbers in that column"
 )
 

@@ -5,6 +5,7 @@ import secrets
 from marksheet.model.accounts import Key, KeyKind, NewKey, Role, User
 from marksheet.model.errors import Conflict, NotFound, Unauthenticated
 from marksheet.model.names import check_name
+from marksheet.model.remedies import remedy
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.store import accounts
 from marksheet.store.database import Database, Tx
@@ -44,7 +45,7 @@ def authenticate(db: Database, secret: str, kind: KeyKind) -> User:
 def _holder(tx: Tx, secret: str, kind: KeyKind) -> tuple[int, User]:
     if found := accounts.holder(tx, secret, kind):
         return found
-    raise Unauthenticated("The key is unknown or revoked. Set MARKSHEET_API_KEY to a key from `marksheet key create`.")
+    raise Unauthenticated(f"The key is unknown or revoked. {remedy('set_key')}.")
 
 
 def sign_in(db: Database, secret: str) -> str:
@@ -75,7 +76,7 @@ def sign_out(db: Database, session: str) -> None:
 def _link(tx: Tx, secret: str) -> tuple[int, User]:
     if found := accounts.holder(tx, secret, "link"):
         return found
-    raise Unauthenticated("That link is used or has lapsed. Make another with `marksheet key create USER --link`.")
+    raise Unauthenticated(f"That link is used or has lapsed. Make another with {remedy('create_link')}.")
 
 
 class Accounts(Facet):
@@ -128,5 +129,5 @@ class Accounts(Facet):
         """Revoke a key or a session, at once."""
         with self._db.write() as tx:
             if key_id not in {key.id for key in accounts.keys(tx)}:
-                raise NotFound(f"There is no key {key_id}. `marksheet key list` lists them.")
+                raise NotFound(f"There is no key {key_id}. {remedy('list_keys')} lists them.")
             accounts.delete_keys(tx, [key_id])

@@ -15,6 +15,7 @@ from marksheet.datasets.readers.chunk import Chunk, Parsed
 from marksheet.datasets.readers.source import Source, Text
 from marksheet.model.datasets import Format, ReadOptions
 from marksheet.model.errors import InvalidInput, choices
+from marksheet.model.remedies import remedy
 
 __all__ = ["Chunk", "Parsed", "chunks", "format_of", "parse"]
 
@@ -50,20 +51,21 @@ def chunks(stream: BinaryIO, options: ReadOptions) -> Iterator[Chunk]:
     """Cut a stream into chunks of whole rows. The cuts depend on the content alone, not on how it arrives."""
     format_ = options.format or format_of(options.filename)
     if format_ is None:
-        remedy = choices(PurePath(options.filename).suffix, _EXTENSIONS)
-        raise InvalidInput(f"{options.filename}: the name's extension is not that of a known format. {remedy}")
+        known = choices(PurePath(options.filename).suffix, _EXTENSIONS)
+        raise InvalidInput(f"{options.filename}: the name's extension is not that of a known format. {known}")
     filename = "standard input" if options.filename == "-" else options.filename
     options = replace(options, format=format_, filename=filename)
     for option, given, formats in (
-        ("--delimiter", options.delimiter is not None, ("csv", "tsv")),
-        ("--header-row", options.header_row is not None, ("csv", "tsv", "xlsx")),
-        ("--type", bool(options.types), ("csv", "tsv", "xlsx")),
-        ("--decimal", options.decimal is not None, ("csv", "tsv")),
-        ("--rows-at", options.rows_at is not None, ("json",)),
-        ("--sheet", options.sheet is not None, ("xlsx",)),
+        ("delimiter", options.delimiter is not None, ("csv", "tsv")),
+        ("header_row", options.header_row is not None, ("csv", "tsv", "xlsx")),
+        ("types", bool(options.types), ("csv", "tsv", "xlsx")),
+        ("decimal", options.decimal is not None, ("csv", "tsv")),
+        ("rows_at", options.rows_at is not None, ("json",)),
+        ("sheet", options.sheet is not None, ("xlsx",)),
     ):
         if given and format_ not in formats:
-            raise InvalidInput(f"{options.filename}: {option} is for {', '.join(formats)} files only. Leave it out.")
+            problem = f"{remedy(option)} is for {', '.join(formats)} files only."
+            raise InvalidInput(f"{options.filename}: {problem} Leave it out.")
     if format_ != "jsonl":
         yield from _reader(format_).chunks(Source(stream, options), options)
     elif line := (yield from ranges.chunks(stream, options)):

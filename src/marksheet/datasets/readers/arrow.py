@@ -23,7 +23,7 @@ _FILE_MAGIC = b"ARROW1\0\0"
 
 
 @contextmanager
-def checked(options: ReadOptions) -> Iterator[None]:
+def refusing_damage(options: ReadOptions) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
@@ -38,7 +38,7 @@ def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
     if source.peek(len(_FILE_MAGIC)) == _FILE_MAGIC:
         source.read(len(_FILE_MAGIC))
     if source.peek(1):
-        with checked(options):
+        with refusing_damage(options):
             yield from cut(pa.ipc.open_stream(source), options)
 
 
@@ -109,7 +109,7 @@ def _column(field: pa.Field, array: pa.Array, notes: set[str]) -> Column:
 
 def parse(chunk: Chunk) -> Parsed:
     table, columns, notes = arrays.load(chunk.data), {}, set[str]()
-    with checked(chunk.options):
+    with refusing_damage(chunk.options):
         for field, column in zip(table.schema, table.columns):
             try:
                 columns[field.name] = _column(field, arrays.whole(column), notes)

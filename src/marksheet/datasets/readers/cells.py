@@ -22,6 +22,7 @@ from marksheet.datasets.readers.json_values import BadValue, not_finite, value_o
 from marksheet.datasets.text import field_named
 from marksheet.model.datasets import CellType, Kind, Mark
 from marksheet.model.errors import shown
+from marksheet.model.remedies import remedy
 
 _BOOLEANS = {"true", "false", "True", "False", "TRUE", "FALSE"}
 _DECLARED_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -59,7 +60,8 @@ def _undeclared(array: pa.Array, is_text: bool) -> tuple[Column, frozenset[str]]
 def _number(cell: str, mark: Mark | None) -> int | float:
     number = number_with(cell, mark or "point")
     if mark is None and "," in cell and number_with(cell, "comma") is not None:
-        raise BadValue(f"{shown(cell)} may have a decimal comma. Give --decimal comma or --decimal point.")
+        either = f"{remedy('decimal', 'comma')} or {remedy('decimal', 'point')}"
+        raise BadValue(f"{shown(cell)} may have a decimal comma. Give {either}.")
     if number is None:
         example = "1234,5" if mark == "comma" else "1234.5"
         raise BadValue(f"{shown(cell)} is not a number. Write it like {example}, or leave the cell empty.")
@@ -120,7 +122,7 @@ def parse(
         elif has_text.any():
             index = int(has_text.argmax())
             problem = f"{shown(array[index].as_py())} is in column {number + 1}, which has no name in the header."
-            raise refusal(chunk.options, line_of(index), f"{problem} Name it, or give --header-row.")
+            raise refusal(chunk.options, line_of(index), f"{problem} Name it, or give {remedy('header_row')}.")
     types = {field_named(name, named): type_ for name, type_ in chunk.options.types.items()}
     notes = set() if filled.all() else {"rows with only empty cells were skipped."}
     table, kept, made = pa.Table.from_arrays(columns, [""] * len(columns)), np.flatnonzero(filled), []

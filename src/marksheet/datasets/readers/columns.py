@@ -4,7 +4,6 @@ Each block lists the forms that its cells have, and the lists are joined at the 
 """
 
 import re
-import shlex
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from marksheet.datasets.numerals import PATTERNS
 from marksheet.datasets.text import as_number
 from marksheet.model.datasets import Field, Kind, Mark, ReadOptions
 from marksheet.model.errors import shown
+from marksheet.model.remedies import remedy
 
 # A form says what a cell is with a decimal point, and then with a decimal comma: a Whole number or a Fraction, each
 # in capitals if it has digit groups, or nothing. So `1,200` is "Wf", `3,5` is "-f" and `1,200.25` is "F-".
@@ -122,9 +122,9 @@ class Columns:
     def _why_text(self, name: str, either: bool) -> list[str]:
         start, forms = f"the column {shown(name)} stays text, since", self._forms[name]
         if either or ("-f" in forms and "-" not in self._readings(name, "comma")):
-            remedy = "If it holds numbers, give --decimal point or --decimal comma."
-            return [f"{start} its commas, points or spaces can be read in two ways. {remedy}"]
+            advice = f"If it holds numbers, give {remedy('decimal', 'point')} or {remedy('decimal', 'comma')}."
+            return [f"{start} its commas, points or spaces can be read in two ways. {advice}"]
         if forms & {"f-", "x-"} and "-" not in self._readings(name, "point"):
-            remedy = f"To compute with it in a DataFrame, give --type {shlex.quote(f'{name}=number')}."
-            return [f"{start} numbers such as 1.50 would not read back as typed. {remedy}"]
+            advice = f"To compute with it in a DataFrame, give {remedy('types', name, 'number')}."
+            return [f"{start} numbers such as 1.50 would not read back as typed. {advice}"]
         return []

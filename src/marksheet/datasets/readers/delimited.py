@@ -16,6 +16,7 @@ from marksheet.datasets.readers.quotes import Quotes
 from marksheet.datasets.readers.source import Source, Text, decoded, line_breaks, line_end
 from marksheet.model.datasets import ReadOptions
 from marksheet.model.errors import shown
+from marksheet.model.remedies import remedy
 
 
 def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
@@ -46,16 +47,16 @@ def _check_quotes(quotes: Quotes, data: bytes, options: ReadOptions, line: int) 
     if (start := quotes.unclosed()) is not None:
         cell = shown(data[start : start + 40].decode(errors="replace"))
         problem = f"the cell {cell} starts with a quote but does not end with one."
-        remedy = 'Put the whole cell in quotes, and write each quote inside it as "".'
-        raise refusal(options, line + line_breaks(data[:start]), f"{problem} {remedy}")
+        advice = 'Put the whole cell in quotes, and write each quote inside it as "".'
+        raise refusal(options, line + line_breaks(data[:start]), f"{problem} {advice}")
 
 
 def _ragged(found: int, expected: int, delimiter: str) -> str:
     name = {",": "a comma", ";": "a semicolon", "\t": "a tab"}.get(delimiter, repr(delimiter))
-    remedy = f"Quote cells that contain {name}."
+    advice = f"Quote cells that contain {name}."
     if found < expected:
-        remedy = "Add the missing cells, and quote cells that contain a line break."
-    return f"{found} cell{'s' * (found != 1)}, but the header has {expected}. {remedy}"
+        advice = "Add the missing cells, and quote cells that contain a line break."
+    return f"{found} cell{'s' * (found != 1)}, but the header has {expected}. {advice}"
 
 
 def parse(chunk: Chunk) -> Parsed:
@@ -91,7 +92,7 @@ def parse(chunk: Chunk) -> Parsed:
             raise
         line, _ = next(islice(quotes.rows(chunk.start), ragged[0].number - 1, None))
         problem = _ragged(ragged[0].actual_columns, len(keys), delimiter)
-        title = " If the header is further down, give --header-row." if len(keys) == 1 else ""
+        title = f" If the header is further down, give {remedy('header_row')}." if len(keys) == 1 else ""
         raise refusal(options, line, problem + title) from None
     if not table.num_rows:
         return Parsed([], [])

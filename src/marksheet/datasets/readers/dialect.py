@@ -9,6 +9,7 @@ from marksheet.datasets.readers.chunk import refusal
 from marksheet.datasets.readers.header import Row
 from marksheet.model.datasets import ReadOptions
 from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.remedies import remedy
 
 _DELIMITERS = ",;\t|"
 _DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE | re.ASCII)
@@ -49,15 +50,19 @@ def _likeliest(lines: Sequence[str], skip: int, options: ReadOptions) -> str:
         for delimiter, rows in samples.items():
             widths = {len(row.cells) for row in rows[len(rows) // 2 :]}
             if delimiter != usual and len(rows) > 2 and len(widths) == 1 and widths != {1}:
-                remedy = f"Give --header-row if it is a title, or --delimiter {usual!r} if the file has one column."
+                advice = (
+                    f"Give {remedy('header_row')} if it is a title, "
+                    f"or {remedy('delimiter', usual)} if the file has one column."
+                )
                 raise refusal(
-                    options, rows[0].first, f"this has one cell, but {delimiter!r} divides the rest. {remedy}"
+                    options, rows[0].first, f"this has one cell, but {delimiter!r} divides the rest. {advice}"
                 )
         return usual
     if "\t" in best or len(best) == 1:
         return "\t" if "\t" in best else best[0]
     either = " or ".join(map(repr, best))
-    raise refusal(options, samples[best[0]][0].first, f"the delimiter may be {either}. Say which with --delimiter.")
+    problem = f"the delimiter may be {either}. Say which with {remedy('delimiter')}."
+    raise refusal(options, samples[best[0]][0].first, problem)
 
 
 def sniff(lines: Sequence[str], first: int, options: ReadOptions) -> tuple[str, list[Row]]:
@@ -69,6 +74,7 @@ def sniff(lines: Sequence[str], first: int, options: ReadOptions) -> tuple[str, 
         delimiter = declared[1] if declared else _likeliest(lines, skip, options)
     if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
         raise InvalidInput(
-            f"{options.filename}: {shown(delimiter)} cannot be a delimiter. Give --delimiter one character, or tab."
+            f"{options.filename}: {shown(delimiter)} cannot be a delimiter. "
+            f"Give {remedy('delimiter')} one character, or tab."
         )
     return delimiter, _sample(lines, skip, delimiter)

@@ -11,6 +11,7 @@ from marksheet.datasets.readers.chunk import refusal
 from marksheet.datasets.text import field_named
 from marksheet.model.datasets import ReadOptions
 from marksheet.model.errors import choices, shown
+from marksheet.model.remedies import remedy
 
 SAMPLE_ROWS = 50
 INDEX_NAME = "column_1"
@@ -85,11 +86,13 @@ def read(rows: Sequence[Row], options: ReadOptions) -> tuple[Row, tuple[str, ...
     row, notes = rows[index], []
     has_marker = formulas.MARKER in row.cells
     if not index and options.header_row is None and not has_marker and _covers(rows) and (rival := _rival(rows)[0]):
-        remedy = f"Give --header-row {row.first} or --header-row {rows[rival].first}."
-        raise refusal(options, row.first, f"this may be the header, or a title above it. {remedy}")
+        advice = f"Give {remedy('header_row', row.first)} or {remedy('header_row', rows[rival].first)}."
+        raise refusal(options, row.first, f"this may be the header, or a title above it. {advice}")
     if index:
         title = shown(" ".join(rows[0].cells).strip(), 40)
-        notes.append(f"row {row.first} is the header, and the title above it ({title}) was skipped. See --header-row.")
+        notes.append(
+            f"row {row.first} is the header, and the title above it ({title}) was skipped. See {remedy('header_row')}."
+        )
     names = [cell.strip() for cell in row.cells]
     if has_marker:
         names = list(map(formulas.restored_name, row.cells))
@@ -103,19 +106,22 @@ def read(rows: Sequence[Row], options: ReadOptions) -> tuple[Row, tuple[str, ...
     blocks.check_width(len(counts))
     for name, count in counts.items():
         if count > 1:
-            remedy = "Rename one, or give --header-row if this is not the header."
-            raise refusal(options, row.first, f"{count} columns are named {shown(name)}. {remedy}")
+            advice = f"Rename one, or give {remedy('header_row')} if this is not the header."
+            raise refusal(options, row.first, f"{count} columns are named {shown(name)}. {advice}")
         if "\0" in name:
-            raise refusal(options, row.first, "the header has NUL bytes. If it is UTF-16, give --encoding utf-16-le.")
+            advice = f"If it is UTF-16, give {remedy('encoding', 'utf-16-le')}."
+            raise refusal(options, row.first, f"the header has NUL bytes. {advice}")
     for name in options.types:
         if field_named(name, counts) not in counts:
             raise refusal(
-                options, row.first, f"--type names {shown(name)}, which is no column. {choices(name, counts)}"
+                options,
+                row.first,
+                f"{remedy('types')} names {shown(name)}, which is no column. {choices(name, counts)}",
             )
     return row, tuple(names), tuple(notes), has_marker or tuple(names) == formulas.RESULT_NAMES
 
 
 def check_found(rows: Sequence[Row], options: ReadOptions) -> None:
-    """Refuse a --header-row that points at nothing. The rows are those from there on."""
+    """Refuse a `header_row` that points at nothing. The rows are those from there on."""
     if options.header_row is not None and (not rows or rows[0].first != options.header_row):
-        raise refusal(options, options.header_row, "there is no header here. --header-row counts from 1.")
+        raise refusal(options, options.header_row, f"there is no header here. {remedy('header_row')} counts from 1.")

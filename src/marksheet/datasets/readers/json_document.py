@@ -13,6 +13,7 @@ from marksheet.datasets.readers.source import Text, decoded
 from marksheet.model import limits
 from marksheet.model.datasets import ReadOptions
 from marksheet.model.errors import InvalidInput, choices, shown
+from marksheet.model.remedies import remedy
 
 _NAME = r"""[^.\[\]'"]+"""
 _STEP = re.compile(rf"""\.?(?:({_NAME})|\['([^']*)'\]|\["([^"]*)"\]|\[(-?\d{{1,15}}|\*)\])""")
@@ -64,7 +65,7 @@ def _listing(document: Any) -> str:
     paths = sorted(counts, key=lambda path: (path.count("[*]"), -counts[path]))
     listed = ", ".join(f"{path[:200]} ({counts[path]:,})" for path in paths[:_LISTED])
     more = f", and {len(paths) - _LISTED:,} more" if len(paths) > _LISTED else ""
-    return f"Give --rows-at one of its arrays of objects: {listed}{more}."
+    return f"Give {remedy('rows_at')} one of its arrays of objects: {listed}{more}."
 
 
 def _steps(path: str) -> Iterator[str | int]:
@@ -125,7 +126,7 @@ def chunks(text: Text, options: ReadOptions) -> Iterator[Chunk]:
     try:
         rows = _rows(document, options.rows_at)
     except BadValue as bad:
-        problem = f"--rows-at {shown(options.rows_at)} {bad}"
+        problem = f"{remedy('rows_at')} {shown(options.rows_at)} {bad}"
         raise InvalidInput(f"{options.filename}: {problem} {_listing(document)}") from None
     lines, size = list[bytes](), 0
     for number, row in enumerate(rows, 1):

@@ -19,7 +19,7 @@ _BATCH_ROWS = 1_024
 
 
 def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
-    with source.spooled() as file, arrow.checked(options):
+    with source.spooled() as file, arrow.refusing_damage(options):
         parquet = pyarrow.parquet.ParquetFile(
             pa.PythonFile(file, "r"), buffer_size=limits.MB, pre_buffer=False, arrow_extensions_enabled=True
         )

@@ -15,8 +15,10 @@ from marksheet.datasets.readers.chunk import oversized, refusal
 from marksheet.model import limits
 from marksheet.model.datasets import ReadOptions
 from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.remedies import remedy
 
 _GZIP = b"\x1f\x8b"
+_NAME_ENCODING = f"Name the file's encoding with {remedy('encoding')}"
 
 
 class _Filled:
@@ -80,7 +82,7 @@ class Text(_Filled):
             io.TextIOWrapper(io.BytesIO(), options.encoding)
         except (LookupError, ValueError):
             raise InvalidInput(
-                f"--encoding {shown(options.encoding)} is not a text encoding. Try utf-8, cp1252 or utf-16."
+                f"{remedy('encoding')} {shown(options.encoding)} is not a text encoding. Try utf-8, cp1252 or utf-16."
             ) from None
         if codecs.lookup(options.encoding).name in ("utf-8", "utf-8-sig"):
             super().__init__(source.read)
@@ -100,7 +102,7 @@ class Text(_Filled):
                 before = error.object[: error.start].decode(error.encoding, "replace").encode()
                 raise _undecodable(self._options, line + line_breaks(before), error) from None
             except UnicodeError as error:
-                raise refusal(self._options, line, f"{error}. Name the file's encoding with --encoding.") from None
+                raise refusal(self._options, line, f"{error}. {_NAME_ENCODING}.") from None
             line += line_breaks(text)
             if text:
                 yield text
@@ -143,5 +145,5 @@ def _undecodable(options: ReadOptions, line: int, error: UnicodeDecodeError) -> 
         options,
         line,
         f"byte 0x{error.object[error.start]:02x} is not valid {options.encoding}. "
-        "Name the file's encoding with --encoding, such as cp1252 or utf-16.",
+        f"{_NAME_ENCODING}, such as cp1252 or utf-16.",
     )

@@ -17,6 +17,7 @@ from marksheet.datasets.readers.source import Source
 from marksheet.model import limits
 from marksheet.model.datasets import ReadOptions
 from marksheet.model.errors import InvalidInput, choices, shown
+from marksheet.model.remedies import remedy
 
 
 class _Rows(msgspec.Struct):
@@ -59,7 +60,7 @@ def _sheet(book: CalamineWorkbook, options: ReadOptions) -> tuple[CalamineSheet 
     if chosen is None or len(names) == 1:
         return chosen, ()
     others = ", ".join(shown(name) for name in names if name != chosen.name)
-    return chosen, (f"sheet {shown(chosen.name)} was read, and not {others}. See --sheet.",)
+    return chosen, (f"sheet {shown(chosen.name)} was read, and not {others}. See {remedy('sheet')}.",)
 
 
 def _filled(sheet: CalamineSheet, options: ReadOptions) -> Iterator[tuple[Row, list[Any]]]:

@@ -10,6 +10,7 @@ from marksheet.engine.processes import messages
 from marksheet.engine.processes.messages import Confinement
 from marksheet.evaluators.code import denials
 from marksheet.model.names import STORE_FOLDER
+from marksheet.model.remedies import remedy
 
 FILE_BYTES = 1 << 30
 
@@ -28,8 +29,8 @@ def enter(terms: Confinement, control: Path) -> str | None:
     os.chdir(scratch)
     os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
     if lack := _lack():
-        remedy = "To run it with the worker's own rights, start the server with --allow-unconfined"
-        refusal = f"This code must be confined, and {lack}. {remedy}, or set MARKSHEET_ALLOW_UNCONFINED=1."
+        advice = f"To run it with the worker's own rights, {remedy('allow_unconfined')}."
+        refusal = f"This code must be confined, and {lack}. {advice}"
         return None if terms.optional else refusal
     try:
         _restrict(terms, control, scratch)

@@ -13,6 +13,7 @@ from warnings import catch_warnings
 from marksheet.evaluators.builtin.definition import Batch, Objection, Screen
 from marksheet.evaluators.wrappers import unfenced, without_reasoning
 from marksheet.model.errors import shown
+from marksheet.model.remedies import remedy
 
 _FIRST = itemgetter(slice(1))
 _OPENING = re.compile(r"""\{\s*["']|\[\s*["'{\[]""")
@@ -57,9 +58,9 @@ def _remedy(batch: Batch, index: int, structure: Any) -> str:
     if (path := batch.path("expected")) is None:
         return 'Give plain text, or a JSON list of alternatives such as ["a", "b"].'
     leaves = sorted(_leaves(structure, path), key=lambda leaf: not isinstance(leaf[1], str))
-    mapped = " or ".join(f"expected=@{each}" for each, _ in leaves[:3] if each != path)
+    mapped = " or ".join(remedy("map", "expected", each) for each, _ in leaves[:3] if each != path)
     if type(batch.cells("expected")[index]) is str:
-        typed = f"It is text. Store it as JSON, which --type {path}=json does for a CSV or a sheet"
+        typed = f"It is text. Store it as JSON, which {remedy('types', path, 'json')} does for a CSV or a sheet"
         return f"{typed}, and map {mapped}." if mapped else f"{typed}."
     return (
         f"Map the answer inside it, as in {mapped}." if mapped else "Give the answer as text, or alternatives as texts."
@@ -122,8 +123,8 @@ def _split_references(batch: Batch) -> Objection | None:
     return Objection(
         indexes,
         f"Input 'words' reads {path}, which holds {shown(cells[indexes[0]])}. `contains` would cut that at each comma "
-        f"and pass on any part. To look for it whole, use: includes expected=@{path}. To look for the parts, store "
-        "them as a list.",
+        f"and pass on any part. To look for it whole, use: includes {remedy('map', 'expected', path)}. "
+        "To look for the parts, store them as a list.",
     )
 
 

@@ -7,6 +7,7 @@ from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.judge import template
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import InputMapping, Judge
+from marksheet.model.remedies import remedy
 
 # Names that mean a row's value whether or not a dataset is at hand.
 _USUAL = ("question", "input", "response", "output", "answer", "reference", "expected", "context")
@@ -71,4 +72,5 @@ def check_reads_rows(inputs: Sequence[Input], mapping: InputMapping, fields: Col
     free = [each for each in inputs if each.name not in mapping.literal_mapping]
     if fields and not any(each.required or each.name in fields or each.name in mapping.path_mapping for each in free):
         name = (free or inputs)[0].name
-        raise InvalidInput(f"{_NOTHING} None of its variables reads a field. Map one, as in {name}=@FIELD.")
+        example = remedy("map", name, "FIELD")
+        raise InvalidInput(f"{_NOTHING} None of its variables reads a field. Map one, as in {example}.")

@@ -14,7 +14,7 @@ from marksheet.server.web import mappings, setups
 from marksheet.server.web.pages import Visit, action, page, redirect
 
 
-class Origin(Struct):
+class StartingPoint(Struct):
     use: str = "code"
     evaluator: int | None = None
 
@@ -29,14 +29,14 @@ class Form:
     def __init__(self, visit: Visit, dataset_id: int, link_id: int | None) -> None:
         if not visit.may("member"):
             raise Forbidden("Setting up an evaluator takes the role member. Ask an administrator.")
-        self.visit, self.service, origin = visit, visit.service, visit.query(Origin)
+        self.visit, self.service, start = visit, visit.service, visit.query(StartingPoint)
         if link_id is not None:
             link = self.service.links.get(link_id)
             self.setup, dataset_id = setups.of_link(self.service, link), link.dataset_id
-        elif origin.evaluator is not None:
-            self.setup = setups.of_stored(self.service, origin.evaluator)
+        elif start.evaluator is not None:
+            self.setup = setups.of_stored(self.service, start.evaluator)
         else:
-            self.setup = setups.fresh(origin.use)
+            self.setup = setups.fresh(start.use)
         self.dataset = self.service.datasets.get(dataset_id)
         self.fields = self.dataset.version.fields if self.dataset.version else {}
         sent = {name: text.replace("\r\n", "\n") for name, text in visit.sent.items() if isinstance(text, str)}

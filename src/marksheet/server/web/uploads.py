@@ -1,6 +1,5 @@
 """Uploading a file, and looking at it before it is kept."""
 
-import re
 from contextlib import suppress
 from typing import Annotated, Literal, get_args
 
@@ -14,21 +13,6 @@ from marksheet.model.errors import Forbidden, InvalidInput, NotFound, shown
 from marksheet.server.web.pages import Visit, action, page, redirect
 
 _SHOWN_ROWS = 8
-# The import's remedies name the command's options, for which this page has fields.
-_FIELDS = {
-    "format": "Format",
-    "encoding": "Encoding",
-    "delimiter": "Delimiter",
-    "sheet": "Sheet",
-    "header-row": "Header row",
-    "decimal": "Decimal mark",
-    "rows-at": "Rows at",
-    "type": "Column types",
-    "id": "Id field",
-    "id-field": "Id field",
-    "split": "Split",
-}
-_OPTION = re.compile(rf"(?<![\w-])--({'|'.join(_FIELDS)})(?![\w-])")
 
 
 class Target(Struct):
@@ -59,10 +43,6 @@ class Staged(Struct):
     name: str = ""
     notes: tuple[str, ...] = ()
     mode: Literal["replace", "append", "join"] = "replace"
-
-
-def _reworded(message: str) -> str:
-    return _OPTION.sub(lambda option: f"“{_FIELDS[option[1]]}”", message)
 
 
 def _types(text: str) -> dict[str, CellType]:
@@ -106,8 +86,8 @@ def examine(visit: Visit) -> Response:
     except Forbidden:
         raise
     except InvalidInput as error:
-        return _page(visit, problem=_reworded(str(error)))
-    return _page(visit, Staged(upload.id, upload.rows, dataset_name(filename), tuple(map(_reworded, upload.notes))))
+        return _page(visit, problem=error.message)
+    return _page(visit, Staged(upload.id, upload.rows, dataset_name(filename), tuple(upload.notes)))
 
 
 def keep(visit: Visit) -> Response:
@@ -126,7 +106,7 @@ def keep(visit: Visit) -> Response:
 def not_kept(visit: Visit) -> Response:
     with suppress(NotFound):
         return _page(visit, visit.form(Staged))
-    return _page(visit, problem=f"{_reworded(visit.refusal or '')} Nothing was kept, so choose the file again.")
+    return _page(visit, problem=f"{visit.refusal or ''} Nothing was kept, so choose the file again.")
 
 
 def discard(visit: Visit) -> Response:

@@ -228,3 +228,8 @@ def test_a_judges_reply_is_unwrapped_in_the_same_way():
         for yes in (good, f"```JSON\n{good}\n```", f"~~~json\n{good}\n~~~", f"```{good}```", "good"):
             assert label(output.format(yes=yes, no=bad)) == label(yes) == "good"
     assert label(f"<think>{bad}") is None
+
+
+def test_a_sign_before_the_box_and_a_spaced_group_are_part_of_the_number():
+    assert [score("numeric_match", wanted, r"So $-\boxed{5}$.") for wanted in ("-5", "5")] == [1, 0]
+    assert [score("includes", wanted, "About 12 000 people") for wanted in ("12,000", "12")] == [1, 0]

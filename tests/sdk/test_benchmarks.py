@@ -57,7 +57,7 @@ def test_refused_calls_store_nothing(benchmark, criteria):
         (benchmark.execute, "nothing to run"),
         (lambda: benchmark.execute(splits="train"), "splits must be a list"),
         (lambda: benchmark.export_latest_execution("out.json"), "no executions"),
-        (lambda: benchmark.export_config("no/folder.json"), "folder.json cannot be written"),
+        (lambda: benchmark.export_config("no/folder.json"), "folder.json: the folder no does not exist"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()

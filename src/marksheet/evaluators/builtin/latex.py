@@ -39,7 +39,7 @@ def _inside(text: str, start: int) -> tuple[str, int]:
 
 def boxed(text: str) -> str | None:
     """What the last `\\boxed{}` holds, if there is one. A box that was cut off holds nothing, and two that are
-    joined as in `\\boxed{5} or \\boxed{7}` hold a list."""
+    joined as in `\\boxed{5} or \\boxed{7}` hold a list. A minus against the box is part of it."""
     if "\\" not in text or not (box := _BOX.match(text)):
         return None
     last, opening = _inside(text, box.end())[0], text.rindex("\\", 0, box.end())
@@ -47,7 +47,7 @@ def boxed(text: str) -> str | None:
         other, end = _inside(text, earlier.end())
         if other != last and _LISTED.match(text, end, opening):
             return f"{other}, {last}"
-    return last
+    return f"-{last}" if text.endswith(("-", "−"), 0, opening) else last
 
 
 def _plain(found: re.Match[str]) -> str:

@@ -26,6 +26,8 @@ _WORD = re.compile(
     re.VERBOSE,
 )
 _GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
+# A group that starts with a zero is no number of its own, so these spaces are within one.
+_SPACED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?: \d{3})* 0\d\d(?: \d{3})*(?!\d)")
 _INITIALS = re.compile(r"\b[a-z](?:\.[a-z]\b)+")
 _FORMULA = re.compile(r"[(\[](?=[^()\[\]]*(?:[,+*^]|\b\w{1,3} ?- ?\w))(?:[-+*/^,.\d ∞]|\b[a-z]\b|(?<=\d)[a-z]\b)+[)\]]")
 _KEPT_BRACKETS = str.maketrans({"(": " ⟮ ", ")": " ⟯ ", "[": " ⟦ ", "]": " ⟧ "})
@@ -34,7 +36,9 @@ _BEFORE_NOUN = r"\s++(?!(?:and|or)\s)(?=[\"'*$(]*(?:\w\w|\w[-.']\w|\d))"
 _ARTICLE = re.compile(rf"(?:the(?<!\wthe)|an(?<!\wan)){_BEFORE_NOUN}")
 _FIRST_ARTICLE = re.compile(rf"\W*a{_BEFORE_NOUN}")
 _ONLY_WORDS = re.compile(r"(?:(?:[a-z]++|[0-9]++)(?: ++|\.?\Z))++").fullmatch
-_MAY_BE_GROUPED, _MAY_BE_INITIALS = re.compile(r",\d{3}").search, re.compile(r"\.[a-z]\b").search
+_MAY_BE_GROUPED, _MAY_BE# A group that starts with a zero is no number of its own, so these spaces are within one.
+_SPACED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?: \d{3})* 0\d\d(?: \d{3})*(?!\d)")
+_INITIALS = re.compile(r",\d{3}").search, re.compile(r"\.[a-z]\b").search
 _IGNORABLE = (string.punctuation + "thean").encode() + bytes([*range(33), 127])
 # A dash between two single letters is a minus.
 _INNER_MARK = re.compile(r"(?<=[^\W\d])(?!(?<=\b\w)[-‐‑]\w\b)[-‐‑'’.](?=[^\W\d])")
@@ -58,7 +62,7 @@ def _without(mark: str) -> Callable[[re.Match[str]], str]:
     return lambda found: found[0].replace(mark, "")
 
 
-_NO_COMMAS, _NO_DOTS = _without(","), _without(".")
+_NO_COMMAS, _NO_DOTS, _NO_SPACES = _without(","), _without("."), _without(" ")
 
 
 class _Pieces(dict[str, list[str]]):
@@ -81,6 +85,8 @@ def words(text: str, articles: bool = False) -> list[str]:
     folded = text = plain_forms(text).casefold()
     if not articles:
         text = _ARTICLE.sub(" ", text[first.end() :] if (first := _FIRST_ARTICLE.match(text)) else text)
+    if " 0" in text:
+        text = _SPACED.sub(_NO_SPACES, text)
     if _ONLY_WORDS(text):
         return text.removesuffix(".").split()
     if _MAY_BE_GROUPED(text):

@@ -4,15 +4,25 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
 from marksheet.client import judges
 from marksheet.client.entries import Entry
+from marksheet.evaluators import output_configs
 from marksheet.evaluators.judge.ready import READY
 from marksheet.model.errors import InvalidInput, choices, shown
-from marksheet.model.evaluators import Builtin, Choice, Code, InputMapping, Judge, LinkSpec, OutputConfig, Shared
+from marksheet.model.evaluators import (
+    Builtin,
+    Choice,
+    Code,
+    Definition,
+    InputMapping,
+    LinkSpec,
+    OutputConfig,
+    Shared,
+)
 from marksheet.model.names import identifier
 
 if TYPE_CHECKING:
@@ -76,7 +86,7 @@ def _default_name(draft: Draft) -> str:
     return identifier(name)
 
 
-def definition(draft: Draft) -> Builtin | Code | Judge | Shared:
+def definition(draft: Draft) -> Definition | Shared:
     entry = draft.entry
     if draft.is_judge:
         if entry.memory or entry.scope:
@@ -104,24 +114,19 @@ def definition(draft: Draft) -> Builtin | Code | Judge | Shared:
 
 
 def _output(service: "Service", draft: Draft) -> OutputConfig | None:
-    entry = draft.entry
-    bounded = entry.min is not None or entry.max is not None
-    if entry.labels is not None:
-        if bounded:
-            raise InvalidInput(f"{draft.place}: give either labels, or min and max, but not both.")
-        scores = entry.labels if isinstance(entry.labels, dict) else dict.fromkeys(entry.labels)
-        changes: dict[str, Any] = {"kind": "categorical", "values": tuple(Choice(*pair) for pair in scores.items())}
-    elif bounded:
-        changes = {"kind": "continuous", "values": (), "lower": entry.min, "upper": entry.max}
-    else:
-        changes = {}
-    if entry.direction:
-        changes["direction"] = entry.direction.upper()
-    base = judges.output(entry.use) if draft.is_judge else draft.output
-    if not changes:
-        return base
-    if draft.definition is not None or draft.is_judge:
-        return structs.replace(base or OutputConfig(), **changes)
-    # A link's output config replaces its evaluator's whole, so what the user left unsaid is carried over.
-    own = (builtin.output for builtin in service.evaluators.builtins() if builtin.name == entry.use)
-    return structs.replace(next(own, OutputConfig()), **changes)
+    entry, output = draft.entry, judges.output(draft.entry.use) if draft.is_judge else draft.output
+    scaled = (entry.labels, entry.min, entry.max) != (None, None, None)
+    if not scaled and not entry.direction:
+        return output
+    if draft.definition is None and not draft.is_judge:
+        # A link's output config replaces its evaluator's whole, so what the user left unsaid is carried over.
+        output = next((builtin.output for builtin in service.evaluators.builtins() if builtin.name == entry.use), None)
+    output = output or OutputConfig()
+    if scaled:
+        scores = dict.fromkeys(entry.labels) if isinstance(entry.labels, list) else entry.labels
+        labels = None if scores is None else [Choice(*pair) for pair in scores.items()]
+        try:
+            output = output_configs.with_scale(output, labels, entry.min, entry.max)
+        except InvalidInput as error:
+            raise InvalidInput(f"{draft.place}: {error.message}") from None
+    return structs.replace(output, direction=entry.direction.upper()) if entry.direction else output

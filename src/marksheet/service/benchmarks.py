@@ -3,11 +3,11 @@
 import builtins
 from collections.abc import Iterable
 from itertools import count
-from typing import Any
 
 from msgspec import structs
 
 from marksheet.datasets.selection import canonical
+from marksheet.evaluators import output_configs
 from marksheet.model.benchmarks import (
     ABSTAIN,
     ABSTAIN_LABEL,
@@ -22,7 +22,6 @@ from marksheet.model.errors import Conflict, InvalidInput, choices, shown
 from marksheet.model.evaluators import Link, LinkSpec
 from marksheet.model.names import check_name, identifier
 from marksheet.model.runs import Run, RunRequest
-from marksheet.service import definitions
 from marksheet.service.context import Context, Facet, Ref, needs
 from marksheet.service.datasets import current_version
 from marksheet.service.links import attach
@@ -39,10 +38,14 @@ def _free_name(what: str, name: str, others: Iterable[Benchmark | Criteria]) -> 
 
 def _changes(
     what: str, revision: Revision, own: Benchmark | Criteria, all_: Iterable[Benchmark | Criteria]
-) -> dict[str, Any]:
+) -> benchmarks.Changes:
     if revision.name not in (None, own.name):
         _free_name(what, revision.name or "", all_)
-    return {"name": own.name} | {key: value for key, value in structs.asdict(revision).items() if value is not None}
+    return {
+        "name": own.name if revision.name is None else revision.name,
+        "description": own.description if revision.description is None else revision.description,
+        "archived": own.archived if revision.archived is None else revision.archived,
+    }
 
 
 def _create(tx: Tx, name: str, dataset: Ref, description: str | None) -> Benchmark:
@@ -51,7 +54,7 @@ def _create(tx: Tx, name: str, dataset: Ref, description: str | None) -> Benchma
     return benchmarks.create(tx, name=name, dataset_id=dataset_id, description=description)
 
 
-def _checked_labels(label_map: dict[str, int]) -> dict[str, int]:
+def _without_abstaining(label_map: dict[str, int]) -> dict[str, int]:
     given = {name: value for name, value in label_map.items() if (name, value) != (ABSTAIN_LABEL, ABSTAIN)}
     if not given or not all(type(value) is int and abs(value) <= 2**53 for value in given.values()):
         raise InvalidInput(
@@ -77,10 +80,10 @@ def _create_criteria(tx: Tx, context: Context, benchmark: Benchmark, spec: Crite
         name=name,
         key=next(key for key in keys if key not in taken),
         description=spec.description,
-        label_map=_checked_labels(spec.label_map),
+        label_map=_without_abstaining(spec.label_map),
         requires_rationale=spec.requires_rationale,
     )
-    definitions.check_output(criteria.output)
+    output_configs.check(criteria.output)
     labels.vacate(tx, benchmark.dataset_id, criteria.key)
     if spec.evaluator:
         _attach(tx, context, criteria, spec.evaluator)

@@ -1,8 +1,9 @@
-"""Checks evaluators and their output configs, and stores their versions."""
+"""What a link or a spec stands for, and the storing of evaluators and their versions."""
 
 from itertools import count
 from typing import NamedTuple
 
+from marksheet.evaluators import output_configs
 from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.kinds.builtin import RETIRED
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
@@ -137,18 +138,6 @@ def checked_schema(definition: Authored) -> None:
     kind_of(definition).check()
 
 
-def check_output(output: OutputConfig, definition: Definition | None = None) -> None:
-    labels = [choice.label for choice in output.values]
-    numbers = [output.lower, output.upper, output.threshold, *(choice.score for choice in output.values)]
-    if not all(number is None or abs(number) <= 1e300 for number in numbers):
-        raise InvalidInput("An output config's scores and bounds must be finite numbers.")
-    if (output.kind == "categorical") != bool(labels):
-        raise InvalidInput("A categorical output config needs labels, and no other kind takes them.")
-    for label in labels:
-        check_name("A label", label)
-    if len({label.lower() for label in labels}) < len(labels):
-        raise InvalidInput(f"The labels {shown(labels)} must differ from one another, in more than case.")
-    if output.lower is not None and output.upper is not None and output.lower >= output.upper:
-        raise InvalidInput(f"The lower bound {output.lower:g} must be below the upper bound {output.upper:g}.")
-    if definition:
-        kind_of(definition).check_output(output)
+def check_output(output: OutputConfig, definition: Definition) -> None:
+    output_configs.check(output)
+    kind_of(definition).check_output(output)

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from marksheet.model.accounts import Key, KeyKind, User
+from marksheet.model.accounts import Key, KeyKind, Role, User
 from marksheet.model.errors import NotFound, choices, shown
 from marksheet.store.columns import now
 from marksheet.store.database import Tx, add
@@ -37,12 +37,12 @@ def user(tx: Tx, ref: str | int) -> User:
     return found
 
 
-def create_user(tx: Tx, name: str, role: str) -> User:
+def create_user(tx: Tx, name: str, role: Role) -> User:
     return user(tx, add(tx, users, name=name, role=role, disabled=False))
 
 
-def update_user(tx: Tx, user_id: int, **values: Any) -> None:
-    tx.execute(users.update().where(users.c.id == user_id), values)
+def update_user(tx: Tx, user_id: int, role: Role, disabled: bool) -> None:
+    tx.execute(users.update().where(users.c.id == user_id), {"role": role, "disabled": disabled})
 
 
 def keys(tx: Tx, user_id: int | None = None) -> list[Key]:

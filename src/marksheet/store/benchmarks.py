@@ -1,6 +1,6 @@
 """Benchmarks and their criteria."""
 
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import sqlalchemy as sa
 
@@ -9,6 +9,23 @@ from marksheet.model.errors import NotFound
 from marksheet.store import tables
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import benchmarks, dataset_evaluators
+
+
+class NewCriteria(TypedDict):
+    benchmark_id: int
+    name: str
+    key: str
+    description: str | None
+    label_map: dict[str, int]
+    requires_rationale: bool
+
+
+class Changes(TypedDict):
+    """To a benchmark or a criteria."""
+
+    name: str
+    description: str | None
+    archived: bool
 
 
 def matching(tx: Tx, *where: Any) -> list[Benchmark]:
@@ -26,11 +43,11 @@ def every(tx: Tx, dataset_id: int | None = None) -> list[Benchmark]:
     return matching(tx) if dataset_id is None else matching(tx, benchmarks.c.dataset_id == dataset_id)
 
 
-def create(tx: Tx, **values: Any) -> Benchmark:
-    return get(tx, add(tx, benchmarks, archived=False, **values))
+def create(tx: Tx, dataset_id: int, name: str, description: str | None) -> Benchmark:
+    return get(tx, add(tx, benchmarks, dataset_id=dataset_id, name=name, description=description, archived=False))
 
 
-def update(tx: Tx, benchmark_id: int, **values: Any) -> None:
+def update(tx: Tx, benchmark_id: int, **values: Unpack[Changes]) -> None:
     tx.execute(benchmarks.update().where(benchmarks.c.id == benchmark_id), values)
 
 
@@ -55,9 +72,9 @@ def criteria_by_key(tx: Tx, dataset_id: int) -> dict[str, Criteria]:
     return {each.key: each for each in criteria_matching(tx, benchmarks.c.dataset_id == dataset_id)}
 
 
-def create_criteria(tx: Tx, **values: Any) -> Criteria:
+def create_criteria(tx: Tx, **values: Unpack[NewCriteria]) -> Criteria:
     return criteria(tx, add(tx, tables.criteria, archived=False, **values))
 
 
-def update_criteria(tx: Tx, criteria_id: int, **values: Any) -> None:
+def update_criteria(tx: Tx, criteria_id: int, **values: Unpack[Changes]) -> None:
     tx.execute(tables.criteria.update().where(tables.criteria.c.id == criteria_id), values)

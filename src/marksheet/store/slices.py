@@ -10,7 +10,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from marksheet.datasets import arrays
-from marksheet.model.benchmarks import Slice
+from marksheet.model.benchmarks import Rule, Slice
 from marksheet.model.datasets import DatasetVersion
 from marksheet.model.errors import NotFound
 from marksheet.store import datasets
@@ -36,8 +36,8 @@ def of_dataset(tx: Tx, dataset_id: int) -> list[Slice]:
     return matching(tx, slices.c.dataset_id == dataset_id)
 
 
-def create(tx: Tx, **values: Any) -> Slice:
-    return get(tx, add(tx, slices, **values))
+def create(tx: Tx, dataset_id: int, name: str, description: str, rule: Rule | None) -> Slice:
+    return get(tx, add(tx, slices, dataset_id=dataset_id, name=name, description=description, rule=rule))
 
 
 def delete(tx: Tx, slice_id: int) -> None:

@@ -7,7 +7,8 @@ from rich.console import RenderableType
 
 from marksheet.cli.views.screen import block, draw, indented, line, table, when
 from marksheet.evaluators.judge.ready import READY
-from marksheet.model.evaluators import Code, Evaluator, EvaluatorVersion, Link, OutputConfig
+from marksheet.evaluators.kinds import kind_of
+from marksheet.model.evaluators import Evaluator, EvaluatorVersion, Link, OutputConfig
 
 
 def builtins(evaluators: list[Evaluator]) -> None:
@@ -46,11 +47,10 @@ def details(evaluator: Evaluator, link: Link | None, versions: list[EvaluatorVer
     if versions:
         newest = max(versions, key=lambda version: version.id)
         parts += ["", table(["Version", "Created"], [(one.name, when(one.created_at)) for one in versions])]
-        if isinstance(definition := newest.definition, Code):
-            title, text = definition.filename, definition.source
-        else:
-            title, text = definition.model, "\n".join(f"{each.role}: {each.content}" for each in definition.messages)
-        parts += ["", line(f"{title}, version {newest.name}", "dim"), indented(block(text))]
+        kind = kind_of(newest.definition)
+        for title, text in kind.texts().items():
+            parts += ["", line(f"{title}, version {newest.name}", "dim"), indented(block(text))]
+        parts += ["", line(", ".join(f"{name}: {value}" for name, value in kind.settings().items()), "dim")]
     draw(*parts)
 
 

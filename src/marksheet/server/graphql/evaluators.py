@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import strawberry
 from strawberry.scalars import JSON
 
+from marksheet.evaluators.kinds import kind_of
 from marksheet.model.catalog import Paging
 from marksheet.model.errors import NotFound
 from marksheet.server.graphql import configs
@@ -46,12 +47,17 @@ class EvaluatorVersion(Node):
         return getattr(self.record.definition, "source", None)
 
 
+def _kind(root: Any) -> EvaluatorKind:
+    """Phoenix's schema has these three. Any other kind is shown as code."""
+    return EvaluatorKind.__members__.get(root.record.kind, EvaluatorKind.CODE)
+
+
 @strawberry.interface(description="A definition, which any number of datasets may share.")
 class Evaluator(Node):
     look_up = "evaluators"
     name: Identifier
     description: str | None
-    kind: EvaluatorKind
+    kind: EvaluatorKind = strawberry.field(resolver=_kind)
     updated_at: datetime
     input_schema: JSON
     output_configs: list[configs.AnyConfig] = configs.output_configs()
@@ -64,7 +70,7 @@ class Evaluator(Node):
 
     @classmethod
     def of(cls, record: Any) -> Any:
-        return super(Evaluator, KINDS[record.kind]).of(record)
+        return super(Evaluator, KINDS.get(record.kind, CodeEvaluator)).of(record)
 
     async def latest(self, info: Info) -> Any:
         """The record of the latest version."""
@@ -85,7 +91,7 @@ class CodeEvaluator(Evaluator):
 
     @strawberry.field
     async def source_code(self, info: Info) -> str:
-        return str((await self.latest(info)).definition.source)
+        return next(iter(kind_of((await self.latest(info)).definition).texts().values()), "")
 
 
 async def _prompt_version(root: Evaluator, info: Info) -> Any:

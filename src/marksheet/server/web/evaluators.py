@@ -7,8 +7,9 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from marksheet.client.judges import READY
+from marksheet.evaluators.kinds import kind_of
 from marksheet.model.errors import NotFound, choices, shown
-from marksheet.model.evaluators import Code, EvaluatorVersion, Grants, Judge
+from marksheet.model.evaluators import Authored, EvaluatorVersion, Grants
 from marksheet.server.web import editing
 from marksheet.server.web.datapoints import as_text
 from marksheet.server.web.pages import Visit, action, page, redirect
@@ -50,17 +51,10 @@ def choose(visit: Visit, dataset_id: int) -> Response:
     )
 
 
-def _parts(definition: Code | Judge) -> dict[str, str]:
+def _parts(definition: Authored) -> dict[str, str]:
     """A definition as titled texts, which can be shown and compared alike."""
-    settings: dict[str, object] = {"timeout": f"{definition.timeout:g} s"}
-    if isinstance(definition, Code):
-        parts = {definition.filename: definition.source}
-        parts |= {each.filename: each.source for each in definition.modules.values()}
-        settings |= {"function": definition.function, "memory": f"{definition.memory_mb} MB", "scope": definition.scope}
-    else:
-        parts = {f"Message {n}: {each.role}": each.content for n, each in enumerate(definition.messages, 1)}
-        settings |= {"model": definition.model, "repeats": definition.repeats, "parameters": definition.parameters}
-        settings |= {"template": definition.template_format.lower(), "pairwise": definition.pairwise}
+    kind = kind_of(definition)
+    parts, settings = kind.texts(), kind.settings()
     return parts | {"Settings": "\n".join(f"{name}: {as_text(value)}" for name, value in sorted(settings.items()))}
 
 

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from marksheet.client import judges
 from marksheet.client.entries import Entry
+from marksheet.evaluators import output_configs
 from marksheet.evaluators.judge.ready import READY, SYSTEM
 from marksheet.model.errors import InvalidInput, NotFound, shown
 from marksheet.model.evaluators import (
@@ -55,7 +56,7 @@ class Setup:
     @property
     def writable(self) -> bool:
         """Whether the form has the definition. One that is being shared is taken as it is."""
-        return self.kind != "builtin" and (self.stored is None or self.link is not None)
+        return isinstance(self.definition, Code | Judge) and (self.stored is None or self.link is not None)
 
     @property
     def fixed_output(self) -> bool:
@@ -63,9 +64,8 @@ class Setup:
 
 
 def _latest(service: Service, evaluator: Evaluator) -> Definition:
-    if evaluator.kind == "BUILTIN":
-        return Builtin(evaluator.name)
-    return service.evaluators.versions(evaluator.id)[-1].definition
+    versions = service.evaluators.versions(evaluator.id)
+    return versions[-1].definition if versions else Builtin(evaluator.name)
 
 
 def of_link(service: Service, link: Link) -> Setup:
@@ -138,7 +138,7 @@ def _edited(was: str, now: str) -> str:
 def definition(setup: Setup, typed: Mapping[str, str]) -> Definition:
     """What the form has no field for, such as code's own modules, is kept."""
     was = setup.definition
-    if isinstance(was, Builtin) or not setup.writable:
+    if not (setup.writable and isinstance(was, Code | Judge)):
         return was
     timeout = _read(typed, "timeout", float, "a number of seconds")
     if isinstance(was, Code):
@@ -179,7 +179,4 @@ def output(setup: Setup, typed: Mapping[str, str]) -> OutputConfig:
     now = structs.replace(was, direction=_read(typed, "direction", Direction, "one of its choices"))
     if (values, lower, upper) == (was.values, was.lower, was.upper):
         return now
-    if values and (lower, upper) != (None, None):
-        raise InvalidInput("Give either labels, or the lowest and highest score, but not both.")
-    kind = "categorical" if values else "freeform" if (lower, upper) == (None, None) else "continuous"
-    return structs.replace(now, kind=kind, values=values, lower=lower, upper=upper)
+    return output_configs.with_scale(now, values or None, lower, upper)

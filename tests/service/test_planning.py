@@ -1,11 +1,18 @@
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from scoring import builtin, column, counts, score
+from msgspec.structs import replace
+from scoring import builtin, code, column, counts, publish, score, upload
 from sqlalchemy import Engine, event
 
-from marksheet.model.errors import InvalidInput
+from marksheet.model.datasets import Selection
+from marksheet.model.errors import InvalidInput, NotFound
+from marksheet.model.evaluators import PASS_FAIL, Judge, LinkSpec, Message
+from marksheet.model.judges import Connection
+from marksheet.model.runs import RunRequest
+from marksheet.service import planning
 
 ROWS = [*({"o": {"early": n}} for n in range(300)), {"o": {"late": "four"}}]
 
@@ -35,5 +42,59 @@ def test_the_search_for_a_mistyped_path_does_not_hold_up_other_writers(local):
             score(local, ROWS, builtin("length", text="o.ltae"))
     finally:
         event.remove(Engine, "before_cursor_execute", on_block)
-    assert free.count(False) <= 1 < free.count(True)
+    assert all(free) and len(free) > 1
     assert counts(local) == {}
+
+
+def asked(service, **options):
+    """A request for a judge whose connection is never called."""
+    service.judges.set_connection(Connection("mock", base_url="http://127.0.0.1:9/v1"))
+    judge = Judge((Message("user", "Is {{o}} good?"),), "mock/model")
+    return RunRequest("data", evaluators=(LinkSpec("good", judge, output=PASS_FAIL),), **options)
+
+
+def test_a_stored_dataset_is_estimated_while_another_holds_the_write_lock(service):
+    publish(service, ROWS)
+    request, before = asked(service), counts(service)
+    with ThreadPoolExecutor(1) as pool, service._context.db.write():
+        [found] = pool.submit(service.judges.estimate, request).result(20)
+    assert (found.rows, found.calls, counts(service)) == (301, 301, before)
+
+
+def test_a_file_is_planned_while_another_holds_the_write_lock(service):
+    request = asked(service, upload_id=upload(service, ROWS).id, selection=Selection(rows=120))
+    before = counts(service)
+    with ThreadPoolExecutor(1) as pool, service._context.db.write():
+        plan = pool.submit(planning.plan, service._context, request).result(20)
+    assert sum(map(len, plan.rows(service._context.db))) == 120
+    assert (list(plan.evaluators), counts(service)) == (["good"], before)
+
+
+def test_a_run_takes_the_rows_that_were_published_while_it_was_planned(service, monkeypatch):
+    publish(service, [{"text": "old"}])
+    plan, later = planning.plan, [[{"text": "a"}, {"text": "b"}], [{"other": "c"}]]
+
+    def overtaken(*arguments):
+        planned = plan(*arguments)
+        publish(service, later.pop(0))
+        return planned
+
+    monkeypatch.setattr(planning, "plan", overtaken)
+    run, results = score(service, None, builtin("length", text="text"))
+    assert (run.version, len(results)) == (2, 2)
+    with pytest.raises(InvalidInput, match="length: Input 'text'"):
+        score(service, None, builtin("length", text="text"))
+
+
+def test_a_plan_foresees_the_version_that_its_run_uses(local):
+    def scored(number, called=None, **options):
+        spec = replace(code(f"def evaluate(n: int): return {number}"), version_name=called)
+        run, results = score(local, [{"n": 1}], spec, **options)
+        return run.executions[0].version_name, results[0]["score"]
+
+    with pytest.raises(NotFound, match="version_name 'v2' is no version of 'check'"):
+        scored(1, version_name="v2")
+    assert scored(1, version_name="v1") == ("v1", 1)
+    assert scored(2, "two", version_name="two") == ("two", 2)
+    assert scored(3, version_name="v1") == ("v1", 1)
+    assert scored(3) == ("v3", 3)

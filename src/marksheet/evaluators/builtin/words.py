@@ -36,9 +36,7 @@ _BEFORE_NOUN = r"\s++(?!(?:and|or)\s)(?=[\"'*$(]*(?:\w\w|\w[-.']\w|\d))"
 _ARTICLE = re.compile(rf"(?:the(?<!\wthe)|an(?<!\wan)){_BEFORE_NOUN}")
 _FIRST_ARTICLE = re.compile(rf"\W*a{_BEFORE_NOUN}")
 _ONLY_WORDS = re.compile(r"(?:(?:[a-z]++|[0-9]++)(?: ++|\.?\Z))++").fullmatch
-_MAY_BE_GROUPED, _MAY_BE  # A group that starts with a zero is no number of its own, so these spaces are within one.
-_SPACED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?: \d{3})* 0\d\d(?: \d{3})*(?!\d)")
-_INITIALS = re.compile(r",\d{3}").search, re.compile(r"\.[a-z]\b").search
+_MAY_BE_GROUPED, _MAY_BE_INITIALS = re.compile(r",\d{3}").search, re.compile(r"\.[a-z]\b").search
 _IGNORABLE = (string.punctuation + "thean").encode() + bytes([*range(33), 127])
 # A dash between two single letters is a minus.
 _INNER_MARK = re.compile(r"(?<=[^\W\d])(?!(?<=\b\w)[-‐‑]\w\b)[-‐‑'’.](?=[^\W\d])")

@@ -19,6 +19,7 @@ __all__ = [
     "Slice",
     "connect",
     "run",
+    "set_connection",
 ]
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
         Slice,
         connect,
         run,
+        set_connection,
     )
 else:
     # The command and the fork server import this package too, and must not pay for pandas.

@@ -1,36 +1,54 @@
 """What tokens cost: by the connection's own prices, else by the list that genai-prices ships."""
 
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 from marksheet.llm.completions import Tokens
 from marksheet.model.judges import Connection
 
+# The settings that choose among a model's prices, with their values.
+Tier = tuple[tuple[str, str], ...]
+
+
+def tier_of(*sources: Mapping[str, Any]) -> Tier:
+    """From a request's parameters, a reply or its usage, which all use the same keys. A later source wins."""
+    keys = "service_tier", "speed"
+    return tuple({key: each[key] for each in sources for key in keys if isinstance(each.get(key), str)}.items())
+
 
 @lru_cache(maxsize=4096)
-def cost(connection: Connection, model: str, tokens: Tokens, tier: str | None = None) -> float | None:
+def cost(connection: Connection, model: str, tokens: Tokens, tier: Tier = ()) -> float | None:
     if connection.input_price is not None and connection.output_price is not None:
         return (tokens.input * connection.input_price + tokens.output * connection.output_price) / 1e6
     if not _is_listed(connection, model):
         return None
-    return _listed(connection, model, tokens)
+    return _listed(connection, model, tokens, tier)
 
 
 @lru_cache(maxsize=256)
 def _is_listed(connection: Connection, model: str) -> bool:
     try:
-        _listed(connection, model, Tokens(1, 1, 0))
+        _listed(connection, model, Tokens(1, 1), ())
     except (LookupError, ValueError):
         return False
     return True
 
 
-def _listed(connection: Connection, model: str, tokens: Tokens) -> float:
+def _listed(connection: Connection, model: str, tokens: Tokens, tier: Tier) -> float:
     from genai_prices import Usage, calc_price
 
+    # The library refuses parts that add up to more than their whole.
+    cached = min(tokens.cached, tokens.input)
+    written = min(tokens.written, tokens.input - cached)
     usage = Usage(
-        input_tokens=tokens.input, output_tokens=tokens.output, cache_read_tokens=min(tokens.cached, tokens.input)
+        input_tokens=tokens.input,
+        output_tokens=tokens.output,
+        cache_read_tokens=cached,
+        cache_write_tokens=written,
+        cache_write_1h_tokens=min(tokens.written_for_an_hour, written),
     )
-    name = model.partition("/")[2]
+    name, context = model.partition("/")[2], dict(tier)
     if connection.base_url:
-        return float(calc_price(usage, name, provider_api_url=connection.base_url).total_price)
-    return float(calc_price(usage, name, provider_id=connection.protocol).total_price)
+        return float(calc_price(usage, name, provider_api_url=connection.base_url, price_context=context).total_price)
+    return float(calc_price(usage, name, provider_id=connection.protocol, price_context=context).total_price)

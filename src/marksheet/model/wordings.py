@@ -102,6 +102,7 @@ _ADMINISTRATION: Rows = {
         "an administrator's command `marksheet connection set`",
         "`inputPrice` and `outputPrice` of `setConnection`",
     ),
+    ("reply_format", 0): Wording("--reply-format", "`reply_format`", "“Reply format”", "`replyFormat`"),
     ("list_connections", 0): Wording(
         "`marksheet connection list`", *["The command `marksheet connection list`"] * 2, "`connections`"
     ),

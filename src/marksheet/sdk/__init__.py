@@ -9,6 +9,7 @@ from marksheet.sdk.datasets import Dataset
 from marksheet.sdk.decisions import Agreement, Comparison
 from marksheet.sdk.evaluators import Evaluator
 from marksheet.sdk.prompts import PromptEvaluator
+from marksheet.sdk.providers import set_connection
 from marksheet.sdk.runs import Run
 from marksheet.sdk.scoring import run
 from marksheet.sdk.slices import Slice
@@ -31,4 +32,5 @@ __all__ = [
     "Slice",
     "connect",
     "run",
+    "set_connection",
 ]

@@ -92,15 +92,16 @@ class Provider:
                 reply = await self._client.post(self._url, cast_to=bytes, content=content, options=self._options)
         except TimeoutError:
             message = f"The call passed its time limit of {seconds:g} s. If it needs that long, raise `timeout`."
-            return Failure(FailureKind.TIMEOUT, message)
+            return Failure(FailureKind.TIMEOUT, message, unanswered=True)
         except self._sdk.APIStatusError as error:
             body, cap = self._scrubbed(error.response.text), token_cap(self._connection, request)
             return classify(error.status_code, error.response.headers, body, request, cap)
         except (self._sdk.APIConnectionError, OSError) as error:
-            kind = FailureKind.UNREACHABLE if _never_connected(error) else FailureKind.PASSING
-            cause = error.__cause__ or error
-            return Failure(kind, self._scrubbed(f"The connection {self._connection.name!r} failed: {cause!r}"))
-        return read(self._connection, request, {}, self._scrubbed(reply.decode(errors="replace")))
+            message = self._scrubbed(f"The connection {self._connection.name!r} failed: {error.__cause__ or error!r}")
+            if _never_connected(error):
+                return Failure(FailureKind.UNREACHABLE, message)
+            return Failure(FailureKind.PASSING, message, unanswered=True)
+        return read(self._connection, request, self._scrubbed(reply.decode(errors="replace")))
 
     async def close(self) -> None:
         await self._client.close()

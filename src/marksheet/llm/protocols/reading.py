@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from marksheet.llm import prices
@@ -15,19 +14,21 @@ from marksheet.model.judges import Connection
 _WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 # Tokenizers give about one token or more to each of these: a word, three digits, six letters of another script,
 # and two Chinese, Japanese or Korean characters.
-_AT_LEAST_A_TOKEN = re.compile(r"[A-Za-zÀ-ɏḀ-ỿ]{1,20}|[0-9]{1,3}|[぀-鿿가-힯]{1,2}|[Ͱ-᷿]{1,6}")
+_AT_LEAST_A_TOKEN = re.compile(
+    r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff]{1,20}|[0-9]{1,3}|[\u0370-\u1dff]{1,6}|[\u3040-\u9fff\uac00-\ud7af]{1,2}"
+)
 # No model's context is too short for this many tokens.
 _ALWAYS_FITS = 1_000
 
 
-def read(connection: Connection, request: Request, headers: Mapping[str, str], raw: str) -> Completion | Failure:
+def read(connection: Connection, request: Request, raw: str) -> Completion | Failure:
     tokens = cost = None
     try:
         document = json.loads(raw)
         if tokens := _tokens(connection, document.get("usage")):
-            tier = document.get("service_tier") or document["usage"].get("service_tier")
-            cost = prices.cost(connection, request.model, tokens, tier if isinstance(tier, str) else None)
-        if failure := classify_body(document, headers, request, token_cap(connection, request)):
+            tier = prices.tier_of(request.parameters, document, document["usage"])
+            cost = prices.cost(connection, request.model, tokens, tier)
+        if failure := classify_body(document, request, token_cap(connection, request)):
             return failure._replace(tokens=tokens, cost=cost)
         text, reasoning, finish, detail, *_ = ADAPTERS[connection.protocol].completion(document)
     except _WRONG_SHAPE:

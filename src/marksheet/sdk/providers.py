@@ -1,0 +1,31 @@
+"""The connections through which judges reach their models."""
+
+from typing import Literal
+
+from marksheet.model.judges import Connection, Protocol, ReplyFormat
+from marksheet.sdk.arguments import checked
+from marksheet.sdk.connection import current
+
+
+@checked
+def set_connection(
+    name: str,
+    base_url: str | None = None,
+    *,
+    protocol: Protocol = "openai",
+    key_variable: str | None = None,
+    reply_format: ReplyFormat = "schema",
+    concurrency: int | None = None,
+    token_parameter: Literal["max_tokens", "max_completion_tokens"] | None = None,
+    input_price: float | None = None,
+    output_price: float | None = None,
+) -> None:
+    """Add a connection to a provider, or replace the one of its name. Judges can then use the models `name/MODEL`.
+
+    `key_variable` names the variable that holds the key. Prices are dollars for a million tokens.
+
+    >>> set_connection("deepseek", "https://api.deepseek.com", key_variable="DEEPSEEK_API_KEY", reply_format="json")
+    """
+    prices = input_price, output_price
+    connection = Connection(name, protocol, base_url, key_variable, concurrency, token_parameter, *prices, reply_format)
+    current().service.judges.set_connection(connection)

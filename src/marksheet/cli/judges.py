@@ -80,7 +80,7 @@ def clear_cache(url: str | None) -> None:
 def traces(ref: str, datapoint_id: str | None, limit: int, as_json: bool, url: str | None) -> None:
     """Show what a run's judges were sent, and what they answered."""
     with opened(url) as service:
-        judged = [each for each in service.runs.get(ref).executions if each.kind == "LLM"]
+        judged = [each for each in service.runs.get(ref).executions if each.usage]
         found = {each.name: service.judges.traces(each.id, None, datapoint_id, limit) for each in judged}
     if as_json:
         return write_json(found)

@@ -93,5 +93,5 @@ class Analysis(Agreements):
                 continue
             checks += conditions.limits(gate, series)
             if gate.baseline is not None:
-                checks.append(baselines.checked(gate, series, paired(gate.baseline, gate.matching)))
+                checks.append(baselines.check_against_baseline(gate, series, paired(gate.baseline, gate.matching)))
         return checks

@@ -32,7 +32,7 @@ def _mark(key: str | None) -> str:
     return "" if key is None else f"-{zlib.crc32(key.encode()):08x}"
 
 
-def _checked(id_: str, label: Label, criteria: Criteria | None, terms: Terms | None) -> Label:
+def _label_to_store(id_: str, label: Label, criteria: Criteria | None, terms: Terms | None) -> Label:
     if criteria is None:
         if not isinstance(label, str | int | float) or (isinstance(label, float) and not math.isfinite(label)):
             raise InvalidInput(f"The label of {shown(id_)} is {shown(label)}. Give a text, a number or a boolean.")
@@ -77,18 +77,18 @@ class Labels(Facet):
             criteria = criteria if subject.question.key is None else None
         self._check_sheet(subject, name, {id_: stamp for id_, stamp in stamps.items() if id_ in labels})
         terms, key = self._terms(subject, name, run), subject.question.key
-        checked = {id_: _checked(id_, label, criteria, terms) for id_, label in labels.items()}
+        to_store = {id_: _label_to_store(id_, label, criteria, terms) for id_, label in labels.items()}
         digests = {
             id_: showing.digest(datapoint)
-            for rows in subject.rows(checked)
+            for rows in subject.rows(to_store)
             for id_, datapoint in zip(rows.ids, rows.objects())
         }
-        check_known(checked, digests, found.name)
+        check_known(to_store, digests, found.name)
         if run is not None:
-            self._check_name(subject, run, checked.keys() - stamps.keys())
+            self._check_name(subject, run, to_store.keys() - stamps.keys())
         elif criteria is None:
-            self._check_one_reading(subject, checked.keys() - stamps.keys())
-        if checked:
+            self._check_one_reading(subject, to_store.keys() - stamps.keys())
+        if to_store:
             with self._db.write() as tx:
                 datasets.get(tx, found.id)
                 # A rename since the checks must not leave the labels behind.
@@ -96,8 +96,8 @@ class Labels(Facet):
                     None if run is None else stored.asked(tx, runs.get(tx, run).series_named(name).execution_id, key)
                 )
                 question = Question(found.id, asked.question, key) if asked else subject.question
-                stored.put(tx, question, subject.version, subject.asker, checked, digests, self._context.user_id)
-        return len(checked)
+                stored.put(tx, question, subject.version, subject.asker, to_store, digests, self._context.user_id)
+        return len(to_store)
 
     @needs("member")
     def from_field(self, dataset: Ref, name: str, path: str, version: int | None = None, run: Ref | None = None) -> int:

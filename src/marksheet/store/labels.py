@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import sqlalchemy as sa
 from msgspec import structs
@@ -52,12 +52,17 @@ def _asked(tx: Tx, key: str | None, *where: Any) -> list[Asked]:
     return found
 
 
-def _note(tx: Tx, execution_id: int, key: str | None, **values: Any) -> None:
+class _Notes(TypedDict, total=False):
+    sample: list[int]
+    question: str
+
+
+def _note(tx: Tx, execution_id: int, key: str | None, **notes: Unpack[_Notes]) -> None:
     """Change the sample or the question of one series."""
-    own = executions.c.id == execution_id
+    own, values = executions.c.id == execution_id, dict[str, object](notes)
     if key is not None:
         keyed = tx.scalar(sa.select(executions.c.labelling).where(own)) or {}
-        values = {"labelling": keyed | {key: structs.replace(keyed.get(key, Labelling()), **values)}}
+        values = {"labelling": keyed | {key: structs.replace(keyed.get(key, Labelling()), **notes)}}
     tx.execute(executions.update().where(own), values)
 
 

@@ -44,7 +44,7 @@ def paired_with(new: RunView, base: Ref, matching: Matching, other_than: int = 0
     )
 
 
-def checked(gate: Gate, series: Series, pairing: Pairing) -> Check:
+def check_against_baseline(gate: Gate, series: Series, pairing: Pairing) -> Check:
     if (base := pairing.counterpart(series)).status != "completed":
         return conditions.unfinished(gate, base)
     cases, (before, after), (_, units) = pairing.cases, pairing.sides(base, series), pairing.unit

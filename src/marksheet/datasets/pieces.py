@@ -4,13 +4,15 @@ Its first columns are the plain series. `metadata`, as JSON text, and the column
 follow where there are any. A series is read as a table of the plain columns.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
 from marksheet.datasets import arrays
+from marksheet.model import limits
 from marksheet.model.runs import Result
 
 SCHEMA = pa.schema(
@@ -24,10 +26,11 @@ SCHEMA = pa.schema(
     ]
 )
 WITH_METADATA = (*SCHEMA.names, "metadata")
-# What each series has of its own.
-PARTS = ("score", "label", "rationale", "metadata")
+# What each series has of its own. A direction is there where a result says that higher is not better.
+PARTS = ("score", "label", "rationale", "metadata", "direction")
 # Where a series has none of these for a row, the row's own stands in.
 _SHARED = ("rationale", "metadata")
+_decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 def column(part: str, key: str | None) -> str:
@@ -41,7 +44,28 @@ def parse(name: str) -> tuple[str, str | None]:
 
 
 def type_of(part: str) -> pa.DataType:
-    return pa.large_string() if part == "metadata" else SCHEMA.field(part).type
+    return pa.large_string() if part in ("metadata", "direction") else SCHEMA.field(part).type
+
+
+def of(columns: Mapping[str, pa.Array]) -> pa.Table:
+    schema = pa.schema([(name, type_of(parse(name)[0])) for name in columns])
+    return pa.Table.from_arrays(list(columns.values()), schema=schema)
+
+
+def is_metadata(text: str) -> bool:
+    """Whether it is a JSON object that every reader can take."""
+    try:
+        if text.count("[") + text.count("{") > limits.NESTING:
+            return _depth(_decode(text)) <= limits.NESTING
+        _decode(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _depth(value: Any) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + max(map(_depth, inner), default=-1)
 
 
 def keys(table: pa.Table) -> list[str]:
@@ -71,7 +95,7 @@ def records(table: pa.Table, key: str | None = None) -> list[Result]:
     """The rows of a table that is the series of `key`."""
     columns = [each.to_pylist() for each in series(table, None, WITH_METADATA[1:]).columns]
     return [
-        Result(id_, score, label, rationale, error, metadata and msgspec.json.decode(metadata), key)
+        Result(id_, score, label, rationale, error, _decode(metadata) if metadata else None, key)
         for id_, score, label, rationale, error, metadata in zip(*columns)
     ]
 

@@ -1,65 +1,29 @@
-"""Turns what an evaluator returns into results: each row is scored, abstained or an error."""
+"""The results of a batch: each row is an error, or is scored or abstained in each series."""
 
-import math
-import numbers
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from marksheet.datasets import arrays
+from marksheet.datasets import arrays, pieces
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.pieces import SCHEMA as SCHEMA
 from marksheet.datasets.pieces import dump as dump
 from marksheet.datasets.pieces import load as load
 from marksheet.datasets.text import well_formed
+from marksheet.evaluators.returned import Reading, read
 from marksheet.model import limits
 from marksheet.model.benchmarks import ABSTAIN_LABEL
 from marksheet.model.errors import RowError, shown
 from marksheet.model.evaluators import PASS_FAIL, Choice, OutputConfig
+from marksheet.model.series import TOO_MANY, is_key, is_passed_key, output_of, passed_key
 
-_KEYS = {"score", "label", "rationale", "explanation"}
-
-
-def is_missing(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and value != value) or type(value).__name__ == "NAType"
-
-
-def _number(value: Any) -> float:
-    if type(value) in (bool, float):
-        return float(value)
-    if is_missing(value):
-        return math.nan
-    if not isinstance(value, numbers.Real | np.bool_ | Decimal):
-        raise RowError(f"The score is {shown(value)}. Return a boolean, a number, a label or None.")
-    try:
-        return float(value)
-    except OverflowError:
-        return math.inf
-
-
-def _text(value: Any) -> str | None:
-    return value if type(value) is str else None if is_missing(value) else str(value)
-
-
-def _parts(outcome: Any) -> tuple[float, str | None, str | None]:
-    if isinstance(outcome, RowError):
-        raise RowError(str(outcome))
-    if isinstance(outcome, str):
-        return math.nan, str(outcome), None
-    if type(outcome) is not dict and not isinstance(outcome, Mapping):
-        return _number(outcome), None, None
-    if not outcome.keys() <= _KEYS or not ("score" in outcome or "label" in outcome):
-        raise RowError(f"The result has the keys {shown(list(outcome))}. Return score or label, and maybe rationale.")
-    score, label = outcome.get("score"), outcome.get("label")
-    if isinstance(score, str) and label is None:
-        score, label = None, score
-    return _number(score), _text(label), _text(outcome.get("rationale", outcome.get("explanation")))
+# A row's index, and what is wrong with its result.
+_Faults = Iterator[tuple[int, str]]
 
 
 def _column(values: list[str | None], limit: int) -> pa.Array:
@@ -89,49 +53,38 @@ def verdicts(output: OutputConfig) -> tuple[Choice, Choice]:
     return ranked[0], ranked[-1]
 
 
-class Results:
-    """The results of a batch, filled in as its rows are scored."""
+class _Series:
+    """One series of a batch."""
 
-    def __init__(self, size: int, longest_rationale: int = limits.RATIONALE_LENGTH) -> None:
-        self._longest_rationale = longest_rationale
+    def __init__(self, size: int) -> None:
+        self.score = np.full(size, np.nan)
+        self.label, self.rationale = np.full(size, None, object), np.full(size, None, object)
+        # Metadata and directions, which few evaluators give.
+        self.further: dict[str, NDArray[Any]] = {}
         # The labels of a pass or a fail, and which each row has. They never become Python strings.
         self._choices: tuple[list[str], Indexes] | None = None
-        self.done = np.zeros(size, np.bool_)
-        self.score = np.full(size, np.nan)
-        self.label, self.rationale, self.error = (np.full(size, None, object) for _ in range(3))
 
-    @property
-    def failures(self) -> int:
-        return len(self.error) - int(self.error.tolist().count(None))
+    def put(self, indexes: Indexes | list[int], readings: Sequence[Reading]) -> None:
+        self.score[indexes] = [each.score for each in readings]
+        self.label[indexes] = [each.label for each in readings]
+        self.rationale[indexes] = [each.rationale for each in readings]
+        self.put_further("metadata", indexes, [each.metadata for each in readings])
+        self.put_further("direction", indexes, [each.direction for each in readings])
 
-    def fail(self, index: int | Indexes, message: str) -> None:
-        self.done[index], self.error[index] = True, message
+    def put_further(self, part: str, indexes: Indexes | list[int], values: Sequence[str | None]) -> None:
+        if part not in self.further and any(values):
+            self.further[part] = np.full(len(self.score), None, object)
+        if part in self.further:
+            self.further[part][indexes] = values
+
+    def clear(self, index: int | Indexes) -> None:
         if self._choices:
             self._choices[1][index] = -1
-        self.score[index], self.label[index], self.rationale[index] = np.nan, None, None
+        self.score[index] = np.nan
+        for texts in (self.label, self.rationale, *self.further.values()):
+            texts[index] = None
 
-    def put_scores(self, indexes: Indexes, scores: NDArray[np.float64]) -> None:
-        self.done[indexes], self.score[indexes] = True, scores
-
-    def put(self, indexes: Indexes, outcomes: Sequence[Any]) -> None:
-        """Record what a function returned for these rows. A RowError stands for one that it raised."""
-        with suppress(TypeError, ValueError, OverflowError):
-            return self.put_scores(indexes, np.frombuffer(array("d", outcomes)))
-        parts, failed = [], {}
-        for index, outcome in zip(indexes.tolist(), outcomes):
-            try:
-                parts.append(_parts(outcome))
-            except RowError as error:
-                parts.append((math.nan, None, None))
-                failed[index] = str(error)
-        self.done[indexes] = True
-        self.score[indexes], self.label[indexes], self.rationale[indexes] = zip(*parts)
-        for index, message in failed.items():
-            self.fail(index, message)
-        return None
-
-    def conform(self, output: OutputConfig, pass_fail: bool = False) -> None:
-        """Hold the results to an output config. With `pass_fail`, a score of 1 is a pass and 0 a fail."""
+    def conform(self, output: OutputConfig, pass_fail: bool) -> _Faults:
         score = self.score
         if pass_fail:
             passed, failed = choices = verdicts(output)
@@ -142,18 +95,18 @@ class Results:
             abstained = (score == output.abstain) | (self.label == ABSTAIN_LABEL)
             score[abstained], self.label[abstained] = np.nan, None
         if output.kind == "categorical" and not pass_fail:
-            self._match_labels(output.values)
+            yield from self._match_labels(output.values)
         low, high = (
             (-1e300 if output.lower is None else output.lower),
             (1e300 if output.upper is None else output.upper),
         )
         for index in np.flatnonzero((score < low) | (score > high)).tolist():
-            self.fail(index, f"The score {score[index]:g} is outside the bounds {low:g} to {high:g}.")
+            yield index, f"The score {score[index]:g} is outside the bounds {low:g} to {high:g}."
         if output.requires_rationale:
             for index in np.flatnonzero(~np.isnan(score) & ~self.rationale.astype(np.bool_)).tolist():
-                self.fail(index, "The criteria requires a rationale, and the result has none.")
+                yield index, "The criteria requires a rationale, and the result has none."
 
-    def _match_labels(self, values: Sequence[Choice]) -> None:
+    def _match_labels(self, values: Sequence[Choice]) -> _Faults:
         unlabelled, unscored = np.equal(self.label, None), np.isnan(self.score)  # type: ignore[call-overload]
         unmatched = ~(unlabelled & unscored)
         for choice in values:
@@ -165,16 +118,117 @@ class Results:
         for index in np.flatnonzero(unmatched).tolist():
             given = [] if unlabelled[index] else [f"label {shown(self.label[index])}"]
             given += [] if unscored[index] else [f"score {self.score[index]:g}"]
-            self.fail(index, f"The {' with the '.join(given)} is not among the labels: {offered}.")
+            yield index, f"The {' with the '.join(given)} is not among the labels: {offered}."
+
+    def passes(self, threshold: float, output: OutputConfig) -> "_Series":
+        """Whether each score is the threshold or better."""
+        lower_wins: Any = output.direction == "MINIMIZE"
+        if "direction" in self.further:
+            lower_wins = lower_wins | (self.further["direction"] == "MINIMIZE")
+        passed = _Series(len(self.score))
+        passed.score[:] = np.where(lower_wins, self.score <= threshold, self.score >= threshold)
+        passed.score[np.isnan(self.score)] = np.nan
+        list(passed.conform(PASS_FAIL, pass_fail=True))
+        return passed
+
+    def columns(self, longest_rationale: int) -> dict[str, pa.Array]:
+        return {
+            "score": arrays.from_numpy(self.score, ~np.isnan(self.score)),
+            "label": arrays.coded(*self._choices)
+            if self._choices
+            else _column(self.label.tolist(), limits.LABEL_LENGTH),
+            "rationale": _column(self.rationale.tolist(), longest_rationale),
+            **{part: arrays.texts(values.tolist()) for part, values in self.further.items()},
+        }
+
+
+class Results:
+    """The results of a batch, filled in as its rows are scored. A row's error is one in every series."""
+
+    def __init__(self, size: int, longest_rationale: int = limits.RATIONALE_LENGTH) -> None:
+        self._longest_rationale = longest_rationale
+        self.done, self.error = np.zeros(size, np.bool_), np.full(size, None, object)
+        self.plain = _Series(size)
+        self._series: dict[str | None, _Series] = {None: self.plain}
+
+    @property
+    def failures(self) -> int:
+        return len(self.error) - int(self.error.tolist().count(None))
+
+    def fail(self, index: int | Indexes, message: str) -> None:
+        self.done[index], self.error[index] = True, message
+        for series in self._series.values():
+            series.clear(index)
+
+    def _admit(self, keys: Sequence[str]) -> None:
+        """Start the series of all these keys, or of none."""
+        new = [key for key in keys if key not in self._series]
+        if len(self._series) - 1 + len(new) > limits.SERIES:
+            raise RowError(TOO_MANY)
+        for key in new:
+            if not is_key(key):
+                raise RowError(f"{shown(key)} cannot name a score. Use 1 to {limits.NAME_LENGTH} printable characters.")
+        self._series |= {key: _Series(len(self.done)) for key in new}
+
+    def put_scores(self, indexes: Indexes, scores: NDArray[np.float64], key: str | None = None) -> None:
+        if key is not None:
+            if np.isnan(scores).all():
+                return
+            self._admit([key])
+        self.done[indexes], self._series[key].score[indexes] = True, scores
+
+    def put(self, indexes: Indexes, outcomes: Sequence[Any]) -> None:
+        """Record what a function returned for these rows. A RowError stands for one that it raised."""
+        with suppress(TypeError, ValueError, OverflowError):
+            return self.put_scores(indexes, np.frombuffer(array("d", outcomes)))
+        readings, failed = [], {}
+        keyed: dict[str, dict[int, Reading]] = {}
+        for index, outcome in zip(indexes.tolist(), outcomes):
+            try:
+                if (reading := read(outcome)).keyed:
+                    if not reading.keyed.keys() <= self._series.keys():
+                        self._admit(list(reading.keyed))
+                    for key, own in reading.keyed.items():
+                        keyed.setdefault(key, {})[index] = own
+            except RowError as error:
+                reading, failed[index] = Reading(), error.message
+            readings.append(reading)
+        self.done[indexes] = True
+        self.plain.put(indexes, readings)
+        for key, by_index in keyed.items():
+            self._series[key].put(list(by_index), list(by_index.values()))
+        for index, message in failed.items():
+            self.fail(index, message)
+        return None
+
+    def conform(self, output: OutputConfig, pass_fail: bool = False) -> None:
+        """Hold each series to its output config. With `pass_fail`, a score of 1 is a pass and 0 a fail."""
+        for key, series in list(self._series.items()):
+            own = output_of(output, key)
+            if key is not None and (refusal := _refusal(output, key)):
+                self.fail(np.flatnonzero(~np.isnan(series.score) | series.label.astype(np.bool_)), refusal)
+                del self._series[key]
+                continue
+            is_declared = key in (output.series or ())
+            for index, fault in series.conform(own, own.values == PASS_FAIL.values if is_declared else pass_fail):
+                self.fail(index, fault if key is None else f"{key}: {fault}")
+        for key, series in list(self._series.items()):
+            own = output_of(output, key)
+            if own.threshold is not None and own.direction != "NONE" and not np.isnan(series.score).all():
+                self._series[passed_key(key)] = series.passes(own.threshold, own)
 
     def table(self, positions: Indexes, ids: pa.Array) -> pa.Table:
-        """The rows that are done."""
-        columns = [
-            arrays.from_numpy(positions),
-            ids,
-            arrays.from_numpy(self.score, ~np.isnan(self.score)),
-            arrays.coded(*self._choices) if self._choices else _column(self.label.tolist(), limits.LABEL_LENGTH),
-            _column(self.rationale.tolist(), self._longest_rationale),
-            _column(self.error.tolist(), limits.ERROR_LENGTH),
-        ]
-        return arrays.take(pa.Table.from_arrays(columns, schema=SCHEMA), np.flatnonzero(self.done))
+        """The rows that are done, as a piece."""
+        columns = dict.fromkeys(SCHEMA.names) | {"position": arrays.from_numpy(positions), "id": ids}
+        columns["error"] = _column(self.error.tolist(), limits.ERROR_LENGTH)
+        for key, series in self._series.items():
+            columns |= {pieces.column(part, key): v for part, v in series.columns(self._longest_rationale).items()}
+        return arrays.take(pieces.of(columns), np.flatnonzero(self.done))
+
+
+def _refusal(output: OutputConfig, key: str) -> str | None:
+    if output.abstain is not None:
+        return f"A criteria takes one score, and the result has {shown(key)} in its place. Return `score`."
+    if is_passed_key(output, key):
+        return f"The key {shown(key)} names the series that the threshold gives. Use another key."
+    return None

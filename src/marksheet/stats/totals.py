@@ -13,6 +13,7 @@ from marksheet.datasets import arrays, pieces
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.evaluators import OutputConfig
 from marksheet.model.runs import Bar, ErrorGroup, Summary, Totals
+from marksheet.model.series import output_of
 from marksheet.stats import histogram, means
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.means import OVERFLOW
@@ -22,6 +23,7 @@ MOST_LABELS = 200
 MOST_ERROR_GROUPS = 50
 OTHER = "(other)"
 
+_COUNTED = ("score", "label", "direction")
 _LABEL_BARS = 12
 _COMMON_ERRORS = 5
 _MESSAGE_LENGTH = 300
@@ -34,7 +36,7 @@ _VARIABLE = re.compile(r"""^(Input '\w+'(?: \(path .*?['"…]\))?)|(?<!\w)(?:'[^
 def add(totals: Totals, results: pa.Table) -> None:
     """Count more results, in every series. An error is neither scored nor abstained, whatever else its row holds."""
     failed = arrays.valid(results["error"])
-    scored, errors = _add_scored(totals, results, failed), int(np.count_nonzero(failed))
+    scored, errors = _add_scored(totals, pieces.series(results, None, _COUNTED), failed), int(np.count_nonzero(failed))
     totals.errors += errors
     totals.abstained += results.num_rows - int(np.count_nonzero(scored)) - errors
     if errors:
@@ -42,7 +44,7 @@ def add(totals: Totals, results: pa.Table) -> None:
     totals.has_metadata |= pieces.has_metadata(results)
     for key in pieces.keys(results):
         own = totals.keyed.get(key) or Totals()
-        more = _add_scored(own, pieces.series(results, key, ("score", "label")), failed) & ~scored
+        more = _add_scored(own, pieces.series(results, key, _COUNTED), failed) & ~scored
         totals.keyed[key], scored = own, scored | more
         totals.only_keyed += int(np.count_nonzero(more))
 
@@ -58,6 +60,8 @@ def _add_scored(totals: Totals, results: pa.Table, failed: NDArray[np.bool_]) ->
         totals.values = histogram.counted(totals.values, numbers)
     if has_label.any():
         _add_labels(totals, results["label"], has_label)
+    if (directions := results["direction"]).null_count < len(directions):
+        totals.direction = directions[int(arrays.valid(directions).argmax())].as_py()
     return scored
 
 
@@ -132,12 +136,18 @@ def _add_errors(totals: Totals, results: pa.Table, indexes: list[int]) -> None:
         group.count += 1
 
 
+def output_shown(totals: Totals, output: OutputConfig, key: str | None) -> OutputConfig:
+    """A series' config. Where it has the default direction, the one that its results name holds."""
+    own, direction = output_of(output, key), of_series(totals, key).direction
+    return structs.replace(own, direction=direction) if direction and own.direction == "MAXIMIZE" else own
+
+
 def summarize_all(totals: Totals, output: OutputConfig) -> tuple[Summary, dict[str | None, Summary]]:
     """The summary of an execution, and those of its series by key."""
     plain = summarize(totals, output)
-    keys = dict.fromkeys(totals.keyed)
+    keys = dict.fromkeys([*(output.series or ()), *totals.keyed])
     by_key: dict[str | None, Summary] = {None: plain} if totals.scored or not keys else {}
-    by_key |= {key: summarize(of_series(totals, key), output) for key in keys}
+    by_key |= {key: summarize(of_series(totals, key), output_of(output, key)) for key in keys}
     if not totals.only_keyed:
         return plain, by_key
     scored, abstained = totals.scored + totals.only_keyed, totals.abstained - totals.only_keyed

@@ -1,15 +1,16 @@
 """Units of sampling: sets of rows, such as the trials of one task, that are not independent of one another."""
 
 import math
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from marksheet.datasets import arrays
+from marksheet.datasets import arrays, pieces
 from marksheet.datasets.arrays import Indexes
-from marksheet.model.runs import Units
+from marksheet.model.runs import Totals, Units
 
 
 def sums_by_unit(values: NDArray[np.float64], units: Indexes) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -40,20 +41,30 @@ def spread(sizes: NDArray[Any], sums: NDArray[Any]) -> Units:
 
 
 class Tally:
-    """An execution's scores by unit, as they come. Only their spread is stored, so a summary stays small."""
+    """An execution's scores by series and unit, as they come. Only their spread is stored, so a summary stays small."""
 
     def __init__(self, units: Indexes) -> None:
         """`units` gives the unit of each position."""
-        self._units = units
-        self._sizes, self._sums = np.zeros((2, units.max(initial=0) + 1))
+        self._units, count = units, units.max(initial=0) + 1
+        # The number of scores in each unit, and their sum.
+        self._series: defaultdict[str | None, NDArray[np.float64]] = defaultdict(lambda: np.zeros((2, count)))
 
-    def add(self, results: pa.Table) -> None:
-        scores = arrays.to_numpy(results["score"])
-        counted = ~np.isnan(scores) & ~arrays.valid(results["error"])
-        units = self._units[arrays.to_numpy(results["position"])[counted]]
-        np.add.at(self._sizes, units, 1.0)
-        with np.errstate(over="ignore", invalid="ignore"):
-            np.add.at(self._sums, units, scores[counted])
+    def add(self, piece: pa.Table) -> None:
+        sound, positions = ~arrays.valid(piece["error"]), arrays.to_numpy(piece["position"])
+        for key in (None, *pieces.keys(piece)):
+            scores = arrays.to_numpy(pieces.series(piece, key, ["score"])["score"])
+            counted, (sizes, sums) = ~np.isnan(scores) & sound, self._series[key]
+            units = self._units[positions[counted]]
+            np.add.at(sizes, units, 1.0)
+            with np.errstate(over="ignore", invalid="ignore"):
+                np.add.at(sums, units, scores[counted])
 
-    def spread(self) -> Units:
-        return spread(self._sizes, self._sums)
+    def spread(self, key: str | None = None) -> Units:
+        return spread(*self._series[key])
+
+
+def set_spreads(totals: Totals, tally: Tally | None) -> Totals:
+    """Give each series its spread among units. Without a tally, rows are not trials."""
+    for key, own in [(None, totals), *totals.keyed.items()]:
+        own.units = tally and tally.spread(key)
+    return totals

@@ -10,7 +10,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from marksheet.datasets import arrays
-from marksheet.evaluators.results import load
+from marksheet.datasets.pieces import load
 from marksheet.model.datasets import Selection
 from marksheet.model.runs import Totals
 from marksheet.model.upkeep import Findings
@@ -20,7 +20,7 @@ from marksheet.store import tables as t
 from marksheet.store.database import Database, Tx
 
 _MOST_PROBLEMS = 100
-_EXACT = ("scored", "abstained", "errors", "numbers", "binary", "lowest", "highest")
+_EXACT = ("scored", "abstained", "errors", "numbers", "binary", "lowest", "highest", "only_keyed")
 _ROUNDING = 1e-11
 
 
@@ -93,6 +93,9 @@ def _results(tx: Tx, execution: Any) -> Iterator[str]:
         # Every figure below would be wrong for that one reason.
         return
     yield from _differences(execution.totals, totals)
+    for key in {**execution.totals.keyed, **totals.keyed}:
+        stored, own = (each.keyed.get(key) or Totals() for each in (execution.totals, totals))
+        yield from (f"in the series {key}, {problem}" for problem in _differences(stored, own))
     if seen.sum() != totals.scored + totals.abstained + totals.errors:
         yield "some rows have more than one result."
     if execution.status == "completed" and not seen.all():

@@ -14,7 +14,7 @@ from marksheet.datasets.pieces import SCHEMA, WITH_METADATA, dump, load, load_se
 from marksheet.model.runs import Result, Totals
 from marksheet.stats import totals as running_totals
 from marksheet.store.database import Tx, insert_new
-from marksheet.store.tables import results, traces
+from marksheet.store.tables import executions, results, traces
 
 
 class Piece(NamedTuple):
@@ -60,6 +60,10 @@ def pieces(
     return [load_series(data, key, columns) for data in _stored(tx, execution_id, firsts)]
 
 
+def whole_pieces(tx: Tx, execution_id: int, firsts: list[int]) -> list[pa.Table]:
+    return list(map(load, _stored(tx, execution_id, firsts)))
+
+
 def at(tx: Tx, execution_id: int, positions: Indexes, key: str | None = None) -> dict[int, Result]:
     """The results that the series of `key` has at some positions."""
     firsts = [first for first, last in ranges(tx, execution_id) if ((positions >= first) & (positions <= last)).any()]
@@ -81,9 +85,11 @@ def drop_all(tx: Tx, execution_id: int) -> None:
 
 def drop_errors(tx: Tx, execution_id: int) -> Totals:
     """Make an execution's errored rows missing again, and return the totals of the rest."""
-    totals = Totals()
+    before = tx.scalars(sa.select(executions.c.totals).where(executions.c.id == execution_id)).one()
+    # An error has no score, so each series' spread among units is as it was.
+    totals = Totals(units=before.units, keyed={key: Totals(units=own.units) for key, own in before.keyed.items()})
     for first, _ in ranges(tx, execution_id):
-        (table,) = map(load, _stored(tx, execution_id, [first]))
+        (table,) = whole_pieces(tx, execution_id, [first])
         kept = arrays.take(table, np.flatnonzero(~arrays.valid(table["error"])))
         running_totals.add(totals, kept)
         if len(kept) < len(table):

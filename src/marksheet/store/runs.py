@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from marksheet.model.errors import NotFound, shown
 from marksheet.model.evaluators import Definition, Grants
 from marksheet.model.runs import Execution, Run, Series, Status, Totals, series_name
-from marksheet.stats.totals import summarize_all
+from marksheet.stats.totals import output_shown, summarize_all
 from marksheet.store import leases
 from marksheet.store.columns import now
 from marksheet.store.database import Tx, add
@@ -44,7 +44,14 @@ def matching(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
         summary, by_key = summarize_all(part.totals, part.output)
         shared = {name: values[name] for name in _SHARED}
         series = [
-            Series(series_name(part.name, key), key, part.id, **shared, output=part.output, summary=own)
+            Series(
+                series_name(part.name, key),
+                key,
+                part.id,
+                **shared,
+                output=output_shown(part.totals, part.output, key),
+                summary=own,
+            )
             for key, own in by_key.items()
         ]
         parts[part.run_id].append(

@@ -16,9 +16,9 @@ from marksheet.model.datasets import Field
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.runs import INDEPENDENT, Run
 from marksheet.stats.units import Tally
-from marksheet.store import blocks, datasets
+from marksheet.store import blocks, datasets, results
 from marksheet.store.database import Database
-from marksheet.store.reading import result_tables, stored_blocks
+from marksheet.store.reading import stored_blocks
 
 # The fields in which evaluation tools number the trials of a case.
 _COUNTERS = ("trial", "epoch")
@@ -88,6 +88,10 @@ def of_run(db: Database, run: Run, trial_of: str | None) -> Indexes | None:
 def tally(db: Database, execution_id: int, units: Indexes) -> Tally:
     """Of the results that an execution has so far."""
     found = Tally(units)
-    for table in result_tables(db, execution_id, ("position", "score", "error")):
-        found.add(table)
+    with db.read() as tx:
+        ranges = results.ranges(tx, execution_id)
+    for first, _ in ranges:
+        with db.read() as tx:
+            for piece in results.whole_pieces(tx, execution_id, [first]):
+                found.add(piece)
     return found

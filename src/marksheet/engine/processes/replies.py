@@ -5,14 +5,20 @@ import struct
 import numpy as np
 import pyarrow as pa
 
-from marksheet.datasets import arrays
+from marksheet.datasets import arrays, pieces
 from marksheet.datasets.arrays import Indexes
-from marksheet.evaluators.results import SCHEMA, load
 from marksheet.model import limits
+from marksheet.model.series import count_given, is_key
 
 # A task's output travels as its rationale.
-_LONGEST = {"label": limits.LABEL_LENGTH, "rationale": limits.OUTPUT_LENGTH, "error": limits.ERROR_LENGTH}
+_LONGEST = {
+    "label": limits.LABEL_LENGTH,
+    "rationale": limits.OUTPUT_LENGTH,
+    "error": limits.ERROR_LENGTH,
+    "metadata": limits.METADATA_LENGTH,
+}
 _CLIPPING_NOTE = 64
+_MOST_COLUMNS = 2 * len(pieces.PARTS) * (limits.SERIES + 2)
 # Field numbers in Arrow's Message.fbs.
 _HEADER, _LENGTH, _COMPRESSION = 2, 0, 3
 
@@ -22,21 +28,37 @@ def checked(data: bytes, asked: Indexes, ids: pa.Array | None) -> pa.Table | Non
     try:
         if not _is_bounded(data, len(asked)):
             return None
-        table = load(data)
+        table = pieces.load(data)
         table.validate(full=True)
     except (pa.ArrowException, OSError, ValueError, StopIteration, struct.error):
         return None
-    if table.schema != SCHEMA or not len(table) or table["position"].null_count or table["id"].null_count:
+    if not len(table) or table["position"].null_count or table["id"].null_count:
         return None
-    positions, scores = arrays.to_numpy(table["position"]), arrays.to_numpy(table["score"])
+    positions = arrays.to_numpy(table["position"])
     sound = (
         (np.diff(positions) > 0).all()
         and (np.array_equal(positions, asked) or np.isin(positions, asked).all())
-        and np.isfinite(scores).sum() == len(table) - table["score"].null_count
-        and all(arrays.longest(table[name]) <= 4 * most + _CLIPPING_NOTE for name, most in _LONGEST.items())
+        and count_given(pieces.keys(table)) <= limits.SERIES
+        and all(_is_sound(pieces.parse(name)[0], table[name]) for name in table.column_names)
         and (ids is None or _has_ids(table, ids, np.flatnonzero(np.isin(asked, positions))))
     )
     return table if sound else None
+
+
+def _is_sound(part: str, column: pa.ChunkedArray) -> bool:
+    if column.type == pa.float64():
+        return bool(np.isfinite(arrays.to_numpy(column)).sum() == len(column) - column.null_count)
+    if part in _LONGEST and arrays.longest(column) > 4 * _LONGEST[part] + _CLIPPING_NOTE:
+        return False
+    if part == "metadata":
+        return all(text is None or pieces.is_metadata(text) for text in column.to_pylist())
+    return part != "direction" or set(column.to_pylist()) <= {None, "MINIMIZE", "NONE"}
+
+
+def _is_known(field: pa.Field) -> bool:
+    part, key = pieces.parse(field.name)
+    is_named = part in (*pieces.SCHEMA.names, *pieces.PARTS) and (key is None or is_key(key, derived=True))
+    return is_named and bool(field == pa.field(field.name, pieces.type_of(part)))
 
 
 def _has_ids(table: pa.Table, ids: pa.Array, rows: Indexes) -> bool:
@@ -47,7 +69,7 @@ def _is_bounded(data: bytes, rows: int) -> bool:
     """Whether loading takes no more memory than the bytes do: flat columns, few enough rows, and no compression."""
     stream = pa.ipc.MessageReader.open_stream(pa.py_buffer(data))
     schema = pa.ipc.read_schema(stream.read_next_message())
-    if len(set(schema.names)) < len(schema) or not all(field in list(SCHEMA) for field in schema):
+    if not len(schema) == len(set(schema.names)) <= _MOST_COLUMNS or not all(map(_is_known, schema)):
         return False
     for message in stream:
         # Older versions declare compression elsewhere.

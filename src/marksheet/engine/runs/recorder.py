@@ -9,11 +9,14 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from marksheet.datasets.pieces import joined, keys
+from marksheet.model import limits
 from marksheet.model.errors import StoreError
 from marksheet.model.judges import Usage, Verdict
 from marksheet.model.runs import Totals
+from marksheet.model.series import TOO_MANY, count_given
 from marksheet.stats import totals as running_totals
-from marksheet.stats.units import Tally
+from marksheet.stats.units import Tally, set_spreads
 from marksheet.store import judges, leases, results, runs
 from marksheet.store.database import Database
 from marksheet.store.results import Piece
@@ -120,11 +123,14 @@ class Recorder:
     def _commit(self, batch: _Pending) -> None:
         pieces = {}
         for id_, tables in batch.results.items():
-            table = pa.concat_tables(tables)
+            if count_given(set(self._totals[id_].keyed).union(*map(keys, tables))) > limits.SERIES:
+                batch.failed.setdefault(id_, TOO_MANY)
+                continue
+            table = joined(tables)
             running_totals.add(self._totals[id_], table)
             if tally := self.tallies.get(id_):
                 tally.add(table)
-                self._totals[id_].units = tally.spread()
+                set_spreads(self._totals[id_], tally)
             pieces[id_] = Piece.of(table)
         logs = {
             id_: (secrets.token_hex(12), Piece.of(pa.concat_tables(tables))) for id_, tables in batch.traces.items()

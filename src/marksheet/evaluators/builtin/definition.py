@@ -137,15 +137,21 @@ def _prepared(input_: Input, value: Any) -> Any:
 
 
 def builtin(
-    output: OutputConfig = PASS_FAIL,
+    output: OutputConfig | None = None,
     *,
+    series: Mapping[str, OutputConfig] = {},
     key: str | None = None,
     load: Mapping[str, Callable[[], Any]] = {},
     requires: Mapping[str, str] = {},
     screen: Screen | None = None,
     reads_numbers: bool = False,
 ) -> Callable[[Callable[..., Any]], BuiltinDefinition]:
-    """Define a built-in. Its positional parameters are its inputs, and a text in `Annotated` describes one."""
+    """Define a built-in. Its positional parameters are its inputs, and a text in `Annotated` describes one.
+
+    It passes or fails, unless it has an `output`. One that returns several scores declares their configs in `series`,
+    and `output` is then for the keys that are found only as it runs.
+    """
+    config = msgspec.structs.replace(output or OutputConfig(), series=dict(series)) if series else output or PASS_FAIL
 
     def define(function: Callable[..., Any]) -> BuiltinDefinition:
         hints = get_type_hints(function, include_extras=True)
@@ -156,7 +162,7 @@ def builtin(
         )
         name, description = function.__name__, " ".join((function.__doc__ or "").split())
         return BuiltinDefinition(
-            key or name, name, description, inputs, output, function, load, requires, screen, reads_numbers
+            key or name, name, description, inputs, config, function, load, requires, screen, reads_numbers
         )
 
     return define

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows
@@ -13,10 +14,12 @@ from marksheet.evaluators.code.loading import describe
 from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.mapping import Resolved
 from marksheet.evaluators.results import Results
+from marksheet.evaluators.returned import read
 from marksheet.evaluators.scorer import Call, Mark, pick
 from marksheet.model.errors import RowError
 
 CONCURRENCY = 16
+_IMMUTABLE = frozenset((bool, int, float, np.bool_, np.int64, np.float64, str, type(None)))
 
 
 class RowScorer:
@@ -55,8 +58,8 @@ class RowScorer:
                 mark(index, index + 1)
                 try:
                     outcome = function(**dict(zip(names, row)), **constants)
-                    # A function may fill the same dict again for the next row.
-                    outcomes.append(outcome.copy() if type(outcome) is dict else outcome)
+                    # A function may fill the same object again for the next row, so it is read at once.
+                    outcomes.append(outcome if type(outcome) in _IMMUTABLE else read(outcome))
                 except BaseException as error:
                     outcomes.append(RowError(describe(error)))
                 if time.monotonic() > deadline:
@@ -71,7 +74,8 @@ class RowScorer:
         async def guarded(coroutine: Any) -> Any:
             try:
                 async with asyncio.timeout(self.timeout) as limit:
-                    return await coroutine
+                    outcome = await coroutine
+                return outcome if type(outcome) in _IMMUTABLE else read(outcome)
             except BaseException as error:
                 return RowError(too_slow(self.timeout) if limit.expired() else describe(error))
 

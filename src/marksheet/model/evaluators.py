@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from msgspec import UNSET, Struct, UnsetType, structs
+from msgspec import UNSET, Struct, UnsetType
 
 from marksheet.model import limits
 
@@ -44,12 +44,6 @@ class OutputConfig(Struct, frozen=True, forbid_unknown_fields=True):
     description: str | None = None
     # Unset is not encoded, so a config without series keeps the fingerprint that stored runs and verdicts have.
     series: dict[str, "OutputConfig"] | UnsetType = UNSET
-
-    def of(self, key: str | None) -> "OutputConfig":
-        """The config of one series."""
-        if not self.series or key is None:
-            return self
-        return self.series.get(key) or structs.replace(self, series=UNSET)
 
 
 PASS_FAIL = OutputConfig("categorical", values=(Choice("true", 1.0), Choice("false", 0.0)))

@@ -45,3 +45,10 @@ def _given(output: OutputConfig, key: str | None) -> OutputConfig:
 def output_of(output: OutputConfig, key: str | None) -> OutputConfig:
     """A series has the config that is declared for its key, or else the evaluator's."""
     return PASS_FAIL if key is not None and is_passed_key(output, key) else _given(output, key)
+
+
+def over(own: OutputConfig | None, default: OutputConfig) -> OutputConfig:
+    """A link's config replaces its evaluator's, but for the declared series that it does not name."""
+    if own is None or not default.series:
+        return own or default
+    return structs.replace(own, series={**default.series, **(own.series or {})})

@@ -2,19 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 import sqlalchemy as sa
 
+from marksheet.model.datasets import Selection
 from marksheet.model.errors import NotFound, shown
+<<<<<<< ours
 from marksheet.model.evaluators import Definition, Grants
 from marksheet.model.runs import Execution, Run, Series, Status, Totals, series_name
 from marksheet.stats.totals import output_shown, summarize_all
+=======
+from marksheet.model.evaluators import Definition, Grants, InputMapping, OutputConfig, StepKind
+from marksheet.model.judges import Spending, Usage
+from marksheet.model.runs import Batching, Execution, Run, Series, Status, Totals, series_name
+from marksheet.stats.totals import summarize_all
+>>>>>>> theirs
 from marksheet.store import leases
 from marksheet.store.columns import now
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import dataset_versions, datasets, evaluator_versions, executions, runs
 
+Ended = Literal["completed", "failed", "cancelled"]
 _LOST = "No worker is running it. Finish it with `marksheet resume {}`."
 _PLAIN = [name for name in Execution.__struct_fields__ if name not in ("summary", "series", "has_metadata")]
 _SHARED = [name for name in Series.__struct_fields__ if name in _PLAIN and name not in ("name", "output")]
@@ -26,6 +35,51 @@ class Frozen(NamedTuple):
     definition: Definition
     totals: Totals
     grants: Grants | None
+
+
+class NewRun(TypedDict):
+    dataset_id: int
+    version_id: int
+    input_version_id: int | None
+    benchmark_id: int | None
+    name: str | None
+    selection: Selection
+    rows: int
+    spending: Spending
+    trial_of: str | None
+    folder: str | None
+    user_id: int | None
+
+
+class RunChanges(TypedDict, total=False):
+    version_id: int
+    spending: Spending
+    trial_of: str
+
+
+class NewExecution(TypedDict):
+    run_id: int
+    link_id: int | None
+    project_id: int | None
+    name: str
+    kind: StepKind
+    evaluator_name: str
+    version_name: str | None
+    evaluator_version_id: int | None
+    confined: bool
+    fingerprint: str
+    definition: Definition
+    mapping: InputMapping
+    output: OutputConfig
+    usage: Usage | None
+
+
+class ExecutionChanges(TypedDict, total=False):
+    status: Ended
+    reason: str | None
+    totals: Totals
+    usage: Usage
+    batching: Batching
 
 
 def matching(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
@@ -126,11 +180,11 @@ def count(tx: Tx, dataset_id: int, benchmark_id: int | None = None) -> int:
     return tx.execute(sa.select(sa.func.count()).where(mine)).scalar_one()
 
 
-def create(tx: Tx, **values: Any) -> int:
+def create(tx: Tx, **values: Unpack[NewRun]) -> int:
     return add(tx, runs, status="running", lease_expires=0.0, **values)
 
 
-def add_execution(tx: Tx, **values: Any) -> int:
+def add_execution(tx: Tx, **values: Unpack[NewExecution]) -> int:
     return add(tx, executions, status="running", totals=Totals(), **values)
 
 
@@ -157,27 +211,27 @@ def running(tx: Tx, run_id: int) -> dict[int, int | None]:
     return {row.id: row.project_id for row in tx.execute(query.where(executions.c.status == "running"))}
 
 
-def update_execution(tx: Tx, execution_id: int, **values: Any) -> None:
+def update_execution(tx: Tx, execution_id: int, **values: Unpack[ExecutionChanges]) -> None:
     tx.execute(executions.update().where(executions.c.id == execution_id), values)
 
 
 def settle(tx: Tx, run_id: int) -> None:
     """End a run if none of its executions is unfinished. It takes the status of the one that fared worst."""
     query = sa.select(*executions.c["name", "status", "reason"]).where(executions.c.run_id == run_id)
-    order = ["running", "failed", "cancelled", "completed"]
+    order: list[Status] = ["running", "failed", "cancelled", "completed"]
     name, status, reason = min(tx.execute(query.order_by(executions.c.id)), key=lambda row: order.index(row.status))
     if status != "running":
         values = {"status": status, "reason": reason and f"{name}: {reason}", "finished_at": now(), "lease_token": None}
         tx.execute(runs.update().where(runs.c.id == run_id), values)
 
 
-def _stop(tx: Tx, which: Any, status: Status, reason: str) -> None:
+def _stop(tx: Tx, which: Any, status: Ended, reason: str) -> None:
     update = executions.update().where(which, executions.c.status == "running").returning(executions.c.run_id)
     for run_id in set(tx.scalars(update.values(status=status, reason=reason)).all()):
         settle(tx, run_id)
 
 
-def stop(tx: Tx, run_id: int, execution_id: int | None, status: Status, reason: str) -> None:
+def stop(tx: Tx, run_id: int, execution_id: int | None, status: Ended, reason: str) -> None:
     """End a run's unfinished executions, or one of them."""
     _stop(
         tx, executions.c.run_id == run_id if execution_id is None else executions.c.id == execution_id, status, reason
@@ -188,7 +242,7 @@ def cancel_links(tx: Tx, link_ids: Sequence[int]) -> None:
     _stop(tx, executions.c.link_id.in_(link_ids), "cancelled", "Its evaluator was detached.")
 
 
-def update(tx: Tx, run_id: int, **values: Any) -> None:
+def update(tx: Tx, run_id: int, **values: Unpack[RunChanges]) -> None:
     tx.execute(runs.update().where(runs.c.id == run_id), values)
 
 

@@ -20,7 +20,7 @@ from marksheet.model import limits
 from marksheet.model.benchmarks import ABSTAIN_LABEL
 from marksheet.model.errors import RowError, shown
 from marksheet.model.evaluators import PASS_FAIL, Choice, OutputConfig
-from marksheet.model.series import TOO_MANY, is_key, is_passed_key, output_of, passed_key
+from marksheet.model.series import TOO_MANY, is_key, passed_key
 
 # A row's index, and what is wrong with its result.
 _Faults = Iterator[tuple[int, str]]
@@ -204,7 +204,7 @@ class Results:
     def conform(self, output: OutputConfig, pass_fail: bool = False) -> None:
         """Hold each series to its output config. With `pass_fail`, a score of 1 is a pass and 0 a fail."""
         for key, series in list(self._series.items()):
-            own = output_of(output, key)
+            own = output.of(key)
             if key is not None and (refusal := _refusal(output, key)):
                 self.fail(np.flatnonzero(~np.isnan(series.score) | series.label.astype(np.bool_)), refusal)
                 del self._series[key]
@@ -213,7 +213,7 @@ class Results:
             for index, fault in series.conform(own, own.values == PASS_FAIL.values if is_declared else pass_fail):
                 self.fail(index, fault if key is None else f"{key}: {fault}")
         for key, series in list(self._series.items()):
-            own = output_of(output, key)
+            own = output.of(key)
             if own.threshold is not None and own.direction != "NONE" and not np.isnan(series.score).all():
                 self._series[passed_key(key)] = series.passes(own.threshold, own)
 
@@ -229,6 +229,6 @@ class Results:
 def _refusal(output: OutputConfig, key: str) -> str | None:
     if output.abstain is not None:
         return f"A criteria takes one score, and the result has {shown(key)} in its place. Return `score`."
-    if is_passed_key(output, key):
+    if output.derives(key):
         return f"The key {shown(key)} names the series that the threshold gives. Use another key."
     return None

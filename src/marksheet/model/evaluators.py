@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Struct, UnsetType, structs
 
 from marksheet.model import limits
 
@@ -30,6 +30,7 @@ class OutputConfig(Struct, frozen=True, forbid_unknown_fields=True):
     """Which results are valid, and which way is better. A score equal to `abstain` means "cannot tell".
 
     Where a call gives several scores, `series` gives some keys a config of their own. The others have this one.
+    A `threshold` adds the series `passed`, or `KEY.passed`: whether each score is that good or better.
     """
 
     kind: Literal["categorical", "continuous", "freeform"] = "freeform"
@@ -45,7 +46,24 @@ class OutputConfig(Struct, frozen=True, forbid_unknown_fields=True):
     # Unset is not encoded, so a config without series keeps the fingerprint that stored runs and verdicts have.
     series: dict[str, "OutputConfig"] | UnsetType = UNSET
 
+    def of(self, key: str | None) -> "OutputConfig":
+        """The config of one series."""
+        return PASS_FAIL if key is not None and self.derives(key) else self._given(key)
 
+    def derives(self, key: str) -> bool:
+        """Whether this is the key of a series that a threshold adds."""
+        base, _, last = key.rpartition(".")
+        return last == PASSED and key not in (self.series or ()) and self._given(base or None).threshold is not None
+
+    def _given(self, key: str | None) -> "OutputConfig":
+        return (self.series.get(key or "") or structs.replace(self, series=UNSET)) if self.series else self
+
+    def over(self, default: "OutputConfig") -> "OutputConfig":
+        """A link's config replaces its evaluator's, but for the declared series that it does not name."""
+        return structs.replace(self, series=default.series | (self.series or {})) if default.series else self
+
+
+PASSED = "passed"
 PASS_FAIL = OutputConfig("categorical", values=(Choice("true", 1.0), Choice("false", 0.0)))
 
 

@@ -13,7 +13,6 @@ from marksheet.datasets import arrays, pieces
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.evaluators import OutputConfig
 from marksheet.model.runs import Bar, ErrorGroup, Summary, Totals
-from marksheet.model.series import output_of
 from marksheet.stats import histogram, means
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.means import OVERFLOW
@@ -60,8 +59,6 @@ def _add_scored(totals: Totals, results: pa.Table, failed: NDArray[np.bool_]) ->
         totals.values = histogram.counted(totals.values, numbers)
     if has_label.any():
         _add_labels(totals, results["label"], has_label)
-    if (directions := results["direction"]).null_count < len(directions):
-        totals.direction = directions[int(arrays.valid(directions).argmax())].as_py()
     return scored
 
 
@@ -138,8 +135,7 @@ def _add_errors(totals: Totals, results: pa.Table, indexes: list[int]) -> None:
 
 def output_shown(totals: Totals, output: OutputConfig, key: str | None) -> OutputConfig:
     """A series' config. Where it has the default direction, the one that its results name holds."""
-    own, direction = output_of(output, key), of_series(totals, key).direction
-    return structs.replace(own, direction=direction) if direction and own.direction == "MAXIMIZE" else own
+    return output.of(key)
 
 
 def summarize_all(totals: Totals, output: OutputConfig) -> tuple[Summary, dict[str | None, Summary]]:
@@ -147,7 +143,7 @@ def summarize_all(totals: Totals, output: OutputConfig) -> tuple[Summary, dict[s
     plain = summarize(totals, output)
     keys = dict.fromkeys([*(output.series or ()), *totals.keyed])
     by_key: dict[str | None, Summary] = {None: plain} if totals.scored or not keys else {}
-    by_key |= {key: summarize(of_series(totals, key), output_of(output, key)) for key in keys}
+    by_key |= {key: summarize(of_series(totals, key), output.of(key)) for key in keys}
     if not totals.only_keyed:
         return plain, by_key
     scored, abstained = totals.scored + totals.only_keyed, totals.abstained - totals.only_keyed

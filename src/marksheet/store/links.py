@@ -8,7 +8,6 @@ import sqlalchemy as sa
 
 from marksheet.model.errors import NotFound
 from marksheet.model.evaluators import Evaluator, InputMapping, Link, OutputConfig
-from marksheet.model.series import over
 from marksheet.store import evaluators as evaluator_queries
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import (
@@ -33,7 +32,7 @@ def matching(tx: Tx, *where: Any) -> list[Link]:
             Link(
                 evaluator=evaluator,
                 mapping=own["input_mapping"],
-                output=over(own["output_config"], evaluator.output),
+                output=(own["output_config"] or evaluator.output).over(evaluator.output),
                 description=evaluator.description if own["description"] is None else own["description"],
                 **{name: own[name] for name in _AS_STORED},
             )

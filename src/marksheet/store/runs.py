@@ -8,16 +8,10 @@ import sqlalchemy as sa
 
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import NotFound, shown
-<<<<<<< ours
-from marksheet.model.evaluators import Definition, Grants
-from marksheet.model.runs import Execution, Run, Series, Status, Totals, series_name
-from marksheet.stats.totals import output_shown, summarize_all
-=======
 from marksheet.model.evaluators import Definition, Grants, InputMapping, OutputConfig, StepKind
 from marksheet.model.judges import Spending, Usage
 from marksheet.model.runs import Batching, Execution, Run, Series, Status, Totals, series_name
-from marksheet.stats.totals import summarize_all
->>>>>>> theirs
+from marksheet.stats.totals import output_shown, summarize_all
 from marksheet.store import leases
 from marksheet.store.columns import now
 from marksheet.store.database import Tx, add

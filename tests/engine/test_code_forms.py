@@ -71,7 +71,7 @@ def test_each_kind_of_return_value(service):
             return [
                 True, np.int64(3), Decimal("0.5"), "good", None, float("nan"),
                 {"score": np.bool_(False), "explanation": "a\\0b cut \\ud83d"}, {"label": "x", "rationale": 5},
-                [1], {"scor": 1}, float("inf"), 10**400,
+                [1], {"score": [1]}, float("inf"), 10**400,
             ][n]
     """
     run, results = score(service, [{"n": n} for n in range(12)], code(source))

@@ -126,9 +126,9 @@ def test_a_reference_that_is_read_from_another_field_has_changed_where_they_diff
 def test_code_that_does_not_show_which_input_is_the_reference_is_asked(local, spec):
     base = run(local, edited(quiz(), range(30), key="typo {n}"), spec, "main")
     new = run(local, quiz(range(90, 100)), spec)
-    with pytest.raises(InvalidInput, match=r"'key' differs in 30 of 100.*--case-field"):
+    with pytest.raises(InvalidInput, match=r"'key' differs in 30 of 100.*`case_fields"):
         figures(local, base, new)
-    with pytest.raises(InvalidInput, match="--case-field"):
+    with pytest.raises(InvalidInput, match="`case_fields"):
         local.analysis.gates(new, [EQUAL])
     assert figures(local, base, new, case_fields=("key",)) == (70, 0, 10, 30, "worse")
 
@@ -148,9 +148,9 @@ def test_code_that_does_not_show_which_input_is_the_reference_is_asked(local, sp
 )
 def test_correcting_only_the_references_is_no_gain(local, spec):
     base, new = run(local, edited(quiz(), range(30), key="typo {n}"), spec, "main"), run(local, quiz(), spec)
-    with pytest.raises(InvalidInput, match="--case-field 'key'"):
+    with pytest.raises(InvalidInput, match=r"case_fields=.'key'"):
         figures(local, base, new)
-    with pytest.raises(InvalidInput, match="--case-field 'key'"):
+    with pytest.raises(InvalidInput, match=r"case_fields=.'key'"):
         local.analysis.gates(new, [EQUAL])
     assert figures(local, base, new, case_fields=("key",)) == (70, 0, 0, 30, "inconclusive")
     worse = run(local, quiz(range(20)), spec)
@@ -163,7 +163,7 @@ def test_correcting_only_the_references_is_no_gain(local, spec):
 def test_an_unnamed_question_that_was_rewritten_on_most_rows_is_asked_about(local, text, count):
     rows = edited(quiz(range(20), ask="Frage"), range(100), Frage=text.replace("{n}", "1*{n}"))
     base, new = run(local, rows), run(local, edited(edited(rows, range(count), Frage=text), range(20), said="sum-{n}"))
-    with pytest.raises(InvalidInput, match=f"'Frage' differs in {count} of 100.*--output-field 'Frage'"):
+    with pytest.raises(InvalidInput, match=f"'Frage' differs in {count} of 100.*output_fields=.'Frage'"):
         figures(local, base, new)
     assert figures(local, base, new, output_fields=("Frage",)) == (100, 20, 0, 0, "better")
 
@@ -225,7 +225,7 @@ def test_reordered_rows_are_refused_until_the_key_is_named(local, small_blocks, 
     base, new = (
         run(local, [{"id": f"q{n}"} | row for n, row in enumerate(each)] if ids else each) for each in (rows, swapped)
     )
-    with pytest.raises(InvalidInput, match=r"reordered.*--pair-by"):
+    with pytest.raises(InvalidInput, match=r"reordered.*`pair_by"):
         figures(local, base, new)
     assert figures(local, base, new, pair_by=("Frage",)) == (99, 0, 0, 0, "inconclusive")
     assert figures(local, base, new, pair_by=("topic", "key"))[:3] == (100, 0, 0)
@@ -319,9 +319,9 @@ def test_trials_need_a_unit(local):
         return [row | {"id": f"{row['id']}-{n}", "epoch": n} for row in quiz(wrong, 30) for n in range(4)]
 
     base, new = run(local, trials(range(3)), name="main"), run(local, trials(()))
-    with pytest.raises(InvalidInput, match="--trial-of"):
+    with pytest.raises(InvalidInput, match="`trial_of`"):
         figures(local, base, new)
-    with pytest.raises(InvalidInput, match="--trial-of"):
+    with pytest.raises(InvalidInput, match="`trial_of`"):
         local.analysis.gates(new, [EQUAL])
     assert [figures(local, base, new, trial_of=each)[-1] for each in ("none", "question")] == ["better", "inconclusive"]
     declared = run(local, None, trial_of="question")
@@ -340,6 +340,6 @@ def test_a_task_and_its_trial_together_show_that_numbered_rows_correspond(local,
         return run(local, rows, code("def evaluate(won: bool):\n    return won"))
 
     base, new = attempts(10), attempts(25)
-    with pytest.raises(InvalidInput, match="--trial-of"):
+    with pytest.raises(InvalidInput, match="`trial_of`"):
         figures(local, base, new)
     assert figures(local, base, new, trial_of="task") == (120, 60, 0, 0, "better")

@@ -73,7 +73,7 @@ def test_a_task_that_cannot_work_fails_its_run_with_the_reason(local):
 
 
 def test_a_task_does_not_silently_replace_the_datas_own_field(local):
-    with pytest.raises(InvalidInput, match="--output-field"):
+    with pytest.raises(InvalidInput, match="`output_field`"):
         score(
             local,
             [{"n": 1, "output": "gold", "expected": ""}],

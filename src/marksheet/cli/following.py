@@ -15,6 +15,7 @@ from marksheet.cli.startup import opened
 from marksheet.model import remedies
 from marksheet.model.analysis import Check, Gate
 from marksheet.model.errors import StoreError
+from marksheet.model.work import WorkOptions
 
 if TYPE_CHECKING:
     from marksheet.service import Service
@@ -22,14 +23,18 @@ if TYPE_CHECKING:
 
 @contextmanager
 def following(
-    url: str | None, as_json: bool, gates: Sequence[Gate] = (), junit_file: Path | None = None
+    url: str | None,
+    as_json: bool,
+    gates: Sequence[Gate] = (),
+    junit_file: Path | None = None,
+    cluster: str | None = None,
 ) -> Iterator[tuple["Service", Bars]]:
     """The block follows a run with the bars. The run is then checked and reported, which sets the exit status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     bars = Bars()
     checks: list[Check] = []
     try:
-        with opened(url) as service, bars:
+        with opened(url, work=WorkOptions(cluster)) as service, bars:
             yield service, bars
             if gates and bars.run and bars.run.status == "completed":
                 checks = service.analysis.gates(bars.run.id, list(gates))

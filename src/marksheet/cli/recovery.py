@@ -6,13 +6,15 @@ from contextlib import suppress
 
 import click
 
-from marksheet.cli import cluster, options
+from marksheet.cli import options
+from marksheet.cli.cluster import cluster_option
 from marksheet.cli.following import following
 from marksheet.cli.history import present
 from marksheet.cli.output import tell
 from marksheet.cli.startup import opened
 from marksheet.client import scoring
 from marksheet.engine.processes import forkserver
+from marksheet.model.work import WorkOptions
 
 
 @click.command()
@@ -20,14 +22,20 @@ from marksheet.engine.processes import forkserver
 @click.option("--retry-errors", is_flag=True, help="Also score again the rows that are errors.")
 @options.spending
 @options.as_json
-@cluster.option
+@cluster_option
 @options.url
 def resume(
-    ref: str, retry_errors: bool, max_cost: float | None, max_calls: int | None, as_json: bool, url: str | None
+    ref: str,
+    retry_errors: bool,
+    max_cost: float | None,
+    max_calls: int | None,
+    as_json: bool,
+    cluster: str | None,
+    url: str | None,
 ) -> None:
     """Finish a run that was interrupted, cancelled or stopped. Only the missing rows are scored."""
     forkserver.warm()
-    with following(url, as_json) as (service, bars):
+    with following(url, as_json, cluster=cluster) as (service, bars):
         scoring.follow(service, service.runs.resume(ref, retry_errors, max_cost=max_cost, max_calls=max_calls), bars)
 
 
@@ -42,13 +50,13 @@ def cancel(ref: str, as_json: bool, url: str | None) -> None:
 
 
 @click.command()
-@cluster.option
+@cluster_option
 @options.url
-def worker(url: str | None) -> None:
+def worker(cluster: str | None, url: str | None) -> None:
     """Take up unfinished runs that have no worker, until stopped."""
     forkserver.warm(pandas=True)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), opened(url) as service:
+    with suppress(KeyboardInterrupt), opened(url, work=WorkOptions(cluster)) as service:
         tell("Waiting for runs. Stop with Ctrl-C.")
         service.work()

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec import structs
 
-from marksheet.cli import cluster, junit, options
+from marksheet.cli import junit, options
+from marksheet.cli.cluster import cluster_option
 from marksheet.cli.following import following
 from marksheet.cli.output import write_json
 from marksheet.client import exports, scoring
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 @options.rows
 @options.file
 @options.as_json
-@cluster.option
+@cluster_option
 @options.url
 def run(
     data: str,
@@ -59,6 +60,7 @@ def run(
     splits: tuple[str, ...],
     rows: int | None,
     as_json: bool,
+    cluster: str | None,
     url: str | None,
     **reading: Any,
 ) -> None:
@@ -78,7 +80,7 @@ def run(
         junit.check_target(junit_file)
     file = options.import_options(data, **reading)
     is_file = scoring.is_file(data)
-    with following(url, as_json, settings.gates, junit_file) as (service, bars):
+    with following(url, as_json, settings.gates, junit_file, cluster) as (service, bars):
         if not is_file:
             _check_stored(service, file, dataset)
         if out:

@@ -4,12 +4,14 @@ import os
 
 import click
 
-from marksheet.cli import cluster, options
+from marksheet.cli import options
+from marksheet.cli.cluster import cluster_option
 from marksheet.cli.output import write
 from marksheet.cli.startup import opened
 from marksheet.client.connection import is_remote, store_url
 from marksheet.engine.processes import forkserver
 from marksheet.model.errors import InvalidInput
+from marksheet.model.work import WorkOptions
 
 _SHORTEST_PUBLIC_KEY = 20
 
@@ -19,9 +21,9 @@ _SHORTEST_PUBLIC_KEY = 20
 @click.option("--port", metavar="PORT", type=click.IntRange(0, 65535), default=8640, help="Default: 8640.")
 @click.option("--allow-unconfined", is_flag=True, help="Run users' code even where it cannot be confined.")
 @click.option("--no-worker", is_flag=True, help="Leave all runs to `marksheet worker` processes.")
-@cluster.option
+@cluster_option
 @options.url
-def serve(host: str, port: int, allow_unconfined: bool, no_worker: bool, url: str | None) -> None:
+def serve(host: str, port: int, allow_unconfined: bool, no_worker: bool, cluster: str | None, url: str | None) -> None:
     """Serve the HTTP and GraphQL APIs, and work on the runs that they start."""
     admin_key = os.environ.pop("MARKSHEET_ADMIN_KEY", "").strip() or None
     if is_remote(store_url(url)):
@@ -30,10 +32,8 @@ def serve(host: str, port: int, allow_unconfined: bool, no_worker: bool, url: st
         raise InvalidInput(
             f"Beyond loopback, MARKSHEET_ADMIN_KEY needs {_SHORTEST_PUBLIC_KEY} random characters or more."
         )
-    if allow_unconfined:
-        os.environ["MARKSHEET_ALLOW_UNCONFINED"] = "1"
     forkserver.warm(pandas=True)
-    with opened(url, also="marksheet.server.app") as service:
+    with opened(url, "marksheet.server.app", WorkOptions(cluster, allow_unconfined)) as service:
         from marksheet.server import app
 
         def announce(address: str) -> None:

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from marksheet import client
+from marksheet.model.work import WorkOptions
 
 if TYPE_CHECKING:
     from marksheet.service import Service
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
-def opened(url: str | None, also: str | None = None) -> "Service":
+def opened(url: str | None, also: str | None = None, work: WorkOptions = WorkOptions()) -> "Service":
     """Connect, without the costs that importing the service has by default. `also` is a module to import with it."""
     if _BLAS_THREADS not in os.environ:
         # NumPy starts a spinning thread for each core on import. This process does no linear algebra. Its
@@ -22,7 +23,7 @@ def opened(url: str | None, also: str | None = None) -> "Service":
         import numpy  # noqa: F401
 
         del os.environ[_BLAS_THREADS]
-    service = client.connect(url)
+    service = client.connect(url, options=work)
     if also:
         import_module(also)
     gc.freeze()

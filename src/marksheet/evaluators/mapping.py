@@ -15,6 +15,7 @@ from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.suggested_paths import offered_within
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.evaluators import InputMapping
+from marksheet.model.remedies import remedy
 
 _OUTPUTS = ("response", "output", "actual", "answer")
 _TAKE_OUTPUT = ("actual", "response", "output", "text")
@@ -66,7 +67,7 @@ def refuse_field_names(words: Mapping[str, str], fields: Collection[str]) -> Non
         if word in fields:
             raise InvalidInput(
                 f"Input {name!r} is given the text {shown(word)}, which is the name of a field. To read that field, "
-                f"write {name}=@{word}. To mean the text itself, put it under `literals` in a config file."
+                f"write {remedy('map', name, word)}. To mean the text itself, put it under `literals` in a config file."
             )
 
 
@@ -88,7 +89,7 @@ def _path(name: str, text: str, fields: Collection[str]) -> paths.Path:
     try:
         return paths.parse(text, fields)
     except InvalidInput as error:
-        raise InvalidInput(f"Input {name!r}: {error}") from None
+        raise InvalidInput(f"Input {name!r}: {error.message}") from None
 
 
 def _all_inputs(mapping: InputMapping, inputs: Sequence[Input]) -> Iterable[Input]:
@@ -163,7 +164,7 @@ def _unsupplied(source: Source, mapping: InputMapping, fields: Collection[str]) 
     ]
     example = [*get_close_matches(typed[:200], fields, 1), *outputs, "FIELD"][0]
     example = f'"{example}"' if " " in example else example
-    return f"{problem} Map it to a field, as in {name}=@{example}. {choices(typed, fields)}"
+    return f"{problem} Map it to a field, as in {remedy('map', name, example)}. {choices(typed, fields)}"
 
 
 def resolve(rows: Rows, mapping: InputMapping, inputs: Sequence[Input], fields: Collection[str]) -> Resolved:

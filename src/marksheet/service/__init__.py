@@ -8,6 +8,7 @@ from marksheet.engine.runs.dispatcher import Dispatcher
 from marksheet.evaluators.builtin import registry
 from marksheet.evaluators.code.live import Held
 from marksheet.model.accounts import KeyKind, NewKey
+from marksheet.model.work import WorkOptions
 from marksheet.service import accounts as account_cases
 from marksheet.service.accounts import Accounts
 from marksheet.service.analysis import Analysis
@@ -49,7 +50,7 @@ class Service:
             setattr(self, name, facet(context))
 
     @classmethod
-    def open(cls, url: str | None = None) -> Self:
+    def open(cls, url: str | None = None, options: WorkOptions = WorkOptions()) -> Self:
         """Open a store, by default the one in the working folder, creating or upgrading it as needed."""
         db = Database(url)
         try:
@@ -58,7 +59,7 @@ class Service:
         except BaseException:
             db.close()
             raise
-        return cls(Context(db, Dispatcher(db)))
+        return cls(Context(db, Dispatcher(db, options)))
 
     def bootstrap(self, admin_key: str | None) -> list[NewKey]:
         return account_cases.bootstrap(self._context.db, admin_key)

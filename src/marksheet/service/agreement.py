@@ -94,7 +94,7 @@ class Agreements(Facet):
                 found.append(self._measured(view, view.scores(series), in_field, disputes))
             except InvalidInput as error:
                 refusals.append(error)
-                found.append(Agreement(name=series.name, notes=[str(error)]))
+                found.append(Agreement(name=series.name, notes=[error.message]))
         if len(refusals) == len(found):
             raise refusals[0]
         return found

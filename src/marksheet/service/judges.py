@@ -12,6 +12,7 @@ from marksheet.model.errors import InvalidInput, NotFound, shown
 from marksheet.model.evaluators import Judge
 from marksheet.model.judges import Connection, Estimate, Rendered, Trace
 from marksheet.model.names import check_identifier
+from marksheet.model.remedies import remedy
 from marksheet.model.runs import Preview, RunRequest
 from marksheet.service import planning, previews
 from marksheet.service.context import Facet, needs
@@ -64,7 +65,7 @@ class Judges(Facet):
         """Delete a connection. `openai` and `anthropic` return to their defaults."""
         with self._db.write() as tx:
             if not judges.delete_connection(tx, name):
-                raise NotFound(f"No connection {shown(name)} was added. `marksheet connection list` lists them.")
+                raise NotFound(f"No connection {shown(name)} was added. {remedy('list_connections')} lists them.")
 
     @needs("admin")
     def clear_cache(self) -> int:

@@ -40,7 +40,8 @@ def preview(context: Context, request: Preview) -> list[Result]:
             from marksheet.engine.executors import caller
 
             return caller.try_out(held, plan, stored, chosen)
-        return try_out(msgspec.structs.replace(plan, pickled=held and held.pickled), stored, chosen)
+        sent = msgspec.structs.replace(plan, pickled=held and held.pickled)
+        return try_out(sent, stored, chosen, context.dispatcher.options)
     with context.db.read() as tx:
         connection = connection_for(tx, plan.definition)
     assert connection

@@ -173,7 +173,7 @@ class Slices(Facet):
                 return _rule_size(self._db, dataset.version, found.rule)
             ids, gone = _present(self._db, dataset.version, found)
         except Inapplicable as error:
-            return SliceSize(None, str(error))
+            return SliceSize(None, error.message)
         return SliceSize(len(ids), (note := gone_note(gone)) and f"It {note}")
 
     @needs("viewer")

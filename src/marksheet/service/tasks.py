@@ -13,6 +13,7 @@ from marksheet.model.datasets import LATENCY, DatasetVersion, Selection
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Calling, Code, InputMapping
 from marksheet.model.names import check_name
+from marksheet.model.remedies import remedy
 from marksheet.model.runs import Application
 from marksheet.service import definitions
 from marksheet.store import blocks
@@ -33,12 +34,15 @@ def planned(
     produced = {name for span in spans for name in span.origin.produced}
     if task.output_field is None and field in version.fields and field not in produced:
         raise InvalidInput(
-            f"The data has a field {field!r} of its own. Name the field for the task's output with --output-field."
+            f"The data has a field {field!r} of its own. "
+            f"Name the field for the task's output with {remedy('output_field')}."
         )
     if LATENCY in version.fields and LATENCY not in produced:
         raise InvalidInput(f"The data has a field {LATENCY!r} of its own, which the task would replace. Rename it.")
     if field in {*_identifying(spans), LATENCY}:
-        raise InvalidInput(f"The task's output cannot replace the field {field!r}. Choose another --output-field.")
+        raise InvalidInput(
+            f"The task's output cannot replace the field {field!r}. Choose another {remedy('output_field')}."
+        )
     if not 1 <= task.concurrency <= _MOST_AT_ONCE:
         raise InvalidInput(f"The task's concurrency must be 1 to {_MOST_AT_ONCE}, not {task.concurrency}.")
     code = structs.replace(task.code, calling=Calling(field, task.concurrency))
@@ -53,7 +57,8 @@ def planned(
 def joined(db: Database, version: DatasetVersion, upload: blocks.Datasource) -> blocks.Datasource:
     if upload.origin.id_field is None:
         raise InvalidInput(
-            f"{upload.filename} has no ids to join on. Give it a unique field `id`, or name one with --id."
+            f"{upload.filename} has no ids to join on. Give it a unique field `id`, or name one with "
+            f"{remedy('id_field')}."
         )
     with db.read() as tx:
         theirs, spans = blocks.upload_spans(tx, upload.id), blocks.spans(tx, version.id, Selection())

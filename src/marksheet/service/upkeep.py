@@ -82,7 +82,7 @@ class Upkeep(Facet):
             self._db.reclaim()
         except StoreError as error:
             raise StoreError(
-                f"The old runs are deleted, but their space is not given back yet. {error}. "
+                f"The old runs are deleted, but their space is not given back yet. {error.message}. "
                 "If the disk is full, free a few megabytes, and prune again."
             ) from error
         return pruned

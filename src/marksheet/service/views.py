@@ -104,7 +104,7 @@ class RunView:
         try:
             yield
         except Inapplicable as error:
-            self.slice_notes[name] = f"Slice {name!r} cannot be applied to run {self.run.id}. {error}"
+            self.slice_notes[name] = f"Slice {name!r} cannot be applied to run {self.run.id}. {error.message}"
 
     def _note(self, name: str, note: str | None) -> None:
         if note:

@@ -10,13 +10,14 @@ from msgspec import structs
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Check, Gate
 from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.remedies import remedy
 from marksheet.model.runs import Execution, Series, Summary
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.paired import difference
 from marksheet.stats.scores import Floats
 from marksheet.stats.wording import figure, span
 
-_RETRY = 'Retry them with `marksheet resume --retry-errors`, or set errors = "ignore".'
+_RETRY = f'Retry them with {remedy("retry_errors")}, or set errors = "ignore".'
 # A mean leaves out the rows that abstain, so an evaluator that mostly does could pass on a handful.
 _USUAL_ABSTAINED = 0.5
 

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from marksheet.engine.processes.children import Children, cores
 from marksheet.engine.processes.supervisor import Assignment, Done, run_assignment
+from marksheet.model.work import WorkOptions
 
 
 class Executor(Protocol):
@@ -21,9 +22,9 @@ class Executor(Protocol):
 
 
 class LocalExecutor:
-    def __init__(self, folder: str | None, slots: int | None = None) -> None:
+    def __init__(self, folder: str | None, options: WorkOptions, slots: int | None = None) -> None:
         self.slots = slots or cores()
-        self._children = Children(folder)
+        self._children = Children(folder, options.allow_unconfined)
         self._threads = ThreadPoolExecutor(self.slots, "marksheet-assignment")
 
     def submit(self, assignment: Assignment) -> Future[list[Done]]:
@@ -34,10 +35,10 @@ class LocalExecutor:
         self._threads.shutdown(cancel_futures=True)
 
 
-def executor_for(folder: str | None) -> Executor:
-    """The cluster that `MARKSHEET_CLUSTER` names, or else this machine."""
-    if address := os.environ.get("MARKSHEET_CLUSTER"):
+def executor_for(folder: str | None, options: WorkOptions) -> Executor:
+    """The cluster that the options or `MARKSHEET_CLUSTER` name, or else this machine."""
+    if address := options.cluster or os.environ.get("MARKSHEET_CLUSTER"):
         from marksheet.engine.executors.cluster import ClusterExecutor
 
         return ClusterExecutor(address)
-    return LocalExecutor(folder)
+    return LocalExecutor(folder, options)

@@ -20,6 +20,7 @@ from marksheet.engine.ingest.parsing import parsed
 from marksheet.model import limits
 from marksheet.model.datasets import DEFAULT_SPLIT, UID, DatasetVersion, Field, ImportOptions, Origin, Selection, Upload
 from marksheet.model.errors import InvalidInput, choices, shown
+from marksheet.model.remedies import remedy
 from marksheet.store import blocks
 from marksheet.store.database import Database
 from marksheet.store.reading import stored_blocks
@@ -71,7 +72,7 @@ class _Upload:
         if len(self.splits) > limits.SPLITS:
             raise InvalidInput(
                 f"{self.filename}: the field `split` has more than {limits.SPLITS:,} values. If it is no split, "
-                "import the file with `marksheet dataset import --split NAME`."
+                f"import the file with {remedy('one_split')}."
             )
         with self.db.append() as tx:
             blocks.add_block(tx, self.id, self.blocks, block, dict(splits))

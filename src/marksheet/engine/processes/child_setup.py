@@ -9,7 +9,7 @@ from marksheet.model.evaluators import Grants
 from marksheet.model.names import STORE_FOLDER
 
 
-def setup(control: Path, folder: str | None, grants: Grants | None) -> Setup:
+def setup(control: Path, folder: str | None, grants: Grants | None, allow_unconfined: bool) -> Setup:
     """A trusted child is like its parent. One with `grants` gets only what they name."""
     variables = {
         os.fsencode(name): os.fsencode(value)
@@ -18,7 +18,7 @@ def setup(control: Path, folder: str | None, grants: Grants | None) -> Setup:
     }
     if grants is None:
         return Setup(str(control), variables, os.fsencode(folder or "."), [os.fsencode(path) for path in sys.path])
-    optional = os.environ.get("MARKSHEET_ALLOW_UNCONFINED") == "1"
+    optional = allow_unconfined or os.environ.get("MARKSHEET_ALLOW_UNCONFINED") == "1"
     return Setup(str(control), variables, None, [], Confinement(grants, _stores(), optional))
 
 

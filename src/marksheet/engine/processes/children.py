@@ -39,7 +39,7 @@ class Died(Exception):
 class Child:
     """One with `grants` is confined to them, and is paused whenever it has not been asked anything."""
 
-    def __init__(self, folder: str | None, grants: Grants | None) -> None:
+    def __init__(self, folder: str | None, grants: Grants | None, allow_unconfined: bool) -> None:
         self.grants, self.confined = grants, grants is not None
         self._scratch = scratch.Folder()
         self.control = self._scratch.path
@@ -59,7 +59,7 @@ class Child:
         self._watched: Any = None
         self._family: list[Any] = []
         with contextlib.suppress(OSError):
-            messages.send(self.process.requests, child_setup.setup(self.control, folder, grants))
+            messages.send(self.process.requests, child_setup.setup(self.control, folder, grants, allow_unconfined))
 
     def ask(self, request: Any, reply_type: Any, within: Limits, calls: int = 1) -> Any:
         """Code can forge its marker, so a confined child also has a deadline: that of so many slow `calls`."""
@@ -167,8 +167,8 @@ class Child:
 class Children:
     """The processes of one run or import. Those of different keys are never shared."""
 
-    def __init__(self, folder: str | None = None) -> None:
-        self._folder = folder
+    def __init__(self, folder: str | None = None, allow_unconfined: bool = False) -> None:
+        self._folder, self._allow_unconfined = folder, allow_unconfined
         self._lock = threading.Lock()
         self._idle: list[tuple[object, Child]] = []
         self._busy: set[Child] = set()
@@ -184,7 +184,7 @@ class Children:
             mine = [entry for entry in self._idle if entry[0] == key and entry[1].grants == grants]
             if entry := max(mine, key=lambda entry: entry[1].blocks is blocks, default=None):
                 self._idle.remove(entry)
-        child = entry[1] if entry else Child(self._folder, grants)
+        child = entry[1] if entry else Child(self._folder, grants, self._allow_unconfined)
         try:
             with self._lock:
                 self._busy.add(child)

@@ -12,6 +12,7 @@ import sys
 import threading
 
 from marksheet.engine.processes import forkserver
+from marksheet.model.work import WorkOptions
 
 _IDLE_SECONDS = 15.0
 _DETACHED_PROCESS = 0x8
@@ -20,8 +21,8 @@ _DETACHED_PROCESS = 0x8
 class BackgroundWorker:
     """The starting side. Closing the worker's input tells it to leave once its runs are done."""
 
-    def __init__(self, url: str) -> None:
-        self._surroundings = _surroundings()
+    def __init__(self, url: str, options: WorkOptions) -> None:
+        self._environment_and_path = _environment_and_path()
         self._process = subprocess.Popen(
             forkserver.python_command(__name__, "serve"),
             stdin=subprocess.PIPE,
@@ -35,13 +36,17 @@ class BackgroundWorker:
         self._lock = threading.Lock()
         self._used, self._open = threading.Event(), True
         # The URL may hold a password, so it stays off the command line.
-        self._send([url, sys.path])
+        self._send([url, sys.path, options.cluster, options.allow_unconfined])
         threading.Thread(target=self._dismiss_when_idle, name="marksheet-background", daemon=True).start()
 
     def reserve(self) -> bool:
         """Keep the worker for one `hand_over`, if it is still there and fit for this program's work."""
         with self._lock:
-            if fit := self._open and self._process.poll() is None and self._surroundings == _surroundings():
+            if (
+                fit := self._open
+                and self._process.poll() is None
+                and self._environment_and_path == _environment_and_path()
+            ):
                 self._used.set()
             return fit
 
@@ -70,7 +75,7 @@ class BackgroundWorker:
         self._process.stdin.close()
 
 
-def _surroundings() -> object:
+def _environment_and_path() -> object:
     return dict(os.environ), list(sys.path)
 
 
@@ -80,8 +85,8 @@ def serve() -> None:
     from marksheet.store.database import Database
     from marksheet.store.leases import Lease
 
-    url, import_path = json.loads(sys.stdin.readline())
-    worker = Worker(Database(url))
+    url, import_path, *options = json.loads(sys.stdin.readline())
+    worker = Worker(Database(url), WorkOptions(*options))
     # The program's own modules come last, so that none of them can stand in for a library that the worker needs.
     sys.path.extend(path for path in import_path if path not in sys.path)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -103,7 +103,7 @@ class Coordinator:
                     try:
                         job = JudgeJob(self.db, execution, plan, self._missing_rows(step), cache, budget, self.recorder)
                     except InvalidInput as error:
-                        self._fail(step, str(error))
+                        self._fail(step, error.message)
                     else:
                         yield stack.enter_context(closing(job))
 
@@ -120,7 +120,7 @@ class Coordinator:
         try:
             return Step(execution.id, self._plan(execution), self._finished(execution), execution.batching)
         except InvalidInput as error:
-            self.recorder.fail(execution.id, str(error))
+            self.recorder.fail(execution.id, error.message)
             return None
 
     def _finished(self, execution: Execution) -> NDArray[np.bool_] | None:

@@ -5,13 +5,14 @@ from functools import partial
 
 from marksheet.engine.runs.background import BackgroundWorker
 from marksheet.engine.runs.worker import RUNS_AT_ONCE, Worker
+from marksheet.model.work import WorkOptions
 from marksheet.store import leases
 from marksheet.store.database import Database, Tx
 
 
 class Dispatcher:
-    def __init__(self, db: Database) -> None:
-        self._db, self.worker = db, Worker(db)
+    def __init__(self, db: Database, options: WorkOptions) -> None:
+        self._db, self.options, self.worker = db, options, Worker(db, options)
         self.working = True
         self._background: BackgroundWorker | None = None
 
@@ -24,7 +25,7 @@ class Dispatcher:
         if served or not background:
             return partial(self.worker.take, leases.grant(tx, run_id))
         if self._background is None or not self._background.reserve():
-            self._background = BackgroundWorker(self._db.url)
+            self._background = BackgroundWorker(self._db.url, self.options)
         return partial(self._background.hand_over, *leases.grant(tx, run_id, self._background.pid))
 
     def close(self) -> None:

@@ -18,13 +18,14 @@ from marksheet.evaluators.results import Results
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code
 from marksheet.model.runs import Execution
+from marksheet.model.work import WorkOptions
 from marksheet.store import runs, units
 from marksheet.store.database import Database
 from marksheet.store.leases import Lease
 from marksheet.store.reading import result_tables
 
 
-def drive(db: Database, lease: Lease, stop: threading.Event, callables: Callables) -> None:
+def drive(db: Database, lease: Lease, stop: threading.Event, callables: Callables, options: WorkOptions) -> None:
     """Work on a run until it ends, its lease is lost or `stop` is set."""
     with db.read() as tx:
         run, frozen = runs.get(tx, lease.run_id), runs.frozen(tx, lease.run_id)
@@ -41,13 +42,13 @@ def drive(db: Database, lease: Lease, stop: threading.Event, callables: Callable
             if each.id not in callables.held:
                 _require_stored(stage, each)
         if run.task and input_version_id is not None:
-            version_id = _apply(stage, lease, run.task, input_version_id, folder, evaluators, callables)
+            version_id = _apply(stage, lease, run.task, input_version_id, folder, evaluators, callables, options)
         evaluators = [each for each in evaluators if callables.can_run(each.id, frozen[each.id].definition)]
         evaluators = [settled(stage, lease, version_id, each) for each in evaluators]
         if cases is not None:
             recorder.tallies |= {each.id: units.tally(db, each.id, cases) for each in evaluators}
         if elsewhere := [each for each in evaluators if not callables.in_caller(each.id)]:
-            _score(stage, version_id, callables.sending(executor_for(folder)), elsewhere)
+            _score(stage, version_id, callables.sending(executor_for(folder, options)), elsewhere)
         for each in evaluators:
             if callables.in_caller(each.id):
                 _score(stage, version_id, callables.executor(each.id), [each])
@@ -57,7 +58,7 @@ def _require_stored(stage: Stage, execution: Execution) -> None:
     try:
         check_stored(execution.name, stage.frozen[execution.id].definition, "Pass it to marksheet.run again.")
     except InvalidInput as error:
-        stage.recorder.fail(execution.id, str(error))
+        stage.recorder.fail(execution.id, error.message)
 
 
 def _score(stage: Stage, version_id: int, executor: Executor, executions: list[Execution]) -> None:
@@ -76,13 +77,14 @@ def _apply(
     folder: str | None,
     waiting: list[Execution],
     callables: Callables,
+    options: WorkOptions,
 ) -> int:
     """Call the application on the rows that lack an output. Returns the version that holds the outputs."""
     code = stage.frozen[task.id].definition
     assert isinstance(code, Code) and code.calling
     if task.id in stage.recorder.running and callables.can_run(task.id, code):
         here, slots = callables.in_caller(task.id), code.calling.concurrency
-        executor = callables.executor(task.id) if here else callables.sending(LocalExecutor(folder, slots))
+        executor = callables.executor(task.id) if here else callables.sending(LocalExecutor(folder, options, slots))
         with closing(executor):
             Coordinator(stage, version_id, executor, [task]).drive()
     while task.id in stage.recorder.running:

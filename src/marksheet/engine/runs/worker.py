@@ -9,7 +9,9 @@ from contextlib import suppress
 from marksheet.engine.runs.driver import drive
 from marksheet.engine.runs.live import Callables
 from marksheet.evaluators.code.live import Held
-from marksheet.model.errors import ClusterError, MarksheetError, NotFound, StoreError
+from marksheet.model.errors import ClusterError, MarksheetError, NotFound, StoreError, message_of
+from marksheet.model.remedies import remedy
+from marksheet.model.work import WorkOptions
 from marksheet.store import leases, runs
 from marksheet.store.database import Database
 
@@ -22,8 +24,8 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, options: WorkOptions) -> None:
+        self._db, self._options = db, options
         self._stop = threading.Event()
         self._places = threading.Semaphore(RUNS_AT_ONCE)
         self._ended: dict[leases.Lease, threading.Event] = {}
@@ -74,7 +76,7 @@ class Worker:
         """A database server may restart. The run then goes on from what was committed, if it is still ours."""
         for tries_left in reversed(range(_RECONNECTIONS)):
             try:
-                return drive(self._db, lease, self._stop, self.callables(lease.run_id))
+                return drive(self._db, lease, self._stop, self.callables(lease.run_id), self._options)
             except StoreError as error:
                 if not tries_left or self._db.is_sqlite or isinstance(error, ClusterError) or not self._regain(lease):
                     raise
@@ -97,7 +99,7 @@ class Worker:
                 finally:
                     self._places.release()
         except (MarksheetError, OSError) as error:
-            reason, passing = str(error), isinstance(error, StoreError)
+            reason, passing = message_of(error), isinstance(error, StoreError)
         except Exception as error:
             log.exception("Run %s stopped on an unexpected error", lease.run_id)
             reason, passing = f"Marksheet met an unexpected error: {error!r}.", False
@@ -111,7 +113,7 @@ class Worker:
             self._release(lease.run_id)
         except StoreError:
             # A store that cannot be written cannot say so either. The lease will run out.
-            resume = f"What was committed is kept. Finish it with `marksheet resume {lease.run_id}`."
+            resume = f"What was committed is kept. Finish it with {remedy('resume', lease.run_id)}."
             self._failures[lease.run_id] = StoreError(f"{reason} {resume}")
         finally:
             log.info("Left run %s", lease.run_id)

@@ -13,12 +13,13 @@ from marksheet.engine.runs.batching import batching_of
 from marksheet.engine.steps.score import Step
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.runs import Result
+from marksheet.model.work import WorkOptions
 from marksheet.store.reading import in_order
 
 
-def try_out(plan: Plan, blocks: list[StoredBlock], rows: Indexes) -> list[Result]:
+def try_out(plan: Plan, blocks: list[StoredBlock], rows: Indexes, options: WorkOptions) -> list[Result]:
     step, waiting, tables = Step(0, plan, None, batching_of(plan)), np.arange(len(rows)), []
-    with closing(Children()) as children:
+    with closing(Children(allow_unconfined=options.allow_unconfined)) as children:
         while len(waiting):
             job = step.job(rows[waiting], waiting, "together" if step.whole else "rows")
             (done,) = run_assignment(Assignment(blocks, [job]), children)

@@ -55,7 +55,7 @@ def load(code: Code) -> Callable[..., Any]:
 def describe(error: BaseException) -> str:
     """An error's message, then the user's own lines that led to it."""
     if isinstance(error, RowError):
-        return str(error)
+        return error.message
     message = next(line for line in traceback.format_exception_only(error) if not line.startswith(" ")).strip()
     mine = [
         (frame, line)

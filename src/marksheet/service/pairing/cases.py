@@ -11,6 +11,7 @@ from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import ChangedCase, Matching
 from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.remedies import remedy
 from marksheet.model.runs import Execution
 from marksheet.service.pairing import fields, values
 from marksheet.service.pairing.evidence import Evidence
@@ -20,8 +21,7 @@ from marksheet.stats.scores import Mask
 from marksheet.store import runs
 
 _MOST_DOUBTS = 3
-_SAY_KEY = "name the field that identifies a case with --pair-by FIELD (`pair_by` in a gate or in Python)."
-_SAY_OUTPUT = "--output-field FIELD (`output_fields` in a gate or in Python)"
+_SAY_KEY = f"name the field that identifies a case with {remedy('pair_by')}."
 
 
 class Unrelated(InvalidInput):
@@ -115,7 +115,7 @@ class Cases:
         try:
             paths = [(self.base.path(text), self.new.path(text)) for text in key]
         except InvalidInput as error:
-            raise Unrelated(str(error)) from None
+            raise Unrelated(error.message) from None
         both = values.both_columns(self.base, self.new, paths)
         columns = [pa.chunked_array([*before.chunks, *after.chunks]) for before, after in both]
         codes, has_key = values.coded(columns), np.logical_and.reduce(list(map(arrays.valid, columns)))
@@ -156,8 +156,9 @@ class Cases:
                 name = shown(each.subject.name)
                 raise InvalidInput(
                     f"{self._runs} have the same values of {name} under different ids: the rows were reordered, "
-                    f"from row {self.in_new[each.differs][0] + 1:,} on. Pair them with --pair-by {name} (`pair_by` in "
-                    "a gate or in Python), or give them ids that follow the case, with --id FIELD."
+                    f"from row {self.in_new[each.differs][0] + 1:,} on. Pair them with "
+                    f"{remedy('pair_by', each.subject.name)}, or give them ids that follow the case, with "
+                    f"{remedy('id_field', 'FIELD')}."
                 )
 
     def _refuse_unrelated(self, needs_proof: bool) -> None:
@@ -185,7 +186,7 @@ class Cases:
     def _not_the_same(self, each: Evidence) -> Unrelated:
         return Unrelated(
             f"{self._runs} are not of the same cases: {self._differing(each)}. If each run makes its own, say so with "
-            f"{_SAY_OUTPUT}. If the rows are paired wrongly, {_SAY_KEY}"
+            f"{remedy('output_fields')}. If the rows are paired wrongly, {_SAY_KEY}"
         )
 
     def _doubt(self) -> str:
@@ -193,11 +194,11 @@ class Cases:
         return f"{listed}. That may be a change of the output, or of the question or reference."
 
     def _undecided(self) -> InvalidInput:
-        name = shown(self._doubts[0].subject.name) if len(self._doubts) == 1 else "FIELD"
+        name = [self._doubts[0].subject.name] if len(self._doubts) == 1 else []
         return InvalidInput(
             f"{self._runs}: {self._doubt()} The outcome depends on which. For what the application made, say "
-            f"--output-field {name} (`output_fields` in a gate or in Python). For a question or reference, say "
-            f"--case-field {name} (`case_fields`)."
+            f"{remedy('output_fields', *name)}. For a question or reference, say "
+            f"{remedy('case_fields', *name)}."
         )
 
     def changes(self, listed: slice) -> list[ChangedCase]:

@@ -10,6 +10,7 @@ from marksheet.evaluators.runner import mapped_inputs, signature_of
 from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Code, Definition
+from marksheet.model.remedies import remedy
 from marksheet.model.runs import Execution
 from marksheet.service.views import RunView
 from marksheet.store import runs
@@ -187,7 +188,7 @@ def _unread(name: str, read: Sequence[paths.Path], view: RunView) -> list[paths.
         if len(steps) > _MOST_KEYS:
             raise InvalidInput(
                 f"In run {view.run.id}, {shown(name)} has over {_MOST_KEYS} different keys, which are too many to "
-                "check one by one. Declare the whole field with --case-field or --output-field."
+                f"check one by one. Declare the whole field with {remedy('case_fields')} or {remedy('output_fields')}."
             )
     return [paths.Singular((name, step)) for step in steps if step not in taken]
 

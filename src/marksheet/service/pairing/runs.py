@@ -10,6 +10,7 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.evaluators.paths import Singular
 from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.remedies import remedy
 from marksheet.model.runs import INDEPENDENT, Execution, Series
 from marksheet.service.pairing import values
 from marksheet.service.pairing.cases import Cases
@@ -90,7 +91,7 @@ class Pairing:
         if len(found) == 2 and not _same_groups(found[0][1], found[1][1]):
             raise InvalidInput(
                 f"Run {self.base.run.id} has trials of {shown(found[1][0])} and run {self.new.run.id} of "
-                f"{shown(found[0][0])}, which group the rows differently. Choose with --trial-of FIELD."
+                f"{shown(found[0][0])}, which group the rows differently. Choose with {remedy('trial_of')}."
             )
         return found[0] if found else (None, None)
 
@@ -119,7 +120,7 @@ def _refuse_undeclared_trials(view: RunView) -> None:
             name = ".".join(steps)
             raise InvalidInput(
                 f"Run {view.run.id} has a field {shown(name)}, so its rows may be repeated trials, which are not "
-                "independent. Name the field that the trials of one case share with --trial-of FIELD (`trial_of` in a "
-                f"gate or in Python), or say --trial-of {INDEPENDENT}. To store it with the run: "
-                f"`marksheet trials {view.run.id} FIELD`."
+                f"independent. Name the field that the trials of one case share with {remedy('trial_of')}, "
+                f"or say {remedy('trial_of', INDEPENDENT)}. To store it with the run: "
+                f"{remedy('store_trial_of', view.run.id)}."
             )

@@ -44,6 +44,17 @@ class Refuses:
 
 
 @dataclass
+class Sends:
+    """A body exactly as some provider gives it."""
+
+    document: object
+    status: int = 200
+
+    def body(self, anthropic):
+        return self.document
+
+
+@dataclass
 class Call:
     headers: dict
     body: dict
@@ -74,6 +85,15 @@ def texts(count):
     return [{"id": str(n), "text": f"row {n}"} for n in range(count)]
 
 
+def _refusal_of_sampling(call):
+    """Anthropic's API refuses these from version 2026-10-21 on."""
+    for name in ("temperature", "top_p", "top_k"):
+        if name in call.body and call.headers.get("anthropic-version", "") >= "2026-10-21":
+            error = {"type": "invalid_request_error", "message": f"{name}: Extra inputs are not permitted"}
+            return Sends({"type": "error", "error": error}, 400)
+    return None
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
@@ -87,7 +107,7 @@ class _Handler(BaseHTTPRequestHandler):
             raise ConnectionError
         call = Call({name.lower(): value for name, value in self.headers.items()}, json.loads(raw), time.monotonic())
         self.server.calls.append(call)
-        answer = self.server.script(call)
+        answer = _refusal_of_sampling(call) or self.server.script(call)
         if answer == DROP:
             raise ConnectionError
         body = b" " * 10_000 if isinstance(answer, str) else json.dumps(answer.body("messages" in self.path)).encode()

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from marksheet.capture import imports, origins
 from marksheet.capture.literals import Uncapturable
-from marksheet.capture.origins import Def, Origin
+from marksheet.capture.origins import Def, SourceNode
 from marksheet.capture.scopes import MISSING, Scope
 
 
@@ -21,7 +21,7 @@ class Definition(NamedTuple):
     """`subject` is what the bare statement makes. `decorated` says that the value is what its decorators return."""
 
     subject: Any
-    origin: Origin
+    origin: SourceNode
     scope: Scope
     decorated: bool
 

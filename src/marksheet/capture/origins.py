@@ -18,7 +18,7 @@ from marksheet.model.errors import InvalidInput
 Def = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-class Origin(NamedTuple):
+class SourceNode(NamedTuple):
     """`parents` are the definitions around the node, outermost first."""
 
     unit: "Unit"
@@ -46,13 +46,13 @@ class Unit:
         )
 
     @functools.cached_property
-    def definitions(self) -> list[Origin]:
+    def definitions(self) -> list[SourceNode]:
         found = []
         waiting: list[tuple[ast.AST, tuple[Any, ...]]] = [(self.tree, ())]
         while waiting:
             node, parents = waiting.pop()
             if isinstance(node, Def | ast.ClassDef | ast.Lambda):
-                found.append(Origin(self, node, parents))
+                found.append(SourceNode(self, node, parents))
                 parents = (*parents, node)
             waiting.extend((child, parents) for child in ast.iter_child_nodes(node))
         return sorted(found, key=lambda origin: span(origin.node))
@@ -63,7 +63,7 @@ class Unit:
             return set(map(_fingerprint, nested(compiled(self.tree))))
         return set()
 
-    def defining(self, code: CodeType) -> Origin | None:
+    def defining(self, code: CodeType) -> SourceNode | None:
         found = [
             origin
             for origin in self.definitions
@@ -92,7 +92,7 @@ def units(namespace: dict[str, Any]) -> list[Unit]:
     return [_file(filename, namespace)] if (filename := namespace.get("__file__")) else []
 
 
-def of_function(function: FunctionType) -> Origin:
+def of_function(function: FunctionType) -> SourceNode:
     code = function.__code__
     unit = _file(code.co_filename, function.__globals__)
     if not unit.tree.body:
@@ -131,7 +131,7 @@ def methods(cls: type) -> Iterator[FunctionType]:
                 yield inner
 
 
-def of_class(cls: type, namespace: dict[str, Any]) -> Origin:
+def of_class(cls: type, namespace: dict[str, Any]) -> SourceNode:
     """A class does not record its place, so a method gives it away, or else its name and members."""
     for method in methods(cls):
         with suppress(Uncapturable):
@@ -152,7 +152,7 @@ def attributes(node: ast.ClassDef | ast.Module) -> Iterator[tuple[str, ast.expr 
             yield from ((target.id, statement.value) for target in targets if isinstance(target, ast.Name))
 
 
-def _names_class(origin: Origin, cls: type) -> bool:
+def _names_class(origin: SourceNode, cls: type) -> bool:
     return isinstance(origin.node, ast.ClassDef) and origin.qualified_name == cls.__qualname__
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from marksheet.capture import origins
 from marksheet.capture.excerpts import first_line
-from marksheet.capture.origins import Def, Origin, Unit
+from marksheet.capture.origins import Def, SourceNode, Unit
 
 MISSING: Any = object()
 
@@ -29,7 +29,7 @@ class Event(NamedTuple):
 
 class Scope:
     def __init__(
-        self, namespace: dict[str, Any], origin: Origin | None, functions: Iterable[FunctionType] = ()
+        self, namespace: dict[str, Any], origin: SourceNode | None, functions: Iterable[FunctionType] = ()
     ) -> None:
         self.namespace = namespace
         self.package: str | None = namespace.get("__package__")

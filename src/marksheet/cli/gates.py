@@ -59,11 +59,10 @@ def gate(
         junit.check_target(junit_file)
     with opened(url) as service:
         run = service.runs.get(ref)
-        evaluators = [execution.name for execution in run.executions]
         if conditions:
-            gates += [Gate(name, **conditions) for name in names or evaluators]
+            gates += [Gate(name, **conditions) for name in names or [series.name for series in run.series]]
         gates = [structs.replace(each, **said) for each in gates]
-        service.analysis.check_gates(gates, evaluators, run.dataset_id)
+        service.analysis.check_gates(gates, [step.name for step in run.executions], run.dataset_id)
         checks = service.analysis.gates(run.id, gates) if run.status == "completed" else []
     if as_json:
         write_json(

@@ -8,6 +8,7 @@ from marksheet.model.benchmarks import Benchmark, Criteria, Slice
 from marksheet.model.datasets import Dataset, DatasetVersion
 from marksheet.model.evaluators import Evaluator, EvaluatorVersion, Link
 from marksheet.model.runs import Execution, Run
+from marksheet.model.summaries import common_errors, entries
 
 Shape = dict[str, Any]
 
@@ -25,44 +26,28 @@ def run(run: Run, logs: dict[int, str] | None = None) -> Shape:
         "created_at": run.created_at,
         "finished_at": run.finished_at,
         "task": run.task and _task(run.task) | ({"logs": logs[run.task.id]} if logs else {}),
-        "evaluators": [_execution(one) | ({"logs": logs[one.id]} if logs else {}) for one in run.executions],
+        "evaluators": [shape for step in run.executions for shape in _series(step, logs)],
     }
 
 
 def _task(task: Execution) -> Shape:
-    shape, summary = _execution(task), task.summary
+    summary = task.summary
     return {
-        **{key: shape[key] for key in ("status", "reason", "errors", "common_errors")},
-        "outputs": summary.scored,
-        "latency": {"mean": summary.mean, "ci": summary.ci, "distribution": shape["distribution"]},
-    }
-
-
-def _execution(execution: Execution) -> Shape:
-    summary = execution.summary
-    return {
-        "name": execution.name,
-        "kind": execution.kind,
-        "version": execution.version_name,
-        "status": execution.status,
-        "reason": execution.reason,
-        "scored": summary.scored,
-        "abstained": summary.abstained,
+        "status": task.status,
+        "reason": task.reason,
         "errors": summary.errors,
-        "mean": summary.mean,
-        "ci": summary.ci,
-        "standard_error": summary.standard_error,
-        "units": summary.units,
-        "note": summary.note,
-        "usage": execution.usage and {**structs.asdict(execution.usage), "cost": execution.usage.cost},
-        "batching": execution.batching,
-        "direction": execution.output.direction.lower(),
-        "distribution": [{"label": bar.label, "count": bar.count} for bar in summary.distribution],
-        "common_errors": [
-            {"message": group.message, "count": group.count, "example_id": group.example_id}
-            for group in summary.common_errors
-        ],
+        "common_errors": common_errors(task),
+        "outputs": summary.scored,
+        "latency": {"mean": summary.mean, "ci": summary.ci, "distribution": summary.distribution},
     }
+
+
+def _series(step: Execution, logs: dict[int, str] | None) -> list[Shape]:
+    """What the step printed goes with its first series."""
+    return [
+        structs.asdict(entry) | ({"logs": "" if number else logs[step.id]} if logs else {})
+        for number, entry in enumerate(entries([step]))
+    ]
 
 
 def dataset(dataset: Dataset) -> Shape:

@@ -1,5 +1,6 @@
 """`marksheet label`."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -41,10 +42,10 @@ def sample(ref: str, evaluator: str, file: Path, size: int, as_json: bool, url: 
     if as_json:
         write_json({"run": run.id, "evaluator": evaluator, "drawn": len(rows), "unlabelled": blank})
     else:
-        if read := run.execution(evaluator).mapping.path_mapping:
+        if read := run.series_named(evaluator).mapping.path_mapping:
             tell(f"{evaluator} reads {', '.join(f'{name} from {path}' for name, path in read.items())}.")
         tell(f"Wrote {counted(len(rows), 'row')} to {file}, {blank:,} without a label. Fill in `label`, then:")
-        tell(f"  marksheet label import {run.id} {evaluator} {file}")
+        tell(f"  marksheet label import {run.id} {shlex.quote(evaluator)} {file}")
 
 
 @group.command("import")
@@ -77,7 +78,7 @@ def import_(
         from marksheet.client import labels
 
         run = service.runs.get(ref)
-        run.execution(evaluator)
+        run.series_named(evaluator)
         if file is None:
             count = service.labels.from_field(run.dataset_id, evaluator, field or "", run=run.id)
         elif (given := labels.read_labels(options.import_options(file, **reading), column, Bars())).labels:
@@ -126,4 +127,4 @@ def new_question(ref: str, evaluator: str, as_json: bool, url: str | None) -> No
         write_json({"run": run.id, "evaluator": evaluator, "labels": count})
     else:
         tell(f"Left {counted(count, 'label')} with the earlier versions of {evaluator}.")
-        tell(f"Next: marksheet label sample {run.id} {evaluator} FILE")
+        tell(f"Next: marksheet label sample {run.id} {shlex.quote(evaluator)} FILE")

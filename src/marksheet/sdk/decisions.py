@@ -49,7 +49,7 @@ def trend_frame(runs: Sequence[Run]) -> pd.DataFrame:
     rows = [
         ((run.id, run.name, run.created_at, run.version, one.name, one.version_name, one.status), one.summary)
         for run in runs
-        for one in run.executions
+        for one in run.series
     ]
     return frame(keys, _FIGURES, rows)
 

@@ -7,13 +7,15 @@ import msgspec
 import pyarrow as pa
 
 from marksheet.client.exports import write_document
+from marksheet.datasets.writers import result_lines
 from marksheet.model.runs import Run
+from marksheet.model.summaries import entries
 from marksheet.sdk.results import figures
 
 
 def write_run(run: Run, tables: Iterable[pa.Table], path: Path) -> None:
-    # Encoded a table at a time, since a million results as dicts would take a gigabyte.
-    records = b",".join(msgspec.json.encode(table.to_pylist())[1:-1] for table in tables if len(table))
+    # Encoded a batch at a time, since a million results as dicts would take a gigabyte.
+    records = b",".join(lines[:-1].replace(b"\n", b",") for lines in result_lines(tables))
     document = {
         "uid": run.id,
         "name": run.name,
@@ -22,7 +24,7 @@ def write_run(run: Run, tables: Iterable[pa.Table], path: Path) -> None:
         "dataset_version": run.version,
         "splits": run.selection.splits,
         "created_at": run.created_at,
-        "evaluators": [figures(execution) | {"version": execution.version_name} for execution in run.executions],
+        "evaluators": [figures(entry) | {"version": entry.version} for entry in entries(run.executions)],
         "results": msgspec.Raw(b"[%b]" % records),
     }
     write_document(path, "run", msgspec.json.encode(document))

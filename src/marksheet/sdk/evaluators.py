@@ -191,12 +191,17 @@ class Evaluator(Stored):
     def poll_execution_result(self, execution_uid: int, sync: bool = False) -> tuple[Status, ResultDict]:
         """An execution's status and its results so far. With `sync` it first waits, and raises as `execute` does."""
         # The status is read first, so that "completed" never comes with partial results.
-        status = self._latest(self._run_of(execution_uid), execution_uid, wait=sync).status
-        tables = self._service.runs.execution_results(execution_uid)
-        return status, results.by_id(tables, self._criteria_uid is not None)
+        execution = self._latest(self._run_of(execution_uid), execution_uid, wait=sync)
+        return execution.status, results.by_id(self._results(execution), self._criteria_uid is not None)
+
+    def _results(self, execution: Execution) -> results.ByKey:
+        return {each.key: self._service.runs.execution_results(execution.id, each.key) for each in execution.series}
 
     def get_execution_result(self, execution_uid: int) -> ResultDict:
-        """The results so far, by datapoint id: `score` and `rationale` where there are any, or else `error`."""
+        """The results so far, by datapoint id: `score`, `rationale` and `metadata` where there are any, or `error`.
+
+        Where a call gives several scores, `series` holds the same for each key.
+        """
         return self.poll_execution_result(execution_uid)[1]
 
     @checked
@@ -211,10 +216,12 @@ class Evaluator(Stored):
 
     @checked
     def get_execution_dataframe(self, execution_uid: int) -> pd.DataFrame:
-        """The results so far, indexed by `__DATAPOINT_UID`: score, label, rationale and error."""
-        self._run_of(execution_uid)
-        tables = self._service.runs.execution_results(execution_uid)
-        return results.indexed_frame(tables, self._criteria_uid is not None)
+        """The results so far, indexed by `__DATAPOINT_UID`: score, label, rationale, error and any metadata.
+
+        Where a call gives several scores, each has a row with its `key`.
+        """
+        execution = waiting.part(self._run_of(execution_uid), execution_uid)
+        return results.indexed_frame(self._results(execution), self._criteria_uid is not None)
 
     @checked
     def cancel(self, execution_uid: int) -> None:

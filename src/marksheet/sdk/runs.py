@@ -71,7 +71,7 @@ class BaseRun(Stored):
         return {each.name: found[each.id] for each in self._record.everything if each.id in found}
 
     def summary(self) -> pd.DataFrame:
-        """A row for each evaluator, as of now: its status, its counts, and its mean with a 95% interval."""
+        """A row for each series, as of now: its status, its counts, and its mean with a 95% interval."""
         return results.summary_frame(self._record.executions)
 
     def errors(self) -> pd.DataFrame:
@@ -83,14 +83,17 @@ class BaseRun(Stored):
         return {execution.name: self._service.runs.logs(execution.id) for execution in self._record.everything}
 
     def to_pandas(self) -> pd.DataFrame:
-        """The results so far, a row for each datapoint and evaluator: id, evaluator, score, label, rationale, error."""
+        """The results so far, a row for each datapoint and series: id, evaluator, score, label, rationale, error.
+
+        A column `metadata` follows if any result has some.
+        """
         return results.long_frame(self._service.runs.results(self._uid), "id", "evaluator")
 
     def calls(self) -> pd.DataFrame:
         """The task's calls so far, by datapoint id: `latency` in seconds, and `error`."""
         if (task := self._record.task) is None:
             raise InvalidInput(f"Run {self._uid} has no task.")
-        frame = results.indexed_frame(self._service.runs.execution_results(task.id), integers=False)
+        frame = results.indexed_frame({None: self._service.runs.execution_results(task.id)}, integers=False)
         return frame[["score", "error"]].rename(columns={"score": "latency"})
 
     @checked
@@ -183,7 +186,7 @@ class BaseRun(Stored):
         `sample`. Or `field` names the field of the rows that holds them.
         """
         run = self._record
-        name = run.execution(evaluator).name
+        name = run.series_named(evaluator).name
         return ground_truth.store(self._service, run.dataset_id, run.id, name, labels, field)
 
     @checked

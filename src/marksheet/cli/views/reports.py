@@ -28,11 +28,11 @@ def cells(figures: Figures | Summary) -> Sequence[str | Text]:
 
 def report(run: Run, found: Report) -> None:
     parts: list[RenderableType] = [*heading(structs.replace(run, trial_of=found.trial_of))]
-    for execution in run.executions:
-        own = [(group, one) for group in found.groups for one in group.evaluators if one.evaluator == execution.name]
+    for series in run.series:
+        own = [(group, one) for group in found.groups for one in group.evaluators if one.evaluator == series.name]
         rows = [[line(group_name(group.kind, group.name), limit=60), *cells(one)] for group, one in own]
-        title = line(execution.name, "bold cyan")
-        if execution.output.direction == "MINIMIZE":
+        title = line(series.name, "bold cyan")
+        if series.output.direction == "MINIMIZE":
             title = Text("  ").join([title, Text("lower is better", "dim")])
         parts += ["", title, indented(table(["Group", *HEADERS], rows))]
         parts += [indented(line(note, "dim")) for note in dict.fromkeys(one.note for _, one in own) if note]

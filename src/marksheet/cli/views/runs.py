@@ -1,14 +1,14 @@
 """A run's report, and the list of runs."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from marksheet.cli.output import counted
 from marksheet.cli.views.screen import block, draw, has_unicode, indented, line, table, when
-from marksheet.model.runs import Bar, Execution, Run, Status
+from marksheet.model.runs import Bar, Execution, Run, Series, Status, Summary
 from marksheet.stats.wording import batching_line, figure, sampling, span, usage_lines
 
 BAR_WIDTH = 30
@@ -47,9 +47,8 @@ def heading(run: Run) -> list[Text]:
 def report(run: Run, logs: dict[int, str], caveats: Mapping[int, list[str]]) -> None:
     parts: list[RenderableType] = [*heading(run)]
     for execution in run.everything:
-        is_task = execution is run.task
-        headline = _task_headline(execution) if is_task else _headline(execution)
-        parts += ["", headline, *map(indented, _details(execution, run.rows, is_task))]
+        headline, *details = (_task if execution is run.task else _evaluator)(execution, run.rows)
+        parts += ["", headline, *map(indented, [*details, *_work(execution)])]
         parts += [indented(block(text, "dim")) for text in caveats.get(execution.id, ())]
         if printed := logs.get(execution.id):
             parts += [indented(Text("Printed:", "dim")), indented(indented(block(printed)))]
@@ -60,57 +59,81 @@ def _status(status: Status) -> Text:
     return Text(status, {"completed": "green", "failed": "red"}.get(status, "yellow"))
 
 
-def _headline(execution: Execution) -> Text:
-    summary = execution.summary
-    parts = [line(execution.name, "bold cyan")]
+def _evaluator(step: Execution, rows: int) -> Iterator[RenderableType]:
+    """A headline, and then what goes under it. Several series go under their evaluator, whose errors they share."""
+    if [series.key for series in step.series] == [None]:
+        yield _with_status(_headline(step.series[0]), step.status)
+        yield _counts([*_answered(step.summary), *_unanswered(step.summary, rows)])
+        yield from _spread(step.series[0].summary)
+        return
+    yield _with_status([line(step.name, "bold cyan"), Text(counted(len(step.series), "score"), "dim")], step.status)
+    for series in step.series:
+        yield Text("  ").join(_headline(series))
+        yield from map(indented, [_counts(_answered(series.summary)), *_spread(series.summary)])
+    yield _counts(_unanswered(step.summary, rows))
+
+
+def _with_status(parts: list[Text], status: Status) -> Text:
+    return Text("  ").join(parts if status == "completed" else [*parts, _status(status)])
+
+
+def _headline(series: Series) -> list[Text]:
+    summary = series.summary
+    parts = [line(series.name, "bold cyan")]
     if summary.mean is not None:
         parts.append(Text(("" if summary.pass_rate else "mean ") + figure(summary.mean, summary.pass_rate), "bold"))
         if summary.ci:
             parts.append(Text(f"(95% interval {span(summary.ci, summary.pass_rate)})"))
-        if execution.output.direction == "MINIMIZE":
+        if series.output.direction == "MINIMIZE":
             parts.append(Text("lower is better", "dim"))
-    if execution.status != "completed":
-        parts.append(_status(execution.status))
-    return Text("  ").join(parts)
+    return parts
 
 
-def _task_headline(task: Execution) -> Text:
+def _task(task: Execution, rows: int) -> Iterator[RenderableType]:
     parts = [Text("Task", "bold magenta")]
     if task.summary.mean is not None:
         parts.append(Text(f"mean latency {_duration(task.summary.mean)}", "bold"))
     if task.summary.ci:
         parts.append(Text(f"(95% interval {' to '.join(map(_duration, task.summary.ci))})"))
-    if task.status != "completed":
-        parts.append(_status(task.status))
-    return Text("  ").join(parts)
+    yield _with_status(parts, task.status)
+    yield _counts([Text(counted(task.summary.scored, "output")), *_unanswered(task.summary, rows)])
 
 
 def _duration(seconds: float) -> str:
     return f"{seconds:,.2f} s" if seconds >= 0.9995 else f"{max(seconds, 0) * 1000:.3g} ms"
 
 
-def _details(execution: Execution, rows: int, is_task: bool) -> Iterator[RenderableType]:
-    summary = execution.summary
-    counts = [
-        Text(f"{summary.scored:,} scored" + (f" in {counted(summary.units, 'case')}" if summary.units else "")),
-        Text(f"{summary.abstained:,} abstained", "yellow" if summary.abstained else "dim"),
-        Text(counted(summary.errors, "error"), "red" if summary.errors else "dim"),
-    ]
-    if is_task:
-        counts[:2] = [Text(counted(summary.scored, "output"))]
+def _counts(parts: Iterable[Text]) -> Text:
+    return Text(", ").join(parts)
+
+
+def _answered(summary: Summary) -> Iterator[Text]:
+    yield Text(f"{summary.scored:,} scored" + (f" in {counted(summary.units, 'case')}" if summary.units else ""))
+    yield Text(f"{summary.abstained:,} abstained", "yellow" if summary.abstained else "dim")
+
+
+def _unanswered(summary: Summary, rows: int) -> Iterator[Text]:
+    yield Text(counted(summary.errors, "error"), "red" if summary.errors else "dim")
     if summary.done < rows:
-        counts.append(Text(f"{rows - summary.done:,} not reached", "yellow"))
-    yield Text(", ").join(counts)
-    if summary.distribution and not is_task:
+        yield Text(f"{rows - summary.done:,} not reached", "yellow")
+
+
+def _spread(summary: Summary) -> Iterator[RenderableType]:
+    if summary.distribution:
         yield _picture(summary.distribution)
-    if execution.batching:
-        yield line(batching_line(execution.batching, execution.status == "running"), "dim", 1000)
-    if execution.usage:
-        yield from (line(text, "dim") for text in usage_lines(execution.usage))
     if summary.note and summary.scored:
         yield line(summary.note, "dim")
     if summary.possible and summary.errors and summary.scored:
         yield Text(f"Had the rows in error all failed or all passed: {span(summary.possible, True)}", "dim")
+
+
+def _work(execution: Execution) -> Iterator[RenderableType]:
+    """How a step's calls went."""
+    summary = execution.summary
+    if execution.batching:
+        yield line(batching_line(execution.batching, execution.status == "running"), "dim", 1000)
+    if execution.usage:
+        yield from (line(text, "dim") for text in usage_lines(execution.usage))
     groups = summary.common_errors[:ERRORS_SHOWN]
     if execution.reason and not groups:
         yield block(execution.reason, "red")

@@ -2,14 +2,16 @@
 
 from datetime import datetime
 from enum import Enum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Self
 
 import strawberry
 from msgspec.structs import asdict
+from strawberry.scalars import JSON
 
+from marksheet.model import runs as model
 from marksheet.model.catalog import PAGE
+from marksheet.model.errors import NotFound, choices, shown
 from marksheet.model.judges import Spending, Usage
-from marksheet.model.runs import Batching
 from marksheet.server.graphql import analysis, configs
 from marksheet.server.graphql.connections import Connection, positioned, size, start_after
 from marksheet.server.graphql.evaluators import DatasetEvaluator
@@ -46,35 +48,6 @@ class ExecutionKind(Enum):
     TASK = "TASK"
 
 
-@strawberry.type
-class Bar:
-    label: str
-    count: int
-
-
-@strawberry.type
-class ErrorGroup:
-    message: str
-    count: int
-    example_id: str
-
-
-@strawberry.type
-class Summary:
-    scored: int
-    abstained: int
-    errors: int
-    mean: float | None
-    ci: list[float] | None = strawberry.field(description="The 95% interval of the mean.")
-    standard_error: float | None = strawberry.field(description="Of the mean. Where rows are trials, it is by case.")
-    units: int | None = strawberry.field(description="Where rows are trials, the number of cases that have a score.")
-    pass_rate: bool = strawberry.field(description="Whether the mean is a pass rate.")
-    note: str | None = strawberry.field(description="Why the mean or its interval is undefined.")
-    possible: list[float] | None = strawberry.field(description="The pass rate had every error failed, or passed.")
-    distribution: list[Bar]
-    common_errors: list[ErrorGroup]
-
-
 @strawberry.type(description="One datapoint's result: an error, an abstention (no score and no label), or scored.")
 class Result:
     id: str = strawberry.field(name="datapointId")
@@ -82,6 +55,32 @@ class Result:
     label: str | None
     rationale: str | None
     error: str | None
+    metadata: JSON | None
+    key: str | None = strawberry.field(description="That of its series, where a call gives several scores.")
+
+
+def _results(info: Info, series: model.Series, first: int | None, after: str | None) -> Connection[Result]:
+    page = info.context.service.catalog.results(series.execution_id, start_after(after), size(first), series.key)
+    items = [Result(**asdict(each)) for each in page.items]
+    return positioned(items, page.positions, page.more, after, series.summary.done)
+
+
+@strawberry.type(description="One score for each row, named as its evaluator, or NAME.KEY where a call gives several.")
+class Series:
+    record: strawberry.Private[model.Series]
+    name: str
+    key: str | None
+    summary: model.Summary = holding(model.Summary)
+    output_configs: list[configs.AnyConfig] = configs.output_configs()
+    execution: "Execution" = reference("Execution", "execution_id")
+
+    @classmethod
+    def of(cls, record: model.Series) -> Self:
+        return cls(record=record, name=record.name, key=record.key, summary=record.summary)
+
+    @described("The results so far, in the order of the datapoints.")
+    def results(self, info: Info, first: int | None = PAGE, after: str | None = None) -> Connection[Result]:
+        return _results(info, self.record, first, after)
 
 
 @strawberry.type(description="One link run over one selection, with the mapping and output config that it used.")
@@ -93,19 +92,26 @@ class Execution(Node):
     version_name: str | None
     status: RunStatus
     reason: str | None
-    summary: Summary
+    summary: model.Summary = holding(model.Summary)
     usage: Usage | None = holding(Usage | None)
-    batching: Batching | None = holding(Batching | None)
+    batching: model.Batching | None = holding(model.Batching | None)
     input_mapping: configs.EvaluatorInputMapping = configs.input_mapping()
     output_configs: list[configs.AnyConfig] = configs.output_configs()
     run: "Run" = reference("Run", "run_id")
     dataset_evaluator: DatasetEvaluator | None = reference("DatasetEvaluator", "link_id")
 
-    @described("The results so far, in the order of the datapoints.")
-    def results(self, info: Info, first: int | None = PAGE, after: str | None = None) -> Connection[Result]:
-        page = info.context.service.catalog.results(self.record.id, start_after(after), size(first))
-        items = [Result(**asdict(each)) for each in page.items]
-        return positioned(items, page.positions, page.more, after, self.record.summary.done)
+    @described("One for each score that a call gives.")
+    def series(self) -> list[Series]:
+        return [Series.of(each) for each in self.record.series]
+
+    @described("The results so far of the series of `key`, by default the first, in the order of the datapoints.")
+    def results(
+        self, info: Info, first: int | None = PAGE, after: str | None = None, key: str | None = None
+    ) -> Connection[Result]:
+        known = {each.key: each for each in self.record.series}
+        if key is not None and key not in known:
+            raise NotFound(f"{self.name} has no score {shown(key)}. {choices(key, filter(None, known))}")
+        return _results(info, self.record.series[0] if key is None else known[key], first, after)
 
     @described("The guarantees that were given up by running a callable live, and why.")
     def caveats(self, info: Info) -> list[str]:
@@ -147,3 +153,7 @@ class Run(Node):
     @strawberry.field
     def executions(self) -> list[Execution]:
         return [Execution.of(each) for each in self.record.executions]
+
+    @described("Those of all its executions. Reports, comparisons, gates and labels take their names.")
+    def series(self) -> list[Series]:
+        return [Series.of(each) for each in self.record.series]

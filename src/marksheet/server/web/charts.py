@@ -33,12 +33,12 @@ class Trend:
 
 
 def trends(runs: Sequence[Run]) -> list[Trend]:
-    """Each evaluator's mean over the completed runs, oldest first. Different datasets have no common trend."""
+    """The mean of each series over the completed runs, oldest first. Different datasets have no common trend."""
     if len({run.dataset_id for run in runs}) != 1:
         return []
     history: dict[str, list[tuple[Run, Summary, float]]] = {}
     for run in sorted(runs, key=lambda run: run.id, reverse=True):
-        for each in run.executions:
+        for each in run.series:
             if each.status == "completed" and each.summary.mean is not None:
                 history.setdefault(each.name, []).insert(0, (run, each.summary, each.summary.mean))
     return [_trend(name, own) for name, own in history.items() if len(own) > 1][:_MOST_TRENDS]

@@ -58,6 +58,8 @@ def result(visit: Visit) -> Response:
     found = service.analysis.compare(base.id, new.id, asked.by, _PAGE, asked.offset, asked.matching)
     evaluators = sorted(found.evaluators, key=_urgency)
     chosen = next((one for one in evaluators if one.name == asked.evaluator), evaluators[0])
+    series = new.series_named(chosen.name)
+    (earlier,) = (each for each in base.series if (each.execution_id, each.key) == (chosen.base_execution, series.key))
     before = service.browsing.at(base.id, [change.base_position for change in chosen.regressions])
     after = service.browsing.at(new.id, [change.new_position for change in chosen.regressions])
     return visit.render(
@@ -67,7 +69,7 @@ def result(visit: Visit) -> Response:
         found=found,
         evaluators=evaluators,
         chosen=chosen,
-        executions=[next(e for e in base.executions if e.id == chosen.base_execution), new.execution(chosen.name)],
+        series=[earlier, series],
         regressions=list(zip(before, after)),
         offset=asked.offset,
         size=_PAGE,

@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
+from msgspec import structs
 from rapidfuzz.distance import Indel
 
 from marksheet.datasets.rows import ABSENT, Rows
@@ -12,7 +14,7 @@ from marksheet.evaluators import paths
 from marksheet.model.browsing import Row
 from marksheet.model.datasets import LATENCY, UID
 from marksheet.model.errors import InvalidInput
-from marksheet.model.runs import Execution
+from marksheet.model.runs import Execution, Result, Series
 
 _EXPECTED = ("expected", "reference")
 _ACTUAL = ("actual", "output", "response")
@@ -63,35 +65,54 @@ def _values(path: str, fields: Collection[str], rows: Rows) -> list[Any]:
         return [ABSENT] * len(rows)
 
 
-def inputs(execution: Execution, row: Row) -> dict[str, Any]:
+def inputs(series: Series, row: Row) -> dict[str, Any]:
     """What an evaluator could read of a row: a literal wins, then a path, then a field."""
-    mapped = {name: _at(row.datapoint, path) for name, path in execution.mapping.path_mapping.items()}
-    found = row.datapoint | mapped | execution.mapping.literal_mapping
+    mapped = {name: _at(row.datapoint, path) for name, path in series.mapping.path_mapping.items()}
+    found = row.datapoint | mapped | series.mapping.literal_mapping
     return {name: value for name, value in found.items() if value is not ABSENT}
 
 
-def expected_and_actual(execution: Execution, row: Row) -> Pair | None:
-    found = inputs(execution, row)
+def expected_and_actual(series: Series, row: Row) -> Pair | None:
+    found = inputs(series, row)
     expected, actual = ([found[name] for name in names if name in found] for names in (_EXPECTED, _ACTUAL))
     return difference(expected[0], actual[0]) if expected and actual else None
+
+
+def said_once(results: Sequence[Result]) -> list[Result]:
+    """One row's results from one call. An error is given once, and what all the others share goes with the last."""
+    if results[0].error is not None:
+        return [structs.replace(results[0], key=None)]
+    *rest, last = results
+    shared = [part for part in ("rationale", "metadata") if all(getattr(r, part) == getattr(last, part) for r in rest)]
+    return [*(structs.replace(each, **dict.fromkeys(shared)) for each in rest), last]
+
+
+def results_of(step: Execution, row: Row) -> Iterable[tuple[Series, Result | None]]:
+    found = [row.results.get(series.name) for series in step.series]
+    return zip(step.series, found if None in found else said_once(list(filter(None, found))))
+
+
+def by_row(results: Sequence[Result]) -> list[list[Result]]:
+    """A preview has a result for each row and series."""
+    return [said_once(list(own)) for _, own in groupby(results, lambda result: result.id)]
 
 
 def _content(fields: Iterable[str]) -> list[str]:
     return [name for name in fields if name not in _BOOKKEEPING]
 
 
-def gist(execution: Execution, datapoint: dict[str, Any]) -> dict[str, Any]:
+def gist(series: Series, datapoint: dict[str, Any]) -> dict[str, Any]:
     """What it takes to label a row: its own fields, and of those that nest others, what the evaluator was given."""
-    mapped = {path: _at(datapoint, path) for path in execution.mapping.path_mapping.values() if datapoint}
+    mapped = {path: _at(datapoint, path) for path in series.mapping.path_mapping.values() if datapoint}
     own = {name: datapoint[name] for name in _content(datapoint) if not (mapped and isinstance(datapoint[name], dict))}
     return own | {path: value for path, value in mapped.items() if value is not ABSENT}
 
 
-def columns(execution: Execution, rows: Sequence[Row]) -> dict[str, list[Any]]:
+def columns(series: Series, rows: Sequence[Row]) -> dict[str, list[Any]]:
     """The few values that say most in a table: those that were scored, and before them the longest others."""
     objects = [row.datapoint for row in rows]
     fields = _content(dict.fromkeys(name for each in objects for name in each))
-    mapped = [*execution.mapping.path_mapping.values(), *(name for name in (*_ACTUAL, *_EXPECTED) if name in fields)]
+    mapped = [*series.mapping.path_mapping.values(), *(name for name in (*_ACTUAL, *_EXPECTED) if name in fields)]
     scored = list(dict.fromkeys(mapped))[: _COLUMNS - 1]
     others = [name for name in fields if name not in scored]
     others.sort(key=lambda name: -sum(len(text) for each in objects if isinstance(text := each.get(name), str)))
@@ -106,7 +127,7 @@ class Contrast(NamedTuple):
     changed: dict[str, Pair]
 
 
-def contrast(base: Execution, before: Row, new: Execution, after: Row) -> Contrast:
+def contrast(base: Series, before: Row, new: Series, after: Row) -> Contrast:
     old, now = inputs(base, before), inputs(new, after)
     changed = [name for name in _content(old | now) if old.get(name) != now.get(name)]
     same = [name for name in _content(after.datapoint) if name not in changed and isinstance(now.get(name), str)]

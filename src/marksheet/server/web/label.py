@@ -5,7 +5,7 @@ from starlette.responses import Response
 
 from marksheet.model.analysis import Drawn
 from marksheet.model.errors import Conflict, InvalidInput, NotFound
-from marksheet.model.runs import Execution
+from marksheet.model.runs import Series
 from marksheet.server.web import datapoints
 from marksheet.server.web.pages import Visit, action, page, redirect
 from marksheet.server.web.runs import Offset
@@ -27,10 +27,10 @@ class Answer(Struct):
     position: Offset | None = None
 
 
-def _options(execution: Execution) -> list[str]:
+def _options(series: Series) -> list[str]:
     """The labels to choose from, in an order that is the same for every row. With none, a score is typed."""
-    declared = [choice.label for choice in execution.output.values]
-    return declared or (["true", "false"] if execution.summary.pass_rate else [])
+    declared = [choice.label for choice in series.output.values]
+    return declared or (["true", "false"] if series.summary.pass_rate else [])
 
 
 def _drawn(sample: list[Drawn], at: int) -> Drawn:
@@ -42,28 +42,28 @@ def _drawn(sample: list[Drawn], at: int) -> Drawn:
 def show(visit: Visit, run_id: int) -> Response:
     service, asked = visit.service, visit.query(Asked)
     run = service.runs.get(run_id)
-    execution = run.execution(asked.evaluator)
-    sample = service.analysis.sample(run_id, execution.name)
+    series = run.series_named(asked.evaluator)
+    sample = service.analysis.sample(run_id, series.name)
     waiting = [index for index, each in enumerate(sample) if each.label is None]
     at = next(iter(waiting), None) if asked.at is None else asked.at
     # The template gets the datapoint without its results, so that no verdict can reach the page.
     datapoint = {} if at is None else service.browsing.at(run_id, [_drawn(sample, at).position])[0].datapoint
-    gist = datapoints.gist(execution, datapoint)
+    gist = datapoints.gist(series, datapoint)
     return visit.render(
         "label.html",
         run=run,
-        execution=execution,
+        series=series,
         sample=sample,
         labelled=len(sample) - len(waiting),
         at=at,
         gist=gist,
         rest={name: value for name, value in datapoint.items() if name not in gist},
-        options=_options(execution),
+        options=_options(series),
     )
 
 
 def draw(visit: Visit, run_id: int) -> Response:
-    name = visit.service.runs.get(run_id).execution(visit.query(Asked).evaluator).name
+    name = visit.service.runs.get(run_id).series_named(visit.query(Asked).evaluator).name
     visit.service.analysis.sample(run_id, name, visit.form(Drawing).size)
     return redirect(f"/runs/{run_id}/label", evaluator=name)
 
@@ -71,37 +71,37 @@ def draw(visit: Visit, run_id: int) -> Response:
 def answer(visit: Visit, run_id: int) -> Response:
     service, given = visit.service, visit.form(Answer)
     run = service.runs.get(run_id)
-    execution = run.execution(visit.query(Asked).evaluator)
-    if (options := _options(execution)) and given.label not in options:
+    series = run.series_named(visit.query(Asked).evaluator)
+    if (options := _options(series)) and given.label not in options:
         raise InvalidInput(f"Choose one of the labels: {', '.join(options)}.")
-    drawn = _drawn(service.analysis.sample(run_id, execution.name), given.at)
+    drawn = _drawn(service.analysis.sample(run_id, series.name), given.at)
     if given.position not in (None, drawn.position):
         raise Conflict("The sample changed while this row was open, so the label was not stored. Label the row below.")
-    service.labels.add(run.dataset_id, execution.name, {drawn.id: given.label}, run=run.id)
-    return redirect(f"/runs/{run_id}/label", evaluator=execution.name)
+    service.labels.add(run.dataset_id, series.name, {drawn.id: given.label}, run=run.id)
+    return redirect(f"/runs/{run_id}/label", evaluator=series.name)
 
 
 def adopt(visit: Visit, run_id: int) -> Response:
-    name = visit.service.runs.get(run_id).execution(visit.query(Asked).evaluator).name
+    name = visit.service.runs.get(run_id).series_named(visit.query(Asked).evaluator).name
     visit.service.labels.adopt(run_id, name)
     return redirect(f"/runs/{run_id}/agreement", evaluator=name)
 
 
 def new_question(visit: Visit, run_id: int) -> Response:
-    name = visit.service.runs.get(run_id).execution(visit.query(Asked).evaluator).name
+    name = visit.service.runs.get(run_id).series_named(visit.query(Asked).evaluator).name
     visit.service.labels.new_question(run_id, name)
     return redirect(f"/runs/{run_id}/agreement", evaluator=name)
 
 
 def agreement(visit: Visit, run_id: int) -> Response:
     run, asked = visit.service.runs.get(run_id), visit.query(Asked)
-    return visit.render("agreement.html", run=run, execution=run.execution(asked.evaluator), truth=asked.truth)
+    return visit.render("agreement.html", run=run, series=run.series_named(asked.evaluator), truth=asked.truth)
 
 
 def measured(visit: Visit, run_id: int) -> Response:
     service, asked = visit.service, visit.query(Asked)
     run = service.runs.get(run_id)
-    name = run.execution(asked.evaluator).name
+    name = run.series_named(asked.evaluator).name
     found = service.analysis.agreement(run_id, asked.truth or None, name)[0]
     return visit.render("agreement_result.html", run=run, name=name, found=found, truth=asked.truth)
 

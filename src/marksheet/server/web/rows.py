@@ -33,7 +33,7 @@ def listing(visit: Visit, run_id: int) -> Response:
     return visit.render(
         "rows.html",
         run=run,
-        execution=run.execution(query.evaluator),
+        series=run.series_named(query.evaluator),
         query=query,
         found=service.browsing.page(run_id, query, offset, _PAGE),
         offset=offset,
@@ -52,7 +52,7 @@ def show(visit: Visit, run_id: int, position: int) -> Response:
         row=row,
         at=at,
         offset=(position if at is None else at) // _PAGE * _PAGE,
-        execution=run.execution(visit.query(RowQuery).evaluator),
+        series=run.series_named(visit.query(RowQuery).evaluator),
         traces={each.name: service.judges.traces(each.id, position) for each in run.executions if each.kind == "LLM"},
     )
 

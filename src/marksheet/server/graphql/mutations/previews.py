@@ -10,7 +10,7 @@ from marksheet.model import limits
 from marksheet.model.errors import Forbidden, InvalidInput, TooLarge, shown
 from marksheet.model.evaluators import Code, Judge, LinkSpec, Shared
 from marksheet.model.judges import Rendered
-from marksheet.model.runs import Preview
+from marksheet.model.runs import Preview, Result, series_name
 from marksheet.server.graphql.configs import (
     AnnotationConfigInput,
     EvaluatorInputMappingInput,
@@ -83,6 +83,7 @@ class PreviewAnnotation:
     label: str | None
     score: float | None
     explanation: str | None
+    metadata: JSON
 
 
 @strawberry.type
@@ -125,21 +126,31 @@ def _request(evaluator: LinkSpec | int, item: EvaluatorPreviewItemInput) -> Prev
     return Preview(evaluator, mapping_from(item.input_mapping) if item.input_mapping else None, objects=(context,))
 
 
-async def _try(info: Info, item: EvaluatorPreviewItemInput) -> EvaluationResult:
+def _annotated(evaluator: str, kind: AnnotatorKind, result: Result) -> EvaluationResult:
+    annotation = PreviewAnnotation(
+        name=series_name(evaluator, result.key),
+        annotator_kind=kind,
+        label=result.label,
+        score=result.score,
+        explanation=result.rationale,
+        metadata=JSON(result.metadata or {}),
+    )
+    return EvaluationResult(evaluator_name=evaluator, annotation=annotation)
+
+
+async def _try(info: Info, item: EvaluatorPreviewItemInput) -> list[EvaluationResult]:
+    """A result for each score that the call gives, or one error."""
     name = "unknown"
     try:
         name, kind, evaluator = await _subject(info, item.evaluator)
-        (result,) = info.context.service.runs.preview(_request(evaluator, item))
+        results = info.context.service.runs.preview(_request(evaluator, item))
     except Forbidden:
         raise
     except InvalidInput as error:
-        return EvaluationResult(evaluator_name=name, error=str(error))
-    if result.error is not None:
-        return EvaluationResult(evaluator_name=name, error=result.error)
-    annotation = PreviewAnnotation(
-        name=name, annotator_kind=kind, label=result.label, score=result.score, explanation=result.rationale
-    )
-    return EvaluationResult(evaluator_name=name, annotation=annotation)
+        return [EvaluationResult(evaluator_name=name, error=error.message)]
+    if results[0].error is not None:
+        return [EvaluationResult(evaluator_name=name, error=results[0].error)]
+    return [_annotated(name, kind, result) for result in results]
 
 
 @strawberry.type
@@ -148,7 +159,7 @@ class PreviewMutations:
     async def evaluator_previews(self, info: Info, input: EvaluatorPreviewsInput) -> EvaluatorPreviewsPayload:
         if len(input.previews) > limits.PREVIEW_ROWS:
             raise TooLarge(f"A call takes {limits.PREVIEW_ROWS} previews, not {len(input.previews):,}. Start a run.")
-        return EvaluatorPreviewsPayload(results=[await _try(info, item) for item in input.previews])
+        return EvaluatorPreviewsPayload(results=[each for item in input.previews for each in await _try(info, item)])
 
     @described("The messages that a judge would be sent for one object. No call is made.")
     async def render_prompt(self, info: Info, input: RenderPromptInput) -> RenderPromptPayload:

@@ -9,7 +9,8 @@ import re
 import pyarrow as pa
 
 MARKER = "marksheet_escaped"
-RESULT_NAMES = ("id", "evaluator", "score", "label", "rationale", "error")
+_RESULT_NAMES = ("id", "evaluator", "score", "label", "rationale", "error")
+RESULT_HEADERS = (_RESULT_NAMES, (*_RESULT_NAMES, "metadata"))
 
 # Text that looks escaped is escaped again, so that removing one apostrophe is always right.
 _FORMULA = r"('*(?:[\t\n\f\r ]*[=+\-@]|[\t\r]))"

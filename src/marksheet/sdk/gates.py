@@ -23,7 +23,7 @@ def stated(run: Run, evaluator: str | None, config: FilePath | None, conditions:
         # A NaN would otherwise become None, and switch its condition off.
         if unset := [key for key, value in values.items() if value is None and conditions[key] is not None]:
             raise InvalidInput(f"The gate: {unset[0]} must be a finite number, not {conditions[unset[0]]}.")
-        names: Iterable[str] = (each.name for each in run.executions) if evaluator is None else [evaluator]
+        names: Iterable[str] = (each.name for each in run.series) if evaluator is None else [evaluator]
         gates += [read_settings(Gate, {**values, "evaluator": name}, "The gate") for name in names]
     return gates
 

@@ -118,7 +118,7 @@ def read(rows: Sequence[Row], options: ReadOptions) -> tuple[Row, tuple[str, ...
                 row.first,
                 f"{remedy('types')} names {shown(name)}, which is no column. {choices(name, counts)}",
             )
-    return row, tuple(names), tuple(notes), has_marker or tuple(names) == formulas.RESULT_NAMES
+    return row, tuple(names), tuple(notes), has_marker or tuple(names) in formulas.RESULT_HEADERS
 
 
 def check_found(rows: Sequence[Row], options: ReadOptions) -> None:

@@ -8,13 +8,13 @@ from xml.etree import ElementTree
 import pytest
 from pyarrow import parquet
 from series import BETTER, NOTED, ROWS, SOURCE
-from support import cli, read_jsonl, write_jsonl
+from support import cli, cli_json, read_jsonl, write_jsonl
 
 COLUMNS = ["id", "evaluator", "score", "label", "rationale", "error"]
 GATES = """
 [[evaluator]]
 name = "quality"
-code = "quality.py"
+use = "quality.py"
 [[gate]]
 evaluator = "quality.exact"
 min = 0.9
@@ -22,10 +22,6 @@ min = 0.9
 evaluator = "quality.lenght"
 max = 9
 """
-
-
-def answer(*arguments, **options):
-    return json.loads(cli(*arguments, "--json", **options).stdout)
 
 
 def test_each_series_is_shown_exported_compared_and_gated():
@@ -39,8 +35,13 @@ def test_each_series_is_shown_exported_compared_and_gated():
     assert [list(each) for each in records] == [COLUMNS] * 8
     assert [each["score"] for each in records if each["evaluator"] == "quality.length"] == [5, 4, 9, None]
 
-    exact, length = answer("show", "1", "--logs")["evaluators"]
-    assert (exact["name"], length["name"], length["mean"], length["errors"]) == ("quality.exact", "quality.length", 6, 1)
+    exact, length = cli_json("show", "1", "--logs")["evaluators"]
+    assert (exact["name"], length["name"], length["mean"], length["errors"]) == (
+        "quality.exact",
+        "quality.length",
+        6,
+        1,
+    )
     assert (len(exact["common_errors"]), length["common_errors"]) == (1, [])
     assert (exact["logs"].count("saw"), length["logs"]) == (4, "")
     assert "quality.length" in cli("report", "1").stdout
@@ -50,16 +51,19 @@ def test_each_series_is_shown_exported_compared_and_gated():
 
     write_jsonl("answers.jsonl", BETTER)
     Path("gates.toml").write_text(GATES)
-    checks = answer("run", "answers.jsonl", "-c", "gates.toml", "--junit", "junit.xml", status=1)["gates"]
-    assert [(each["evaluator"], each["passed"]) for each in checks] == [("quality.exact", True), ("quality.lenght", False)]
+    checks = cli_json("run", "answers.jsonl", "-c", "gates.toml", "--junit", "junit.xml", status=1)["gates"]
+    assert [(each["evaluator"], each["passed"]) for each in checks] == [
+        ("quality.exact", True),
+        ("quality.lenght", False),
+    ]
     assert "quality.length" in checks[1]["message"]
     cases = ElementTree.parse("junit.xml").iter("testcase")
     assert [each.get("classname") for each in cases] == ["answers.quality.exact", "answers.quality.lenght"]
-    compared = {each["name"]: each["difference"] for each in answer("compare", "1", "2")["evaluators"]}
+    compared = {each["name"]: each["difference"] for each in cli_json("compare", "1", "2")["evaluators"]}
     assert compared == pytest.approx({"quality.exact": 2 / 3, "quality.length": -5 / 3})
-    checks = answer("gate", "2", "--max-errors", "0")["gates"]
+    checks = cli_json("gate", "2", "--max-errors", "0")["gates"]
     assert [each["evaluator"] for each in checks] == ["quality.exact", "quality.length"]
-    (check,) = answer("gate", "2", "-e", "quality.length", "--baseline", "1", "--tolerance", "50")["gates"][:1]
+    (check,) = cli_json("gate", "2", "-e", "quality.length", "--baseline", "1", "--tolerance", "50")["gates"][:1]
     assert "The difference is -1.667" in check["message"]
 
 

@@ -37,7 +37,7 @@ def test_each_series_is_read_compared_labelled_and_previewed(page, admin):
     page.goto(f"/evaluators/{new.executions[0].link_id}")
     expect(page.get_by_role("row", name=f"Run {base.id}")).to_contain_text("length 6.000")
     page.get_by_role("link", name="Edit").click()
-    page.get_by_role("button", name="Run the preview").click()
+    page.get_by_role("button", name="Run preview").click()
     expect(page.locator(".trial").first).to_contain_text("length")
     expect(page.locator(".trial")).to_have_count(4)
     page.screenshot(path="/tmp/views_3.png", full_page=True)

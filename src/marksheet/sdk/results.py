@@ -118,5 +118,7 @@ def summary_frame(steps: Sequence[Execution]) -> pd.DataFrame:
 
 
 def error_frame(steps: Sequence[Execution]) -> pd.DataFrame:
-    groups = [(step.name, each.count, each.example_id, each.message) for step in steps for each in step.summary.common_errors]
+    groups = [
+        (step.name, each.count, each.example_id, each.message) for step in steps for each in step.summary.common_errors
+    ]
     return pd.DataFrame(groups, columns=["evaluator", "count", "example_id", "message"])

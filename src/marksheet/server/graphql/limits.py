@@ -22,7 +22,15 @@ UNPAGED = 20
 # These fields read blocks or run code for each parent, where the others share one look-up.
 _WEIGHTS = {
     **dict.fromkeys(
-        ("Dataset.datapoints", "Execution.results", "Series.results", "Traces.logs", "Traces.calls", "Benchmark.config"), 500
+        (
+            "Dataset.datapoints",
+            "Execution.results",
+            "Series.results",
+            "Traces.logs",
+            "Traces.calls",
+            "Benchmark.config",
+        ),
+        500,
     ),
     "Mutation.renderPrompt": 500,
     # These may read a whole dataset or run.

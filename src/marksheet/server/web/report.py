@@ -23,7 +23,10 @@ def _examples(service: Service, run: Run, series: Series) -> dict[str, list[Row]
     # The series of a step share its errors.
     step = run.execution_of(series)
     errors = service.browsing.page(run.id, RowQuery(name, "error"), 0, _ERRORS).rows if series == step.series[0] else []
-    return {f"Errors of {step.name}": errors, f"{order} of {name}": service.browsing.page(run.id, worst, 0, _WORST).rows}
+    return {
+        f"Errors of {step.name}": errors,
+        f"{order} of {name}": service.browsing.page(run.id, worst, 0, _WORST).rows,
+    }
 
 
 def write(service: Service, run: Run, path: Path) -> None:

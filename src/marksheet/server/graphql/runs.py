@@ -37,6 +37,7 @@ class RunStatus(Enum):
     COMPLETED = "completed"
     FAILED = "failed"
     CANCELLED = "cancelled"
+    CAPPED = "capped"
     UNKNOWN = "unknown"
 
 
@@ -68,6 +69,7 @@ def _results(info: Info, series: model.Series, first: int | None, after: str | N
 @strawberry.type(description="One score for each row, named as its evaluator, or NAME.KEY where a call gives several.")
 class Series:
     record: strawberry.Private[model.Series]
+    execution_id: strawberry.Private[int]
     name: str
     key: str | None
     summary: model.Summary = holding(model.Summary)
@@ -76,7 +78,8 @@ class Series:
 
     @classmethod
     def of(cls, record: model.Series) -> Self:
-        return cls(record=record, name=record.name, key=record.key, summary=record.summary)
+        plain = ("execution_id", "name", "key", "summary")
+        return cls(record=record, **{name: getattr(record, name) for name in plain})
 
     @described("The results so far, in the order of the datapoints.")
     def results(self, info: Info, first: int | None = PAGE, after: str | None = None) -> Connection[Result]:

@@ -76,6 +76,18 @@ def test_expressions_keep_backslashes_quotes_and_at_signs():
     assert means(run) == {name: mean for name, (_, mean) in expressions.items()}
 
 
+def test_labels_take_the_place_of_a_built_ins_bounds():
+    Path("all.toml").write_text("""
+        [[evaluator]]
+        use = "token_f1"
+        labels = { none = 0, all = 1 }
+        paths = { actual = "response", expected = "reference" }
+    """)
+    cli_json("run", "answers.jsonl", "-c", "all.toml")
+    output = cli_json("evaluator", "show", "token_f1", "--dataset", "answers")["output"]
+    assert (output["kind"], output["lower"], output["upper"]) == ("categorical", None, None)
+
+
 def test_a_config_finds_code_beside_it_and_sets_the_output():
     Path("evals").mkdir()
     Path("evals/checks.py").write_text(

@@ -104,8 +104,7 @@ class Accounts(Facet):
         """Change a user's role, or disable one. Users are never deleted, since links and runs record them."""
         with self._db.write() as tx:
             found, had_admin = accounts.user(tx, user), bool(_administrators(tx))
-            values = {"role": role or found.role, "disabled": found.disabled if disabled is None else disabled}
-            accounts.update_user(tx, found.id, **values)
+            accounts.update_user(tx, found.id, role or found.role, found.disabled if disabled is None else disabled)
             if had_admin and not _administrators(tx):
                 raise Conflict(f"{found.name!r} is the last administrator. Make another one first.")
             return accounts.user(tx, found.id)

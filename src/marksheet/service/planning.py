@@ -21,7 +21,7 @@ from marksheet.llm.completions import Tokens
 from marksheet.llm.protocols.provider import key_of
 from marksheet.model.datasets import LATENCY, Dataset, DatasetVersion, Field, Selection
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Definition, LinkSpec, OutputConfig
+from marksheet.model.evaluators import Definition, Link, LinkSpec, OutputConfig
 from marksheet.model.judges import Connection, Spending
 from marksheet.model.names import check_name
 from marksheet.model.remedies import remedy
@@ -132,7 +132,9 @@ def _chosen(
         raise InvalidInput(f"The evaluator {stranger.name!r} is attached to another dataset than {called!r}.")
     if dataset and not attached and not request.evaluators:
         attached = links.of_dataset(tx, dataset.id)
-    if not (wanted := {each.name: each for each in (*attached, *request.evaluators)}):
+    wanted: dict[str, Link | LinkSpec] = {link.name: link for link in attached}
+    wanted |= {spec.name: spec for spec in request.evaluators}
+    if not wanted:
         raise InvalidInput(f"The dataset {called!r} has no evaluators. {remedy('name_evaluator')}.")
     chosen: dict[str, tuple[definitions.Resolved, Mapping[str, str]]] = {}
     for name, each in wanted.items():

@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct, structs
 from starlette.responses import Response
 
 from marksheet.model.errors import Forbidden, InvalidInput
-from marksheet.model.evaluators import Builtin, Intake, Judge, LinkChange, LinkSpec, Shared
+from marksheet.model.evaluators import Authored, Intake, Judge, LinkChange, LinkSpec, Shared
 from marksheet.model.runs import Preview
 from marksheet.server.requests import PREVIEWS
 from marksheet.server.web import mappings, setups
@@ -70,7 +70,7 @@ class Form:
             spec.mapping,
             UNSET if (spec.output or link.evaluator.output) == link.output else spec.output,
             spec.description,
-            None if isinstance(spec.definition, Builtin | Shared) else spec.definition,
+            spec.definition if isinstance(spec.definition, Authored) else None,
         )
         return self.service.links.update(link.id, change).id
 

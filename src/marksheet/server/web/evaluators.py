@@ -6,7 +6,7 @@ from itertools import islice
 from msgspec import Struct
 from starlette.responses import Response
 
-from marksheet.client.judges import READY
+from marksheet.evaluators.judge.ready import READY
 from marksheet.evaluators.kinds import kind_of
 from marksheet.model.errors import NotFound, choices, shown
 from marksheet.model.evaluators import Authored, EvaluatorVersion, Grants

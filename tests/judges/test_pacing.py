@@ -1,4 +1,4 @@
-"""The real scheduler against modelled providers, on a clock that jumps to the next event."""
+"""The real client and scheduler against modelled providers, on a clock that jumps to the next event."""
 
 import asyncio
 import random
@@ -6,9 +6,13 @@ import selectors
 
 import pytest
 
-from marksheet.llm.failures import Failure
+from marksheet.llm.client import Call, Client, Reader
+from marksheet.llm.completions import Completion, Request
+from marksheet.llm.failures import Failure, FailureKind
+from marksheet.llm.ledger import Account, Ledger
+from marksheet.llm.outlook import Outlook
 from marksheet.llm.scheduler import Scheduler
-from marksheet.model.judges import Connection
+from marksheet.model.judges import Connection, Usage
 
 
 class _Clock(selectors.DefaultSelector):
@@ -40,13 +44,13 @@ class Model:
         if (wait := self.admit()) is not None:
             self.refused += 1
             await asyncio.sleep(0.005)
-            return Failure("throttled", "429", wait if self.says_when else None)
+            return Failure(FailureKind.THROTTLED, "429", wait if self.says_when else None)
         self.flying += 1
         self.crowds.append(self.flying)
         async with self.slots:
             await asyncio.sleep(self.latency * random.lognormvariate(0, self.spread))
         self.flying -= 1
-        return "answer"
+        return Completion("answer")
 
 
 def limit(calls, seconds=1, bucket=False):
@@ -69,15 +73,16 @@ def drive(model, rows, concurrency=None):
 
     async def run():
         scheduler, tasks, freed = Scheduler(Connection("mock", concurrency=concurrency), model), [], asyncio.Event()
+        client = Client(scheduler, Ledger(None, Account(), None), Reader(str, str), 180, Usage(), Outlook(), False)
         waiting = set()
-        for _ in range(rows):
-            while len(waiting) > 2 * scheduler.pacing.limit + 64:
+        for row in range(rows):
+            while len(waiting) > client.appetite:
                 freed.clear()
                 await freed.wait()
-            tasks.append(asyncio.create_task(scheduler.ask({}, 180, lambda call: call())))
+            tasks.append(asyncio.create_task(client.ask(Call(Request("mock/m", (), {}), row, ""))))
             waiting.add(tasks[-1])
             tasks[-1].add_done_callback(lambda task: (waiting.remove(task), freed.set()))
-        answers = [answer for answer, _ in await asyncio.gather(*tasks)]
+        answers = [answer or client.ending.reason for answer in await asyncio.gather(*tasks)]
         return now(), answers
 
     random.seed(0)
@@ -143,7 +148,7 @@ def test_the_pace_recovers_after_an_outage():
 
 def test_throttling_without_end_is_given_up():
     _, answers = drive(Model(admit=lambda: 0), 3)
-    assert {answer.kind for answer in answers} == {"fatal"}
+    assert answers == ["429 The wait would pass 15 minutes. Resume later."] * 3
 
 
 def test_a_long_queue_is_not_taken_for_endless_throttling():

@@ -10,6 +10,7 @@ from support import eventually, write_jsonl
 
 from marksheet.model.errors import InvalidInput
 from marksheet.model.judges import Connection, Spending
+from marksheet.model.remedies import worded
 from marksheet.model.runs import RunRequest
 
 
@@ -81,8 +82,8 @@ def test_after_a_kill_only_the_calls_in_flight_are_repeated(judged, provider):
 )
 def test_a_cap_is_shared_by_a_runs_judges_and_can_be_raised(judged, provider, low, high, flag):
     run, results = score(judged, texts(30), judge(), judge("{{text}}!", name="other"), spending=low)
-    assert (run.status, len(provider.calls), len(results)) == ("failed", 10, 10)
-    assert flag in run.executions[0].reason
+    assert (run.status, len(provider.calls), len(results)) == ("capped", 10, 10)
+    assert flag in worded(run.executions[0].reason, "command")
     for spending, calls in ((Spending(), 10), (high, 25), (Spending(max_cost=100, max_calls=100), 60)):
         run = finish(judged, judged.runs.resume(run.id, max_cost=spending.max_cost, max_calls=spending.max_calls))
         assert len(provider.calls) == len(records(judged, run)) == calls
@@ -113,7 +114,7 @@ def test_calls_whose_tokens_are_not_counted_cannot_slip_past_a_cap(judged, provi
 
 def test_a_listed_model_has_a_price(local, provider, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
-    run, _ = score(local, texts(1), judge(model="openai/gpt-4o-mini"))
+    run, _ = score(local, texts(1), judge(model="openai/gpt-4o-mini", parameters={"max_tokens": 50}))
     assert run.executions[0].usage.cost == pytest.approx((TOKENS_IN * 0.15 + TOKENS_OUT * 0.6) / 1e6)
     assert "max_completion_tokens" in provider.calls[0].body
 

@@ -1,51 +1,127 @@
-"""A run's cap on calls and cost, which its judges share."""
+"""A run's caps on calls and cost, and what a call must reserve under them."""
 
 import asyncio
-import math
-from collections.abc import Iterable
+import string
+from typing import NamedTuple
 
-from marksheet.model.judges import Spending, Usage
+from marksheet.llm import prices
+from marksheet.llm.completions import Request, Tokens
+from marksheet.llm.protocols import token_cap
+from marksheet.model.judges import Connection, Spending, Usage
+from marksheet.model.remedies import remedy
+from marksheet.stats.wording import dollars
+
+# What is reserved for a reply that has no token cap, until a longer one has been seen.
+_LONG_REPLY_TOKENS = 8_000
+# Reservations are rounded up to this, so that few different ones need pricing.
+_TOKEN_STEP = 256
+_PROSE = f"{string.ascii_letters} ".encode()
+_ROUNDING_DOLLARS = 1e-9
 
 
-class Stop(Exception):
-    """No more calls may be made. The execution fails with this reason, and can be resumed."""
+class CapReached(Exception):
+    """The next call does not fit under a cap, and no call in flight could make room for it."""
+
+
+class Forecast:
+    """What a step's call may cost, by the size of its own prompt. Until it has a reply, it goes by its run's."""
+
+    def __init__(self, connection: Connection, so_far: Usage, budget: "Budget") -> None:
+        self._connection, self._budget, self._longest_reply = connection, budget, _mean_reply(so_far)
+        # Providers bill for a schema and a chat template too.
+        self._overhead = 0
+
+    def most(self, request: Request) -> float:
+        """With a token for each byte of the prompt, and a reply as long as its cap."""
+        reply = token_cap(self._connection, request) or max(_LONG_REPLY_TOKENS, self._longest_reply)
+        return self._cost(request, ((len(_text(request)) + self._overhead) // _TOKEN_STEP + 1) * _TOKEN_STEP, reply)
+
+    def ample(self, request: Request) -> float:
+        """With a generous count of the prompt, and a reply as long as the user's cap or else as the longest yet."""
+        reply = request.token_cap or self._longest_reply or self._budget.longest_reply
+        return self._cost(request, _ample_tokens(request) + self._overhead, reply)
+
+    def learn(self, request: Request, tokens: Tokens) -> None:
+        self._longest_reply = max(self._longest_reply, tokens.output)
+        self._budget.longest_reply = max(self._budget.longest_reply, tokens.output)
+        self._overhead = max(self._overhead, tokens.input - _ample_tokens(request))
+
+    def _cost(self, request: Request, prompt: int, reply: int) -> float:
+        tier = prices.tier_of(request.parameters)
+        return prices.cost(self._connection, request.model, Tokens(prompt, reply), tier) or 0.0
+
+
+def _mean_reply(usage: Usage) -> int:
+    return usage.output_tokens // max(usage.calls, 1)
+
+
+def _text(request: Request) -> bytes:
+    return "".join(message.content for message in request.messages).encode(errors="replace")
+
+
+def _ample_tokens(request: Request) -> int:
+    """Letters and spaces count half a token each, which is twice what prose takes. Any other byte counts one."""
+    text = _text(request)
+    return (len(text) + len(text.translate(None, _PROSE))) // 2
+
+
+class Reservation(NamedTuple):
+    """A call that is `alone` may not fit at its dearest, so no other is reserved until it has been settled."""
+
+    cost: float
+    alone: bool
 
 
 class Budget:
-    """Calls in flight count as if each cost the most that one has yet, so a cap is not overrun by a burst."""
+    """Calls go side by side only while all of them fit at their dearest. Near the cap they go one at a time.
 
-    def __init__(self, spending: Spending, so_far: Iterable[Usage]) -> None:
-        usages = list(so_far)
-        self._spending, self._flying = spending, 0
-        self._calls, self._cost = sum(usage.calls for usage in usages), sum(usage.known_cost for usage in usages)
-        priced = self._calls - sum(usage.unpriced for usage in usages)
-        self._dearest = self._cost / priced if priced else None
-        self._settled = asyncio.Event()
+    So the cap on calls is never passed, and the cap on cost only by replies that are longer than was reserved.
+    """
 
-    def _exhausted(self) -> str | None:
-        most_calls, most_cost = self._spending.max_calls, self._spending.max_cost
-        if most_calls is not None and self._calls + self._flying >= most_calls:
-            return f"The cap of {most_calls:,} calls is reached. Resume with a higher --max-calls."
-        if most_cost is not None and self._dearest == math.inf:
-            return "The provider did not count a call's tokens, so its cost cannot be capped. Use --max-calls."
-        if most_cost is not None and (
-            self._flying if self._dearest is None else self._cost + (self._flying + 1) * self._dearest > most_cost
-        ):
-            return f"Another call could pass the cap of ${most_cost:g}. Resume with a higher --max-cost."
-        return None
+    def __init__(self, caps: Spending, spent: Usage) -> None:
+        self.caps, self.longest_reply = caps, _mean_reply(spent)
+        self._calls, self._cost = spent.billable_calls, spent.billable_cost
+        self._reserved_calls, self._reserved_cost = 0, 0.0
+        self._turn, self._settled = asyncio.Lock(), asyncio.Event()
 
-    async def reserve(self) -> None:
-        while reason := self._exhausted():
-            if not self._flying:
-                raise Stop(reason)
-            self._settled.clear()
-            await self._settled.wait()
-        self._flying += 1
+    @property
+    def has_cap(self) -> bool:
+        return self.caps.max_calls is not None or self.caps.max_cost is not None
 
-    def settle(self, answered: bool, cost: float | None) -> None:
-        self._flying -= 1
+    async def reserve(self, request: Request, forecast: Forecast) -> Reservation:
+        """Callers pass in order, so that a row's calls stay together and a dear call is not overtaken for ever."""
+        async with self._turn:
+            most = 0.0 if self.caps.max_cost is None else forecast.most(request)
+            while not (fits := self._fits(1, most)) and self._reserved_calls:
+                self._settled.clear()
+                await self._settled.wait()
+            if not fits and not self._fits(1, ample := forecast.ample(request)):
+                raise CapReached(self._reason(ample))
+            self._reserved_calls, self._reserved_cost = self._reserved_calls + 1, self._reserved_cost + most
+            return Reservation(most, alone=not fits)
+
+    def allows(self, reservation: Reservation) -> bool:
+        """Asked at the moment of sending, since more may have been spent than was reserved while the call queued."""
+        return self._fits(0, -reservation.cost if reservation.alone else 0.0)
+
+    def release(self, reservation: Reservation) -> None:
+        self._reserved_calls -= 1
+        self._reserved_cost = self._reserved_cost - reservation.cost if self._reserved_calls else 0.0
         self._settled.set()
-        if answered:
-            self._calls, self._cost = self._calls + 1, self._cost + (cost or 0)
-            # A call of unknown cost cannot be held to a cap, so it counts as the last that the cap allows.
-            self._dearest = math.inf if cost is None else max(self._dearest or 0, cost)
+
+    def charge(self, calls: int, cost: float) -> None:
+        self._calls, self._cost = self._calls + calls, self._cost + cost
+
+    def _fits(self, calls: int, cost: float) -> bool:
+        max_calls, max_cost = self.caps.max_calls, self.caps.max_cost
+        return (max_calls is None or self._calls + self._reserved_calls + calls <= max_calls) and (
+            max_cost is None or self._cost + self._reserved_cost + cost <= max_cost + _ROUNDING_DOLLARS
+        )
+
+    def _reason(self, cost: float) -> str:
+        if self.caps.max_calls is not None and self._calls >= self.caps.max_calls:
+            return f"The cap of {self.caps.max_calls:,} calls is reached. Resume with a higher {remedy('max_calls')}."
+        return (
+            f"The cap of ${self.caps.max_cost:g} is reached: {dollars(self._cost)} counts against it, and the next "
+            f"call could cost {dollars(cost)}. Resume with a higher {remedy('max_cost')}."
+        )

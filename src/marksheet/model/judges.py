@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from marksheet.model.evaluators import Choice, Message, OutputConfig
 
@@ -41,7 +41,12 @@ class Spending(Struct, frozen=True, forbid_unknown_fields=True):
 class Usage(Struct):
     """What an execution's judge has used, and how consistent it was.
 
-    `known_cost` leaves out the `unpriced` calls. Of `repeated` rows, `disagreed` got different labels for one prompt.
+    `calls` got a reply, and `known_cost` leaves out those that are `unpriced`. `unanswered` calls timed out, broke off
+    or were given up, and may have been billed. For both kinds, `presumed_cost` counts against a cap.
+
+    While it runs, `waiting` calls are in flight, the oldest of which has `waited` so many seconds.
+
+    Of `repeated` rows, `disagreed` got different labels for one prompt.
     Of `compared` rows, `agreed` got the same winner in both orders. Of `decided` answers, `first` chose the first.
     """
 
@@ -57,11 +62,47 @@ class Usage(Struct):
     agreed: int = 0
     decided: int = 0
     first: int = 0
+    unanswered: int = 0
+    presumed_cost: float = 0.0
+    retries: int = 0
+    waiting: int = 0
+    waited: int = 0
+    last_failure: str | None = None
 
     @property
     def cost(self) -> float | None:
         """In dollars. An unknown price is unknown, not zero."""
         return None if self.unpriced else self.known_cost
+
+    @property
+    def billable_calls(self) -> int:
+        return self.calls + self.unanswered
+
+    @property
+    def billable_cost(self) -> float:
+        return self.known_cost + self.presumed_cost
+
+    def plus(self, other: "Usage") -> "Usage":
+        """With the other's calls, tokens and cost added."""
+        return structs.replace(self, **{name: getattr(self, name) + getattr(other, name) for name in _SPENT})
+
+    def minus(self, other: "Usage") -> "Usage":
+        return structs.replace(self, **{name: getattr(self, name) - getattr(other, name) for name in _SPENT})
+
+
+_SPENT = (
+    "calls",
+    "cached",
+    "input_tokens",
+    "output_tokens",
+    "known_cost",
+    "unpriced",
+    "unanswered",
+    "presumed_cost",
+    "retries",
+)
+# These describe results and not calls, so they are committed with the results.
+CONSISTENCY = ("repeated", "disagreed", "compared", "agreed", "decided", "first")
 
 
 class Verdict(Struct, frozen=True):

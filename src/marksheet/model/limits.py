@@ -15,6 +15,9 @@ NAME_LENGTH = 200
 PREVIEW_ROWS = 100
 # Enough for the usual five rows of a pairwise judge with the most repeats.
 PREVIEW_CALLS = 250
+PREVIEWS_AT_ONCE = 4
+# How long a judge's preview waits for its next reply.
+PREVIEW_SECONDS = 30.0
 SOURCE_BYTES = 4 * MB
 CALL_SECONDS = 60.0
 JUDGE_SECONDS = 180.0

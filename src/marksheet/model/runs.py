@@ -11,7 +11,8 @@ from marksheet.model.evaluators import Code, EvaluatorKind, InputMapping, LinkSp
 from marksheet.model.judges import Spending, Usage
 
 # "running" includes queued work. "unknown" is unfinished work whose worker is gone.
-Status = Literal["running", "completed", "failed", "cancelled", "unknown"]
+# "capped" work stopped at its cap on calls or cost.
+Status = Literal["running", "completed", "failed", "capped", "cancelled", "unknown"]
 # As `trial_of`, this says that the rows are independent. A field of that name is written `$.none`.
 INDEPENDENT = "none"
 

@@ -81,6 +81,14 @@ class Service:
         """The service with live callables, which its runs and previews call in place of the code of these names."""
         return type(self)(replace(self._context, held=held))
 
+    def cancel_previews(self) -> None:
+        """Give up the previews of the request that this service acts for."""
+        self._context.previews.cancelled = True
+
+    def begin_closing(self) -> None:
+        """Give up the previews of every request, so that none holds up a shutdown."""
+        self._context.closing.set()
+
     def work(self, served_only: bool = False) -> None:
         """Take up runs that have no worker, until the service is closed."""
         if self._context.dispatcher.working:

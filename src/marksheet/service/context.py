@@ -1,5 +1,6 @@
 """What every use case works with, and the one place where permissions are checked."""
 
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import wraps
@@ -15,6 +16,15 @@ Ref = str | int
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
+@dataclass
+class RequestPreviews:
+    """The previews of one request: the calls that they may make, and why they gave up on a model, if they did."""
+
+    calls: int = 0
+    gave_up: dict[str, str] = field(default_factory=dict)
+    cancelled: bool = False
+
+
 @dataclass(frozen=True)
 class Context:
     """A user is one who came through a server. Without one, the caller holds the database, and may do anything."""
@@ -24,8 +34,10 @@ class Context:
     user: User | None = None
     # The callables that stand for a request's evaluators and task, by name.
     held: Mapping[str, Held] = field(default_factory=dict)
-    # The calls that each preview of a judge has made. A server makes a context for each request.
-    preview_calls: list[int] = field(default_factory=list, init=False)
+    # Set once the server is shutting down.
+    closing: threading.Event = field(default_factory=threading.Event)
+    # A server makes a context for each request.
+    previews: RequestPreviews = field(default_factory=RequestPreviews, init=False)
 
     @property
     def user_id(self) -> int | None:

@@ -16,7 +16,7 @@ from marksheet.model.remedies import remedy
 from marksheet.model.runs import Preview, RunRequest
 from marksheet.service import planning, previews
 from marksheet.service.context import Facet, needs
-from marksheet.store import blocks, judges, runs
+from marksheet.store import blocks, calls, judges, runs
 
 # Many keys are identifiers too, but few are all capitals.
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]{0,63}")
@@ -71,7 +71,7 @@ class Judges(Facet):
     def clear_cache(self) -> int:
         """Forget every cached verdict, and return how many there were. Results and traces stay."""
         with self._db.write() as tx:
-            return judges.forget_verdicts(tx)
+            return calls.clear_cache(tx)
 
     @needs("member")
     def render(self, request: Preview) -> list[Rendered]:
@@ -84,8 +84,8 @@ class Judges(Facet):
     @needs("member")
     def estimate(self, request: RunRequest) -> list[Estimate]:
         """What each judge of a run would use. No call is made, and nothing is stored."""
-        from marksheet.engine.steps.judge.cache import prepared
         from marksheet.engine.steps.judge.estimate import estimate
+        from marksheet.engine.steps.judge.questions import prepared
 
         try:
             if request.task:
@@ -109,4 +109,4 @@ class Judges(Facet):
         """An execution's first calls to its judge, or those about one row."""
         with self._db.read() as tx:
             runs.execution(tx, execution_id)
-            return judges.calls(tx, execution_id, position, datapoint_id, min(max(limit, 0), 1_000))
+            return calls.traced(tx, execution_id, position, datapoint_id, min(max(limit, 0), 1_000))

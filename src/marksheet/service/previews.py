@@ -1,5 +1,8 @@
-"""Trying an evaluator on a few rows, with nothing stored."""
+"""Trying an evaluator on a few rows, with nothing stored but what a judge's calls used."""
 
+import threading
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -10,7 +13,7 @@ from marksheet.datasets import selection as selections
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.readers import json_values
 from marksheet.datasets.rows import Rows, StoredBlock
-from marksheet.engine.steps.judge import jobs
+from marksheet.engine.steps.judge import preview as judge_preview
 from marksheet.engine.steps.preview import try_out
 from marksheet.evaluators.code.live import check_stored
 from marksheet.evaluators.kinds import kind_of
@@ -22,42 +25,58 @@ from marksheet.model.datasets import Field, Origin
 from marksheet.model.errors import InvalidInput, TooLarge
 from marksheet.model.runs import Preview, Result
 from marksheet.service import definitions
-from marksheet.service.context import Context
+from marksheet.service.context import Context, RequestPreviews
 from marksheet.service.datasets import current_version
 from marksheet.service.planning import connection_for, plan_step
 from marksheet.store import blocks, datasets, links
 from marksheet.store.database import Tx
 
+# On a server, previews that start processes take turns. Built-ins, which are quick, do not wait behind users' code.
+_TURNS = {users_code: threading.Semaphore(limits.PREVIEWS_AT_ONCE) for users_code in (True, False)}
+_CANCELLED = "The preview was cancelled."
+
 
 def preview(context: Context, request: Preview) -> list[Result]:
     plan, stored, chosen = _prepared(context, request)
-    if not isinstance(start := kind_of(plan.definition).start(), CallsModel):
-        if (held := next(iter(context.held.values()), None)) is None:
-            check_stored(
-                getattr(plan.definition, "function", ""), plan.definition, "Pass the callable to `dataset.preview`."
-            )
-        elif held.pickled is None:
-            from marksheet.engine.executors import caller
+    if isinstance(start := kind_of(plan.definition).start(), CallsModel):
+        return _call_model(context, plan, start, Rows.of(stored).take(chosen))
+    if (held := next(iter(context.held.values()), None)) is None:
+        check_stored(
+            getattr(plan.definition, "function", ""), plan.definition, "Pass the callable to `dataset.preview`."
+        )
+    elif held.pickled is None:
+        from marksheet.engine.executors import caller
 
-            return caller.try_out(held, plan, stored, chosen)
+        return caller.try_out(held, plan, stored, chosen)
+    with _TURNS[start.users_code] if context.served else nullcontext():
+        if _is_cancelled(context):
+            raise InvalidInput(_CANCELLED)
         sent = msgspec.structs.replace(plan, pickled=held and held.pickled)
         return try_out(sent, stored, chosen, context.dispatcher.options)
+
+
+def _is_cancelled(context: Context) -> bool:
+    return context.previews.cancelled or context.closing.is_set()
+
+
+def _call_model(context: Context, plan: Plan, start: CallsModel, rows: Rows) -> list[Result]:
+    """No run's cap covers these calls, and one GraphQL request may hold hundreds of previews."""
     with context.db.read() as tx:
         connection = connection_for(tx, plan.definition)
     assert connection
-    _allow_calls(context, len(chosen) * start.calls_per_row)
-    return jobs.try_out(connection, plan, Rows.of(stored).take(chosen))
-
-
-def _allow_calls(context: Context, calls: int) -> None:
-    """No run's cap or usage counts these calls, and one GraphQL request may hold hundreds of previews."""
-    if (total := sum(context.preview_calls) + calls) > limits.PREVIEW_CALLS:
+    previews = context.previews if context.served else RequestPreviews()
+    if (total := previews.calls + len(rows) * start.calls_per_row) > limits.PREVIEW_CALLS:
         raise TooLarge(
             f"Previews may call a judge {limits.PREVIEW_CALLS} times at once, not {total:,}. "
             "Use fewer rows or repeats, or start a run."
         )
-    if context.served:
-        context.preview_calls.append(calls)
+    if reason := _CANCELLED if _is_cancelled(context) else previews.gave_up.get(start.model):
+        return [Result(id_, None, None, None, reason) for id_ in rows.ids]
+    previews.calls = total
+    tried = judge_preview.try_out(context.db, context.user_id, connection, plan, rows, partial(_is_cancelled, context))
+    if tried.gave_up:
+        previews.gave_up[start.model] = tried.gave_up
+    return tried.results
 
 
 def inputs(context: Context, request: Preview) -> list[dict[str, Any]]:

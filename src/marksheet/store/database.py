@@ -4,10 +4,10 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy import exc
@@ -16,9 +16,11 @@ from marksheet.model.errors import InvalidInput, StoreError
 from marksheet.model.names import STORE_FOLDER
 
 Tx = sa.Connection
+T = TypeVar("T")
 
 DEFAULT_PATH = Path(STORE_FOLDER, "marksheet.db")
 _BUSY_SECONDS = 120
+_RECONNECT_SECONDS = 60.0
 _VACUUM_PAGES = 4096
 _LOCK = 0x6D61726B73686565
 
@@ -55,6 +57,17 @@ class Database:
 
     def append(self) -> AbstractContextManager[Tx]:
         return self._transaction("BEGIN IMMEDIATE", f"SELECT pg_advisory_xact_lock_shared({_LOCK})")
+
+    def patiently(self, write: Callable[[], T]) -> T:
+        """Make a commit that can safely be repeated, although a database server may be restarting."""
+        deadline = time.monotonic() + _RECONNECT_SECONDS
+        while True:
+            try:
+                return write()
+            except StoreError:
+                if self.is_sqlite or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.5)
 
     @contextmanager
     def _transaction(self, sqlite: str, postgresql: str) -> Iterator[Tx]:

@@ -17,7 +17,7 @@ from marksheet.store.columns import now
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import dataset_versions, datasets, evaluator_versions, executions, runs
 
-Ended = Literal["completed", "failed", "cancelled"]
+Ended = Literal["completed", "failed", "capped", "cancelled"]
 _LOST = "No worker is running it. Finish it with `marksheet resume {}`."
 _PLAIN = [name for name in Execution.__struct_fields__ if name not in ("summary", "series", "has_metadata")]
 _SHARED = [name for name in Series.__struct_fields__ if name in _PLAIN and name not in ("name", "output")]
@@ -72,7 +72,6 @@ class ExecutionChanges(TypedDict, total=False):
     status: Ended
     reason: str | None
     totals: Totals
-    usage: Usage
     batching: Batching
 
 
@@ -212,8 +211,10 @@ def update_execution(tx: Tx, execution_id: int, **values: Unpack[ExecutionChange
 def settle(tx: Tx, run_id: int) -> None:
     """End a run if none of its executions is unfinished. It takes the status of the one that fared worst."""
     query = sa.select(*executions.c["name", "status", "reason"]).where(executions.c.run_id == run_id)
-    order: list[Status] = ["running", "failed", "cancelled", "completed"]
-    name, status, reason = min(tx.execute(query.order_by(executions.c.id)), key=lambda row: order.index(row.status))
+    order: list[Status] = ["running", "failed", "capped", "cancelled", "completed"]
+    name, status, reason = min(
+        tx.execute(query.order_by(executions.c.id)), key=lambda row: (order.index(row.status), not row.reason)
+    )
     if status != "running":
         values = {"status": status, "reason": reason and f"{name}: {reason}", "finished_at": now(), "lease_token": None}
         tx.execute(runs.update().where(runs.c.id == run_id), values)

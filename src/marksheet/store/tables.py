@@ -20,7 +20,7 @@ from sqlalchemy import (
 from marksheet.model.benchmarks import Rule
 from marksheet.model.datasets import Field, Origin, Selection
 from marksheet.model.evaluators import Definition, Grants, InputMapping, Judge, OutputConfig
-from marksheet.model.judges import Connection, Spending, Usage, Verdict
+from marksheet.model.judges import Connection, Spending, Usage
 from marksheet.model.labels import Asker, Labelling
 from marksheet.model.runs import Batching, Totals
 from marksheet.store.columns import Id, Json, Moment, now
@@ -313,4 +313,19 @@ traces = _record(
 
 connections = _record("connections", _required("name", Text, unique=True), _required("settings", Json(Connection)))
 
-verdicts = Table("verdicts", metadata, Column("key", Text, primary_key=True), _required("verdict", Json(Verdict)))
+# The cache of models' answers, in whatever form their callers read them.
+verdicts = Table("verdicts", metadata, Column("key", Text, primary_key=True), _required("verdict", Json()))
+
+# What each client has used: one for each start or resume of a step, and one without an execution for each preview.
+ledger = _record(
+    "ledger",
+    _required("key", Text, unique=True),
+    _refers("execution_id", "executions", "CASCADE", nullable=True),
+    _user(),
+    _required("model", Json(str)),
+    _required("usage", Json(Usage)),
+)
+
+retried_errors = _record(
+    "retried_errors", _refers("execution_id", "executions", "CASCADE"), _required("data", LargeBinary)
+)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from marksheet.model.errors import Conflict
 from marksheet.model.upkeep import Metrics
-from marksheet.store import blocks, leases, schema, slices
+from marksheet.store import blocks, calls, leases, schema, slices
 from marksheet.store import tables as t
 from marksheet.store.columns import now
 from marksheet.store.database import Database, Tx
@@ -58,7 +58,7 @@ def metrics(tx: Tx) -> Metrics:
     pieces = t.results.c
     results, errors = tx.execute(sa.select(sa.func.sum(pieces.rows), sa.func.sum(pieces.errors))).one()
     recent = tx.scalar(sa.select(sa.func.sum(pieces.rows)).where(pieces.created_at > now() - _RATE_WINDOW))
-    usages = tx.scalars(sa.select(t.executions.c.usage).where(t.executions.c.usage.is_not(None))).all()
+    usage = calls.of_store(tx)
     unfinished = tx.scalar(sa.select(sa.func.count()).where(t.runs.c.status == "running")) or 0
     waiting = len(leases.unclaimed(tx))
     return Metrics(
@@ -67,10 +67,10 @@ def metrics(tx: Tx) -> Metrics:
         results=int(results or 0),
         errors=int(errors or 0),
         results_per_second=int(recent or 0) / _RATE_WINDOW.total_seconds(),
-        judge_calls=sum(usage.calls for usage in usages),
-        judge_tokens=sum(usage.input_tokens + usage.output_tokens for usage in usages),
-        judge_dollars=sum(usage.known_cost for usage in usages),
-        judge_unpriced_calls=sum(usage.unpriced for usage in usages),
+        judge_calls=usage.calls,
+        judge_tokens=usage.input_tokens + usage.output_tokens,
+        judge_dollars=usage.known_cost,
+        judge_unpriced_calls=usage.unpriced,
     )
 
 

@@ -23,7 +23,6 @@ from marksheet.engine.steps.judge.jobs import JudgeJob
 from marksheet.engine.steps.score import Step
 from marksheet.engine.stopping import WorkStopped
 from marksheet.evaluators.scorer import Plan
-from marksheet.llm.budget import Budget
 from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Execution, Run
 from marksheet.store import blocks, datasets, runs
@@ -95,13 +94,14 @@ class Coordinator:
 
     def _judge(self, steps: list[Step], stack: ExitStack) -> Iterator[JudgeJob]:
         """Judges run beside the other evaluators, in this process, which holds the keys and the rate limit."""
-        budget = Budget(self.run.spending, [each.usage for each in self.run.executions if each.usage])
         for execution in self.executions:
             for step in steps:
                 if step.id == execution.id and not step.in_children:
-                    plan, cache = self._plan(execution), self.run.spending.cache
+                    plan, rows = self._plan(execution), self._missing_rows(step)
                     try:
-                        job = JudgeJob(self.db, execution, plan, self._missing_rows(step), cache, budget, self.recorder)
+                        job = JudgeJob(
+                            self.db, self.run, execution, plan, rows, step.finished, self.recorder, self.stop
+                        )
                     except InvalidInput as error:
                         self._fail(step, error.message)
                     else:

@@ -4,28 +4,32 @@ import secrets
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from marksheet.datasets.pieces import joined, keys
 from marksheet.model import limits
-from marksheet.model.errors import StoreError
-from marksheet.model.judges import Usage, Verdict
+from marksheet.model.judges import Usage
 from marksheet.model.runs import Totals
 from marksheet.model.series import TOO_MANY, count_given
 from marksheet.stats import totals as running_totals
 from marksheet.stats.units import Tally, set_spreads
-from marksheet.store import judges, leases, results, runs
+from marksheet.store import calls, leases, results, runs
 from marksheet.store.database import Database
 from marksheet.store.results import Piece
 
 _COMMIT_SECONDS = 0.25
 _HEARTBEAT_SECONDS = 1.0
-_RECONNECT_SECONDS = 60.0
 # Results that come faster than this are committed early, so memory does not follow the pace.
 _BACKLOG_BYTES = 6 << 20
+
+
+class _Ending(NamedTuple):
+    status: runs.Ended
+    reason: str | None
 
 
 @dataclass
@@ -34,9 +38,8 @@ class _Pending:
 
     results: defaultdict[int, list[pa.Table]] = field(default_factory=lambda: defaultdict(list))
     traces: defaultdict[int, list[pa.Table]] = field(default_factory=lambda: defaultdict(list))
-    usage: dict[int, Usage] = field(default_factory=dict)
-    failed: dict[int, str] = field(default_factory=dict)
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    consistency: dict[int, Usage] = field(default_factory=dict)
+    stopped: dict[int, _Ending] = field(default_factory=dict)
     size: int = 0
 
 
@@ -57,14 +60,9 @@ class Recorder:
         self._thread.start()
 
     def add(
-        self,
-        execution_id: int,
-        tables: list[pa.Table],
-        trace: pa.Table | None = None,
-        usage: Usage | None = None,
-        verdicts: Mapping[str, Verdict] = {},
+        self, execution_id: int, tables: list[pa.Table], trace: pa.Table | None = None, consistency: Usage | None = None
     ) -> None:
-        """`usage` is the execution's whole usage so far."""
+        """`consistency` has a judge's counts over all of the execution's rows so far."""
         with self._changed:
             self._changed.wait_for(lambda: self._pending.size < _BACKLOG_BYTES or not self.running)
             pending = self._pending
@@ -72,9 +70,8 @@ class Recorder:
                 for table in filter(len, new):
                     waiting[execution_id].append(table)
                     pending.size += table.get_total_buffer_size()
-            pending.verdicts.update(verdicts)
-            if usage:
-                pending.usage[execution_id] = usage
+            if consistency:
+                pending.consistency[execution_id] = consistency
             if self._is_due():
                 self._changed.notify_all()
 
@@ -82,8 +79,14 @@ class Recorder:
         return self._closing or self._pending.size >= _BACKLOG_BYTES
 
     def fail(self, execution_id: int, reason: str) -> None:
+        self.stop(execution_id, "failed", reason)
+
+    def stop(self, execution_id: int, status: runs.Ended, reason: str, last: Sequence[pa.Table] = ()) -> None:
+        """End an execution short, in one commit with its `last` results."""
         with self._changed:
-            self._pending.failed.setdefault(execution_id, reason)
+            if last := [table for table in last if len(table)]:
+                self._pending.results[execution_id] += last
+            self._pending.stopped.setdefault(execution_id, _Ending(status, reason))
 
     def forget(self, execution_id: int) -> None:
         """Count an execution's results from nothing. None may have been added yet."""
@@ -97,10 +100,6 @@ class Recorder:
         self._thread.join()
         if self._failure:
             raise self._failure
-        if self._pending.verdicts:
-            # The run was cancelled or taken over, but these are paid for.
-            with self._db.append() as tx:
-                judges.remember(tx, self._pending.verdicts)
 
     def _loop(self) -> None:
         beaten, closing = time.monotonic(), False
@@ -110,7 +109,7 @@ class Recorder:
                     self._changed.wait_for(self._is_due, _COMMIT_SECONDS)
                     closing, batch, self._pending = self._closing, self._pending, _Pending()
                     self._changed.notify_all()
-                if closing or batch.size or batch.failed or time.monotonic() - beaten > _HEARTBEAT_SECONDS:
+                if closing or batch.size or batch.stopped or time.monotonic() - beaten > _HEARTBEAT_SECONDS:
                     self._commit(batch)
                     beaten = time.monotonic()
         except BaseException as error:
@@ -124,7 +123,7 @@ class Recorder:
         pieces = {}
         for id_, tables in batch.results.items():
             if count_given(set(self._totals[id_].keyed).union(*map(keys, tables))) > limits.SERIES:
-                batch.failed.setdefault(id_, TOO_MANY)
+                batch.stopped.setdefault(id_, _Ending("failed", TOO_MANY))
                 continue
             table = joined(tables)
             running_totals.add(self._totals[id_], table)
@@ -138,7 +137,6 @@ class Recorder:
 
         def write() -> frozenset[int]:
             with self._db.append() as tx:
-                judges.remember(tx, batch.verdicts)
                 if not leases.renew(tx, self._lease):
                     return frozenset()
                 running = runs.running(tx, self._lease.run_id)
@@ -147,32 +145,27 @@ class Recorder:
                         results.add(tx, id_, pieces[id_])
                     if id_ in logs and project_id is not None:
                         results.add_trace(tx, id_, project_id, *logs[id_])
-                    usage = {"usage": batch.usage[id_]} if id_ in batch.usage else {}
-                    if (ending := self._ending(self._totals[id_], batch.failed.get(id_))) or id_ in pieces or usage:
-                        runs.update_execution(tx, id_, totals=self._totals[id_], **usage, **ending)
-                    if ending:
+                    if id_ in batch.consistency:
+                        calls.set_consistency(tx, id_, batch.consistency[id_])
+                    if id_ in pieces:
+                        runs.update_execution(tx, id_, totals=self._totals[id_])
+                    if ending := self._ending(self._totals[id_], batch.stopped.get(id_)):
+                        runs.update_execution(
+                            tx, id_, totals=self._totals[id_], status=ending.status, reason=ending.reason
+                        )
                         del running[id_]
                 if not running:
                     runs.settle(tx, self._lease.run_id)
                 return frozenset(running)
 
-        self.running = self._patiently(write)
+        self.running = self._db.patiently(write)
 
-    def _ending(self, totals: Totals, failure: str | None) -> dict[str, str | None]:
+    def _ending(self, totals: Totals, stopped: _Ending | None) -> _Ending | None:
+        """A step that stopped at its cap while retrying errors has a result for each row, and keeps the reason."""
+        note = stopped.reason if stopped and stopped.status == "capped" else None
         if totals.errors == self._rows:
             commonest = max(totals.error_groups.values(), key=lambda group: group.count)
-            failure = f"Every row failed. {commonest.message}"
-        elif totals.scored + totals.abstained + totals.errors == self._rows:
-            return {"status": "completed", "reason": None}
-        return {"status": "failed", "reason": failure} if failure else {}
-
-    def _patiently(self, write: Callable[[], frozenset[int]]) -> frozenset[int]:
-        """A database server may be restarting. A commit can safely be repeated."""
-        deadline = time.monotonic() + _RECONNECT_SECONDS
-        while True:
-            try:
-                return write()
-            except StoreError:
-                if self._db.is_sqlite or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.5)
+            return _Ending("failed", f"Every row failed. {commonest.message} {note or ''}".rstrip())
+        if totals.scored + totals.abstained + totals.errors == self._rows:
+            return _Ending("completed", note)
+        return stopped

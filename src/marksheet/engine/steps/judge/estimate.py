@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from marksheet.engine.steps.judge.cache import Item
+from marksheet.engine.steps.judge.questions import Item
 from marksheet.evaluators.judge.prompt import Prompt
-from marksheet.evaluators.judge.replies import Tokens
 from marksheet.llm import prices
+from marksheet.llm.completions import Tokens
 from marksheet.model.errors import RowError
 from marksheet.model.judges import Connection, Estimate, Rendered
 
@@ -22,12 +22,12 @@ def estimate(name: str, connection: Connection, prompt: Prompt, items: Iterable[
             errors += 1
             continue
         example = example or Rendered(item.id, item.questions[0].messages, None)
-        for question, key, verdict in zip(item.questions, item.keys, item.cached):
-            if verdict or (cache and hash(key) in seen):
+        for call in item.calls:
+            if call.cached or (cache and hash(call.key) in seen):
                 cached += 1
             else:
-                seen.add(hash(key))
-                calls, size = calls + 1, size + sum(len(message.content.encode()) for message in question.messages)
+                seen.add(hash(call.key))
+                calls, size = calls + 1, size + sum(len(message.content.encode()) for message in call.request.messages)
     tokens = size // _BYTES_IN_A_TOKEN
     each = prices.cost(connection, prompt.judge.model, Tokens(tokens // max(calls, 1), _REPLY_TOKENS, 0))
     cost = None if each is None and calls else (each or 0.0) * calls

@@ -1,74 +1,101 @@
-"""Starts a judge on the rows of an execution, or of a preview."""
+"""A judge as a step of a run."""
 
-import operator
-from collections.abc import Iterable, Iterator
+import asyncio
+import threading
+import time
+from collections.abc import Iterator
 from concurrent.futures import Future
 
 import numpy as np
-from msgspec.structs import astuple
+import pyarrow as pa
+from msgspec import structs
+from numpy.typing import NDArray
 
-from marksheet.datasets.arrays import Indexes
-from marksheet.datasets.rows import Rows
+from marksheet.datasets import arrays
 from marksheet.engine.runs.recorder import Recorder
-from marksheet.engine.steps.judge.cache import Item, prepared
-from marksheet.engine.steps.judge.session import Report, Session
+from marksheet.engine.steps.judge.questions import Batches, Item, prepared
+from marksheet.engine.steps.judge.session import Session, reader
 from marksheet.evaluators.judge.prompt import Prompt
 from marksheet.evaluators.scorer import Plan
-from marksheet.llm.budget import Budget
-from marksheet.llm.scheduler import start
-from marksheet.model.judges import Connection, Spending, Usage
-from marksheet.model.runs import Execution, Result
-from marksheet.store import judges
+from marksheet.llm.client import Client, Ending
+from marksheet.llm.ledger import Ledger, account_of
+from marksheet.llm.outlook import Outlook
+from marksheet.llm.scheduler import scheduler_for, start
+from marksheet.model.errors import InvalidInput
+from marksheet.model.judges import Connection, Usage, Verdict
+from marksheet.model.runs import Execution, Run
+from marksheet.store import judges, retries
+from marksheet.store.calls import Payer
 from marksheet.store.database import Database
 
-Batches = Iterable[tuple[Rows, Indexes]]
+# Calls in flight are paid for, so their replies are awaited for a while: after a cancel, when the process is stopping,
+# and from a provider that has not said a word.
+_CANCEL_GRACE, _STOP_GRACE, _SILENT_GRACE = 30.0, 5.0, 2.0
 
 
 class JudgeJob:
+    """It starts at once. `finished` marks the rows that have a result, and `stop` that the process is stopping."""
+
     def __init__(
         self,
         db: Database,
+        run: Run,
         execution: Execution,
         plan: Plan,
         batches: Batches,
-        cache: bool,
-        budget: Budget,
+        finished: NDArray[np.bool_] | None,
         recorder: Recorder,
+        stop: threading.Event,
     ) -> None:
-        self._id, self._recorder, prompt = execution.id, recorder, Prompt(plan)
-        self._usage = execution.usage or Usage()
+        self._db, self._run, self._execution, self._recorder, self._stop = db, run, execution, recorder, stop
+        self._prompt, self._usage = Prompt(plan), structs.replace(execution.usage or Usage())
+        self._finished = np.zeros(run.rows, np.bool_) if finished is None else finished.copy()
+        self._unwanted_since: float | None = None
+        self._closed = False
         with db.read() as tx:
-            connection = judges.connection_of(tx, prompt.judge)
-        self._session = Session(connection, prompt, budget, cache, execution.summary.scored > 0, self._deliver)
-        self.future: Future[None] = start(self._run(prepared(db if cache else None, connection, prompt, batches)))
+            connection = judges.connection_of(tx, self._prompt.judge)
+        items = prepared(db if run.spending.cache else None, connection, self._prompt, batches)
+        self.future: Future[None] = start(self._work(connection, items))
 
-    async def _run(self, items: Iterator[list[Item]]) -> None:
-        if reason := await self._session.run(items):
-            self._recorder.fail(self._id, reason)
+    async def _work(self, connection: Connection, items: Iterator[list[Item]]) -> None:
+        try:
+            ending = await self._judge(connection, items)
+        except InvalidInput as error:
+            ending = Ending(error.message)
+        if ending and ending.status != "cancelled":
+            await asyncio.to_thread(self._end, ending)
 
-    def _deliver(self, report: Report) -> bool:
-        if report.rows or report.traces:
-            traces = judges.trace_table(report.traces) if report.traces else None
-            self._usage = Usage(*map(operator.add, astuple(self._usage), astuple(report.usage)))
-            self._recorder.add(self._id, [report.table()], traces, self._usage, report.verdicts)
-        return self._id in self._recorder.running
+    async def _judge(self, connection: Connection, items: Iterator[list[Item]]) -> Ending | None:
+        run, execution, judge = self._run, self._execution, self._prompt.judge
+        async with account_of(self._db, run.id, run.spending) as account, scheduler_for(connection) as scheduler:
+            ledger = Ledger(self._db, account, Payer(judge.model, run.user_id, execution.id))
+            outlook = Outlook(self._usage.calls > 0, execution.summary.scored > 0)
+            client = Client(
+                scheduler, ledger, reader(self._prompt), judge.timeout, self._usage, outlook, run.spending.cache
+            )
+            self._watch(client)
+            await Session(client, self._prompt, self._usage, self._deliver).run(items, lambda: self._watch(client))
+        return client.ending
+
+    def _watch(self, client: Client[Verdict]) -> None:
+        if self._closed or self._stop.is_set() or self._execution.id not in self._recorder.running:
+            self._unwanted_since = self._unwanted_since or time.monotonic()
+            grace = _SILENT_GRACE if not client.outlook.heard else _STOP_GRACE if self._stop.is_set() else _CANCEL_GRACE
+            client.end(Ending("It was stopped.", "cancelled"), time.monotonic() - self._unwanted_since > grace)
+
+    def _deliver(self, table: pa.Table) -> None:
+        self._finished[arrays.to_numpy(table["position"])] = True
+        counted = self._usage.repeated or self._usage.compared
+        self._recorder.add(self._execution.id, [table], consistency=structs.replace(self._usage) if counted else None)
+
+    def _end(self, ending: Ending) -> None:
+        """Errors that were to be retried, and were not, are errors still."""
+        untried = list(retries.untried(self._db, self._execution.id, self._finished))
+        count = sum(map(len, untried))
+        reason = f"{ending.reason} Errors that were not retried: {count:,}." if count else ending.reason
+        self._recorder.stop(self._execution.id, ending.status, reason, untried)
 
     def close(self) -> None:
-        """Give up the calls in flight, and hand on what has been answered."""
-        self._session.halt.set()
+        """Send nothing more, and hand on what the calls in flight bring."""
+        self._closed = True
         self.future.result()
-
-
-def try_out(connection: Connection, plan: Plan, rows: Rows) -> list[Result]:
-    """Judge a few rows, without the cache, and record nothing."""
-    reports: list[Report] = []
-    prompt = Prompt(plan)
-
-    def keep(report: Report) -> bool:
-        reports.append(report)
-        return True
-
-    session = Session(connection, prompt, Budget(Spending(), []), False, False, keep)
-    reason = start(session.run(prepared(None, connection, prompt, [(rows, np.arange(len(rows)))]))).result()
-    found = {row.pop("position"): Result(**row) for report in reports for row in report.table().to_pylist()}
-    return [found.get(position) or Result(id_, None, None, None, reason) for position, id_ in enumerate(rows.ids)]

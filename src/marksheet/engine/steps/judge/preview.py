@@ -1,0 +1,75 @@
+"""A judge on a few rows, outside the cache. Only what its calls used is recorded."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from marksheet.datasets import pieces
+from marksheet.datasets.rows import Rows
+from marksheet.engine.steps.judge.questions import prepared
+from marksheet.engine.steps.judge.session import Session, reader
+from marksheet.evaluators.judge.prompt import Prompt
+from marksheet.evaluators.scorer import Plan
+from marksheet.llm.client import Client, Ending
+from marksheet.llm.ledger import Account, Ledger
+from marksheet.llm.outlook import Outlook
+from marksheet.llm.scheduler import scheduler_for, start
+from marksheet.model import limits
+from marksheet.model.judges import Connection, Usage
+from marksheet.model.runs import Result
+from marksheet.store.calls import Payer
+from marksheet.store.database import Database
+
+
+class Tried(NamedTuple):
+    """`gave_up` is the reason, if the preview ran out of patience or was cancelled."""
+
+    results: list[Result]
+    gave_up: str | None
+
+
+def try_out(
+    db: Database, user_id: int | None, connection: Connection, plan: Plan, rows: Rows, cancelled: Callable[[], bool]
+) -> Tried:
+    interrupted = threading.Event()
+    ledger = Ledger(db, Account(), Payer((prompt := Prompt(plan)).judge.model, user_id))
+    work = start(_judge(ledger, connection, prompt, rows, lambda: interrupted.is_set() or cancelled()))
+    try:
+        return work.result()
+    finally:
+        # After Ctrl-C, the calls are given up and counted.
+        interrupted.set()
+        work.exception()
+
+
+async def _judge(
+    ledger: Ledger, connection: Connection, prompt: Prompt, rows: Rows, cancelled: Callable[[], bool]
+) -> Tried:
+    patience, found = min(prompt.judge.timeout, limits.PREVIEW_SECONDS), dict[int, Result]()
+    usage, replies, replied_at = ledger.usage, 0, 0.0
+
+    def keep(table: pa.Table) -> None:
+        found.update(zip(table["position"].to_pylist(), pieces.records(table)))
+
+    def watch() -> None:
+        nonlocal replies, replied_at
+        if usage.calls > replies:
+            replies, replied_at = usage.calls, time.monotonic()
+        if cancelled():
+            client.end(Ending("The preview was cancelled.", "cancelled"), abandon=True)
+        elif time.monotonic() - replied_at > patience:
+            advice = usage.last_failure or "Check the connection's server. A run waits longer."
+            client.end(Ending(f"The preview got no reply for {patience:g} s. {advice}", "cancelled"), abandon=True)
+
+    async with scheduler_for(connection) as scheduler:
+        client = Client(scheduler, ledger, reader(prompt), prompt.judge.timeout, Usage(), Outlook(), reuse=False)
+        replied_at = time.monotonic()
+        items = prepared(None, connection, prompt, [(rows, np.arange(len(rows)))])
+        await Session(client, prompt, Usage(), keep).run(items, watch)
+    reason = client.ending.reason if client.ending else None
+    results = [found.get(position) or Result(id_, None, None, None, reason) for position, id_ in enumerate(rows.ids)]
+    return Tried(results, reason if client.ending and client.ending.status == "cancelled" else None)

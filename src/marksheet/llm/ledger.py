@@ -1,0 +1,92 @@
+"""The record of calls: their usage, traces and answers. They are paid for, so it is written without a lease."""
+
+import asyncio
+import secrets
+from collections import OrderedDict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import structs
+
+from marksheet.llm.budget import Budget
+from marksheet.model.judges import Spending, Trace, Usage
+from marksheet.store import calls
+from marksheet.store.database import Database
+
+
+@dataclass
+class Account:
+    """What the clients of one run share in a process, also one that is still hearing out its calls after a cancel.
+
+    `recent` holds the calls in flight and the last answers, by cache key. `stored` is the run's usage in the store.
+    """
+
+    budget: Budget = field(default_factory=lambda: Budget(Spending(), Usage()))
+    stored: Usage | None = None
+    recent: OrderedDict[str, asyncio.Future[Any]] = field(default_factory=OrderedDict)
+    storing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    users: int = 0
+
+
+_accounts: dict[tuple[Database, int], Account] = {}
+
+
+@asynccontextmanager
+async def account_of(db: Database, run_id: int, caps: Spending) -> AsyncIterator[Account]:
+    def spent() -> Usage:
+        with db.read() as tx:
+            return calls.of_run(tx, run_id)
+
+    account = _accounts.setdefault((db, run_id), Account())
+    account.users += 1
+    try:
+        async with account.storing:
+            if account.stored is None:
+                account.stored = await asyncio.to_thread(spent)
+                account.budget = Budget(caps, account.stored)
+        account.budget.caps = caps
+        yield account
+    finally:
+        account.users -= 1
+        if not account.users:
+            del _accounts[db, run_id]
+
+
+class Ledger:
+    """One client's record. `usage` is all that it has used; `traces` and `answers` are those not yet stored."""
+
+    def __init__(self, db: Database, account: Account, payer: calls.Payer) -> None:
+        self._db, self.account, self._payer = db, account, payer
+        self._key = secrets.token_hex(12)
+        self.usage, self._stored = Usage(), Usage()
+        self.traces: list[Trace] = []
+        self.answers: dict[str, Any] = {}
+
+    async def commit(self) -> None:
+        account = self.account
+        async with account.storing:
+            if self.usage == self._stored and not self.traces:
+                return
+            usage, traces, answers = structs.replace(self.usage), self.traces, self.answers
+            self.traces, self.answers = [], {}
+            total = await asyncio.to_thread(self._write, usage, traces, answers)
+            if total is not None and account.stored is not None:
+                # Another process may be spending too, if the run was cancelled in one and resumed in the other.
+                elsewhere = total.minus(account.stored).minus(usage.minus(self._stored))
+                account.budget.charge(elsewhere.billable_calls, elsewhere.billable_cost)
+                account.stored = total
+            self._stored = usage
+
+    def _write(self, usage: Usage, traces: list[Trace], answers: dict[str, Any]) -> Usage | None:
+        # A preview leaves nothing but its usage.
+        kept = self._payer.execution_id is not None
+        traced = calls.trace_piece(traces) if traces and kept else None
+
+        def write() -> Usage | None:
+            with self._db.append() as tx:
+                calls.remember(tx, answers if kept else {})
+                return calls.record(tx, self._key, self._payer, usage, traced)
+
+        return self._db.patiently(write)

@@ -1,0 +1,67 @@
+"""Tells a failure of one call from a sign that no call will succeed."""
+
+from marksheet.llm.failures import Failure, FailureKind
+
+_FAILURES_IN_A_ROW = 20
+_UNUSABLE_AT_START = 100
+# A few rows may be slow by themselves. This many different ones, with no word between, are the server's doing.
+_SILENT_CALLS = 8
+
+
+class Outlook:
+    """What one client has seen of its provider. Each method that returns text gives a reason to stop.
+
+    The provider has been `heard` once it has sent anything, and the settings are `proven` once they have got a reply.
+    A step that is resumed may have been `answered` before, and `fruitful`, which is to have had a usable answer.
+    """
+
+    def __init__(self, answered: bool = False, fruitful: bool = False) -> None:
+        self.heard, self.proven, self._fruitful = False, answered or fruitful, fruitful
+        self._answered_before = answered
+        self._failures = self._unusable = 0
+        self._first_timeout: float | None = None
+        self._timed_out: set[int] = set()
+
+    @property
+    def never_answered(self) -> bool:
+        return not (self.heard or self._answered_before)
+
+    def responded(self) -> None:
+        self.heard, self._first_timeout = True, None
+        self._timed_out.clear()
+
+    def timed_out(self, position: int, started: float, now: float, seconds: float) -> str | None:
+        """The provider is hung once a call that was sent after the first timeout has timed out too."""
+        self._timed_out.add(position)
+        if self._first_timeout is None:
+            self._first_timeout = now
+        never = self.never_answered
+        if started < self._first_timeout or not (never or len(self._timed_out) >= _SILENT_CALLS):
+            return None
+        return (
+            f"The provider {'has never answered' if never else 'has stopped answering'}: calls passed their time limit "
+            f"of {seconds:g} s twice over. Check the connection's server, or raise `timeout` if it is only slow."
+        )
+
+    def succeeded(self) -> None:
+        """An answer could be used, whether it came from the provider or from the cache."""
+        self.proven = self._fruitful = True
+
+    def replied(self, problem: str | None) -> str | None:
+        self.proven, self._failures = True, 0
+        self._fruitful = self._fruitful or problem is None
+        self._unusable += not self._fruitful
+        if not self._fruitful and self._unusable >= _UNUSABLE_AT_START:
+            return f"None of the first {_UNUSABLE_AT_START} replies could be used. {problem}"
+        return None
+
+    def failed(self, failure: Failure) -> str | None:
+        """A call has failed for the last time."""
+        if failure.kind in (FailureKind.FATAL, FailureKind.UNREACHABLE):
+            return failure.message
+        if failure.kind is FailureKind.ROW or (failure.kind is FailureKind.DOUBTFUL and self.proven):
+            return None
+        self._failures += 1
+        if self._failures >= _FAILURES_IN_A_ROW:
+            return f"{_FAILURES_IN_A_ROW} calls in a row failed. {failure.message}"
+        return None

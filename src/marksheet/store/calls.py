@@ -1,0 +1,122 @@
+"""Calls to models: the ledger of what they used, their cached answers and their traces."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import sqlalchemy as sa
+from msgspec import structs
+
+from marksheet.datasets import arrays
+from marksheet.model.judges import CONSISTENCY, Trace, Usage
+from marksheet.store import results
+from marksheet.store.database import Tx, add, insert_new
+from marksheet.store.results import Piece
+from marksheet.store.tables import executions, ledger, traces, verdicts
+
+_KEYS_AT_ONCE = 5_000
+_decode_trace = msgspec.json.Decoder(Trace).decode
+
+
+class Payer(NamedTuple):
+    """Whose calls they are. Those of a preview have no execution."""
+
+    model: str
+    user_id: int | None
+    execution_id: int | None = None
+
+
+def cached(tx: Tx, keys: Sequence[str]) -> dict[str, Any]:
+    return {
+        row.key: row.verdict
+        for start in range(0, len(keys), _KEYS_AT_ONCE)
+        for row in tx.execute(verdicts.select().where(verdicts.c.key.in_(keys[start : start + _KEYS_AT_ONCE])))
+    }
+
+
+def remember(tx: Tx, answers: Mapping[str, Any]) -> None:
+    """The first answer to a request stays. Keys go in order, so that two writers cannot deadlock."""
+    if answers:
+        tx.execute(insert_new(tx, verdicts), [{"key": key, "verdict": answers[key]} for key in sorted(answers)])
+
+
+def clear_cache(tx: Tx) -> int:
+    return tx.execute(verdicts.delete()).rowcount
+
+
+def of_run(tx: Tx, run_id: int) -> Usage:
+    return _sum(tx, sa.select(executions.c.usage).where(executions.c.run_id == run_id))
+
+
+def of_store(tx: Tx) -> Usage:
+    """What all stored runs and all previews have used."""
+    previews = sa.select(ledger.c.usage).where(ledger.c.execution_id.is_(None))
+    return _sum(tx, sa.select(executions.c.usage)).plus(_sum(tx, previews))
+
+
+def _sum(tx: Tx, usages: sa.Select[Any]) -> Usage:
+    return reduce(Usage.plus, filter(None, tx.scalars(usages)), Usage())
+
+
+def _locked(tx: Tx, execution_id: int) -> sa.Row[Any] | None:
+    query = sa.select(*executions.c["run_id", "project_id", "usage"]).where(executions.c.id == execution_id)
+    return tx.execute(query.with_for_update(key_share=True)).first()
+
+
+def _set_usage(tx: Tx, execution_id: int, usage: Usage) -> None:
+    tx.execute(executions.update().where(executions.c.id == execution_id), {"usage": usage})
+
+
+def record(tx: Tx, key: str, payer: Payer, usage: Usage, traced: tuple[str, Piece] | None) -> Usage | None:
+    """Store all that the client of this key has used, and return the usage of its run, if it has one.
+
+    The execution gains only what is new, so a commit whose outcome is unknown can be repeated.
+    """
+    execution = None if payer.execution_id is None else _locked(tx, payer.execution_id)
+    if payer.execution_id is not None and execution is None:
+        return None
+    if (before := tx.scalar(sa.select(ledger.c.usage).where(ledger.c.key == key))) is None:
+        add(tx, ledger, key=key, usage=usage, **payer._asdict())
+    else:
+        tx.execute(ledger.update().where(ledger.c.key == key), {"usage": usage})
+    if payer.execution_id is None or execution is None:
+        return None
+    total = (execution.usage or Usage()).plus(usage.minus(before or Usage()))
+    total.waiting, total.waited, total.last_failure = usage.waiting, usage.waited, usage.last_failure
+    _set_usage(tx, payer.execution_id, total)
+    if traced and execution.project_id is not None:
+        results.add_trace(tx, payer.execution_id, execution.project_id, *traced)
+    return of_run(tx, execution.run_id)
+
+
+def set_consistency(tx: Tx, execution_id: int, counts: Usage) -> None:
+    if execution := _locked(tx, execution_id):
+        changes = {name: getattr(counts, name) for name in CONSISTENCY}
+        _set_usage(tx, execution_id, structs.replace(execution.usage or Usage(), **changes))
+
+
+def trace_piece(calls: Sequence[Trace]) -> tuple[str, Piece]:
+    """Traces as they are stored, with a key of their own."""
+    positions = arrays.from_numpy(np.array([call.position for call in calls], np.int64))
+    columns = [positions, arrays.texts([call.id for call in calls]), arrays.utf8(list(map(msgspec.json.encode, calls)))]
+    return secrets.token_hex(12), Piece.of(pa.Table.from_arrays(columns, ["position", "id", "call"]))
+
+
+def traced(tx: Tx, execution_id: int, position: int | None, datapoint_id: str | None, limit: int) -> list[Trace]:
+    """An execution's first calls, or those about one row. A position finds them without a scan."""
+    query = sa.select(traces.c.id).where(traces.c.execution_id == execution_id).order_by(traces.c.id)
+    if position is not None:
+        query = query.where(traces.c.first <= position, traces.c.last >= position)
+    found: list[Trace] = []
+    for piece_id in tx.scalars(query).all():
+        table = arrays.load(tx.execute(sa.select(traces.c.data).where(traces.c.id == piece_id)).scalar_one())
+        if len(found) >= limit or "call" not in table.column_names:
+            break
+        for index, (place, id_) in enumerate(zip(table["position"].to_pylist(), table["id"].to_pylist())):
+            if position in (None, place) and datapoint_id in (None, id_):
+                found.append(_decode_trace(table["call"][index].as_py()))
+    return found[:limit]

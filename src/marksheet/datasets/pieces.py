@@ -2,6 +2,8 @@
 
 Its first columns are the plain series. `metadata`, as JSON text, and the columns of other series, such as `score:KEY`,
 follow where there are any. A series is read as a table of the plain columns.
+
+A task's piece has no scores, but the fields that it wrote. Its outputs stay only until a dataset version has them.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,6 +12,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from marksheet.datasets import arrays
 from marksheet.model import limits
@@ -26,6 +29,9 @@ SCHEMA = pa.schema(
     ]
 )
 WITH_METADATA = (*SCHEMA.names, "metadata")
+# A task's fields: JSON text, and seconds.
+OUTPUT, LATENCY = "output", "latency"
+FIELDS = {OUTPUT: pa.large_string(), LATENCY: pa.float64()}
 # What each series has of its own. A direction is there where a result says that higher is not better.
 PARTS = ("score", "label", "rationale", "metadata", "direction")
 # Where a series has none of these for a row, the row's own stands in.
@@ -44,6 +50,8 @@ def parse(name: str) -> tuple[str, str | None]:
 
 
 def type_of(part: str) -> pa.DataType:
+    if part in FIELDS:
+        return FIELDS[part]
     return pa.large_string() if part in ("metadata", "direction") else SCHEMA.field(part).type
 
 
@@ -66,6 +74,12 @@ def is_metadata(text: str) -> bool:
 def _depth(value: Any) -> int:
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return 1 + max(map(_depth, inner), default=-1)
+
+
+def measure(table: pa.Table, key: str | None = None) -> NDArray[np.float64]:
+    """The numbers that a mean is over, with NaN for none: a task's latencies, or the scores of a series."""
+    part = LATENCY if key is None and LATENCY in table.column_names else "score"
+    return arrays.to_numpy(series(table, key, [part])[part])
 
 
 def keys(table: pa.Table) -> list[str]:

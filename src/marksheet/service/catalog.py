@@ -131,7 +131,7 @@ class Catalog(Facet):
                 if held and len(held[0]) > first and low > held[0].column("position")[first].as_py():
                     break
                 if high >= start:
-                    more = results.pieces(tx, execution_id, [low], pieces.WITH_METADATA, key)
+                    more = results.pieces(tx, execution_id, [low], (*pieces.WITH_METADATA, pieces.LATENCY), key)
                     table = in_order(pa.concat_tables(held + more))
                     skipped = int(np.searchsorted(arrays.to_numpy(table.column("position")), start))
                     held = [table.slice(skipped, first + 1)]

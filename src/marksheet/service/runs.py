@@ -9,6 +9,7 @@ import pyarrow as pa
 from msgspec import structs
 
 from marksheet.datasets import arrays
+from marksheet.datasets.pieces import LATENCY
 from marksheet.evaluators.code.live import caveats, check_stored
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput, NotFound
@@ -161,6 +162,13 @@ class Runs(Facet):
         """An execution's results so far: position, id, score, label, rationale, error."""
         self.of_execution(execution_id)
         return result_tables(self._db, execution_id)
+
+    @needs("viewer")
+    def calls(self, run: Ref) -> Iterator[pa.Table]:
+        """The calls so far of a run's task: position, id, latency in seconds, error."""
+        if (task := (found := self.get(run)).task) is None:
+            raise InvalidInput(f"Run {found.id} has no task.")
+        return result_tables(self._db, task.id, ("position", "id", LATENCY, "error"))
 
     @needs("viewer")
     def results(self, run: Ref) -> Iterator[pa.Table]:

@@ -52,7 +52,7 @@ class Tally:
     def add(self, piece: pa.Table) -> None:
         sound, positions = ~arrays.valid(piece["error"]), arrays.to_numpy(piece["position"])
         for key in (None, *pieces.keys(piece)):
-            scores = arrays.to_numpy(pieces.series(piece, key, ["score"])["score"])
+            scores = pieces.measure(piece, key)
             counted, (sizes, sums) = ~np.isnan(scores) & sound, self._series[key]
             units = self._units[positions[counted]]
             np.add.at(sizes, units, 1.0)

@@ -83,6 +83,15 @@ def drop_all(tx: Tx, execution_id: int) -> None:
     tx.execute(results.delete().where(results.c.execution_id == execution_id))
 
 
+def drop_column(tx: Tx, execution_id: int, name: str) -> None:
+    for first, _ in ranges(tx, execution_id):
+        (data,) = _stored(tx, execution_id, [first])
+        if name in (names := pa.ipc.read_schema(pa.py_buffer(data)).names):
+            data = dump(arrays.load(data, set(names) - {name}))
+            own = results.c.execution_id == execution_id, results.c.first == first
+            tx.execute(results.update().where(*own), {"data": data, "checksum": zlib.crc32(data)})
+
+
 def drop_errors(tx: Tx, execution_id: int) -> Totals:
     """Make an execution's errored rows missing again, and return the totals of the rest."""
     before = tx.scalars(sa.select(executions.c.totals).where(executions.c.id == execution_id)).one()

@@ -28,7 +28,10 @@ class LocalExecutor:
         self._threads = ThreadPoolExecutor(self.slots, "marksheet-assignment")
 
     def submit(self, assignment: Assignment) -> Future[list[Done]]:
-        return self._threads.submit(run_assignment, assignment, self._children)
+        return self._threads.submit(self._run, assignment)
+
+    def _run(self, assignment: Assignment) -> list[Done]:
+        return run_assignment(assignment, self._children)
 
     def close(self) -> None:
         self._children.close()

@@ -10,10 +10,10 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.model import limits
 from marksheet.model.series import count_given, is_key
 
-# A task's output travels as its rationale.
 _LONGEST = {
     "label": limits.LABEL_LENGTH,
     "rationale": limits.OUTPUT_LENGTH,
+    pieces.OUTPUT: limits.OUTPUT_LENGTH,
     "error": limits.ERROR_LENGTH,
     "metadata": limits.METADATA_LENGTH,
 }
@@ -57,7 +57,9 @@ def _is_sound(part: str, column: pa.ChunkedArray) -> bool:
 
 def _is_known(field: pa.Field) -> bool:
     part, key = pieces.parse(field.name)
-    is_named = part in (*pieces.SCHEMA.names, *pieces.PARTS) and (key is None or is_key(key, derived=True))
+    is_named = part in (*pieces.SCHEMA.names, *pieces.PARTS, *pieces.FIELDS) and (
+        key is None or is_key(key, derived=True)
+    )
     return is_named and bool(field == pa.field(field.name, pieces.type_of(part)))
 
 

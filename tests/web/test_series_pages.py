@@ -12,7 +12,6 @@ def test_each_series_is_read_compared_labelled_and_previewed(page, admin):
     page.goto(f"/runs/{base.id}")
     expect(page.get_by_role("article", name="quality.exact")).to_contain_text("33.3%")
     expect(page.get_by_text("no answer")).to_have_count(1)
-    page.screenshot(path="/tmp/views_1.png", full_page=True)
     page.get_by_role("article", name="quality.length").get_by_role("link", name="Worst rows").click()
     expect(page.locator("[data-row]")).to_have_text(["b", "a", "c", "d"])
     page.locator("[data-row]").first.click()
@@ -20,7 +19,6 @@ def test_each_series_is_read_compared_labelled_and_previewed(page, admin):
         ["quality.exact", "quality.length"]
     )
     expect(page.get_by_label("Metadata")).to_contain_text("=rome")
-    page.screenshot(path="/tmp/views_2.png", full_page=True)
     page.goto(f"/runs/{base.id}/rows/3")
     expect(page.get_by_text("no answer")).to_have_count(1)
 
@@ -40,4 +38,3 @@ def test_each_series_is_read_compared_labelled_and_previewed(page, admin):
     page.get_by_role("button", name="Run preview").click()
     expect(page.locator(".trial").first).to_contain_text("length")
     expect(page.locator(".trial")).to_have_count(4)
-    page.screenshot(path="/tmp/views_3.png", full_page=True)

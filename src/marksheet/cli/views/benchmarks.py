@@ -6,7 +6,7 @@ from rich.text import Text
 from marksheet.cli.json_output import Shape
 from marksheet.cli.views import reports
 from marksheet.cli.views.screen import draw, indented, line, table
-from marksheet.model.runs import Execution, Run
+from marksheet.model.runs import Run, Series, split_name
 
 
 def listing(benchmarks: list[Shape]) -> None:
@@ -25,18 +25,18 @@ def trend(benchmark: Shape, runs: list[Run]) -> None:
     if benchmark["description"]:
         parts.append(line(benchmark["description"], "dim"))
     for criteria in benchmark["criteria"]:
-        own = [(run, one) for run in runs for one in run.executions if one.name == criteria["evaluator"]]
+        own = [(run, one) for run in runs for one in run.series if split_name(one.name)[0] == criteria["evaluator"]]
         rows = [[_run(run, one), _versions(run, one), *reports.cells(one.summary)] for run, one in own]
         body = table(["Run", "Data/code", *reports.HEADERS], rows) if rows else Text("Not run yet.", "dim")
         parts += ["", line(criteria["name"], "bold cyan"), indented(body)]
     draw(*parts)
 
 
-def _run(run: Run, execution: Execution) -> str:
-    name = "" if run.name == f"Run {run.id}" else run.name
-    return f"#{run.id} {name}" + ("" if execution.status == "completed" else f" ({execution.status})")
+def _run(run: Run, series: Series) -> str:
+    name = ("" if run.name == f"Run {run.id}" else run.name) + ("" if series.key is None else f" [{series.key}]")
+    return f"#{run.id} {name}" + ("" if series.status == "completed" else f" ({series.status})")
 
 
-def _versions(run: Run, execution: Execution) -> str:
+def _versions(run: Run, series: Series) -> str:
     """A step in a trend may come from new rows or from new code."""
-    return f"v{run.version}/{execution.version_name or '-'}"
+    return f"v{run.version}/{series.version_name or '-'}"

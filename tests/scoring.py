@@ -9,7 +9,6 @@ import sqlalchemy as sa
 from marksheet.datasets.rows import Rows
 from marksheet.model.datasets import ImportOptions, ReadOptions
 from marksheet.model.evaluators import Builtin, Code, InputMapping, LinkSpec
-from marksheet.model.remedies import worded
 from marksheet.model.runs import RunRequest
 from marksheet.store import tables
 
@@ -50,8 +49,7 @@ def score(service, rows, *specs, **options):
 
 
 def records(service, run):
-    found = [record for table in service.runs.results(run.id) for record in table.to_pylist()]
-    return [record | {"error": record["error"] and worded(record["error"], "command")} for record in found]
+    return [record for table in service.runs.results(run.id) for record in table.to_pylist()]
 
 
 def column(results, name):

@@ -29,7 +29,6 @@ from marksheet.evaluators.results import Results, dump
 from marksheet.model.datasets import ReadOptions
 from marksheet.model.errors import InvalidInput, TooLarge
 from marksheet.model.evaluators import Grants, Module
-from marksheet.model.remedies import worded
 from marksheet.model.runs import Preview, RunRequest
 from marksheet.service import Service
 
@@ -163,7 +162,7 @@ def test_source_never_runs_in_the_server_and_stays_confined_in_an_embedded_store
     link = world.remote.links.attach("kept", code(f"open('{trace}', 'w')\ndef evaluate(output): return 1", "eager"))
     with Service.open(world.store) as embedded:
         run = finish(embedded, embedded.runs.start(RunRequest("kept", link_ids=(link.id,))))
-    assert f"--write {trace}" in worded(run.reason, "command")
+    assert f"--write {trace}" in repr(run)
     assert not trace.exists()
 
 
@@ -230,7 +229,7 @@ def test_without_confinement_code_runs_only_if_the_operator_allows_it(tmp_path, 
     with serving(str(tmp_path / "s.db"), tmp_path, *arguments, env=environment) as server, server.connect() as remote:
         run, results = score(remote, ROWS, code("def evaluate(output): return 1"))
     assert column(results, "score") == ([1] if arguments else [])
-    assert ("--allow-unconfined" in worded(run.reason or "", "command")) == (not arguments)
+    assert ("--allow-unconfined" in repr(run)) == (not arguments)
 
 
 def test_forged_results_are_refused():

@@ -8,7 +8,6 @@ from pathlib import Path
 from marksheet.client import exports
 from marksheet.model.analysis import Check
 from marksheet.model.errors import InvalidInput
-from marksheet.model.remedies import worded
 from marksheet.model.runs import Run
 
 # XML 1.0 has no way to write these.
@@ -25,7 +24,6 @@ def check_target(path: Path) -> None:
 
 def write(path: Path, run: Run, checks: Sequence[Check]) -> None:
     """A test for each check. A run that did not complete is one test in error, so that it is never seen as green."""
-    from html import escape
     from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
     root = Element("testsuites")
@@ -44,5 +42,5 @@ def write(path: Path, run: Run, checks: Sequence[Check]) -> None:
     for count, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
         suite.set(count, str(len(list(suite.iter(tag)))))
     indent(root)
-    document = re.sub(_ILLEGAL, "\ufffd", worded(tostring(root, "unicode"), "command", escape))
+    document = re.sub(_ILLEGAL, "\ufffd", tostring(root, "unicode"))
     exports.write_document(path, "JUnit file", f'<?xml version="1.0" encoding="utf-8"?>\n{document}'.encode())

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from marksheet.model.remedies import worded, worded_json
+from marksheet.model.remedies import worded
 
 GATE_FAILED = 1
 REFUSED = 2
@@ -18,8 +18,8 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
-    """Text that a terminal will show and not obey, with its remedies in the command's words."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], worded(text, "command"))
+    """Text that a terminal will show and not obey."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def counted(number: int, noun: str) -> str:
@@ -28,7 +28,7 @@ def counted(number: int, noun: str) -> str:
 
 def tell(message: str) -> None:
     """Say something that is not the command's data."""
-    print(printable(message), file=sys.stderr)
+    print(printable(worded(message, "command")), file=sys.stderr)
 
 
 def write(text: str, encoding: str | None = None) -> None:
@@ -42,5 +42,5 @@ def write(text: str, encoding: str | None = None) -> None:
 
 
 def write_json(value: Any) -> None:
-    text = msgspec.json.format(worded_json(value, "command")).decode()
+    text = msgspec.json.format(msgspec.json.encode(value)).decode()
     write(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n", "utf-8")

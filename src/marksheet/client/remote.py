@@ -39,7 +39,7 @@ class _Facet:
 
 
 class Remote:
-    def __init__(self, url: str, api_key: str | None) -> None:
+    def __init__(self, url: str, api_key: str | None, interface: remedies.Interface = "command") -> None:
         key = (api_key or "").strip()
         if not (key and key.isascii() and key.isprintable()):
             raise errors.Unauthenticated(
@@ -48,7 +48,7 @@ class Remote:
         try:
             self._http = httpx.Client(
                 base_url=url,
-                headers={"Authorization": f"Bearer {key}", remedies.HEADER: "marked"},
+                headers={"Authorization": f"Bearer {key}", remedies.HEADER: interface},
                 timeout=httpx.Timeout(600, connect=10),
                 # Loading the certificates takes as long as a small call.
                 verify=url.startswith("https"),
@@ -108,7 +108,7 @@ class Remote:
 
     def copy_to(self, url: str) -> None:
         raise errors.InvalidInput(
-            "A copy needs the database itself. Give --url the server's file or postgresql:// URL."
+            f"A copy needs the database itself. Give {remedies.remedy('url')} the server's file or postgresql:// URL."
         )
 
     def close(self) -> None:

@@ -19,8 +19,11 @@ class MarksheetError(Exception):
     def message(self) -> str:
         return super().__str__()
 
+    def worded(self, interface: remedies.Interface) -> str:
+        return remedies.worded(self.message, interface)
+
     def __str__(self) -> str:
-        return remedies.worded(self.message, "python")
+        return self.worded("python")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self)!r})"

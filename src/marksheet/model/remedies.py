@@ -2,25 +2,22 @@
 
 Code below the interfaces does not know who will read a message, so it writes `f"Give {remedy('header_row', 3)}."`.
 That puts the remedy's name and values in the text, between two of the code points that Unicode sets aside for a
-program's own use. The text can then be joined, stored and sent like any other. An interface calls `worded` last, which
-gives `--header-row 3`, `header_row=3` or “Header row” 3, and changes nothing outside those marks.
+program's own use. The text can then be joined, stored and sent like any other. As it leaves the service, `worded` gives
+`--header-row 3`, `header_row=3` or 3 in “Header row”, and changes nothing outside those marks.
 """
 
 import re
 import shlex
-from collections.abc import Callable
 from typing import Literal
 from urllib.parse import quote, unquote
-
-import msgspec
 
 from marksheet.model.wordings import WORDINGS
 
 Interface = Literal["command", "python", "page", "graphql"]
 
 START, _END = "\ufdd0", "\ufdd1"
-# A client that sends this header words remedies itself. Any other is sent the command's words.
-HEADER = "Marksheet-Remedies"
+# Names the interface of a server's client. Without it, the answer has the command's words.
+HEADER = "Marksheet-Interface"
 
 # A limit on a message's length may have cut a remedy, and left an ellipsis.
 _MARKED = re.compile(f"{START}(?P<name>[a-z_]*)(?P<values>(?:/[A-Za-z0-9_.~%-]*)*)(?:(?P<whole>{_END})|(?=…))")
@@ -43,24 +40,13 @@ def named(text: str) -> set[str]:
     return {found["name"] for found in _MARKED.finditer(text)}
 
 
-def worded(text: str, interface: Interface, escape: Callable[[str], str] = str) -> str:
-    """`escape` is for text that is already HTML or JSON."""
-
+def worded(text: str, interface: Interface) -> str:
     def words(found: re.Match[str]) -> str:
         if not found["whole"]:
             return ""
         values = [_Value(unquote(value, errors="replace")) for value in found["values"].split("/")[1:]]
         if wording := WORDINGS.get((found["name"], len(values))):
-            return escape(getattr(wording, interface).format(*values))
-        # A later version of the server may know more remedies than its client.
-        return escape(" ".join([found["name"], *values]))
+            return str(getattr(wording, interface).format(*values))
+        return found[0]
 
     return _MARKED.sub(words, text) if START in text else text
-
-
-def worded_json(value: object, interface: Interface) -> bytes:
-    """The JSON of a value, with every message in it worded."""
-    document = msgspec.json.encode(value)
-    if START.encode() not in document:
-        return document
-    return worded(document.decode(), interface, lambda words: msgspec.json.encode(words).decode()[1:-1]).encode()

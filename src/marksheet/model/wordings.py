@@ -96,6 +96,7 @@ _RUNS: Rows = {
 }
 
 _ADMINISTRATION: Rows = {
+    ("url", 0): Wording("--url", *["`url`"] * 3),
     ("set_connection", 0): _elsewhere("marksheet connection set", graphql="`setConnection`"),
     ("set_prices", 1): _elsewhere(
         "marksheet connection set {} --input-price USD --output-price USD",

@@ -33,7 +33,7 @@ class Connection:
             with self._opening, contextlib.chdir(self._folder) if self._services else contextlib.nullcontext():
                 if pid not in self._services:
                     self._folder = os.getcwd()
-                    self._services[pid] = client.connect(self._url, self._api_key)
+                    self._services[pid] = client.connect(self._url, self._api_key, interface="python")
                     atexit.register(self.close)
         return self._services[pid]
 

@@ -15,6 +15,7 @@ from marksheet.client import scoring
 from marksheet.datasets.readers.frames import to_stream
 from marksheet.model.datasets import CellType, Format, ImportOptions, Mark, ReadOptions, Upload
 from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.remedies import worded
 from marksheet.sdk.arguments import FilePath
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class FileOptions(TypedDict, total=False):
 
 class _Notes(scoring.Progress):
     def noted(self, note: str) -> None:
-        logging.getLogger("marksheet").warning(note)
+        logging.getLogger("marksheet").warning(worded(note, "python"))
 
 
 def _json_form(value: Any) -> Any:

@@ -31,6 +31,13 @@ _SILENT_SECONDS = 600
 log = logging.getLogger(__name__)
 
 
+def _interface(request: Request) -> remedies.Interface:
+    """Whose words an API's remedies take."""
+    if request.url.path == "/graphql":
+        return "graphql"
+    return "python" if request.headers.get(remedies.HEADER) == "python" else "command"
+
+
 async def caller(request: Request, browser: bool = False) -> Service:
     """The service as the request's user. A cookie counts only on pages, so no other site can call the API with it."""
     root: Service = request.app.state.service
@@ -42,7 +49,7 @@ async def caller(request: Request, browser: bool = False) -> Service:
     else:
         raise errors.Unauthenticated("Send a key, as `Authorization: Bearer KEY`, or open a sign-in link.")
     request.scope["marksheet.user"] = service.accounts.me()
-    return service
+    return service.speaking("page" if browser else _interface(request))
 
 
 async def _next(stream: AsyncIterator[bytes]) -> bytes:
@@ -99,34 +106,25 @@ async def json_body(request: Request) -> bytes:
     return await run_in_threadpool(shallow, b"".join([piece async for piece in pieces(request, limits.REQUEST_BYTES)]))
 
 
-def interface(request: Request) -> remedies.Interface | None:
-    """Whose words the answer's remedies take. None for a client that words them itself."""
-    if request.url.path == "/graphql":
-        return "graphql"
-    return None if remedies.HEADER in request.headers else "command"
+def as_json(value: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type="application/json")
 
 
-def as_json(value: object, status: int = 200, words: remedies.Interface | None = None) -> Response:
-    document = remedies.worded_json(value, words) if words else msgspec.json.encode(value)
-    return Response(document, status, media_type="application/json")
-
-
-def told(error: errors.MarksheetError) -> str:
+def told(error: errors.MarksheetError, interface: remedies.Interface) -> str:
     """What a client is told of an error."""
     if isinstance(error, errors.StoreError):
         # Its message names the database, which is the operator's business.
         log.error("%s", error)
         return "The server cannot use its store just now. Try again, or ask its operator."
-    return error.message.encode(errors="replace").decode()
+    return error.worded(interface).encode(errors="replace").decode()
 
 
 def failure(request: Request, error: Exception) -> Response:
     assert isinstance(error, errors.MarksheetError)
-    detail = errors.Detail(error.code, told(error))
+    detail = errors.Detail(error.code, told(error, _interface(request)))
     # GraphQL clients look for their own shape.
     body = {"errors": [{"message": detail.message, "extensions": {"code": detail.code}}]}
-    words = interface(request)
-    response = as_json(body if words == "graphql" else errors.Problem(detail), STATUS.get(error.code, 503), words)
+    response = as_json(body if request.url.path == "/graphql" else errors.Problem(detail), STATUS.get(error.code, 503))
     if isinstance(error, errors.Unauthenticated):
         response.headers["WWW-Authenticate"] = "Bearer"
     return response

@@ -8,6 +8,7 @@ from marksheet.engine.runs.dispatcher import Dispatcher
 from marksheet.evaluators.builtin import registry
 from marksheet.evaluators.code.live import Held
 from marksheet.model.accounts import KeyKind, NewKey
+from marksheet.model.remedies import Interface
 from marksheet.model.work import WorkOptions
 from marksheet.service import accounts as account_cases
 from marksheet.service.accounts import Accounts
@@ -76,6 +77,10 @@ class Service:
     def acting_for(self, secret: str, kind: KeyKind) -> Self:
         """The service as the user who holds this credential."""
         return type(self)(replace(self._context, user=account_cases.authenticate(self._context.db, secret, kind)))
+
+    def speaking(self, interface: Interface) -> Self:
+        """The service with the remedies in its answers worded for this interface."""
+        return type(self)(replace(self._context, interface=interface))
 
     def holding(self, held: Mapping[str, Held]) -> Self:
         """The service with live callables, which its runs and previews call in place of the code of these names."""

@@ -10,6 +10,8 @@ from marksheet.engine.runs.dispatcher import Dispatcher
 from marksheet.evaluators.code.live import Held
 from marksheet.model.accounts import Role, User
 from marksheet.model.errors import Forbidden
+from marksheet.model.remedies import Interface
+from marksheet.service.answers import worded_answer
 from marksheet.store.database import Database
 
 Ref = str | int
@@ -32,6 +34,8 @@ class Context:
     db: Database
     dispatcher: Dispatcher
     user: User | None = None
+    # Whose words the remedies in an answer take.
+    interface: Interface = "command"
     # The callables that stand for a request's evaluators and task, by name.
     held: Mapping[str, Held] = field(default_factory=dict)
     # Set once the server is shutting down.
@@ -61,7 +65,7 @@ def needs(role: Role) -> Callable[[Method], Method]:
         @wraps(method)
         def guarded(self: "Facet", *arguments: Any, **named: Any) -> Any:
             self._context.require(role)
-            return method(self, *arguments, **named)
+            return worded_answer(method(self, *arguments, **named), self._context.interface)
 
         guarded.role = role  # type: ignore[attr-defined]
         return cast(Method, guarded)

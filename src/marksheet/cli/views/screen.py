@@ -10,11 +10,10 @@ from rich.table import Table
 from rich.text import Text
 
 from marksheet.cli.output import printable, write
-from marksheet.model.remedies import worded
 
 
 def line(text: str, style: str = "", limit: int = 300) -> Text:
-    short = " ".join(worded(text, "command").split())
+    short = " ".join(text.split())
     return Text(printable(short if len(short) <= limit else f"{short[: limit - 1]}…"), style)
 
 

@@ -58,7 +58,7 @@ class Call:
             schema.execute(body.query, body.variables, Session(service), operation_name=body.operation_name or None)
         )
         errors = [self._described(each) for each in (result.errors or [])[:_ERRORS]]
-        return as_json({"data": result.data, **({"errors": errors} if errors else {})}, words="graphql")
+        return as_json({"data": result.data, **({"errors": errors} if errors else {})})
 
     def _described(self, error: core.GraphQLError) -> dict[str, Any]:
         cause: Exception = error

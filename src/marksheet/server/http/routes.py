@@ -14,7 +14,7 @@ from starlette.routing import Route
 from marksheet.datasets import streams
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput
-from marksheet.server.requests import PREVIEWS, UPLOADS, as_json, caller, interface, json_body, pieces, shallow
+from marksheet.server.requests import PREVIEWS, UPLOADS, as_json, caller, json_body, pieces, shallow
 from marksheet.service.operations import OPERATIONS, Operation
 
 
@@ -40,7 +40,7 @@ async def _call(operation: Operation, threads: CapacityLimiter | None, request: 
         return (
             StreamingResponse(streams.encode(result), media_type=streams.MEDIA_TYPE)
             if operation.streams
-            else as_json(result, words=interface(request))
+            else as_json(result)
         )
 
     return await to_thread.run_sync(work, limiter=threads)

@@ -111,7 +111,7 @@ def send(visit: Visit, dataset_id: int = 0, link_id: int = 0) -> Response:
     try:
         return form.page(**form.preview(step == "try"))
     except InvalidInput as error:
-        return form.page(problem=error.message, asked=step == "try")
+        return form.page(problem=error.worded("page"), asked=step == "try")
 
 
 def _threads(visit: Visit) -> CapacityLimiter | None:

@@ -153,7 +153,7 @@ def _respond(visit: Visit, view: View, refused: View | None) -> Response:
     except InvalidInput as error:
         if refused is None:
             raise
-        visit.refusal = told(error)
+        visit.refusal = told(error, "page")
         response = _call(refused, visit)
         response.status_code = STATUS[error.code]
         return response
@@ -176,7 +176,7 @@ async def answer(
         if visit is None and isinstance(error, Unauthenticated):
             return sign_in_page(request, then=f"{request.url.path}?{request.url.query}" * (request.method == "GET"))
         status = STATUS.get(error.code, 503)
-        response = HTMLResponse(render("refusal.html", visit=visit, message=told(error), status=status), status)
+        response = HTMLResponse(render("refusal.html", visit=visit, message=told(error, "page"), status=status), status)
     finally:
         if visit:
             await visit.sent.close()

@@ -1,6 +1,5 @@
 """The templates, and the filters and functions that they have."""
 
-import html
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
@@ -8,7 +7,6 @@ from urllib.parse import urlencode
 import jinja2
 
 from marksheet.client import comparisons
-from marksheet.model.remedies import worded
 from marksheet.server.web import charts, datapoints
 from marksheet.stats import wording
 
@@ -57,6 +55,5 @@ _TEMPLATES.globals.update(
 
 
 def render(template: str, /, **values: Any) -> bytes:
-    page = worded(_TEMPLATES.get_template(template).render(values), "page", html.escape)
     # Data may hold half of a surrogate pair, which UTF-8 cannot.
-    return page.encode(errors="replace")
+    return _TEMPLATES.get_template(template).render(values).encode(errors="replace")

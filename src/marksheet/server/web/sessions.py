@@ -35,7 +35,7 @@ def _use_link(request: Request, token: str) -> Response:
     try:
         return _signed_in(request, request.app.state.service.sign_in(token), "/")
     except Unauthenticated as error:
-        return sign_in_page(request, error.message)
+        return sign_in_page(request, error.worded("page"))
 
 
 async def _by_form(request: Request) -> Response:

@@ -60,7 +60,7 @@ def estimate(visit: Visit, dataset_id: int) -> Response:
     try:
         return choose(visit, dataset_id, visit.service.judges.estimate(_request(visit, dataset_id)))
     except InvalidInput as error:
-        return choose(visit, dataset_id, problem=error.message)
+        return choose(visit, dataset_id, problem=error.worded("page"))
 
 
 def start(visit: Visit, dataset_id: int) -> Response:

@@ -86,7 +86,7 @@ def examine(visit: Visit) -> Response:
     except Forbidden:
         raise
     except InvalidInput as error:
-        return _page(visit, problem=error.message)
+        return _page(visit, problem=error.worded("page"))
     return _page(visit, Staged(upload.id, upload.rows, dataset_name(filename), tuple(upload.notes)))
 
 

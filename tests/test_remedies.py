@@ -134,7 +134,7 @@ def test_a_stored_error_is_worded_for_each_reader_and_data_is_not(server, tmp_pa
             for text in (found.to_pandas()["error"].iloc[-1], found.errors()["message"][0], out.read_text()):
                 assert "`types={'gold': 'json'}`" in text
     with server.http() as http:
-        assert "gold=json in “Column types”" in http.get(f"/runs/{run.id}/rows/301").text
-        assert lookalike in http.get(f"/runs/{run.id}/rows/1").text
+        assert "gold=json in “Column types”" in http.get(f"/runs/{run.id}/rows/300").text
+        assert lookalike in http.get(f"/runs/{run.id}/rows/0").text
         query = "{ runs { edges { node { executions { summary { commonErrors { message } } } } } } }"
         assert "the column gold the type json" in http.post("/graphql", json={"query": query}).text

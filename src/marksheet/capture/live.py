@@ -47,7 +47,7 @@ def hold(function: Callable[..., Any]) -> tuple[Code, Held | None]:
     try:
         code, unstored = stored(function, seen, cautious=True), None
     except InvalidInput as refusal:
-        code, unstored = _outline(function), str(refusal)
+        code, unstored = _outline(function), refusal.message
     if unstored or seen.in_caller:
         digest = hashlib.sha256(seen.pickled).hexdigest()[:16] if seen.pickled else secrets.token_hex(8)
         code = structs.replace(code, live=Live(unstored, seen.in_caller, digest if unstored else ""))

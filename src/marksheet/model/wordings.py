@@ -112,7 +112,7 @@ _ADMINISTRATION: Rows = {
         *["Set MARKSHEET_API_KEY to a key from `marksheet key create`"] * 2, *["Ask an administrator for a new one"] * 2
     ),
     ("list_keys", 0): Wording(*["`marksheet key list`"] * 2, "This page", "The command `marksheet key list`"),
-    ("create_link", 0): _elsewhere("marksheet key create USER --link", "the command `marksheet key create`"),
+    ("create_link", 0): _elsewhere("marksheet key create USER --link", *["the command `marksheet key create`"] * 2),
     ("allow_unconfined", 0): Wording(
         *["start the server with --allow-unconfined, or set MARKSHEET_ALLOW_UNCONFINED=1"] * 2,
         *["the server's operator can set MARKSHEET_ALLOW_UNCONFINED=1"] * 2,

@@ -89,7 +89,7 @@ class Analysis(Agreements):
             try:
                 series = view.run.series_named(gate.evaluator)
             except NotFound as error:
-                checks.append(conditions.absent(gate, str(error)))
+                checks.append(conditions.absent(gate, error.message))
                 continue
             checks += conditions.limits(gate, series)
             if gate.baseline is not None:

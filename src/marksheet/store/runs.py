@@ -10,6 +10,7 @@ from marksheet.model.datasets import Selection
 from marksheet.model.errors import NotFound, shown
 from marksheet.model.evaluators import Definition, Grants, InputMapping, OutputConfig, StepKind
 from marksheet.model.judges import Spending, Usage
+from marksheet.model.remedies import remedy
 from marksheet.model.runs import Batching, Execution, Run, Series, Status, Totals, series_name
 from marksheet.stats.totals import output_shown, summarize_all
 from marksheet.store import leases
@@ -18,7 +19,7 @@ from marksheet.store.database import Tx, add
 from marksheet.store.tables import dataset_versions, datasets, evaluator_versions, executions, runs
 
 Ended = Literal["completed", "failed", "capped", "cancelled"]
-_LOST = "No worker is running it. Finish it with `marksheet resume {}`."
+_LOST = "No worker is running it. Finish it with {}."
 _PLAIN = [name for name in Execution.__struct_fields__ if name not in ("summary", "series", "has_metadata")]
 _SHARED = [name for name in Series.__struct_fields__ if name in _PLAIN and name not in ("name", "output")]
 
@@ -109,7 +110,9 @@ def matching(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
             id=row.id,
             name=row.name or f"Run {row.id}",
             status="unknown" if row.id in lost else row.status,
-            reason=" ".join(filter(None, [row.reason, _LOST.format(row.id)])) if row.id in lost else row.reason,
+            reason=" ".join(filter(None, [row.reason, _LOST.format(remedy("resume", row.id))]))
+            if row.id in lost
+            else row.reason,
             dataset_id=row.dataset_id,
             dataset=row.dataset,
             version_id=row.version_id,
@@ -140,7 +143,7 @@ def called(tx: Tx, ref: str | int, limit: int, near: str | int | None = None) ->
         own = datasets.c["name" if isinstance(near, str) else "id"] == near
         found = [*matching(tx, where, own, limit=limit), *matching(tx, where, ~own, limit=limit)]
     if not found:
-        raise NotFound(f"There is no run {shown(ref)}. `marksheet runs` lists them.")
+        raise NotFound(f"There is no run {shown(ref)}. {remedy('list_runs')} lists them.")
     return found
 
 

@@ -195,7 +195,7 @@ class Evaluator(Stored):
         return execution.status, results.by_id(self._results(execution), self._criteria_uid is not None)
 
     def _results(self, execution: Execution) -> results.ByKey:
-        return {None: self._service.runs.execution_results(execution.id)}
+        return {each.key: self._service.runs.execution_results(execution.id, each.key) for each in execution.series}
 
     def get_execution_result(self, execution_uid: int) -> ResultDict:
         """The results so far, by datapoint id: `score`, `rationale` and `metadata` where there are any, or `error`.

@@ -8,15 +8,16 @@ from collections.abc import Iterator
 import pyarrow as pa
 from msgspec import structs
 
-from marksheet.datasets import arrays
-from marksheet.datasets.pieces import LATENCY
+from marksheet.datasets.pieces import SCHEMA, WITH_METADATA
 from marksheet.evaluators.code.live import caveats, check_stored
 from marksheet.model import limits
+from marksheet.model.datasets import LATENCY
 from marksheet.model.errors import InvalidInput, NotFound
 from marksheet.model.runs import Execution, Preview, Result, Run, RunRequest
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.planning import check_spending, connection_for
 from marksheet.service.previews import preview
+from marksheet.service.records import records
 from marksheet.service.starting import start_run
 from marksheet.store import datasets, links, results, runs, units
 from marksheet.store.blocks import discarding
@@ -24,10 +25,6 @@ from marksheet.store.database import Tx
 from marksheet.store.reading import result_tables
 
 _POLL_SECONDS = 0.05
-
-
-def records(execution: Execution, table: pa.Table) -> pa.Table:
-    return table.drop_columns("position").add_column(1, "evaluator", arrays.texts([execution.name] * len(table)))
 
 
 class Runs(Facet):
@@ -158,10 +155,14 @@ class Runs(Facet):
         return [each for run in found for each in run.executions if each.link_id == link_id]
 
     @needs("viewer")
-    def execution_results(self, execution_id: int) -> Iterator[pa.Table]:
-        """An execution's results so far: position, id, score, label, rationale, error."""
-        self.of_execution(execution_id)
-        return result_tables(self._db, execution_id)
+    def execution_results(self, execution_id: int, key: str | None = None) -> Iterator[pa.Table]:
+        """The results so far of an execution's series of `key`: position, id, score, label, rationale, error.
+
+        `metadata` follows, as JSON text, if any result has some.
+        """
+        with self._db.read() as tx:
+            _, execution = runs.execution(tx, execution_id)
+        return result_tables(self._db, execution_id, WITH_METADATA if execution.has_metadata else SCHEMA.names, key)
 
     @needs("viewer")
     def calls(self, run: Ref) -> Iterator[pa.Table]:
@@ -172,11 +173,8 @@ class Runs(Facet):
 
     @needs("viewer")
     def results(self, run: Ref) -> Iterator[pa.Table]:
-        """One record for each datapoint and evaluator: id, evaluator, score, label, rationale, error."""
-        executions = self.get(run).executions
-        return (
-            records(execution, table) for execution in executions for table in result_tables(self._db, execution.id)
-        )
+        """One record for each datapoint and series: id, evaluator, score, label, rationale, error, and any metadata."""
+        return records(self._db, self.get(run))
 
     @needs("viewer")
     def caveats(self, run: Ref) -> dict[int, builtins.list[str]]:

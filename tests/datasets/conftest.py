@@ -9,7 +9,7 @@ import pytest
 from marksheet.datasets import blocks, readers
 from marksheet.datasets.readers.columns import Columns
 from marksheet.datasets.rows import Rows, StoredBlock
-from marksheet.model.datasets import Origin, ReadOptions
+from marksheet.model.datasets import DatasourceFacts, ReadOptions
 from marksheet.model.errors import InvalidInput
 from marksheet.model.remedies import worded
 
@@ -45,7 +45,7 @@ def read_file(name, data, **options):
     for block in made:
         columns.add(block)
     typed = columns.typed(fields)
-    origin = Origin(typed_cells=typed.names, marks=typed.marks)
+    origin = DatasourceFacts(typed_cells=typed.names, marks=typed.marks)
     rows = Rows.of([StoredBlock(block.narrow, block.wide, origin, 0) for block in made])
     notes = [*dict.fromkeys(note for part in parsed for note in part.notes), *typed.notes]
     return File(made, [worded(note, "command") for note in notes], typed.fields, rows)

@@ -10,7 +10,7 @@ from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.evaluators.builtin import find
 from marksheet.evaluators.inputs import Input, schema_of
 from marksheet.evaluators.mapping import check_supplied, checked, needed_fields, resolve
-from marksheet.model.datasets import Origin
+from marksheet.model.datasets import DatasourceFacts
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import InputMapping
 
@@ -50,7 +50,7 @@ def test_values_become_json_text_but_null_is_an_error():
 
 def test_csv_cells_stay_as_typed_only_for_text():
     block = blocks.from_columns({"n": blocks.Column(arrays.texts(["1.50"]), "cells", frozenset({"float"}))}, 1)
-    rows = Rows.of([StoredBlock(block.narrow, block.wide, Origin(typed_cells=("n",)), 0)])
+    rows = Rows.of([StoredBlock(block.narrow, block.wide, DatasourceFacts(typed_cells=("n",)), 0)])
     inputs = [Input("text", "text"), Input("value", "any")]
     result = resolve(rows, InputMapping({}, {"text": "n", "value": "n"}), inputs, ["n"])
     assert result.columns == {"text": ["1.50"], "value": [1.5]}

@@ -14,7 +14,7 @@ from marksheet.datasets.selection import selected
 from marksheet.datasets.text import as_text, field_named
 from marksheet.datasets.writers import write_datapoints
 from marksheet.model.benchmarks import Label
-from marksheet.model.datasets import ImportOptions, Origin
+from marksheet.model.datasets import DatasourceFacts, ImportOptions
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.runs import Run
 
@@ -71,7 +71,7 @@ def read_labels(options: ImportOptions, column: str, progress: Progress) -> Fill
     for name in (id_field, column):
         if name not in fields:
             raise InvalidInput(f"{filename} has no column {name!r}. {choices(name, fields)}")
-    origin = Origin(typed_cells=() if "text" in fields[column].kinds else (column,))
+    origin = DatasourceFacts(typed_cells=() if "text" in fields[column].kinds else (column,))
     rows = Rows.of([StoredBlock(block.narrow, block.wide, origin, 0) for block in parts])
     ids = rows.values(id_field, None, as_typed=True)
     if any(block.cells for block in parts):

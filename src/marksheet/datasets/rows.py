@@ -13,7 +13,7 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.layers import Layer, laid_over
 from marksheet.datasets.numerals import PLAIN, POINT_OR_GROUP, CommaCell
 from marksheet.datasets.text import as_text
-from marksheet.model.datasets import DEFAULT_SPLIT, Origin
+from marksheet.model.datasets import DEFAULT_SPLIT, DatasourceFacts
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ class StoredBlock(msgspec.Struct, frozen=True):
 
     narrow: bytes
     wide: bytes | None
-    origin: Origin
+    origin: DatasourceFacts
     first: int
     layers: tuple[Layer, ...] = ()
 
@@ -34,7 +34,7 @@ class StoredBlock(msgspec.Struct, frozen=True):
 class Part:
     """Some rows of one block."""
 
-    def __init__(self, names: list[str], table: pa.Table, origin: Origin, numbers: Indexes) -> None:
+    def __init__(self, names: list[str], table: pa.Table, origin: DatasourceFacts, numbers: Indexes) -> None:
         self.names, self.table, self.origin, self.numbers = names, table, origin, numbers
 
     @cached_property
@@ -132,7 +132,7 @@ class Rows:
     @classmethod
     def of_objects(cls, objects: Sequence[dict[str, Any]]) -> "Rows":
         block = blocks.from_rows(objects)
-        return cls.of([StoredBlock(block.narrow, block.wide, Origin(), 0)])
+        return cls.of([StoredBlock(block.narrow, block.wide, DatasourceFacts(), 0)])
 
     def __len__(self) -> int:
         return sum(len(part.numbers) for part in self.parts)
@@ -165,7 +165,7 @@ class Rows:
         columns = [part.array(name) for part in self.parts]
         return all(each is not None and each.type == pa.large_string() and not each.null_count for each in columns)
 
-    def _indexes(self, name: str, holds: Callable[[Origin], bool]) -> Iterator[int]:
+    def _indexes(self, name: str, holds: Callable[[DatasourceFacts], bool]) -> Iterator[int]:
         """The rows that have a field from a file of which `holds` is true."""
         start = 0
         for part in self.parts:

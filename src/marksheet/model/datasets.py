@@ -53,7 +53,7 @@ class Field(Struct, frozen=True):
     wide: bool = False
 
 
-class Origin(Struct, frozen=True):
+class DatasourceFacts(Struct, frozen=True):
     """How the blocks of one datasource are read: all that is known only once the whole file has been seen.
 
     `produced` are the fields that a task or a join added. `marks` are the decimal marks of the typed cells that

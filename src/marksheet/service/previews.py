@@ -21,7 +21,7 @@ from marksheet.evaluators.kinds.base import CallsModel
 from marksheet.evaluators.mapping import known_names, resolve
 from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
-from marksheet.model.datasets import Field, Origin
+from marksheet.model.datasets import DatasourceFacts, Field
 from marksheet.model.errors import InvalidInput, TooLarge
 from marksheet.model.runs import Preview, Result
 from marksheet.service import definitions
@@ -122,7 +122,7 @@ def _given(request: Preview) -> tuple[list[StoredBlock], dict[str, Field]]:
     except (TypeError, ValueError, RecursionError, json_values.BadValue) as error:
         raise InvalidInput(f"The rows to preview must be JSON objects: {error}") from None
     block = block_format.from_rows(objects)
-    return [StoredBlock(block.narrow, block.wide, Origin(), 0)], block.fields
+    return [StoredBlock(block.narrow, block.wide, DatasourceFacts(), 0)], block.fields
 
 
 def _stored(tx: Tx, request: Preview, dataset: str | int | None) -> tuple[list[StoredBlock], dict[str, Field]]:

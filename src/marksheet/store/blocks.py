@@ -12,7 +12,7 @@ from marksheet.datasets.blocks import Block
 from marksheet.datasets.layers import Layer
 from marksheet.datasets.rows import StoredBlock
 from marksheet.datasets.selection import includes
-from marksheet.model.datasets import Field, Origin, Selection
+from marksheet.model.datasets import DatasourceFacts, Field, Selection
 from marksheet.model.errors import NotFound, StoreError
 from marksheet.store.columns import now
 from marksheet.store.database import Database, Tx, add, insert_new
@@ -28,7 +28,7 @@ class Datasource(NamedTuple):
     rows: int
     fields: dict[str, Field]
     splits: dict[str, int]
-    origin: Origin
+    origin: DatasourceFacts
 
 
 class Span(NamedTuple):
@@ -38,7 +38,7 @@ class Span(NamedTuple):
     """
 
     block_id: int
-    origin: Origin
+    origin: DatasourceFacts
     first: int
     rows: int
     start: int

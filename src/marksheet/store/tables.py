@@ -18,7 +18,7 @@ from sqlalchemy import (
 )
 
 from marksheet.model.benchmarks import Rule
-from marksheet.model.datasets import Field, Origin, Selection
+from marksheet.model.datasets import DatasourceFacts, Field, Selection
 from marksheet.model.evaluators import Definition, Grants, InputMapping, Judge, OutputConfig
 from marksheet.model.judges import Connection, Spending, Usage
 from marksheet.model.labels import Asker, Labelling
@@ -90,7 +90,7 @@ datasources = _record(
     Column("rows", BigInteger),
     Column("fields", Json(dict[str, Field])),
     Column("splits", Json(dict[str, int])),
-    Column("origin", Json(Origin)),
+    Column("origin", Json(DatasourceFacts)),
 )
 
 datasource_blocks = Table(
@@ -101,7 +101,7 @@ datasource_blocks = Table(
     _refers("block_id", "blocks"),
     _required("splits", Json(dict[str, int])),
     # Set where the blocks of one datasource are read in different ways.
-    Column("origin", Json(Origin)),
+    Column("origin", Json(DatasourceFacts)),
     # If set, the block adds no rows. It gives these fields to those of the last block that did.
     Column("layer", Json(tuple[str, ...])),
 )

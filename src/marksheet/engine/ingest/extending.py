@@ -8,7 +8,7 @@ import msgspec
 
 from marksheet.datasets.blocks import check_width, from_rows, merge_fields
 from marksheet.datasets.rows import Rows
-from marksheet.model.datasets import DatasetVersion, Field, Origin, Selection
+from marksheet.model.datasets import DatasetVersion, DatasourceFacts, Field, Selection
 from marksheet.store import blocks
 from marksheet.store.database import Database
 from marksheet.store.reading import stored_blocks
@@ -39,7 +39,7 @@ def extend(
             digest.update(msgspec.json.encode([layered.block_id, layered.layers, layered.origin]))
         fields = {name: field for name, field in version.fields.items() if name not in names} | added[0]
         check_width(len(fields))
-        origin = Origin(id_field=None if version.numbered else spans[0].origin.id_field)
+        origin = DatasourceFacts(id_field=None if version.numbered else spans[0].origin.id_field)
         source = blocks.Datasource(
             source_id, filename, digest.hexdigest(), version.rows, fields, version.splits, origin
         )

@@ -18,7 +18,16 @@ from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.datasets.text import field_named
 from marksheet.engine.ingest.parsing import parsed
 from marksheet.model import limits
-from marksheet.model.datasets import DEFAULT_SPLIT, UID, DatasetVersion, Field, ImportOptions, Origin, Selection, Upload
+from marksheet.model.datasets import (
+    DEFAULT_SPLIT,
+    UID,
+    DatasetVersion,
+    DatasourceFacts,
+    Field,
+    ImportOptions,
+    Selection,
+    Upload,
+)
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.remedies import remedy
 from marksheet.store import blocks
@@ -62,7 +71,7 @@ class _Upload:
             elif self.id_field is not None:
                 self.id_field = field_named(self.id_field, block.fields)
         wide = any(block.fields[name].wide for name in (self.id_field, self.split_field) if name in block.fields)
-        origin = Origin(self.id_field, split=self.options.split, split_field=self.split_field)
+        origin = DatasourceFacts(self.id_field, split=self.options.split, split_field=self.split_field)
         rows = Rows.of([StoredBlock(block.narrow, block.wide if wide else None, origin, self.rows)])
         if self.id_field is not None:
             self._add_ids(rows, self.id_field)
@@ -117,7 +126,7 @@ class _Upload:
         self.notes.update(dict.fromkeys(f"{self.filename}: {note}" for note in typed.notes))
         split = self.options.split or (None if self.split_field in self.fields else DEFAULT_SPLIT)
         prefix, fields = "" if self.id_field == UID else self.options.id_prefix, typed.fields
-        origin = Origin(
+        origin = DatasourceFacts(
             self.id_field, prefix, split, typed.names, (), typed.marks, self.split_field, tuple(typed.unsettled)
         )
         # Leaving out what is not in use gives a file the digest that it has in a store of any format.
@@ -133,7 +142,7 @@ class _Upload:
     def _ids_again(self) -> Iterator[list[str]]:
         with self.db.read() as tx:
             spans = blocks.upload_spans(tx, self.id)
-        yield from _ids(self.db, [span._replace(origin=Origin(self.id_field)) for span in spans], self.fields)
+        yield from _ids(self.db, [span._replace(origin=DatasourceFacts(self.id_field)) for span in spans], self.fields)
 
 
 def _ids(db: Database, spans: Iterable[blocks.Span], fields: Mapping[str, Field]) -> Iterator[list[str]]:

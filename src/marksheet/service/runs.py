@@ -8,10 +8,9 @@ from collections.abc import Iterator
 import pyarrow as pa
 from msgspec import structs
 
-from marksheet.datasets.pieces import SCHEMA, WITH_METADATA
+from marksheet.datasets.pieces import LATENCY, SCHEMA, WITH_METADATA
 from marksheet.evaluators.code.live import caveats, check_stored
 from marksheet.model import limits
-from marksheet.model.datasets import LATENCY
 from marksheet.model.errors import InvalidInput, NotFound
 from marksheet.model.runs import Execution, Preview, Result, Run, RunRequest
 from marksheet.service.context import Facet, Ref, needs

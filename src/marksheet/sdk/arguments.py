@@ -47,7 +47,7 @@ def _spelled_out(signature: inspect.Signature) -> inspect.Signature:
     return signature.replace(parameters=parameters)
 
 
-def checked(function: Callable[P, R]) -> Callable[P, R]:
+def checks_arguments(function: Callable[P, R]) -> Callable[P, R]:
     """Refuse an argument that does not fit its annotation. NumPy's scalars become Python's, and iterables lists."""
     signature = _spelled_out(inspect.signature(function))
 

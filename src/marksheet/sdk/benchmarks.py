@@ -11,7 +11,7 @@ from marksheet.client.benchmarks import read_benchmark, write_benchmark
 from marksheet.model import benchmarks as model
 from marksheet.model.errors import NotFound, choices
 from marksheet.sdk import decisions
-from marksheet.sdk.arguments import FilePath, checked
+from marksheet.sdk.arguments import FilePath, checks_arguments
 from marksheet.sdk.connection import current
 from marksheet.sdk.criteria import Criteria
 from marksheet.sdk.datasets import Dataset, resolved
@@ -23,7 +23,7 @@ class BenchmarkExecution(BaseRun):
     """One run of a benchmark's criteria. Its uid is the run's number on the command line."""
 
     @classmethod
-    @checked
+    @checks_arguments
     def get(cls, benchmark_uid: int, benchmark_execution_uid: int) -> Self:
         """The benchmark's execution with this uid."""
         known = {execution.uid: execution for execution in cls.list(benchmark_uid)}
@@ -35,7 +35,7 @@ class BenchmarkExecution(BaseRun):
         return known[benchmark_execution_uid]
 
     @classmethod
-    @checked
+    @checks_arguments
     def list(cls, benchmark_uid: int) -> builtins.list[Self]:
         """The benchmark's executions, oldest first."""
         connection = current()
@@ -56,28 +56,28 @@ class Benchmark(Named):
     """A named set of criteria over one dataset."""
 
     @classmethod
-    @checked
+    @checks_arguments
     def create(cls, name: str, dataset_uid: int, description: str | None = None) -> Self:
         """A benchmark with no criteria yet. Add them with `Criteria.create`."""
         connection = current()
         return cls._at(connection, connection.service.benchmarks.create(name, dataset_uid, description).id)
 
     @classmethod
-    @checked
+    @checks_arguments
     def get(cls, benchmark_uid: int) -> Self:
         """The benchmark with this uid."""
         connection = current()
         return cls._at(connection, connection.service.benchmarks.get(benchmark_uid).id)
 
     @classmethod
-    @checked
+    @checks_arguments
     def list(cls, workspace_uid: int | None = None, include_archived: bool = False) -> builtins.list[Self]:
         """The store's benchmarks. A store is one workspace, so `workspace_uid` has no effect."""
         connection = current()
         return [cls._at(connection, each.id) for each in connection.service.benchmarks.list(include_archived)]
 
     @classmethod
-    @checked
+    @checks_arguments
     def import_config(cls, filepath: FilePath, dataset: Dataset | int | str, name: str | None = None) -> Self:
         """Make a benchmark on `dataset` from a file that `export_config` wrote, under its own name or `name`.
 
@@ -105,7 +105,7 @@ class Benchmark(Named):
         """Whether it is left out of `Benchmark.list`."""
         return self._record.archived
 
-    @checked
+    @checks_arguments
     def update(self, name: str | None = None, description: str | None = None, archived: bool | None = None) -> None:
         """Change what is given."""
         self._service.benchmarks.update(self._uid, model.Revision(name, description, archived))
@@ -114,18 +114,18 @@ class Benchmark(Named):
         """Leave it out of `Benchmark.list`. `update(archived=False)` brings it back."""
         self.update(archived=True)
 
-    @checked
+    @checks_arguments
     def list_criteria(self, include_archived: bool = False) -> builtins.list[Criteria]:
         """Its criteria, oldest first."""
         found = self._service.criteria.list(self._uid, include_archived)
         return [Criteria._at(self._connection, criteria.id) for criteria in found]
 
-    @checked
+    @checks_arguments
     def list_executions(self, include_archived: bool = False) -> builtins.list[BenchmarkExecution]:
         """Its executions, oldest first. None is ever archived, so `include_archived` has no effect."""
         return [BenchmarkExecution._at(self._connection, run.id) for run in self._service.benchmarks.runs(self._uid)]
 
-    @checked
+    @checks_arguments
     def execute(
         self,
         splits: Iterable[str] | None = None,
@@ -151,7 +151,7 @@ class Benchmark(Named):
         """A row for each execution and criteria, oldest first: its versions, counts, and mean with a 95% interval."""
         return decisions.trend_frame(self._service.benchmarks.runs(self._uid))
 
-    @checked
+    @checks_arguments
     def export_config(self, filepath: FilePath) -> None:
         """Write its criteria, with their labels, mappings and latest code, as JSON that `import_config` reads."""
         write_benchmark(self._service.benchmarks.config(self._uid), Path(filepath).expanduser())

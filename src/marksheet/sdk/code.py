@@ -9,7 +9,7 @@ from marksheet.capture.live import stored
 from marksheet.engine.processes import forkserver
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Code, LinkSpec, Scope
-from marksheet.sdk.arguments import checked
+from marksheet.sdk.arguments import checks_arguments
 from marksheet.sdk.connection import current
 from marksheet.sdk.evaluators import Evaluator, input_mapping
 
@@ -37,7 +37,7 @@ class CodeEvaluator(Evaluator):
     _version_key = "code_version_name"
 
     @classmethod
-    @checked
+    @checks_arguments
     def create(
         cls,
         criteria_uid: int,
@@ -65,7 +65,7 @@ class CodeEvaluator(Evaluator):
         connection = current()
         return cls._of(connection, connection.service.criteria.attach(criteria_uid, spec))
 
-    @checked
+    @checks_arguments
     def update(
         self,
         version_name: str | None = None,
@@ -89,7 +89,7 @@ class CodeEvaluator(Evaluator):
         code = _captured(evaluate_function, timeout=timeout, memory_mb=memory, scope=scope)
         return self._add_version(code, version_name, paths, literals)
 
-    @checked
+    @checks_arguments
     def get_source(self, version_name: str | None = None) -> str:
         """The stored source of a version, by default the latest."""
         return self._code(version_name).source

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 from marksheet import client
 from marksheet.client.connection import is_remote, store_url
 from marksheet.model.errors import StoreError
-from marksheet.sdk.arguments import FilePath, checked
+from marksheet.sdk.arguments import FilePath, checks_arguments
 
 if TYPE_CHECKING:
     from marksheet.service import Service
@@ -68,7 +68,7 @@ def current() -> Connection:
         return _chosen[-1]
 
 
-@checked
+@checks_arguments
 def connect(url: FilePath | None = None, api_key: str | None = None) -> Connection:
     """Send later calls to the store at `url`: a SQLite file or a postgresql:// URL.
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 from marksheet.model import benchmarks as model
 from marksheet.model.errors import NotFound
 from marksheet.sdk import specs
-from marksheet.sdk.arguments import checked
+from marksheet.sdk.arguments import checks_arguments
 from marksheet.sdk.connection import current
 from marksheet.sdk.evaluators import Evaluator
 from marksheet.sdk.stored import Named
@@ -16,7 +16,7 @@ class Criteria(Named):
     """A set of labels, and the one evaluator that chooses among them."""
 
     @classmethod
-    @checked
+    @checks_arguments
     def create(
         cls,
         benchmark_uid: int,
@@ -35,7 +35,7 @@ class Criteria(Named):
         return cls._at(connection, connection.service.criteria.create(benchmark_uid, spec).id)
 
     @classmethod
-    @checked
+    @checks_arguments
     def get(cls, criteria_uid: int) -> Self:
         """The criteria with this uid."""
         connection = current()
@@ -75,7 +75,7 @@ class Criteria(Named):
         """Whether it is left out of its benchmark's lists and executions."""
         return self._record.archived
 
-    @checked
+    @checks_arguments
     def update(self, name: str | None = None, description: str | None = None, archived: bool | None = None) -> None:
         """Change what is given."""
         self._service.criteria.update(self._uid, model.Revision(name, description, archived))
@@ -91,7 +91,7 @@ class Criteria(Named):
             raise NotFound(f"The criteria {record.name!r} has no evaluator. Give it one with CodeEvaluator.create.")
         return Evaluator._of(self._connection, self._service.links.get(record.link_id))
 
-    @checked
+    @checks_arguments
     def attach(self, evaluator: specs.Described) -> Evaluator:
         """Give it an evaluator, in any form that `marksheet.run` takes. A built-in's pass gets the highest label."""
         spec = specs.only_spec(self._connection, evaluator)

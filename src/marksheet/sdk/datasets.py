@@ -14,7 +14,7 @@ from marksheet.model.benchmarks import Criteria
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.runs import Preview
 from marksheet.sdk import ground_truth, results, specs, uploads
-from marksheet.sdk.arguments import at_least_one, checked
+from marksheet.sdk.arguments import at_least_one, checks_arguments
 from marksheet.sdk.connection import current
 from marksheet.sdk.evaluators import Evaluator, selection
 from marksheet.sdk.live import Holder
@@ -27,14 +27,14 @@ class Dataset(Named):
     """A named collection of datapoints. Each change to its rows makes a version, and past runs keep their own."""
 
     @classmethod
-    @checked
+    @checks_arguments
     def create(cls, dataset_name: str, description: str | None = None) -> Self:
         """An empty dataset. Give it rows with `create_datasource`."""
         connection = current()
         return cls._at(connection, connection.service.datasets.create(dataset_name, description).id)
 
     @classmethod
-    @checked
+    @checks_arguments
     def get(cls, dataset: int | str) -> Self:
         """The dataset with this uid or name."""
         connection = current()
@@ -47,7 +47,7 @@ class Dataset(Named):
         return [cls._at(connection, dataset.id) for dataset in connection.service.datasets.list()]
 
     @classmethod
-    @checked
+    @checks_arguments
     def delete(cls, dataset: int | str, force: bool = False) -> None:
         """Delete the dataset with this uid or name. One that has runs needs `force`, and they go too."""
         current().service.datasets.delete(dataset, force)
@@ -66,12 +66,12 @@ class Dataset(Named):
         """How many rows each split has."""
         return version.splits if (version := self._record.version) else {}
 
-    @checked
+    @checks_arguments
     def update(self, name: str | None = None, description: str | None = None) -> None:
         """Change what is given."""
         self._service.datasets.update(self._uid, name=name, description=description)
 
-    @checked
+    @checks_arguments
     def create_datasource(
         self,
         data: uploads.Data,
@@ -93,7 +93,7 @@ class Dataset(Named):
         self._service.datasets.publish(upload.id, self._uid, append=True)
         return upload.id
 
-    @checked
+    @checks_arguments
     def join(self, data: uploads.Data, id_field: str | None = None, **file: Unpack[uploads.FileOptions]) -> None:
         """Add the fields of a DataFrame, a file or a list of dicts to the rows with the same ids, as a new version.
 
@@ -103,7 +103,7 @@ class Dataset(Named):
             data, id_field = data.reset_index(), model.UID
         self._service.datasets.join(uploads.upload(self._service, data, file, id_field=id_field).id, self._uid)
 
-    @checked
+    @checks_arguments
     def get_dataframe(
         self, split: str | None = None, max_rows: int | None = None, target_columns: Iterable[str] | None = None
     ) -> pd.DataFrame:
@@ -121,7 +121,7 @@ class Dataset(Named):
         rows = Rows([part for batch in selected(blocks, chosen) for part in batch.parts])
         return frames.to_frame(rows, fields).set_axis(frames.id_index(rows.id_array))
 
-    @checked
+    @checks_arguments
     def add_ground_truth(self, label_schema_uid: int, data: pd.DataFrame, user_format: bool = True) -> None:
         """Store true labels for the criteria with this `metric_label_schema_uid`, replacing those of the same rows.
 
@@ -131,18 +131,18 @@ class Dataset(Named):
         criteria = self._criteria(label_schema_uid)
         self._service.labels.add(self._uid, criteria.key, ground_truth.from_frame(data, criteria, user_format))
 
-    @checked
+    @checks_arguments
     def get_ground_truth(self, label_schema_uid: int, user_format: bool = True) -> pd.DataFrame:
         """A criteria's true labels, indexed by `__DATAPOINT_UID`: names, or with `user_format=False` integers."""
         criteria = self._criteria(label_schema_uid)
         return ground_truth.to_frame(self._service.labels.get(self._uid, criteria.key), criteria, user_format)
 
-    @checked
+    @checks_arguments
     def add_labels(self, evaluator: str, labels: ground_truth.Given | None = None, field: str | None = None) -> int:
         """Store ground truth for the current rows, as `Run.add_labels` does for a run's. Returns how many."""
         return ground_truth.store(self._service, self._uid, None, evaluator, labels, field)
 
-    @checked
+    @checks_arguments
     def get_labels(self, evaluator: str) -> pd.DataFrame:
         """The ground truth that holds for the current rows, indexed by `__DATAPOINT_UID`."""
         return ground_truth.series(self._service.labels.get(self._uid, evaluator)).to_frame()
@@ -153,7 +153,7 @@ class Dataset(Named):
             raise InvalidInput(f"label_schema_uid {label_schema_uid} belongs to another dataset than {self.name!r}.")
         return criteria
 
-    @checked
+    @checks_arguments
     def attach(self, evaluator: specs.Described) -> Evaluator:
         """Attach one evaluator, in any form that `marksheet.run` takes. An `Evaluator` is shared, not copied."""
         spec = specs.only_spec(self._connection, evaluator)
@@ -163,7 +163,7 @@ class Dataset(Named):
         """The evaluators that are attached to it, with those of its criteria."""
         return [Evaluator._of(self._connection, link) for link in self._service.links.list(self._uid)]
 
-    @checked
+    @checks_arguments
     def preview(self, evaluator: specs.Described, split: str | None = None, num_rows: int = 5) -> pd.DataFrame:
         """Try one evaluator, in any form that `marksheet.run` takes, on the first rows, and store nothing."""
         holder = Holder(self._connection)

@@ -11,7 +11,7 @@ from marksheet.model.evaluators import Code, EvaluatorKind, EvaluatorVersion, In
 from marksheet.model.judges import Spending
 from marksheet.model.runs import Execution, Preview, Run, RunRequest, Status
 from marksheet.sdk import results, uploads, waiting
-from marksheet.sdk.arguments import at_least_one, checked
+from marksheet.sdk.arguments import at_least_one, checks_arguments
 from marksheet.sdk.connection import Connection, current
 from marksheet.sdk.results import ResultDict
 from marksheet.sdk.stored import Stored
@@ -31,7 +31,7 @@ class Evaluator(Stored):
     _kind: ClassVar[EvaluatorKind | None] = None
     _version_key: ClassVar[str] = "version_name"
 
-    @checked
+    @checks_arguments
     def __init__(self, benchmark_uid: int | None, criteria_uid: int | None, evaluator_uid: int) -> None:
         """A handle on an evaluator of the current store, which is not looked up until it is used."""
         self._connection, self._uid = current(), evaluator_uid
@@ -50,14 +50,14 @@ class Evaluator(Stored):
         return made
 
     @classmethod
-    @checked
+    @checks_arguments
     def get(cls, evaluator_uid: int) -> Self:
         """The evaluator with this uid. `Evaluator.get` picks the subclass, and a subclass refuses other kinds."""
         connection = current()
         return cls._of(connection, connection.service.links.get(evaluator_uid))
 
     @classmethod
-    @checked
+    @checks_arguments
     def delete(cls, evaluator_uid: int) -> None:
         """Detach an evaluator and cancel its work. Its runs stay readable, and its versions go unless shared."""
         evaluator = cls.get(evaluator_uid)
@@ -97,7 +97,7 @@ class Evaluator(Stored):
         """The inputs that are the same for every row."""
         return self._link.mapping.literal_mapping
 
-    @checked
+    @checks_arguments
     def set_mapping(self, paths: Mapping[str, str] | None = None, literals: Mapping[str, Any] | None = None) -> None:
         """Replace the whole input mapping. An input in neither dict comes from the field of its name."""
         self._service.links.update(self._uid, LinkChange(mapping=input_mapping(paths, literals)))
@@ -132,7 +132,7 @@ class Evaluator(Stored):
         # Another process may have added a version since.
         return name or [version.name for version in self._versions() if version.definition == definition][-1]
 
-    @checked
+    @checks_arguments
     def preview(
         self,
         split: str | None = None,
@@ -151,7 +151,7 @@ class Evaluator(Stored):
         )
         return results.preview_frame(self._service.runs.preview(preview), self._criteria_uid is not None)
 
-    @checked
+    @checks_arguments
     def execute(
         self,
         split: str | None,
@@ -187,7 +187,7 @@ class Evaluator(Stored):
             for each in self._service.runs.executions(self._uid)
         ]
 
-    @checked
+    @checks_arguments
     def poll_execution_result(self, execution_uid: int, sync: bool = False) -> tuple[Status, ResultDict]:
         """An execution's status and its results so far. With `sync` it first waits, and raises as `execute` does."""
         # The status is read first, so that "completed" never comes with partial results.
@@ -204,17 +204,17 @@ class Evaluator(Stored):
         """
         return self.poll_execution_result(execution_uid)[1]
 
-    @checked
+    @checks_arguments
     def get_execution_status(self, execution_uid: int) -> Status:
         """An execution's status, without the cost of reading its results."""
         return waiting.part(self._run_of(execution_uid), execution_uid).status
 
-    @checked
+    @checks_arguments
     def get_execution_summary(self, execution_uid: int) -> pd.DataFrame:
         """An execution's status, its counts, and its mean with a 95% interval."""
         return results.summary_frame([waiting.part(self._run_of(execution_uid), execution_uid)])
 
-    @checked
+    @checks_arguments
     def get_execution_dataframe(self, execution_uid: int) -> pd.DataFrame:
         """The results so far, indexed by `__DATAPOINT_UID`: score, label, rationale, error and any metadata.
 
@@ -223,12 +223,12 @@ class Evaluator(Stored):
         execution = waiting.part(self._run_of(execution_uid), execution_uid)
         return results.indexed_frame(self._results(execution), self._criteria_uid is not None)
 
-    @checked
+    @checks_arguments
     def cancel(self, execution_uid: int) -> None:
         """Stop an execution, and keep its results so far."""
         self._service.runs.cancel(self._run_of(execution_uid).id, execution_id=execution_uid)
 
-    @checked
+    @checks_arguments
     def resume(
         self,
         execution_uid: int,

@@ -12,7 +12,7 @@ from marksheet.llm.completions import TOKEN_PARAMETERS
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Judge, LinkSpec, Message
 from marksheet.model.runs import Preview, RunRequest
-from marksheet.sdk.arguments import checked
+from marksheet.sdk.arguments import checks_arguments
 from marksheet.sdk.connection import current
 from marksheet.sdk.evaluators import Evaluator, input_mapping, selection
 from marksheet.sdk.uploads import plain_value
@@ -72,7 +72,7 @@ class PromptEvaluator(Evaluator):
     _version_key = "prompt_version_name"
 
     @classmethod
-    @checked
+    @checks_arguments
     def create(
         cls,
         criteria_uid: int,
@@ -95,7 +95,7 @@ class PromptEvaluator(Evaluator):
         connection = current()
         return cls._of(connection, connection.service.criteria.attach(criteria_uid, spec))
 
-    @checked
+    @checks_arguments
     def update(
         self,
         version_name: str | None = None,
@@ -115,14 +115,14 @@ class PromptEvaluator(Evaluator):
         )
         return self._add_version(judge, version_name, paths, literals)
 
-    @checked
+    @checks_arguments
     def get_prompt(self, version_name: str | None = None) -> Judge:
         """A version's messages, model and parameters, by default the latest's."""
         definition = self._version(version_name).definition
         assert isinstance(definition, Judge)
         return definition
 
-    @checked
+    @checks_arguments
     def render(
         self, split: str | None = None, num_rows: int = 1, version_name: str | None = None
     ) -> list[dict[str, Any]]:
@@ -130,7 +130,7 @@ class PromptEvaluator(Evaluator):
         preview = Preview(self._uid, version_name=version_name, selection=selection(split, num_rows))
         return [msgspec.to_builtins(each) for each in self._service.judges.render(preview)]
 
-    @checked
+    @checks_arguments
     def estimate(
         self, split: str | None = None, num_rows: int | None = None, version_name: str | None = None
     ) -> dict[str, Any]:
@@ -139,7 +139,7 @@ class PromptEvaluator(Evaluator):
         request = RunRequest(self._link.dataset_id, link_ids=(self._uid,), version_name=version_name, selection=rows)
         return dict(msgspec.to_builtins(self._service.judges.estimate(request)[0]))
 
-    @checked
+    @checks_arguments
     def get_traces(self, execution_uid: int, datapoint_id: str | None = None, limit: int = 50) -> pd.DataFrame:
         """An execution's calls: the messages, the raw reply, tokens, cost and seconds."""
         self._run_of(execution_uid)

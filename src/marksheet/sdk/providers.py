@@ -3,11 +3,11 @@
 from typing import Literal
 
 from marksheet.model.judges import Connection, Protocol, ReplyFormat
-from marksheet.sdk.arguments import checked
+from marksheet.sdk.arguments import checks_arguments
 from marksheet.sdk.connection import current
 
 
-@checked
+@checks_arguments
 def set_connection(
     name: str,
     base_url: str | None = None,

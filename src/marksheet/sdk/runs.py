@@ -16,7 +16,7 @@ from marksheet.model import runs as model
 from marksheet.model.analysis import Check, Matching
 from marksheet.model.errors import InvalidInput, MarksheetError
 from marksheet.sdk import decisions, documents, gates, ground_truth, results, waiting
-from marksheet.sdk.arguments import FilePath, at_least_one, checked
+from marksheet.sdk.arguments import FilePath, at_least_one, checks_arguments
 from marksheet.sdk.connection import current
 from marksheet.sdk.stored import Stored
 
@@ -58,7 +58,7 @@ class BaseRun(Stored):
         """The field whose value the trials of one case share, "none" if the rows were declared independent, or None."""
         return self._record.trial_of
 
-    @checked
+    @checks_arguments
     def set_trial_of(self, field: str) -> Self:
         """Declare `trial_of` for a run that has ended. Its intervals follow, and nothing is scored again."""
         self._service.runs.set_trial_of(self._uid, field)
@@ -96,7 +96,7 @@ class BaseRun(Stored):
         frame = results.indexed_frame({None: self._service.runs.execution_results(task.id)}, integers=False)
         return frame[["score", "error"]].rename(columns={"score": "latency"})
 
-    @checked
+    @checks_arguments
     def report(self, by: str | None = None, cluster: str | None = None) -> pd.DataFrame:
         """Each evaluator's figures on all rows, each split, each slice, and each value of the field `by`.
 
@@ -104,7 +104,7 @@ class BaseRun(Stored):
         """
         return decisions.report_frame(self._service.analysis.report(self._uid, by, cluster))
 
-    @checked
+    @checks_arguments
     def compare(
         self,
         base: Stored | int | str,
@@ -126,7 +126,7 @@ class BaseRun(Stored):
         found = self._service.analysis.compare(self._ref(base), self._uid, by, regressions, matching=matching)
         return decisions.Comparison(found, self._service.runs.get(found.base), self._record)
 
-    @checked
+    @checks_arguments
     def check(self, evaluator: str | None = None, config: FilePath | None = None, **conditions: Any) -> pd.DataFrame:
         """As `assert_passes`, but returns a row for each check: its outcome, whether it passed, and why."""
         checks = self._checks(evaluator, config, conditions)
@@ -146,7 +146,7 @@ class BaseRun(Stored):
         if message := gates.failure(self._record, checks):
             raise AssertionError(message)
 
-    @checked
+    @checks_arguments
     def _checks(self, evaluator: str | None, config: FilePath | None, conditions: Mapping[str, Any]) -> list[Check]:
         run = self._record
         if isinstance(baseline := conditions.get("baseline"), Stored):
@@ -162,14 +162,14 @@ class BaseRun(Stored):
             raise InvalidInput(f"{run!r} is not a run.")
         return run
 
-    @checked
+    @checks_arguments
     def agreement(
         self, truth: str | None = None, evaluator: str | None = None, disputes: int = 100
     ) -> decisions.Agreement:
         """The evaluators against the field `truth`, or else against stored labels."""
         return decisions.Agreement(self._service.analysis.agreement(self._uid, truth, evaluator, disputes))
 
-    @checked
+    @checks_arguments
     def sample(self, evaluator: str, size: int = 100) -> pd.DataFrame:
         """A random sample to label: `id`, `label`, the rows' fields and `drawn_from`, without the evaluator's verdicts.
 
@@ -178,7 +178,7 @@ class BaseRun(Stored):
         rows = sheets.sheet(self._service, self._record, evaluator, size)
         return pd.DataFrame(rows or {sheets.ID: [], sheets.LABEL: []}).astype({sheets.LABEL: object})
 
-    @checked
+    @checks_arguments
     def add_labels(self, evaluator: str, labels: ground_truth.Given | None = None, field: str | None = None) -> int:
         """Store ground truth for the outputs that this run scored, and return how many labels that was.
 
@@ -189,23 +189,23 @@ class BaseRun(Stored):
         name = run.series_named(evaluator).name
         return ground_truth.store(self._service, run.dataset_id, run.id, name, labels, field)
 
-    @checked
+    @checks_arguments
     def get_labels(self, evaluator: str) -> pd.DataFrame:
         """The ground truth that holds for this run's outputs, indexed by `__DATAPOINT_UID`."""
         run = self._record
         return ground_truth.series(self._service.labels.get(run.dataset_id, evaluator, run=run.id)).to_frame()
 
-    @checked
+    @checks_arguments
     def adopt_labels(self, evaluator: str) -> int:
         """Declare that earlier labels of the same rows are about this run's outputs, and return how many that was."""
         return self._service.labels.adopt(self._uid, evaluator)
 
-    @checked
+    @checks_arguments
     def new_question(self, evaluator: str) -> int:
         """Declare that from this run on the evaluator asks something else, and return how many labels stay behind."""
         return self._service.labels.new_question(self._uid, evaluator)
 
-    @checked
+    @checks_arguments
     def wait(self, timeout: float | None = None) -> Self:
         """Wait for the end, taking the work up here if its worker is lost.
 
@@ -219,7 +219,7 @@ class BaseRun(Stored):
         """Stop, and keep the results so far. Work that has ended is left as it is."""
         self._service.runs.cancel(self._uid)
 
-    @checked
+    @checks_arguments
     def resume(
         self,
         retry_errors: bool = False,
@@ -235,7 +235,7 @@ class BaseRun(Stored):
         self._service.runs.resume(self._uid, retry_errors, not sync, max_cost, max_calls)
         return self.wait() if sync else self
 
-    @checked
+    @checks_arguments
     def export(self, filepath: FilePath) -> None:
         """Wait for the end, then write the results as .jsonl, .csv, .tsv or .parquet, or with the summary as .json."""
         path = Path(filepath).expanduser()
@@ -268,14 +268,14 @@ class Run(BaseRun):
     """A run, as `marksheet.run` or the command started it."""
 
     @classmethod
-    @checked
+    @checks_arguments
     def get(cls, run: int | str) -> Self:
         """A past run, by its uid or its name."""
         connection = current()
         return cls._at(connection, connection.service.runs.get(run).id)
 
     @classmethod
-    @checked
+    @checks_arguments
     def list(cls, dataset: int | str | None = None, limit: int = 50) -> builtins.list[Self]:
         """The latest runs, newest first: of every dataset, or of the one with this name or uid."""
         at_least_one("limit", limit)

@@ -12,7 +12,7 @@ from marksheet.model.errors import InvalidInput
 from marksheet.model.judges import Spending
 from marksheet.model.runs import RunRequest
 from marksheet.sdk import specs, uploads
-from marksheet.sdk.arguments import at_least_one, checked
+from marksheet.sdk.arguments import at_least_one, checks_arguments
 from marksheet.sdk.connection import current
 from marksheet.sdk.datasets import Dataset
 from marksheet.sdk.evaluators import Evaluator, selection
@@ -22,7 +22,7 @@ from marksheet.sdk.runs import Run
 UNNAMED = "dataframe"
 
 
-@checked
+@checks_arguments
 def run(
     data: Dataset | uploads.Data,
     evaluators: specs.Described | Iterable[specs.Described] | None = None,

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from marksheet.client.rules import parse_rule, spelled
 from marksheet.model import benchmarks as model
-from marksheet.sdk.arguments import checked
+from marksheet.sdk.arguments import checks_arguments
 from marksheet.sdk.datasets import Dataset, resolved
 from marksheet.sdk.stored import Named
 
@@ -23,28 +23,28 @@ class Slice(Named):
         return made
 
     @classmethod
-    @checked
+    @checks_arguments
     def create(cls, dataset: Dataset | int | str, name: str, description: str = "", where: str | None = None) -> Self:
         """An empty slice or, with a rule such as `where="topic == billing"`, that of the rows that meet it."""
         owner, rule = resolved(dataset), None if where is None else parse_rule(where)
         return cls._of(owner, owner._service.slices.create(owner.uid, name, description, rule))
 
     @classmethod
-    @checked
+    @checks_arguments
     def get(cls, dataset: Dataset | int | str, slice: int | str) -> Self:
         """The dataset's slice with this uid or name."""
         owner = resolved(dataset)
         return cls._of(owner, owner._service.slices.get(owner.uid, slice))
 
     @classmethod
-    @checked
+    @checks_arguments
     def list(cls, dataset: Dataset | int | str) -> builtins.list[Self]:
         """The dataset's slices."""
         owner = resolved(dataset)
         return [cls._of(owner, record) for record in owner._service.slices.list(owner.uid)]
 
     @classmethod
-    @checked
+    @checks_arguments
     def delete(cls, dataset: Dataset | int | str, slice_uid: int | str) -> None:
         """Delete a slice. Its datapoints stay in the dataset."""
         owner = resolved(dataset)
@@ -69,12 +69,12 @@ class Slice(Named):
         """Its rule, if it has one."""
         return spelled(rule) if (rule := self._record.rule) else None
 
-    @checked
+    @checks_arguments
     def add_x_uids(self, x_uids: Iterable[str]) -> None:
         """Add datapoints by their ids, such as the index of `Dataset.get_dataframe`."""
         self._service.slices.add(self._uid, builtins.list(x_uids))
 
-    @checked
+    @checks_arguments
     def remove_x_uids(self, x_uids: Iterable[str]) -> None:
         """Take datapoints out of the slice."""
         self._service.slices.remove(self._uid, builtins.list(x_uids))

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import Struct, structs
+from msgspec import UNSET, Struct, structs
 
 from marksheet.client import judges
-from marksheet.client.entries import Entry
+from marksheet.client.entries import Entry, Scale
+from marksheet.client.settings import read_settings
 from marksheet.evaluators import output_configs
 from marksheet.evaluators.judge.ready import READY
 from marksheet.model.errors import InvalidInput, choices, shown
@@ -115,18 +116,26 @@ def definition(draft: Draft) -> Definition | Shared:
 
 def _output(service: "Service", draft: Draft) -> OutputConfig | None:
     entry, output = draft.entry, judges.output(draft.entry.use) if draft.is_judge else draft.output
-    scaled = (entry.labels, entry.min, entry.max) != (None, None, None)
-    if not scaled and not entry.direction:
+    if not entry.series and all(getattr(entry, name) is None for name in Scale.__struct_fields__):
         return output
     if draft.definition is None and not draft.is_judge:
         # A link's output config replaces its evaluator's whole, so what the user left unsaid is carried over.
         output = next((builtin.output for builtin in service.evaluators.builtins() if builtin.name == entry.use), None)
-    output = output or OutputConfig()
-    if scaled:
-        scores = dict.fromkeys(entry.labels) if isinstance(entry.labels, list) else entry.labels
+    output, series = output or OutputConfig(), {}
+    for key in [*(output.series or ()), *entry.series]:
+        own = read_settings(Scale, entry.series.get(key, {}), place := f"{draft.place}, series {shown(key)}")
+        series[key] = _scaled(_scaled(output.of(key), entry, draft.place), own, place)
+    return structs.replace(_scaled(output, entry, draft.place), series=series or UNSET)
+
+
+def _scaled(output: OutputConfig, scale: Scale, place: str) -> OutputConfig:
+    if (scale.labels, scale.min, scale.max) != (None, None, None):
+        scores = dict.fromkeys(scale.labels) if isinstance(scale.labels, list) else scale.labels
         labels = None if scores is None else [Choice(*pair) for pair in scores.items()]
         try:
-            output = output_configs.with_scale(output, labels, entry.min, entry.max)
+            output = output_configs.with_scale(output, labels, scale.min, scale.max)
         except InvalidInput as error:
-            raise InvalidInput(f"{draft.place}: {error.message}") from None
-    return structs.replace(output, direction=entry.direction.upper()) if entry.direction else output
+            raise InvalidInput(f"{place}: {error.message}") from None
+    if scale.threshold is not None:
+        output = structs.replace(output, threshold=scale.threshold)
+    return structs.replace(output, direction=scale.direction.upper()) if scale.direction else output

@@ -10,7 +10,17 @@ Seconds = Annotated[float, Meta(gt=0, le=10**6)]
 Megabytes = Annotated[int, Meta(gt=0, le=10**9)]
 
 
-class Entry(Struct, frozen=True):
+class Scale(Struct, frozen=True, kw_only=True):
+    """What may be said of an evaluator's scores, or of one series of them."""
+
+    direction: Literal["maximize", "minimize", "none"] | None = None
+    labels: dict[str, float] | list[str] | None = None
+    min: float | None = None
+    max: float | None = None
+    threshold: float | None = None
+
+
+class Entry(Scale, frozen=True):
     """The settings of one evaluator. The fields are the keys of an `[[evaluator]]` table."""
 
     use: str
@@ -21,10 +31,7 @@ class Entry(Struct, frozen=True):
     timeout: Seconds | None = None
     memory: Megabytes | None = None
     scope: Scope | None = None
-    direction: Literal["maximize", "minimize", "none"] | None = None
-    labels: dict[str, float] | list[str] | None = None
-    min: float | None = None
-    max: float | None = None
+    series: dict[str, dict[str, Any]] = {}
     model: str | None = None
     prompt: str | None = None
     system: str | None = None

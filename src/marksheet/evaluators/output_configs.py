@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
+from marksheet.model import limits
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Choice, OutputConfig
 from marksheet.model.names import check_name
+from marksheet.model.series import is_key
 
 
 def with_scale(
@@ -33,5 +35,9 @@ def check(output: OutputConfig) -> None:
         raise InvalidInput(f"The labels {shown(labels)} must differ from one another, in more than case.")
     if output.lower is not None and output.upper is not None and output.lower >= output.upper:
         raise InvalidInput(f"The lower bound {output.lower:g} must be below the upper bound {output.upper:g}.")
-    for own in (output.series or {}).values():
+    if len(series := output.series or {}) > limits.SERIES:
+        raise InvalidInput(f"An evaluator has at most {limits.SERIES} series, not {len(series):,}.")
+    for key, own in series.items():
+        if not is_key(key) or own.series:
+            raise InvalidInput(f"{shown(key)} cannot be a series. It needs a printable key, and no series of its own.")
         check(own)

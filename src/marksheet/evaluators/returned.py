@@ -20,6 +20,7 @@ RATIONALES = ("rationale", "explanation")
 _OBJECT_RATIONALES = (*RATIONALES, "reason", "comment")
 _RESERVED = frozenset(("score", "label", *RATIONALES))
 _DIRECTIONS: dict[str, Direction] = {"minimize": "MINIMIZE", "neutral": "NONE"}
+_PLAIN_NUMBERS = frozenset((bool, int, float))
 _NUMBERS = numbers.Real | np.bool_ | Decimal
 
 
@@ -40,14 +41,19 @@ def is_missing(value: Any) -> bool:
 
 def read(value: Any) -> Reading:
     """Raises RowError where the value is no result, or is itself one."""
-    if type(value) is Reading:
-        return value
+    kind = type(value)
+    if kind is Reading:
+        return value  # type: ignore[no-any-return]
+    if kind is dict:
+        return _of_mapping(value) if "score" in value or "label" in value else _of_several(value)
+    if value is None or kind in _PLAIN_NUMBERS:
+        return Reading(_number(value))
     if isinstance(value, RowError):
         raise RowError(value.message)
     if isinstance(value, str):
         return Reading(label=str(value))
-    if type(value) is dict or isinstance(value, Mapping):
-        return _of_mapping(value) if _is_result(value) else of_several(value)
+    if isinstance(value, Mapping):
+        return read(dict(value))
     if hasattr(value, "score"):
         return _of_object(value)
     if isinstance(value, list | tuple):
@@ -56,16 +62,14 @@ def read(value: Any) -> Reading:
 
 
 def _is_result(value: Any) -> bool:
-    return ("score" in value or "label" in value) if isinstance(value, dict | Mapping) else hasattr(value, "score")
+    return ("score" in value or "label" in value) if isinstance(value, Mapping) else hasattr(value, "score")
 
 
 def _number(value: Any) -> float:
-    if type(value) in (bool, float):
-        return float(value)
-    if is_missing(value):
-        return math.nan
     try:
-        return array("d", [value])[0]
+        if type(value) in _PLAIN_NUMBERS:
+            return float(value)
+        return math.nan if is_missing(value) else array("d", [value])[0]
     except OverflowError:
         return math.inf
     except (TypeError, ValueError):
@@ -73,7 +77,7 @@ def _number(value: Any) -> float:
 
 
 def _text(value: Any) -> str | None:
-    return value if type(value) is str else None if is_missing(value) else str(value)
+    return value if value is None or type(value) is str else None if is_missing(value) else str(value)
 
 
 def _reading(score: Any, label: Any, rationale: Any, metadata: str | None) -> Reading:
@@ -103,19 +107,19 @@ def _of_object(result: Any) -> Reading:
     return reading
 
 
-def of_several(values: Mapping[Any, Any]) -> Reading:
+def _of_several(values: Mapping[Any, Any]) -> Reading:
     """A series for each number, boolean or result. The rest is metadata."""
     keyed, rest = {}, {}
     for key, value in values.items():
         if key in RATIONALES or is_missing(value):
             continue
-        if type(value) in (bool, int, float) or isinstance(value, _NUMBERS) or _is_scalar_array(value):
+        if type(value) in _PLAIN_NUMBERS or isinstance(value, _NUMBERS) or _is_scalar_array(value):
             _add(keyed, key, Reading(_number(value)))
         elif key != "metadata" and _is_result(value):
             _add(keyed, key, read(value))
         else:
             rest[key] = value
-    return Reading(rationale=_text(_rationale(values)), metadata=as_metadata(rest), keyed=keyed)
+    return Reading(rationale=_text(_rationale(values)), metadata=as_metadata(rest) if rest else None, keyed=keyed)
 
 
 def _is_scalar_array(value: Any) -> bool:

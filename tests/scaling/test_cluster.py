@@ -45,11 +45,13 @@ def test_results_equal_local_results_with_rows_that_raise_hang_and_crash(local, 
         code(FAULTY.format(argument="n: int", numbers="[n]", result="n or None"), "row", timeout=1),
         code(frame, "frame", timeout=1, scope="rows"),
         code("def evaluate(df): return (df[['n']] - df['n'].mean()).rename(columns={'n': 'score'})", "whole"),
+        code("def evaluate(n: int): return {'n': n, 'odd': n % 2, 'note': str(n)}", "several"),
     ]
     _, here = score(local, ROWS, *specs)
     monkeypatch.setenv("MARKSHEET_CLUSTER", cluster.address)
     run, there = score(local, ROWS, *specs)
     assert run.status == "completed" and there == here
+    assert [each.summary.mean for each in run.series[-2:]] == [29.5, 0.5]
     errors = [(result["evaluator"], result["id"]) for result in there if result["error"]]
     assert errors == [(name, row) for name in ("row", "frame") for row in ("11", "32", "53")]
 

@@ -46,7 +46,7 @@ def column(part: str, key: str | None) -> str:
 def parse(name: str) -> tuple[str, str | None]:
     """The part and the key of a column."""
     part, colon, key = name.partition(":")
-    return part, key if colon and part in PARTS else None
+    return (part, key) if colon and part in PARTS else (name, None)
 
 
 def type_of(part: str) -> pa.DataType:

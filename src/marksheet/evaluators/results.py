@@ -123,8 +123,8 @@ class _Series:
     def passes(self, threshold: float, output: OutputConfig) -> "_Series":
         """Whether each score is the threshold or better."""
         lower_wins: Any = output.direction == "MINIMIZE"
-        if "direction" in self.further:
-            lower_wins = lower_wins | (self.further["direction"] == "MINIMIZE")
+        if "direction" in self.further and output.direction == "MAXIMIZE":
+            lower_wins = self.further["direction"] == "MINIMIZE"
         passed = _Series(len(self.score))
         passed.score[:] = np.where(lower_wins, self.score <= threshold, self.score >= threshold)
         passed.score[np.isnan(self.score)] = np.nan
@@ -214,7 +214,7 @@ class Results:
                 self.fail(index, fault if key is None else f"{key}: {fault}")
         for key, series in list(self._series.items()):
             own = output.of(key)
-            if own.threshold is not None and own.direction != "NONE" and not np.isnan(series.score).all():
+            if own.threshold is not None and not np.isnan(series.score).all():
                 self._series[passed_key(key)] = series.passes(own.threshold, own)
 
     def table(self, positions: Indexes, ids: pa.Array) -> pa.Table:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import NotFound, choices, shown
-from marksheet.model.evaluators import Code, EvaluatorKind, InputMapping, LinkSpec, OutputConfig
+from marksheet.model.evaluators import Code, Direction, EvaluatorKind, InputMapping, LinkSpec, OutputConfig
 from marksheet.model.judges import Spending, Usage
 
 # "running" includes queued work. "unknown" is unfinished work whose worker is gone.
@@ -101,7 +101,7 @@ class Totals(Struct):
     """Running totals of one execution. `values` counts scores, which are rounded once there are many different ones.
 
     They are those of the plain series. `keyed` counts what the other series scored, and `only_keyed` the rows that
-    abstained here and were scored there.
+    abstained here and were scored there. `direction` is the one that the results themselves name.
     """
 
     scored: int = 0
@@ -119,6 +119,7 @@ class Totals(Struct):
     units: Units | None = None
     keyed: dict[str, "Totals"] = {}
     only_keyed: int = 0
+    direction: Direction | None = None
     has_metadata: bool = False
 
 
@@ -256,7 +257,10 @@ class Run(Struct, frozen=True):
             return f"Run {self.id} did not complete: it is {self.status}. {self.reason or ''}".rstrip()
         for execution in self.executions:
             if not execution.summary.scored:
-                return f"{execution.name} scored no row. Returning None or NaN abstains, so check what it returns."
+                return (
+                    f"{execution.name} scored no row. Returning None or NaN abstains, and so does a dict with no "
+                    "number, `score` or `label`. Check what it returns."
+                )
         return None
 
     @property

@@ -59,6 +59,8 @@ def _add_scored(totals: Totals, results: pa.Table, failed: NDArray[np.bool_]) ->
         totals.values = histogram.counted(totals.values, numbers)
     if has_label.any():
         _add_labels(totals, results["label"], has_label)
+    if (directions := results["direction"]).null_count < len(directions):
+        totals.direction = directions[int(arrays.valid(directions).argmax())].as_py()
     return scored
 
 
@@ -135,7 +137,8 @@ def _add_errors(totals: Totals, results: pa.Table, indexes: list[int]) -> None:
 
 def output_shown(totals: Totals, output: OutputConfig, key: str | None) -> OutputConfig:
     """A series' config. Where it has the default direction, the one that its results name holds."""
-    return output.of(key)
+    own, direction = output.of(key), of_series(totals, key).direction
+    return structs.replace(own, direction=direction) if direction and own.direction == "MAXIMIZE" else own
 
 
 def summarize_all(totals: Totals, output: OutputConfig) -> tuple[Summary, dict[str | None, Summary]]:

@@ -11,11 +11,11 @@ import pyarrow as pa
 from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.distinct import factorized
+from marksheet.datasets.pieces import SCHEMA
 from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.selection import selected
 from marksheet.datasets.text import as_text
 from marksheet.evaluators import paths
-from marksheet.evaluators.results import SCHEMA
 from marksheet.evaluators.rules import Columns, Inapplicable, Matcher
 from marksheet.model import limits
 from marksheet.model.analysis import GroupKind

@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
+from marksheet.datasets.pieces import load
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.engine.processes import messages, replies
 from marksheet.engine.processes.children import LOAD_SECONDS, Child, Children, Died, Limits
 from marksheet.engine.processes.faults import GROUPS, Attempt, Search, Unpinned, looks_hopeless
 from marksheet.engine.processes.messages import Load, Mode, Refused, Score, Scored
-from marksheet.evaluators.results import Results, clipped, load
+from marksheet.evaluators.results import Results, clipped
 from marksheet.model import limits
 from marksheet.model.evaluators import Grants
 

@@ -4,7 +4,7 @@ import sys
 import time
 from typing import TYPE_CHECKING, Self
 
-from marksheet.cli.output import tell
+from marksheet.cli.output import counted, tell
 from marksheet.client.scoring import Progress
 from marksheet.model.limits import MB
 from marksheet.model.runs import Run
@@ -50,7 +50,14 @@ class Bars(Progress):
             return
         done = sum(execution.summary.done for execution in run.executions)
         total = run.rows * len(run.executions)
-        self._show("Scoring", done, total, f"{done:,} of {total:,}")
+        usages = [each.usage for each in run.executions if each.usage and each.status == "running"]
+        waiting, retries = sum(each.waiting for each in usages), sum(each.retries for each in usages)
+        calls = f", waiting for {counted(waiting, 'call')}" if waiting else ""
+        if waited := max((each.waited for each in usages), default=0):
+            calls += f" ({waited:,} s)"
+        self._show(
+            "Scoring", done, total, f"{done:,} of {total:,}{calls}" + (f", {retries:,} retried" if retries else "")
+        )
 
     def clear(self) -> None:
         if self._display:

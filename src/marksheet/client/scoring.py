@@ -13,21 +13,23 @@ from msgspec import structs
 
 from marksheet.model.datasets import Dataset, ImportOptions, Upload
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
-from marksheet.model.runs import Run, RunRequest
-from marksheet.stats.wording import batching_line
+from marksheet.model.judges import Usage
+from marksheet.model.runs import Execution, Run, RunRequest
+from marksheet.stats.wording import batching_line, waiting_line
 
 if TYPE_CHECKING:
     from marksheet.service import Service
 
 STDIN = "-"
 LONG_CALL_SECONDS = 5.0
+_REMINDER_SECONDS = 60.0
 
 
 class Progress:
     """Hears how work is going. This one ignores it."""
 
     # How long to go without news of a run.
-    seconds = 2.0
+    seconds = 1.0
 
     def read(self, done: int, total: int | None) -> None:
         """So many bytes of the file have been read. A pipe has no total."""
@@ -40,13 +42,29 @@ class Progress:
 
 
 class LongCalls:
-    """Says once why a frame function shows no progress, when its one call has been awaited for a while."""
+    """Says why a step shows no progress: a frame function is in its one call, or a model is slow or failing."""
 
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say, self._due = say, dict[int, float]()
+        self._replied, self._told = dict[int, tuple[int, float]](), dict[tuple[int, bool], float]()
+
+    def _watch_model(self, step: Execution, usage: Usage, now: float) -> None:
+        replies, since = self._replied.get(step.id, (-1, now))
+        if replies != usage.calls:
+            self._replied[step.id], since = (usage.calls, now), now
+        silent = usage.waiting and now - since >= LONG_CALL_SECONDS
+        topic = step.id, bool(usage.last_failure)
+        # A failure is told at once, and then only while nothing gets through.
+        told = self._told.get(topic)
+        if (usage.last_failure or silent) if told is None else now - max(told, since) >= _REMINDER_SECONDS:
+            self._told[topic] = now
+            self._say(f"{step.name}: {waiting_line(usage) or 'Waiting for its turn at the connection.'}")
 
     def watch(self, run: Run) -> None:
         now = time.monotonic()
+        for step in run.everything:
+            if step.status == "running" and step.usage:
+                self._watch_model(step, step.usage, now)
         for each in run.executions:
             way = each.batching
             if each.status != "running" or way is None or way.scope != "whole" or way.declared:

@@ -30,7 +30,7 @@ class JobException(MarksheetError):
 
 
 class JobFailedException(JobException):
-    """The work failed. Errors in single rows do not cause this."""
+    """The work failed, or stopped at its cap. Errors in single rows do not cause this."""
 
 
 class JobCancelledException(JobException):
@@ -65,4 +65,5 @@ def require_completed(job: Run | Execution) -> None:
     if job.status == "cancelled":
         raise JobCancelledException(f"{subject} was cancelled. Its results so far are kept.", job.id)
     if job.status != "completed":
-        raise JobFailedException(f"{subject} failed. {job.reason or ''}".rstrip(), job.id)
+        ended = "stopped at its cap" if job.status == "capped" else "failed"
+        raise JobFailedException(f"{subject} {ended}. {job.reason or ''}".rstrip(), job.id)

@@ -55,6 +55,16 @@ def create_app(service: Service) -> Starlette:
     return app
 
 
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+        super().__init__(config)
+        self._service = service
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._service.begin_closing()
+        await super().shutdown(sockets)
+
+
 def serve(service: Service, host: str, port: int, announce: Callable[[str], None]) -> None:
     """Serve and work until a signal. Requests in progress finish, and unfinished runs are then handed back."""
     logs.configure()
@@ -77,7 +87,7 @@ def serve(service: Service, host: str, port: int, announce: Callable[[str], None
             timeout_keep_alive=_IDLE_SECONDS,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
-        server = uvicorn.Server(config)
+        server = _Server(config, service)
         # uvicorn handles signals only while it runs, and then raises them again. Work must be handed back even so.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, server.handle_exit)

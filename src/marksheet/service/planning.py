@@ -192,7 +192,7 @@ def connection_for(tx: Tx, definition: Definition, spending: Spending = Spending
     """The connection of a step that calls a model. Refuses one that cannot take its parameters, or keep its cap."""
     if not isinstance(calls := kind_of(definition).start(), CallsModel):
         return None
-    connection = judges.connection_of(tx, calls)
+    connection = judges.connection_of(tx, calls.model)
     protocols.check_parameters(connection, calls.parameters)
     if spending.max_cost is not None and prices.cost(connection, calls.model, Tokens(1, 1, 0)) is None:
         raise InvalidInput(

@@ -33,9 +33,24 @@ def batching_line(batching: Batching, running: bool = False) -> str:
     return f"{line} {_WHOLE_HINT}" if running and whole and not batching.declared else line
 
 
-def usage_lines(usage: Usage) -> Iterator[str]:
+def waiting_line(usage: Usage) -> str:
+    """What a running step waits for, and what has gone wrong with its calls. It is empty if there is nothing to say."""
+    calls = f"{usage.waiting:,} call{'s' * (usage.waiting != 1)}"
+    parts = [
+        usage.waiting and f"Waiting for {calls}" + (f", the oldest for {usage.waited:,} s." if usage.waited else "."),
+        usage.retries and f"Retries: {usage.retries:,}.",
+        usage.last_failure and f"Last failure: {usage.last_failure}",
+    ]
+    return " ".join(part for part in parts if part)
+
+
+def usage_lines(usage: Usage, running: bool = False) -> Iterator[str]:
     tokens, cost = usage.input_tokens + usage.output_tokens, dollars(usage.cost)
     yield f"Calls: {usage.calls:,}, and {usage.cached:,} from the cache. Tokens: {tokens:,}. Cost: {cost}."
+    if usage.unanswered:
+        yield f"Calls that got no reply, and may have been billed: {usage.unanswered:,}."
+    if running and (waiting := waiting_line(usage)):
+        yield waiting
     if usage.repeated:
         share = figure(usage.disagreed / usage.repeated, True)
         yield f"The judge disagreed with itself on {usage.disagreed:,} of {usage.repeated:,} rows ({share})."

@@ -1,7 +1,5 @@
 """Connections to providers."""
 
-from typing import Any
-
 import sqlalchemy as sa
 
 from marksheet.model.errors import NotFound, choices, shown
@@ -26,8 +24,7 @@ def usual(name: str) -> Connection | None:
     return _USUAL.get(name)
 
 
-def connection_of(tx: Tx, judge: Any) -> Connection:
-    model = judge.model
+def connection_of(tx: Tx, model: str) -> Connection:
     name, known = model.partition("/")[0], every_connection(tx)
     if name not in known:
         raise NotFound(

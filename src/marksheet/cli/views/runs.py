@@ -133,9 +133,10 @@ def _work(execution: Execution) -> Iterator[RenderableType]:
     if execution.batching:
         yield line(batching_line(execution.batching, execution.status == "running"), "dim", 1000)
     if execution.usage:
-        yield from (line(text, "dim") for text in usage_lines(execution.usage))
+        yield from (line(text, "dim", 1000) for text in usage_lines(execution.usage, execution.status == "running"))
     groups = summary.common_errors[:ERRORS_SHOWN]
-    if execution.reason and not groups:
+    # Where every row failed, the errors below are the reason.
+    if execution.reason and (not groups or summary.errors < summary.done or execution.usage):
         yield block(execution.reason, "red")
     if groups:
         described = [

@@ -53,7 +53,7 @@ class JudgeJob:
         self._unwanted_since: float | None = None
         self._closed = False
         with db.read() as tx:
-            connection = judges.connection_of(tx, self._prompt.judge)
+            connection = judges.connection_of(tx, self._prompt.judge.model)
         items = prepared(db if run.spending.cache else None, connection, self._prompt, batches)
         self.future: Future[None] = start(self._work(connection, items))
 

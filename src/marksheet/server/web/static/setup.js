@@ -1,6 +1,7 @@
 // Behaviour that the set-up pages ask for with attributes:
 //   data-swap="ids"   on a button, sends its form in the background and takes those parts from the answer;
 //                     data-busy is shown meanwhile, and data-auto presses it on each "change", or from "load" on
+//   data-cancel       beside data-busy, offers to cancel the request, and is shown if that is done
 //   data-shape        on such a part, leaves it alone for as long as the answer's has the same value
 //   data-reveal="id"  on such a part, opens those details
 //   data-copy="id"    copies that field's text
@@ -12,13 +13,14 @@
   const paragraph = (className, role, textContent) =>
     Object.assign(document.createElement("p"), { className, role, textContent });
   let latest = 0;
+  let asking = null;
 
-  async function answer(button) {
+  async function answer(button, signal) {
     const { form } = button;
     const fields = new FormData(form, button);
     const body = form.enctype === "multipart/form-data" ? fields : new URLSearchParams(fields);
     const address = button.getAttribute("formaction") ?? form.getAttribute("action");
-    const response = await fetch(address, { method: "POST", body });
+    const response = await fetch(address, { method: "POST", body, signal });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     if (response.ok) return page;
     throw new Error(page.querySelector("[role=alert]")?.textContent ?? "Sign in again in another tab, and retry.");
@@ -42,18 +44,27 @@
     const turn = ++latest;
     const ids = button.dataset.swap.split(" ");
     const outcome = byId(ids.at(-1));
-    const asked = answer(button);
+    // The server gives up a preview whose request is aborted, so one that is outdated costs no more.
+    asking?.abort();
+    const own = (asking = "cancel" in button.dataset ? new AbortController() : null);
+    const asked = answer(button, own?.signal);
     outcome.dataset.waiting = "";
     outcome.querySelector(".loading")?.remove();
     if (button.dataset.busy) outcome.prepend(paragraph("loading", "status", button.dataset.busy));
     // What is on show is about to be replaced, so it must not be acted on.
     outcome.querySelectorAll("button").forEach((each) => (each.disabled = true));
+    if (own) {
+      const cancel = Object.assign(document.createElement("button"), { type: "button", textContent: "Cancel" });
+      cancel.addEventListener("click", () => own.abort());
+      outcome.querySelector(".loading").append(" ", cancel);
+    }
     try {
       const page = await asked;
       if (turn === latest) for (const id of ids) replace(byId(id), page.getElementById(id));
     } catch (error) {
       if (turn !== latest) return;
       delete outcome.dataset.waiting;
+      if (own?.signal.aborted) return outcome.replaceChildren(paragraph("notice", "status", button.dataset.cancel));
       const reason = error instanceof TypeError ? "The server did not answer. Try again." : error.message;
       outcome.replaceChildren(paragraph("notice bad", "alert", reason));
     }

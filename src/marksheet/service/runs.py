@@ -18,6 +18,7 @@ from marksheet.service.planning import check_spending, connection_for
 from marksheet.service.previews import preview
 from marksheet.service.records import records
 from marksheet.service.starting import start_run
+from marksheet.stats.units import set_spreads
 from marksheet.store import datasets, links, results, runs, units
 from marksheet.store.blocks import discarding
 from marksheet.store.database import Tx
@@ -60,10 +61,7 @@ class Runs(Facet):
                     connection_for(tx, frozen.definition, spending)
                 runs.update(tx, found.id, spending=spending)
             for execution_id in retried:
-                # An error has no score, so the spread among units is as it was.
-                spread = runs.frozen(tx, found.id)[execution_id].totals.units
-                totals = structs.replace(results.drop_errors(tx, execution_id), units=spread)
-                runs.update_execution(tx, execution_id, totals=totals)
+                runs.update_execution(tx, execution_id, totals=results.drop_errors(tx, execution_id))
             if self._context.served:
                 runs.confine(tx, found.id)
             runs.reopen(tx, found.id, [*retried, *stopped])
@@ -105,16 +103,15 @@ class Runs(Facet):
         if (found := self.get(run)).status in ("running", "unknown"):
             raise InvalidInput(f"Run {found.id} has not ended. Finish or cancel it, and then declare its trials.")
         cases = units.of_run(self._db, found, trial_of)
-        spreads = {
-            each.id: None if cases is None else units.tally(self._db, each.id, cases).spread()
-            for each in found.everything
+        tallies = {
+            each.id: None if cases is None else units.tally(self._db, each.id, cases) for each in found.everything
         }
         with self._db.write() as tx:
             if runs.get(tx, found.id).finished_at != found.finished_at:
                 raise InvalidInput(f"Run {found.id} was resumed meanwhile. Declare its trials once it has ended.")
             runs.update(tx, found.id, trial_of=trial_of)
             for id_, frozen in runs.frozen(tx, found.id).items():
-                runs.update_execution(tx, id_, totals=structs.replace(frozen.totals, units=spreads[id_]))
+                runs.update_execution(tx, id_, totals=set_spreads(frozen.totals, tallies[id_]))
             return runs.get(tx, found.id)
 
     @needs("member")

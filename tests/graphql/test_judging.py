@@ -102,6 +102,11 @@ def test_a_new_prompt_keeps_the_repeats_and_pairwise(api):
         api.attach("Llm", dataset, "other", evaluatorId=link["evaluator"]["id"], repeats=2)
 
 
+def test_a_connection_has_a_reply_format(api, provider):
+    fields = {"name": "mock", "baseUrl": provider.url, "replyFormat": "JSON"}
+    assert api.mutate("setConnection", "connection { replyFormat }", **fields)["connection"] == {"replyFormat": "JSON"}
+
+
 def test_a_member_reads_connections_and_cannot_change_them(api, provider):
     member = api.server.key_for("connector", "member")
     listed = api("{ connections { name protocol baseUrl } }", key=member)["connections"]

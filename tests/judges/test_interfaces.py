@@ -9,6 +9,7 @@ from support import cli, cli_json, write_jsonl
 import marksheet
 from marksheet import Benchmark, Criteria, Dataset, PromptEvaluator
 
+JUDGE = {"use": "judge", "model": "mock/m", "prompt": "{text}", "labels": ["pass", "fail"]}
 CONFIG = """
 [[evaluator]]
 use = "judge"
@@ -112,3 +113,26 @@ def test_a_capped_run_resumes_under_a_higher_cap(judged, provider):
         with pytest.raises(marksheet.JobFailedException) as stopped:
             marksheet.run(texts(3), "judge model=mock/m labels=pass:1,fail:0 prompt={text}", max_calls=1)
         assert marksheet.Run.get(stopped.value.uid).resume(max_calls=3).summary()["scored"].tolist() == [3]
+
+
+def test_the_reply_format_and_the_token_cap_are_set_by_the_command_and_in_a_config(provider):
+    write_jsonl("rows.jsonl", texts(1))
+    Path("judges.toml").write_text(CONFIG.replace("parameters = { temperature = 0, max_tokens = 50 }", "max_tokens = 7"))
+    cli("connection", "set", "mock", "--base-url", provider.url, "--reply-format", "json")
+    cli("run", "rows.jsonl", "--config", "judges.toml")
+    body = provider.calls[0].body
+    assert (body["response_format"], body["max_tokens"]) == ({"type": "json_object"}, 7)
+
+
+def test_the_reply_format_and_the_token_cap_are_set_in_python(criteria, provider):
+    marksheet.set_connection("plain", provider.url, reply_format="text")
+    provider.script = in_turn(verdict("polite"))
+    with pytest.raises(ValueError, match="Keep one"):
+        PromptEvaluator.create(criteria.uid, "{response}", None, "plain/m", {"max_tokens": 1}, max_tokens=2)
+    with pytest.raises(ValueError, match="at least 1"):
+        marksheet.run(texts(1), {**JUDGE, "parameters": {"max_tokens": "many"}})
+    evaluator = PromptEvaluator.create(criteria.uid, "{response}", None, "plain/m", {"seed": 1}, max_tokens=5)
+    evaluator.update(max_tokens=9)
+    evaluator.execute("train", sync=True)
+    body = provider.calls[0].body
+    assert ("response_format" in body, body["max_tokens"], body["seed"]) == (False, 9, 1)

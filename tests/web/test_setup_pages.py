@@ -146,7 +146,7 @@ def test_saving_an_untouched_form_changes_nothing(page, admin, dataset):
     literals = {"a": "12", "b": "", "c": {"k": [None]}, "extra": "two\nlines"}
     for spec in (
         code(source, literals=literals, paths={"far": "gold"}, modules={"m": Module("m.py", "X = 1")}, timeout=0.25),
-        judge("{gold}", labels=("a = b", "c"), template_format="F_STRING", parameters={"temperature": 0}),
+        judge("{gold}", labels=("a = b", "c"), template_format="F_STRING", parameters={"max_tokens": 9, "seed": 0}),
     ):
         before = admin.links.attach(dataset.id, spec)
         page.goto(f"/evaluators/{before.id}/edit")
@@ -164,7 +164,8 @@ def test_a_judge_shows_its_prompt_and_its_cost_before_any_call(page, admin, data
         begin(page, dataset, "correctness")
         fill(page, {"Field for reference": "gold", "Field for response": "reply.text"})
         expect(page.locator(".message").nth(1)).to_contain_text("Capital of France?")
-        fill(page, {"Model": "mock/m"})
+        page.get_by_text("More settings").click()
+        fill(page, {"Model": "mock/m", "Most tokens in a reply": "300"})
         press(page, "Attach")
         press(page, "Run", "link")
         expect(page.locator("#estimate td").nth(1)).to_have_text("3")
@@ -172,6 +173,7 @@ def test_a_judge_shows_its_prompt_and_its_cost_before_any_call(page, admin, data
         fill(page, {"Cap in calls": "2"})
         press(page, "Start run")
         assert finish(admin, admin.runs.list(1, dataset.id)[0]).spending.max_calls == 2
+        assert provider.calls[0].body["max_tokens"] == 300
         page.goto(f"/evaluators/{admin.links.list(dataset.id)[0].id}/edit")
         page.get_by_role("button", name="Call the judge").click()
         expect(page.locator(".trial").first).to_contain_text("It matches.")

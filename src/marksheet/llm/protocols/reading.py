@@ -12,10 +12,16 @@ from marksheet.model.errors import shown
 from marksheet.model.judges import Connection
 
 _WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
-# Tokenizers give about one token or more to each of these: a word, three digits, six letters of another script,
-# and two Chinese, Japanese or Korean characters.
+# Tokenizers give about one token or more to each of these.
 _AT_LEAST_A_TOKEN = re.compile(
-    r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff]{1,20}|[0-9]{1,3}|[\u0370-\u1dff]{1,6}|[\u3040-\u9fff\uac00-\ud7af]{1,2}"
+    r"""
+      [A-Za-z\u00c0-\u024f\u1e00-\u1eff]{1,20}  # a word in Latin letters
+    | [0-9]{1,3}
+    | [!-/:-@\[-`{-~]+ [A-Za-z]{0,20}           # punctuation, which may join the next word
+    | [\u0370-\u1dff]{1,6}                      # letters of other alphabets
+    | [\u3040-\u9fff\uac00-\ud7af]{1,2}         # Chinese, Japanese and Korean
+    """,
+    re.VERBOSE,
 )
 # No model's context is too short for this many tokens.
 _ALWAYS_FITS = 1_000
@@ -48,7 +54,10 @@ def _tokens(connection: Connection, usage: Any) -> Tokens | None:
 
 
 def _more_than_counted(request: Request, counted: int) -> int | None:
-    """The fewest tokens that the prompt has, if the provider counted far fewer. Ollama cuts a prompt with no error."""
+    """The fewest tokens that the prompt has, if the provider counted far fewer.
+
+    Ollama cuts a prompt that passes its context to half of that context, and reports no error.
+    """
     if not counted or sum(len(message.content) for message in request.messages) < max(counted, _ALWAYS_FITS):
         return None
     least = sum(len(_AT_LEAST_A_TOKEN.findall(message.content)) for message in request.messages)

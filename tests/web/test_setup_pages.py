@@ -244,5 +244,7 @@ def test_an_administrator_manages_users_keys_and_connections(page, admin, site):
     press(page, "Save connection")
     expect(page.get_by_role("alert")).to_contain_text("both the input price")
     fill(page, {"Output price": "2.5"})
+    page.get_by_label("Reply format").select_option(label="JSON mode")
     press(page, "Save connection")
-    assert Connection("local", base_url=site.address, input_price=1, output_price=2.5) in admin.judges.connections()
+    saved = Connection("local", base_url=site.address, input_price=1, output_price=2.5, reply_format="json")
+    assert saved in admin.judges.connections()

@@ -61,4 +61,4 @@ def _more_than_counted(request: Request, counted: int) -> int | None:
     if not counted or sum(len(message.content) for message in request.messages) < max(counted, _ALWAYS_FITS):
         return None
     least = sum(len(_AT_LEAST_A_TOKEN.findall(message.content)) for message in request.messages)
-    return least if least > _ALWAYS_FITS and counted < 0.8 * least else None
+    return least if least > _ALWAYS_FITS and counted < 0.9 * least else None

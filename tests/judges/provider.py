@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from scoring import score
+
 from marksheet.model.evaluators import Choice, InputMapping, Judge, LinkSpec, Message, OutputConfig
 
 TOKENS_IN, TOKENS_OUT = 100, 20
@@ -83,6 +85,13 @@ def judge(prompt="{{text}}", labels=("pass", "fail"), name="judge", paths=None, 
 
 def texts(count):
     return [{"id": str(n), "text": f"row {n}"} for n in range(count)]
+
+
+def answered(service, provider, *answers, **settings):
+    """Judge a row for each answer. Returns the execution, and the results in that order."""
+    provider.script = lambda call: answers[int(call.text.split()[1])]
+    run, results = score(service, texts(len(answers)), judge(**settings))
+    return run.executions[0], sorted(results, key=lambda result: int(result["id"]))
 
 
 def _refusal_of_sampling(call):

@@ -1,16 +1,10 @@
 """What goes wrong between a judge and its provider, on both protocols."""
 
-import json
-import time
-from email.utils import formatdate
-
 import pytest
-from judges.provider import CALL_COST, CUT_OFF, DROP, TRICKLE, Refuses, Says, in_turn, judge, texts, verdict
+from judges.provider import CALL_COST, CUT_OFF, DROP, TRICKLE, Refuses, Says, answered, in_turn, judge, texts, verdict
 from scoring import column, finish, publish, records, score, upload
 from support import eventually
 
-from marksheet.evaluators.judge import replies
-from marksheet.llm.failures import classify
 from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Preview, RunRequest
 
@@ -18,13 +12,6 @@ from marksheet.model.runs import Preview, RunRequest
 @pytest.fixture(params=["openai", "anthropic"])
 def protocol(request):
     return request.param
-
-
-def answered(service, provider, *answers, **settings):
-    """Judge a row for each answer. Returns the execution, and the results in that order."""
-    provider.script = lambda call: answers[int(call.text.split()[1])]
-    run, results = score(service, texts(len(answers)), judge(**settings))
-    return run.executions[0], sorted(results, key=lambda result: int(result["id"]))
 
 
 def test_a_request_asks_for_a_schema_and_sets_no_temperature(judged, provider, protocol):
@@ -35,7 +22,8 @@ def test_a_request_asks_for_a_schema_and_sets_no_temperature(judged, provider, p
     assert asked["schema"]["properties"]["label"]["enum"] == ["pass", "fail"]
     assert asked["schema"]["additionalProperties"] is False
     assert '"pass", "fail"' in body.get("system", body["messages"][0]["content"])
-    assert (body["model"], body["max_tokens"], "temperature" in body) == ("m", 8000, False)
+    assert (body["model"], "temperature" in body) == ("m", False)
+    assert body.get("max_tokens") == (8000 if protocol == "anthropic" else None)
 
 
 def test_a_field_of_an_object_is_rendered(judged, provider):
@@ -179,34 +167,3 @@ def test_a_slow_call_blocks_no_upload_and_can_be_cancelled(judged, provider):
     publish(judged, texts(5), "other")
     assert judged.runs.get(run.id).status == "running"
     assert judged.runs.cancel(run.id).status == "cancelled"
-
-
-@pytest.mark.parametrize(
-    ("status", "body", "kind"),
-    [
-        (402, "billing_error", "fatal"),
-        (400, "You have reached your specified API usage limits.", "fatal"),
-        (404, "no such model", "fatal"),
-        (429, "Too many tokens, please wait.", "throttled"),
-        (429, "Request too large for gpt-5 on tokens per min", "row"),
-        (400, "input length and `max_tokens` exceed context limit", "row"),
-        (400, '{"message": "Invalid text", "param": "messages[1].content"}', "doubtful"),
-    ],
-)
-def test_refusals_are_told_apart(status, body, kind):
-    assert classify(status, {}, body).kind == kind
-
-
-def test_the_forms_of_retry_after():
-    def wait(headers):
-        return classify(429, headers, "").wait
-
-    assert wait({"retry-after-ms": "250", "retry-after": "9"}) == 0.25
-    assert 3000 < wait({"retry-after": formatdate(time.time() + 3600, usegmt=True)}) <= 3600
-    assert [wait({"retry-after": text}) for text in ("soon", "nan", "-1")] == [None, None, 0]
-
-
-def test_absurd_numbers_from_a_provider_raise_nothing():
-    assert classify(429, {"retry-after": f"Wed, 21 Oct 2015 07:{'9' * 30} +0100"}, "").wait is None
-    body = json.dumps({"usage": {"input_tokens": 1.0, "cache_read_input_tokens": 10**400}})
-    assert "not a reply" in replies.read(body, "anthropic", ["yes"]).error

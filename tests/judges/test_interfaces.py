@@ -117,7 +117,9 @@ def test_a_capped_run_resumes_under_a_higher_cap(judged, provider):
 
 def test_the_reply_format_and_the_token_cap_are_set_by_the_command_and_in_a_config(provider):
     write_jsonl("rows.jsonl", texts(1))
-    Path("judges.toml").write_text(CONFIG.replace("parameters = { temperature = 0, max_tokens = 50 }", "max_tokens = 7"))
+    Path("judges.toml").write_text(
+        CONFIG.replace("parameters = { temperature = 0, max_tokens = 50 }", "max_tokens = 7")
+    )
     cli("connection", "set", "mock", "--base-url", provider.url, "--reply-format", "json")
     cli("run", "rows.jsonl", "--config", "judges.toml")
     body = provider.calls[0].body

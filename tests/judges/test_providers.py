@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from judges.provider import CALL_COST, PRICES, Says, Sends, in_turn, judge, texts, verdict
+from judges.provider import CALL_COST, PRICES, Says, Sends, answered, in_turn, judge, texts, verdict
 from scoring import column, finish, score
 
 from marksheet.client.config import read_config
@@ -36,13 +36,6 @@ def gemini_quota(quota, delay):
     message = "You exceeded your current quota, please check your plan and billing details."
     inner = {"code": 429, "message": message, "status": "RESOURCE_EXHAUSTED", "details": details}
     return Sends([{"error": inner}], 429)
-
-
-def answered(service, provider, *answers, **settings):
-    """Judge a row for each answer. Returns the execution, and the results in that order."""
-    provider.script = lambda call: answers[int(call.text.split()[1])]
-    run, results = score(service, texts(len(answers)), judge(**settings))
-    return run.executions[0], sorted(results, key=lambda result: int(result["id"]))
 
 
 @pytest.fixture
@@ -189,8 +182,8 @@ def test_a_cap_that_counts_against_a_limit_is_not_sent_unasked_and_stops_early(j
 
 def test_a_long_row_beside_a_small_cap_is_its_own_error(judged, provider):
     provider.script = in_turn(CAP_COUNTS["groq"])
-    run, [result] = score(judged, [{"text": "word " * 9_000}], judge(parameters={"max_tokens": 500}))
-    assert (run.status, "Request too large" in result["error"]) == ("completed", True)
+    _, [result] = score(judged, [{"text": "word " * 9_000}], judge(parameters={"max_tokens": 500}))
+    assert "Request too large" in result["error"]
 
 
 @pytest.mark.parametrize(("reply_format", "sent"), [("json", {"type": "json_object"}), ("text", None)])

@@ -75,7 +75,6 @@ _PAST_ALLOWANCE = re.compile(r"request too large for", re.I)
 _NAMES_CAP = re.compile(r"max_(completion_|new_)?tokens")
 _NAMES_FORMAT = re.compile(r"response_format|output_config|json_schema")
 _BYTES_IN_A_TOKEN = 4
-_NONE = Request("", (), {})
 
 
 class _Error(NamedTuple):
@@ -108,9 +107,7 @@ def _error_of(document: Any) -> _Error:
     )
 
 
-def classify(
-    status: int, headers: Mapping[str, str], body: str, request: Request = _NONE, cap: int | None = None
-) -> Failure:
+def classify(status: int, headers: Mapping[str, str], body: str, request: Request, cap: int | None) -> Failure:
     """The meaning of an HTTP error. `cap` is the token cap that was sent."""
     if 300 <= status < 400:
         message = f"The provider answered {status}, a redirect, which is not followed. Fix the base URL."

@@ -38,6 +38,11 @@ def _completed(connection: Connection) -> Connection:
         return msgspec.structs.replace(
             connection, protocol=usual.protocol, key_variable=connection.key_variable or usual.key_variable
         )
+    if "api-version" in url.query or ("/openai/deployments/" in url.path and url.netloc.endswith(".azure.com")):
+        raise InvalidInput(
+            "That is Azure's older address. Give https://NAME.openai.azure.com/openai/v1 as the base URL, "
+            "and the deployment's name as the model."
+        )
     if url.scheme not in ("http", "https") or not url.hostname or port == 0 or "@" in url.netloc or url.query:
         raise InvalidInput(
             "A connection needs a base URL such as http://localhost:11434/v1, with no credentials or query."

@@ -1,4 +1,4 @@
-"""Reads the verdict in a completion's text. Nothing is repaired or guessed: what is not one clear verdict is an error."""
+"""Reads the verdict in a reply. Nothing is repaired or guessed: what is not one clear verdict is an error."""
 
 import json
 from collections.abc import Sequence

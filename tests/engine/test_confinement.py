@@ -236,12 +236,12 @@ def test_forged_results_are_refused():
     positions, ids, results = np.arange(2), arrays.texts(["a", "b"]), Results(2)
     results.put(positions, [1, "label"])
     table = results.table(positions, ids)
-    assert replies.checked(dump(table, None), positions, ids) == table
-    assert replies.checked(dump(table, None), positions, arrays.texts(["a", "c"])) is None
+    assert replies.validated(dump(table, None), positions, ids) == table
+    assert replies.validated(dump(table, None), positions, arrays.texts(["a", "c"])) is None
     long = table.set_column(3, "label", arrays.texts(["x" * 10_000, "y"]))
     endless = pa.table({"position": pa.nulls(1 << 20)})
     for data in (dump(table), dump(long, None), arrays.dump(endless, None), b"", b"\xff" * 64):
-        assert replies.checked(data, positions, ids) is None
+        assert replies.validated(data, positions, ids) is None
 
 
 def uploaded(data, filename):

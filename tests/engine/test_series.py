@@ -267,7 +267,7 @@ def test_a_confined_childs_further_columns_are_checked():
     positions, ids, results = np.arange(1), arrays.texts(["a"]), Results(1)
     results.put(positions, [{"a": 1, "note": "x"}])
     table = results.table(positions, ids)
-    assert replies.checked(pieces.dump(table, None), positions, ids)["score:a"].to_pylist() == [1]
+    assert replies.validated(pieces.dump(table, None), positions, ids)["score:a"].to_pylist() == [1]
     deep = json.dumps({"a": json.loads("[" * 300 + "]" * 300)})
     for name, column in [
         ("score:b", arrays.from_numpy(np.array([np.inf]))),
@@ -279,4 +279,4 @@ def test_a_confined_childs_further_columns_are_checked():
         *(("metadata:a", arrays.texts([text])) for text in ("{", "[]", deep)),
     ]:
         bad = table.drop_columns([name] if name in table.column_names else []).append_column(name, column)
-        assert replies.checked(pieces.dump(bad, None), positions, ids) is None, name
+        assert replies.validated(pieces.dump(bad, None), positions, ids) is None, name

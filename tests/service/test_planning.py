@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 from msgspec.structs import replace
-from scoring import builtin, code, column, counts, publish, score, upload
+from scoring import builtin, code, column, counts, publish, score, stored_rows, upload
 from sqlalchemy import Engine, event
 
 from marksheet.model.datasets import Selection
@@ -72,18 +72,34 @@ def test_a_file_is_planned_while_another_holds_the_write_lock(service):
 
 def test_a_run_takes_the_rows_that_were_published_while_it_was_planned(service, monkeypatch):
     publish(service, [{"text": "old"}])
-    plan, later = planning.plan, [[{"text": "a"}, {"text": "b"}], [{"other": "c"}]]
+    plan, later = planning.plan, [[{"text": "a"}, {"text": "b"}]]
 
     def overtaken(*arguments):
         planned = plan(*arguments)
-        publish(service, later.pop(0))
+        if later:
+            publish(service, later.pop())
         return planned
 
     monkeypatch.setattr(planning, "plan", overtaken)
     run, results = score(service, None, builtin("length", text="text"))
     assert (run.version, len(results)) == (2, 2)
+    later.append([{"other": "c"}])
     with pytest.raises(InvalidInput, match="length: Input 'text'"):
         score(service, None, builtin("length", text="text"))
+
+
+def test_a_run_starts_on_a_dataset_that_never_stops_growing(local, monkeypatch):
+    publish(local, [{"text": "first"}])
+    plan = planning.plan
+
+    def overtaken(*arguments):
+        planned = plan(*arguments)
+        publish(local, [{"text": "more"}], append=True)
+        return planned
+
+    monkeypatch.setattr(planning, "plan", overtaken)
+    run, results = score(local, None, builtin("length", text="text"))
+    assert (run.status, len(results)) == ("completed", len(stored_rows(local)))
 
 
 def test_a_plan_foresees_the_version_that_its_run_uses(local):

@@ -134,10 +134,6 @@ def confinement(context: Context, version: EvaluatorVersion | None) -> Grants | 
     return None
 
 
-def checked_schema(definition: Authored) -> None:
-    kind_of(definition).check()
-
-
 def check_output(output: OutputConfig, definition: Definition) -> None:
     output_configs.check(output)
     kind_of(definition).check_output(output)

@@ -17,17 +17,21 @@ from marksheet.service.links import declare
 from marksheet.store import blocks, datasets, labels, links, runs
 from marksheet.store.database import Tx
 
+_ATTEMPTS = 3
+
 
 def start_run(context: Context, request: RunRequest, benchmark_id: int | None = None) -> Run:
-    planned = planning.plan(context, request)
-    with context.db.write() as tx:
-        # Rows are read outside the lock, so that other writers do not wait. In the rare case that one of them has
-        # changed the dataset or a link meanwhile, the run takes what is there now, and reads its rows under the lock.
-        if (current := planning.outline(tx, context, request)) != planned:
-            planning.check_rows(context.db, current)
-        run_id = _store(tx, context, request, current, benchmark_id)
-        begin = context.dispatcher.assign(tx, run_id, request.background, context.served)
-        run = runs.get(tx, run_id)
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        planned = planning.plan(context, request)
+        with context.db.write() as tx:
+            # Rows are read outside the lock, so another writer may have changed the dataset or a link meanwhile.
+            # If that keeps happening the run takes what is there now: a row that does not fit is then its error.
+            if (current := planning.outline(tx, context, request)) != planned and attempts_left:
+                continue
+            run_id = _store(tx, context, request, current, benchmark_id)
+            begin = context.dispatcher.assign(tx, run_id, request.background, context.served)
+            run = runs.get(tx, run_id)
+            break
     names = {each.id: TASK if each is run.task else each.name for each in run.everything}
     context.dispatcher.worker.hold(run.id, {id_: context.held[n] for id_, n in names.items() if n in context.held})
     begin()

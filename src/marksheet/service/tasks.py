@@ -8,14 +8,13 @@ from msgspec import structs
 from marksheet.datasets.rows import Rows
 from marksheet.datasets.text import field_named
 from marksheet.engine.ingest.extending import extend
-from marksheet.evaluators.runner import checked_mapping, signature_of
+from marksheet.evaluators.kinds import kind_of
 from marksheet.model.datasets import LATENCY, DatasetVersion, Selection
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Calling, Code, InputMapping
 from marksheet.model.names import check_name
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Application
-from marksheet.service import definitions
 from marksheet.store import blocks
 from marksheet.store.database import Database
 from marksheet.store.reading import rows_by_id, stored_blocks
@@ -46,12 +45,12 @@ def planned(
     if not 1 <= task.concurrency <= _MOST_AT_ONCE:
         raise InvalidInput(f"The task's concurrency must be 1 to {_MOST_AT_ONCE}, not {task.concurrency}.")
     code = structs.replace(task.code, calling=Calling(field, task.concurrency))
-    definitions.checked_schema(code)
-    mapping, required = task.mapping, [each for each in signature_of(code).inputs if each.required]
+    (kind := kind_of(code)).check()
+    mapping, required = task.mapping, [each for each in kind.signature().inputs if each.required]
     given = {*version.fields, *mapping.literal_mapping, *mapping.path_mapping, *task.words}
     if len(required) == 1 and required[0].type == "any" and field_named(required[0].name, given) not in given:
         mapping = InputMapping(mapping.literal_mapping, {**mapping.path_mapping, required[0].name: "$"})
-    return code, checked_mapping(code, mapping, version.fields, task.words)
+    return code, kind.typed_mapping(mapping, version.fields, task.words)
 
 
 def joined(db: Database, version: DatasetVersion, upload: blocks.Datasource) -> blocks.Datasource:

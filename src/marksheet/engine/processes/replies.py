@@ -23,7 +23,7 @@ _MOST_COLUMNS = 2 * len(pieces.PARTS) * (limits.SERIES + 2)
 _HEADER, _LENGTH, _COMPRESSION = 2, 0, 3
 
 
-def checked(data: bytes, asked: Indexes, ids: pa.Array | None) -> pa.Table | None:
+def validated(data: bytes, asked: Indexes, ids: pa.Array | None) -> pa.Table | None:
     """The results, if they are sound and are of rows that were `asked` for, whose `ids` may be given too."""
     try:
         if not _is_bounded(data, len(asked)):

@@ -119,7 +119,7 @@ class _Supervisor:
             raise _Broken(clipped(reply.reason, limits.ERROR_LENGTH).replace("\0", ""))
         ids = self._ids(group) if child.confined else None
         # Only built-ins share a process, and no user's code runs in it.
-        table = load(reply.results) if job.key is None else replies.checked(reply.results, job.positions[group], ids)
+        table = load(reply.results) if job.key is None else replies.validated(reply.results, job.positions[group], ids)
         if table is None:
             raise _Broken("The evaluator wrote to the channel that carries its results.")
         self.done.tables.append(table)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from marksheet.evaluators import mapping, paths
-from marksheet.evaluators.runner import mapped_inputs, signature_of
+from marksheet.evaluators.kinds import kind_of
 from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Code, Definition
@@ -68,11 +68,11 @@ def _reads(view: RunView, execution: Execution, definition: Definition) -> dict[
     """The path of each input that comes from the rows."""
     given, fields = execution.mapping, view.version.fields
     try:
-        shape = signature_of(definition, mapping.known_names(given, fields))
+        shape = kind_of(definition).signature(mapping.known_names(given, fields))
     except InvalidInput:
         # A built-in that is no longer installed.
         return dict(given.path_mapping)
-    found = {each.input.name: each.text for each in mapping.sources(given, mapped_inputs(shape), fields)}
+    found = {each.input.name: each.text for each in mapping.sources(given, shape.mapped, fields)}
     whole = [name for name, text in found.items() if paths.parse(text, fields).fields is None]
     if not whole and not shape.frame:
         return found

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from marksheet.datasets.arrays import Indexes
+from marksheet.evaluators.kinds import KINDS
 from marksheet.evaluators.paths import Singular
 from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput, shown
@@ -23,9 +24,9 @@ _TRIAL = re.compile(r"\s*(trial|epoch)([_ ]?(id|idx|index|num|number))?\s*", re.
 def _mismatch(base: Series, new: Series) -> str | None:
     """Why two series are not on one scale, if they are not."""
     used = f"{base.name} in run {base.run_id} and {new.name} in run {new.run_id}"
-    if base.kind != new.kind or (new.kind == "BUILTIN" and base.evaluator_name != new.evaluator_name):
-        kinds = {"CODE": "code", "LLM": "a judge"}
-        old, now = (kinds.get(each.kind, each.evaluator_name) for each in (base, new))
+    # One that has versions may be revised or renamed, so only its kind must be the same.
+    old, now = (KINDS[each.kind].noun if each.version_name else each.evaluator_name for each in (base, new))
+    if base.kind != new.kind or old != now:
         return f"{used} are different evaluators: {old}, then {now}."
     if {base.output.direction, new.output.direction} == {"MAXIMIZE", "MINIMIZE"}:
         return f"{used} disagree on which way is better."

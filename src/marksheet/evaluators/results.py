@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from marksheet.datasets import arrays, pieces
 from marksheet.datasets.arrays import Indexes
-from marksheet.datasets.pieces import SCHEMA as SCHEMA
+from marksheet.datasets.pieces import SCHEMA
 from marksheet.datasets.pieces import dump as dump
-from marksheet.datasets.pieces import load as load
 from marksheet.datasets.text import well_formed
 from marksheet.evaluators.returned import Reading, read
 from marksheet.model import limits

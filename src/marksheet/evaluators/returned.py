@@ -109,7 +109,8 @@ def _of_object(result: Any) -> Reading:
 
 def _of_several(values: Mapping[Any, Any]) -> Reading:
     """A series for each number, boolean or result. The rest is metadata."""
-    keyed, rest = {}, {}
+    keyed: dict[str, Reading] = {}
+    rest = {}
     for key, value in values.items():
         if key in RATIONALES or is_missing(value):
             continue

@@ -48,7 +48,12 @@ class OutputConfig(Struct, frozen=True, forbid_unknown_fields=True):
 
     def of(self, key: str | None) -> "OutputConfig":
         """The config of one series."""
-        return PASS_FAIL if key is not None and self.derives(key) else self._given(key)
+        if key is None or not self.derives(key):
+            return self._given(key)
+        # The description tells the pass rates of two thresholds apart, so that a comparison can say so.
+        base = self._given(key.rpartition(".")[0] or None)
+        side = "most" if base.direction == "MINIMIZE" else "least"
+        return structs.replace(PASS_FAIL, description=f"Whether the score is at {side} {base.threshold}.")
 
     def derives(self, key: str) -> bool:
         """Whether this is the key of a series that a threshold adds."""

@@ -52,7 +52,8 @@ def _add_scored(totals: Totals, results: pa.Table, failed: NDArray[np.bool_]) ->
     scores = arrays.to_numpy(results["score"])
     has_score = ~np.isnan(scores) & ~failed
     has_label = arrays.valid(results["label"]) & ~failed
-    totals.scored += int(np.count_nonzero(scored := has_score | has_label))
+    scored: NDArray[np.bool_] = has_score | has_label
+    totals.scored += int(np.count_nonzero(scored))
     if has_score.any():
         _add_numbers(totals, numbers := np.clip(scores[has_score], -OVERFLOW, OVERFLOW))
         totals.binary = totals.binary and bool(((numbers == 0) | (numbers == 1)).all())

@@ -66,5 +66,5 @@ class Tally:
 def set_spreads(totals: Totals, tally: Tally | None) -> Totals:
     """Give each series its spread among units. Without a tally, rows are not trials."""
     for key, own in [(None, totals), *totals.keyed.items()]:
-        own.units = tally and tally.spread(key)
+        own.units = tally.spread(key) if tally else None
     return totals

@@ -9,14 +9,14 @@ from support import read_jsonl, shared
 
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators.builtin import find
-from marksheet.evaluators.mapping import check_supplied, checked, resolve
+from marksheet.evaluators.mapping import check_supplied, resolve, typed
 from marksheet.model.errors import InvalidInput, RowError
 from marksheet.model.evaluators import InputMapping
 
 
 def scores(name, objects, literals=None, paths=None):
     definition, rows, fields = find(name), Rows.of_objects(objects), list(objects[0])
-    mapping = checked(InputMapping(literals or {}, paths or {}), definition.inputs, fields)
+    mapping = typed(InputMapping(literals or {}, paths or {}), definition.inputs, fields)
     check_supplied(mapping, definition.inputs, fields, [rows])
     columns, constants, errors = resolve(rows, mapping, definition.inputs, fields)
     if errors:

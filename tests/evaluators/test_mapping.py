@@ -9,7 +9,7 @@ from marksheet.datasets import arrays, blocks
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.evaluators.builtin import find
 from marksheet.evaluators.inputs import Input, schema_of
-from marksheet.evaluators.mapping import check_supplied, checked, needed_fields, resolve
+from marksheet.evaluators.mapping import check_supplied, needed_fields, resolve, typed
 from marksheet.model.datasets import DatasourceFacts
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import InputMapping
@@ -104,7 +104,7 @@ def test_a_row_resolves_the_same_alone_as_in_a_batch_and_the_rows_are_untouched(
 )
 def test_a_bad_literal_is_refused_on_save(name, literals, message):
     with pytest.raises(InvalidInput, match=message):
-        checked(InputMapping(literals), find(name).inputs, [])
+        typed(InputMapping(literals), find(name).inputs, [])
 
 
 @pytest.mark.parametrize(
@@ -121,18 +121,18 @@ def test_a_bad_literal_is_refused_on_save(name, literals, message):
     ],
 )
 def test_words_are_typed_by_their_input(type_, word, value):
-    saved = checked(InputMapping(), [Input("x", type_)], [], {"x": word})
+    saved = typed(InputMapping(), [Input("x", type_)], [], {"x": word})
     assert repr(saved.literal_mapping) == repr({"x": value})
 
 
 def test_a_word_that_names_a_field_is_taken_for_a_forgotten_at_sign():
     with pytest.raises(InvalidInput, match=r"actual=@response.*`literals`"):
-        checked(InputMapping(), EXACT, ["response"], {"actual": "response"})
-    assert checked(InputMapping({"actual": "response"}), EXACT, ["response"]).literal_mapping == {"actual": "response"}
+        typed(InputMapping(), EXACT, ["response"], {"actual": "response"})
+    assert typed(InputMapping({"actual": "response"}), EXACT, ["response"]).literal_mapping == {"actual": "response"}
 
 
 def test_an_open_ended_evaluator_takes_any_input():
-    saved = checked(InputMapping({}, {"answer": "o.s"}), [], ["o"], {"k": "2"}, open_ended=True)
+    saved = typed(InputMapping({}, {"answer": "o.s"}), [], ["o"], {"k": "2"}, open_ended=True)
     assert needed_fields(saved, [], ["o", "p"]) == {"o"}
     assert resolve(Rows.of_objects([{"o": {"s": 1}}]), saved, [], ["o"]) == ({"answer": [1]}, {"k": 2}, {})
 

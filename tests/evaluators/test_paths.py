@@ -28,7 +28,7 @@ ROW = {
 
 
 def look_up(path, row):
-    saved = mapping.checked(InputMapping(path_mapping={"x": path}), INPUTS, row)
+    saved = mapping.typed(InputMapping(path_mapping={"x": path}), INPUTS, row)
     resolved = mapping.resolve(Rows.of_objects([row]), saved, INPUTS, row)
     return NO_MATCH if resolved.errors else resolved.columns["x"][0]
 

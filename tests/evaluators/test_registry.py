@@ -86,7 +86,7 @@ from marksheet.model.runs import Totals
 from marksheet.stats import totals
 
 inputs = builtin.registry()["regex"].inputs
-saved = mapping.checked(InputMapping({"pattern": "a"}, {"text": "$.o.user-id[-1]"}), inputs, ["o"])
+saved = mapping.typed(InputMapping({"pattern": "a"}, {"text": "$.o.user-id[-1]"}), inputs, ["o"])
 mapping.resolve(Rows.of_objects([{"o": {"user-id": [1]}}]), saved, inputs, ["o"])
 columns = {"position": arrays.from_numpy(np.arange(2)), "score": arrays.scalars([0.5, None], np.float64, True)}
 texts = {"id": ["a", "b"], "label": ["x", None], "error": [None, "bad"]}

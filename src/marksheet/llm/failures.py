@@ -163,7 +163,7 @@ def _failure(status: int, headers: Mapping[str, str], error: _Error, request: Re
     else:
         kind = FailureKind.FATAL
     named = next((f" ({code[:60]})" for code in error.codes if not code.isdigit()), "")
-    message = f"The provider answered {status}{named}: {error.message[:500]} {advice}".rstrip()
+    message = f"The provider answered {status}{named}: {error.message[:500].rstrip('.')}. {advice}".rstrip()
     return Failure(kind, message, _wait(headers, error))
 
 

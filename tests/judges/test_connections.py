@@ -65,7 +65,7 @@ def test_a_redirect_is_not_followed(judged, provider, protocol):
 
 
 def test_a_provider_that_is_down_stops_the_run(judged, provider, monkeypatch):
-    monkeypatch.setattr("marksheet.llm.scheduler._TRIES", {"unreachable": 1})
+    monkeypatch.setattr("marksheet.llm.scheduler._MOST_TRIES", {"unreachable": 1})
     provider.shutdown()
     provider.server_close()
     run, results = score(judged, texts(3), judge())

@@ -226,6 +226,7 @@ def test_a_threshold_adds_a_pass_rate_and_leaves_the_scores(local):
     }
     passed = run.series_named("down.ms.passed")
     assert passed.summary.pass_rate and passed.output.direction == "MAXIMIZE"
+    assert run.series_named("up.passed").output != run.series_named("length.passed").output
 
 
 def test_a_preview_gives_each_rows_result_in_each_series(local):

@@ -64,7 +64,7 @@ def _notes(base: Series, new: Series) -> Iterator[str]:
     if base.mapping != new.mapping:
         yield "The runs used different input mappings."
     if base.output != new.output:
-        yield "The runs used different labels, bounds or directions."
+        yield "The runs used different labels, bounds, thresholds or directions."
     if new.output.direction == "NONE":
         yield "The evaluator does not say which way is better, so there is no verdict, and a rise counts as improved."
     yield from (

@@ -108,7 +108,7 @@ def test_a_run_shows_progress_and_is_cancelled_and_resumed(runs, page, admin):
         expect(page.locator(".facts")).to_contain_text("cancelled")
         provider.script = lambda call: verdict("pass", "It is a letter.")
         page.get_by_role("button", name="Resume").click()
-        page.get_by_label("Most calls").fill("60")
+        page.get_by_label("Cap in calls").fill("60")
         press(page, "Enter")
         expect(page.locator(".facts")).to_contain_text("completed")
     assert admin.runs.get(run.id).spending.max_calls == 60

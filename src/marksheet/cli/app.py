@@ -31,7 +31,9 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except click.UsageError as error:
-            if "extra argument" in error.message and "=" in error.message:
+            # Of Click's refusals, only that of words left over has no subclass of its own.
+            left_over = type(error) is click.UsageError
+            if left_over and error.ctx and error.ctx.params.get("expressions") and "=" in error.message:
                 remedy = "Put quotes around all that follows -e, as in -e 'length text=@response'."
                 raise click.UsageError(f"{error.message}. {remedy}", error.ctx) from None
             raise

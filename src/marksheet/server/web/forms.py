@@ -1,6 +1,5 @@
 """Reading forms and queries."""
 
-import re
 from typing import Any, TypeVar, get_origin
 from urllib.parse import parse_qsl
 
@@ -36,12 +35,15 @@ def parse(given: ImmutableMultiDict[str, Any], shape: type[S]) -> S:
         name = field.encode_name
         # Browsers send every line break as CRLF.
         if texts := [each.replace("\r\n", "\n") for each in given.getlist(name) if each and isinstance(each, str)]:
-            values[name] = texts if get_origin(field.type) in (list, tuple) else texts[-1]
+            values[field.name] = _converted(name, texts, field.type)
         elif field.required:
             raise InvalidInput(f"The field {name!r} is empty. Fill it in.")
+    return shape(**values)
+
+
+def _converted(name: str, texts: list[str], hint: Any) -> Any:
+    value = texts if get_origin(hint) in (list, tuple) else texts[-1]
     try:
-        return msgspec.convert(values, shape, strict=False)
+        return msgspec.convert(value, hint, strict=False)
     except msgspec.ValidationError as error:
-        reason, _, place = str(error).partition(" - at `$.")
-        name = re.split(r"\W", place)[0]
-        raise InvalidInput(f"The field {name!r} cannot be {shown(values.get(name))}. {reason}.") from None
+        raise InvalidInput(f"The field {name!r} cannot be {shown(value)}. {error}.") from None

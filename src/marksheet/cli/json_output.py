@@ -38,7 +38,13 @@ def _task(task: Execution) -> Shape:
         "errors": summary.errors,
         "common_errors": common_errors(task),
         "outputs": summary.scored,
-        "latency": {"mean": summary.mean, "ci": summary.ci, "distribution": summary.distribution},
+        "latency": {
+            "median": summary.latency and summary.latency.median,
+            "p95": summary.latency and summary.latency.p95,
+            "mean": summary.mean,
+            "ci": summary.ci,
+            "distribution": summary.distribution,
+        },
     }
 
 

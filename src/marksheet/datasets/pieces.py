@@ -107,10 +107,10 @@ def _sources(part: str, key: str | None) -> list[str]:
 
 def records(table: pa.Table, key: str | None = None) -> list[Result]:
     """The rows of a table that is the series of `key`."""
-    columns = [each.to_pylist() for each in series(table, None, WITH_METADATA[1:]).columns]
+    columns = [each.to_pylist() for each in series(table, None, (*WITH_METADATA[1:], LATENCY)).columns]
     return [
-        Result(id_, score, label, rationale, error, _decode(metadata) if metadata else None, key)
-        for id_, score, label, rationale, error, metadata in zip(*columns)
+        Result(id_, score, label, rationale, error, _decode(metadata) if metadata else None, key, latency)
+        for id_, score, label, rationale, error, metadata, latency in zip(*columns)
     ]
 
 

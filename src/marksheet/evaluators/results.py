@@ -130,13 +130,13 @@ class _Series:
         list(passed.conform(PASS_FAIL, pass_fail=True))
         return passed
 
-    def columns(self, longest_rationale: int) -> dict[str, pa.Array]:
+    def columns(self) -> dict[str, pa.Array]:
         return {
             "score": arrays.from_numpy(self.score, ~np.isnan(self.score)),
             "label": arrays.coded(*self._choices)
             if self._choices
             else _column(self.label.tolist(), limits.LABEL_LENGTH),
-            "rationale": _column(self.rationale.tolist(), longest_rationale),
+            "rationale": _column(self.rationale.tolist(), limits.RATIONALE_LENGTH),
             **{part: arrays.texts(values.tolist()) for part, values in self.further.items()},
         }
 
@@ -144,8 +144,7 @@ class _Series:
 class Results:
     """The results of a batch, filled in as its rows are scored. A row's error is one in every series."""
 
-    def __init__(self, size: int, longest_rationale: int = limits.RATIONALE_LENGTH) -> None:
-        self._longest_rationale = longest_rationale
+    def __init__(self, size: int) -> None:
         self.done, self.error = np.zeros(size, np.bool_), np.full(size, None, object)
         self.plain = _Series(size)
         self._series: dict[str | None, _Series] = {None: self.plain}
@@ -221,7 +220,7 @@ class Results:
         columns = dict.fromkeys(SCHEMA.names) | {"position": arrays.from_numpy(positions), "id": ids}
         columns["error"] = _column(self.error.tolist(), limits.ERROR_LENGTH)
         for key, series in self._series.items():
-            columns |= {pieces.column(part, key): v for part, v in series.columns(self._longest_rationale).items()}
+            columns |= {pieces.column(part, key): v for part, v in series.columns().items()}
         return arrays.take(pieces.of(columns), np.flatnonzero(self.done))
 
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +11,9 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators import mapping
 from marksheet.evaluators.code.loading import describe
-from marksheet.evaluators.code.signature import Signature
-from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.results import Results
 from marksheet.evaluators.scorer import Mark, Plan
-from marksheet.model.evaluators import Definition, InputMapping
 
 
 class Outcome(NamedTuple):
@@ -27,26 +24,12 @@ class Outcome(NamedTuple):
     failed: int
 
 
-def signature_of(definition: Definition, known: Collection[str] = ()) -> Signature:
-    return kind_of(definition).signature(known)
-
-
-def checked_mapping(
-    definition: Definition, given: InputMapping, fields: Collection[str], words: Mapping[str, str] = {}
-) -> InputMapping:
-    return kind_of(definition).typed_mapping(given, fields, words)
-
-
-def mapped_inputs(shape: Signature) -> Sequence[Input]:
-    return shape.mapped
-
-
 class Runner:
     """Making one runs the user's module, so only a child process may, unless it is given the live `function`."""
 
     def __init__(self, plan: Plan, function: Callable[..., Any] | None = None) -> None:
         kind = kind_of(plan.definition)
-        self.plan, self.scorer, self._longest = plan, kind.scorer(plan, function), kind.longest_text
+        self.plan, self.scorer, self._results = plan, kind.scorer(plan, function), kind.results
 
     def _resolve(self, rows: Rows) -> tuple[mapping.Resolved, Indexes]:
         resolved = mapping.resolve(rows, self.plan.mapping, self.scorer.inputs, self.plan.fields)
@@ -57,7 +40,7 @@ class Runner:
 
         `together` takes them all: in one call, whose failure is every row's, or for a row function one after another.
         """
-        deadline, results = math.inf if together else time.monotonic() + budget, Results(len(rows), self._longest)
+        deadline, results = math.inf if together else time.monotonic() + budget, self._results(len(rows))
         resolved, usable = self._resolve(rows)
         call = self.scorer.bind(rows, resolved, mark, deadline)
         stride = len(rows) if not self.scorer.stride else 1 if together else self.scorer.stride

@@ -75,6 +75,8 @@ class Result(Struct, frozen=True):
     error: str | None
     metadata: dict[str, Any] | None = None
     key: str | None = None
+    # Of a task's call, in seconds.
+    latency: float | None = None
 
 
 class ErrorGroup(Struct):
@@ -121,6 +123,8 @@ class Totals(Struct):
     only_keyed: int = 0
     direction: Direction | None = None
     has_metadata: bool = False
+    # How many of a task's calls took each time, which is rounded.
+    latencies: dict[float, int] = {}
 
 
 class Bar(Struct, frozen=True):
@@ -128,12 +132,20 @@ class Bar(Struct, frozen=True):
     count: int
 
 
+class Latency(Struct, frozen=True):
+    """The seconds that a task's successful calls took, to within 0.5%."""
+
+    median: float
+    p95: float
+
+
 class Summary(Struct, frozen=True):
     """The figures of a set of results. `note` says why a mean or its 95% interval is undefined.
 
     `possible` is the range of a pass rate had every errored row failed, or passed. Where rows are trials,
     `units` is the number of cases that have a score, and the interval and standard error are by case.
-    `numbers` counts the rows that the mean is over.
+    `numbers` counts the rows that the mean is over. A task's rows count as scored if they have an output, its mean is
+    that of their latencies, and it alone has `latency`.
     """
 
     scored: int
@@ -149,6 +161,7 @@ class Summary(Struct, frozen=True):
     standard_error: float | None = None
     units: int | None = None
     numbers: int = 0
+    latency: Latency | None = None
 
     @property
     def done(self) -> int:
@@ -224,8 +237,7 @@ class Execution(Struct, frozen=True):
 class Run(Struct, frozen=True):
     """Executions started together. `rows` is the size of the selection.
 
-    A `task` calls the application first. Its scores are latencies in seconds, and once it has ended the run's version
-    is the one that holds the outputs.
+    A `task` calls the application first. Once it has ended, the run's version is the one that holds the outputs.
 
     `trial_of` is the unit of sampling: the field whose value the trials of one case share, or "none" if the rows were
     declared independent. None means that nothing was declared.

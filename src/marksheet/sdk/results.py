@@ -122,3 +122,9 @@ def error_frame(steps: Sequence[Execution]) -> pd.DataFrame:
         (step.name, each.count, each.example_id, each.message) for step in steps for each in step.summary.common_errors
     ]
     return pd.DataFrame(groups, columns=["evaluator", "count", "example_id", "message"])
+
+
+def call_frame(tables: Iterable[pa.Table]) -> pd.DataFrame:
+    schema = pa.schema([("id", pa.large_string()), ("latency", pa.float64()), ("error", pa.large_string())])
+    table = pa.concat_tables([each.select(schema.names) for each in tables] or [schema.empty_table()])
+    return _indexed(table.to_pandas(), integers=False)

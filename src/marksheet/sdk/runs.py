@@ -15,6 +15,7 @@ from marksheet.datasets.writers import write_results
 from marksheet.model import runs as model
 from marksheet.model.analysis import Check, Matching
 from marksheet.model.errors import InvalidInput, MarksheetError
+from marksheet.model.runs import Latency
 from marksheet.sdk import decisions, documents, gates, ground_truth, results, waiting
 from marksheet.sdk.arguments import FilePath, at_least_one, checks_arguments
 from marksheet.sdk.connection import current
@@ -91,10 +92,13 @@ class BaseRun(Stored):
 
     def calls(self) -> pd.DataFrame:
         """The task's calls so far, by datapoint id: `latency` in seconds, and `error`."""
-        if (task := self._record.task) is None:
-            raise InvalidInput(f"Run {self._uid} has no task.")
-        frame = results.indexed_frame({None: self._service.runs.execution_results(task.id)}, integers=False)
-        return frame[["score", "error"]].rename(columns={"score": "latency"})
+        return results.call_frame(self._service.runs.calls(self._uid))
+
+    @property
+    def latency(self) -> Latency | None:
+        """The `median` and `p95` of the task's calls so far, in seconds. None without a task or a successful call."""
+        task = self._record.task
+        return task.summary.latency if task else None
 
     @checks_arguments
     def report(self, by: str | None = None, cluster: str | None = None) -> pd.DataFrame:

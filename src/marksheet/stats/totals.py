@@ -13,7 +13,7 @@ from marksheet.datasets import arrays, pieces
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.evaluators import OutputConfig
 from marksheet.model.runs import Bar, ErrorGroup, Summary, Totals
-from marksheet.stats import histogram, means
+from marksheet.stats import histogram, latency, means
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.means import OVERFLOW
 from marksheet.stats.units import spread, sums_by_unit
@@ -22,7 +22,7 @@ MOST_LABELS = 200
 MOST_ERROR_GROUPS = 50
 OTHER = "(other)"
 
-_COUNTED = ("score", "label", "direction")
+_COUNTED = ("label", "direction")
 _LABEL_BARS = 12
 _COMMON_ERRORS = 5
 _MESSAGE_LENGTH = 300
@@ -35,21 +35,23 @@ _VARIABLE = re.compile(r"""^(Input '\w+'(?: \(path .*?['"…]\))?)|(?<!\w)(?:'[^
 def add(totals: Totals, results: pa.Table) -> None:
     """Count more results, in every series. An error is neither scored nor abstained, whatever else its row holds."""
     failed = arrays.valid(results["error"])
-    scored, errors = _add_scored(totals, pieces.series(results, None, _COUNTED), failed), int(np.count_nonzero(failed))
+    scored, errors = _add_scored(totals, results, None, failed), int(np.count_nonzero(failed))
     totals.errors += errors
     totals.abstained += results.num_rows - int(np.count_nonzero(scored)) - errors
     if errors:
         _add_errors(totals, results, np.flatnonzero(failed).tolist())
+    if pieces.LATENCY in results.column_names:
+        totals.latencies = latency.counted(totals.latencies, pieces.measure(results)[scored])
     totals.has_metadata |= pieces.has_metadata(results)
     for key in pieces.keys(results):
         own = totals.keyed.get(key) or Totals()
-        more = _add_scored(own, pieces.series(results, key, _COUNTED), failed) & ~scored
+        more = _add_scored(own, results, key, failed) & ~scored
         totals.keyed[key], scored = own, scored | more
         totals.only_keyed += int(np.count_nonzero(more))
 
 
-def _add_scored(totals: Totals, results: pa.Table, failed: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    scores = arrays.to_numpy(results["score"])
+def _add_scored(totals: Totals, piece: pa.Table, key: str | None, failed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    scores, results = pieces.measure(piece, key), pieces.series(piece, key, _COUNTED)
     has_score = ~np.isnan(scores) & ~failed
     has_label = arrays.valid(results["label"]) & ~failed
     scored: NDArray[np.bool_] = has_score | has_label
@@ -168,6 +170,7 @@ def summarize(totals: Totals, output: OutputConfig) -> Summary:
         **means.of(totals, bounds_of(output), pass_rate)._asdict(),
         pass_rate=pass_rate,
         numbers=n,
+        latency=latency.of(totals.latencies),
         possible=(passes / (n + errors), (passes + errors) / (n + errors)) if pass_rate and errors else None,
         distribution=_label_bars(totals, output) if totals.labels else histogram.bars(totals.values, totals.highest),
         common_errors=groups[:_COMMON_ERRORS],

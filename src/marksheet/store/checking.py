@@ -111,5 +111,7 @@ def _differences(stored: Totals, found: Totals) -> Iterator[str]:
     for name, scale in (("sum", largest), ("squares", largest * largest)):
         if abs(getattr(stored, name) - getattr(found, name)) > scale * found.numbers * _ROUNDING:
             names.append(name)
+    if stored.latencies != found.latencies:
+        yield "its counts of latencies are not those of its results."
     for name in names:
         yield f"its total `{name}` is {getattr(stored, name)}, and its results give {getattr(found, name)}."

@@ -38,7 +38,7 @@ def add(tx: Tx, execution_id: int, piece: Piece) -> None:
     )
 
 
-def add_trace(tx: Tx, execution_id: int, project_id: int, key: str, piece: Piece) -> None:
+def add_trace(tx: Tx, execution_id: int, project_id: int | None, key: str, piece: Piece) -> None:
     values = {"execution_id": execution_id, "project_id": project_id, "key": key}
     tx.execute(insert_new(tx, traces), {**values, "first": piece.first, "last": piece.last, "data": piece.data})
 

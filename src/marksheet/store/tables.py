@@ -303,7 +303,8 @@ results = Table(
 
 traces = _record(
     "traces",
-    _refers("project_id", "projects", "CASCADE"),
+    # A task has no project.
+    _refers("project_id", "projects", "CASCADE", nullable=True),
     _refers("execution_id", "executions", "CASCADE"),
     _required("key", Text, unique=True),
     _required("first", BigInteger),

@@ -91,16 +91,14 @@ def _headline(series: Series) -> list[Text]:
 
 def _task(task: Execution, rows: int) -> Iterator[RenderableType]:
     parts = [Text("Task", "bold magenta")]
-    if task.summary.mean is not None:
-        parts.append(Text(f"mean latency {_duration(task.summary.mean)}", "bold"))
-    if task.summary.ci:
-        parts.append(Text(f"(95% interval {' to '.join(map(_duration, task.summary.ci))})"))
+    if latency := task.summary.latency:
+        parts.append(Text(f"latency: median {_duration(latency.median)}, p95 {_duration(latency.p95)}", "bold"))
     yield _with_status(parts, task.status)
     yield _counts([Text(counted(task.summary.scored, "output")), *_unanswered(task.summary, rows)])
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds:,.2f} s" if seconds >= 0.9995 else f"{max(seconds, 0) * 1000:.3g} ms"
+    return f"{seconds:,.2f} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
 
 
 def _counts(parts: Iterable[Text]) -> Text:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -17,13 +17,16 @@ import numpy as np
 from marksheet.datasets import readers
 from marksheet.datasets.rows import Rows
 from marksheet.engine.processes import messages
-from marksheet.engine.processes.messages import Cut, Load, Parse, Refused, Score, Scored, Setup
+from marksheet.engine.processes.messages import Cut, Exchange, Exchanged, Load, Parse, Refused, Score, Scored, Setup
 from marksheet.engine.sandbox import confinement
 from marksheet.evaluators import results
 from marksheet.evaluators.code.loading import describe
 from marksheet.evaluators.runner import Runner
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from marksheet.engine.processes.shared_loop import SharedLoop
 
 
 class _Child:
@@ -34,6 +37,7 @@ class _Child:
         self.calls = 0
         self.runners: dict[bytes, Runner] = {}
         self.rows = Rows([])
+        self.shared: SharedLoop | None = None
         self.chunks: Iterator[readers.Chunk] | None = None
         log, nothing = os.open(control / messages.LOG_FILE, os.O_WRONLY | os.O_APPEND), os.open(os.devnull, os.O_RDONLY)
         for source, target in ((nothing, 0), (log, 1), (log, 2)):
@@ -63,19 +67,42 @@ class _Child:
                 return Refused(f"The evaluator could not be loaded. {describe(error)}")
         return None
 
-    def score(self, request: Score) -> Scored | Refused:
+    def _rows(self, request: Score) -> Rows:
         if request.blocks is not None:
             self.rows = Rows.of(request.blocks)
+        return self.rows.take(np.frombuffer(request.rows, np.int64))
+
+    def score(self, request: Score) -> Scored | Refused:
+        rows = self._rows(request)
         if refused := self.load(request.plan):
             return refused
         runner, started = self.runners[request.plan], time.monotonic()
-        rows = self.rows.take(np.frombuffer(request.rows, np.int64))
         self.mark(0, len(rows))
         scored, passed, failed = runner.score(rows, request.budget, self.mark, request.mode == "together")
         table = scored.table(np.frombuffer(request.positions, np.int64), rows.id_array)
         return Scored(results.dump(table, codec=None), passed, failed, time.monotonic() - started)
 
-    def answer(self, request: Cut | Parse | Load | Score) -> Any:
+    def exchange(self, request: Exchange) -> Exchanged:
+        if self.shared is None:
+            from marksheet.engine.processes.shared_loop import SharedLoop
+            from marksheet.evaluators.code.task import TaskScorer
+
+            (runner,) = self.runners.values()
+            if not isinstance(runner.scorer, TaskScorer) or not runner.scorer.can_share:
+                return Exchanged(dict.fromkeys(request.jobs, Scored()), shares_well=False)
+            self.shared = SharedLoop(runner.plan, runner.scorer, self.mark)
+        for number, job in request.jobs.items():
+            self.shared.start(number, self._rows(job), job)
+        return self.shared.collect()
+
+    def receive(self, requests: IO[bytes]) -> bytes:
+        return (
+            self.shared.while_running(lambda: messages.receive(requests)) if self.shared else messages.receive(requests)
+        )
+
+    def answer(self, request: Cut | Parse | Load | Score | Exchange) -> Any:
+        if isinstance(request, Exchange):
+            return self.exchange(request)
         if isinstance(request, Load):
             return self.load(request.plan)
         if isinstance(request, Score):
@@ -103,11 +130,11 @@ def main(request_descriptor: int, reply_descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
     with open(request_descriptor, "rb") as requests, open(reply_descriptor, "wb") as replies:
         child, pid = _Child(msgspec.msgpack.decode(messages.receive(requests), type=Setup)), os.getpid()
-        decoder = msgspec.msgpack.Decoder(Cut | Parse | Load | Score)
+        decoder = msgspec.msgpack.Decoder(Cut | Parse | Load | Score | Exchange)
         with contextlib.suppress(EOFError):
             while True:
                 try:
-                    reply = child.answer(decoder.decode(messages.receive(requests)))
+                    reply = child.answer(decoder.decode(child.receive(requests)))
                 except EOFError:
                     raise
                 except Exception:

@@ -75,6 +75,19 @@ class Scored(Struct, frozen=True, tag=True):
     seconds: Annotated[float, Meta(ge=0)] = 0.0
 
 
+class Exchange(Struct, frozen=True, tag=True):
+    """Begin these jobs of the async task that was loaded, beside those that are under way."""
+
+    jobs: dict[int, Score]
+
+
+class Exchanged(Struct, frozen=True, tag=True):
+    """A finished job that has no results needs a process of its own. All do, unless the task `shares_well`."""
+
+    finished: dict[int, Scored]
+    shares_well: bool
+
+
 class Refused(Struct, frozen=True, tag=True):
     reason: str
 

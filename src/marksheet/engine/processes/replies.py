@@ -12,7 +12,7 @@ from marksheet.model.series import count_given, is_key
 
 _LONGEST = {
     "label": limits.LABEL_LENGTH,
-    "rationale": limits.OUTPUT_LENGTH,
+    "rationale": limits.RATIONALE_LENGTH,
     pieces.OUTPUT: limits.OUTPUT_LENGTH,
     "error": limits.ERROR_LENGTH,
     "metadata": limits.METADATA_LENGTH,

@@ -7,13 +7,15 @@ import numpy as np
 
 from marksheet.datasets import arrays
 from marksheet.engine.executors.local import Executor, LocalExecutor, executor_for
+from marksheet.engine.executors.shared_loop import SharedLoopExecutor
 from marksheet.engine.runs.batching import settled
 from marksheet.engine.runs.coordinator import Coordinator, Stage
 from marksheet.engine.runs.live import Callables
 from marksheet.engine.runs.recorder import Recorder
 from marksheet.engine.steps.outputs import store_outputs
 from marksheet.engine.stopping import WorkStopped
-from marksheet.evaluators.code.live import check_stored
+from marksheet.evaluators.code.live import check_stored, is_async
+from marksheet.evaluators.kinds.task import TaskKind
 from marksheet.evaluators.results import Results
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code
@@ -83,9 +85,7 @@ def _apply(
     code = stage.frozen[task.id].definition
     assert isinstance(code, Code) and code.calling
     if task.id in stage.recorder.running and callables.can_run(task.id, code):
-        here, slots = callables.in_caller(task.id), code.calling.concurrency
-        executor = callables.executor(task.id) if here else callables.sending(LocalExecutor(folder, options, slots))
-        with closing(executor):
+        with closing(_task_executor(task, code, folder, callables, options)) as executor:
             Coordinator(stage, version_id, executor, [task]).drive()
     while task.id in stage.recorder.running:
         if stage.stop.wait(0.02):
@@ -95,9 +95,21 @@ def _apply(
     if ended.status != "completed":
         for execution in waiting:
             stage.recorder.fail(execution.id, "The task did not complete.")
-    elif stored := store_outputs(stage.db, lease, stage.run, version_id, code.calling.field):
+    elif stored := store_outputs(stage.db, lease, stage.run, ended, version_id, code.calling.field):
         return stored
     raise WorkStopped
+
+
+def _task_executor(
+    task: Execution, code: Code, folder: str | None, callables: Callables, options: WorkOptions
+) -> Executor:
+    assert code.calling
+    if callables.in_caller(task.id):
+        return callables.executor(task.id)
+    held = callables.held.get(task.id)
+    awaits = is_async(held.function) if held else TaskKind(code).is_async()
+    make = SharedLoopExecutor if awaits and code.calling.concurrency > 1 else LocalExecutor
+    return callables.sending(make(folder, options, code.calling.concurrency))
 
 
 def _pass_on_errors(stage: Stage, task: Execution, coordinator: Coordinator) -> None:

@@ -143,7 +143,7 @@ class Recorder:
                 for id_, project_id in list(running.items()):
                     if id_ in pieces:
                         results.add(tx, id_, pieces[id_])
-                    if id_ in logs and project_id is not None:
+                    if id_ in logs:
                         results.add_trace(tx, id_, project_id, *logs[id_])
                     if id_ in batch.consistency:
                         calls.set_consistency(tx, id_, batch.consistency[id_])

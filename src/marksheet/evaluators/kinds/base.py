@@ -11,6 +11,7 @@ from marksheet.datasets.rows import Rows
 from marksheet.evaluators import mapping
 from marksheet.evaluators.code.signature import Signature
 from marksheet.evaluators.inputs import schema_of
+from marksheet.evaluators.results import Results
 from marksheet.evaluators.scorer import Plan, Scorer
 from marksheet.model import limits
 from marksheet.model.datasets import Field
@@ -59,8 +60,6 @@ class Kind(ABC, Generic[D]):
     name: ClassVar[StepKind]
     # As a sentence names it.
     noun: ClassVar[str]
-    # The most characters that are kept of a result's text.
-    longest_text: ClassVar[int] = limits.RATIONALE_LENGTH
 
     def __init__(self, definition: D) -> None:
         self.definition = definition
@@ -139,6 +138,10 @@ class Kind(ABC, Generic[D]):
     def scorer(self, plan: Plan, function: Callable[..., Any] | None) -> Scorer:
         """What scores rows `InChildren`. A live `function` takes the place of the definition's source."""
         raise NotImplementedError(f"{self.noun} does not run in child processes")
+
+    def results(self, rows: int) -> Results:
+        """What its scorer fills in."""
+        return Results(rows)
 
 
 def check_timeout(seconds: float) -> None:

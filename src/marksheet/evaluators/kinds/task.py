@@ -1,19 +1,19 @@
 """The application under test: code that is called on each row, and whose output is stored."""
 
+import ast
 from collections.abc import Callable
 from typing import Any
 
-from marksheet.evaluators.code.row import RowScorer
+from marksheet.evaluators.code.signature import parse
 from marksheet.evaluators.kinds.code import CodeKind
+from marksheet.evaluators.results import Results
 from marksheet.evaluators.scorer import Plan, Scorer
-from marksheet.model import limits
 from marksheet.model.evaluators import Code
 
 
 class TaskKind(CodeKind):
     name = "TASK"
     noun = "a task"
-    longest_text = limits.OUTPUT_LENGTH
 
     @staticmethod
     def takes(definition: object) -> bool:
@@ -22,7 +22,19 @@ class TaskKind(CodeKind):
     def batching(self, plan: Plan, kept_by: Callable[[Code], str | None]) -> None:
         return None
 
-    def scorer(self, plan: Plan, function: Callable[..., Any] | None) -> Scorer:
-        from marksheet.evaluators.code.task import timed
+    def is_async(self) -> bool:
+        code = self.definition
+        body = parse(code.source, code.filename).body
+        return any(isinstance(node, ast.AsyncFunctionDef) and node.name == code.function for node in body)
 
-        return RowScorer(timed(self.loaded(plan, function)), self.signature().inputs, self.definition.timeout)
+    def scorer(self, plan: Plan, function: Callable[..., Any] | None) -> Scorer:
+        from marksheet.evaluators.code import task
+
+        if function is None:
+            task.leave_out_imports()
+        return task.TaskScorer(self.loaded(plan, function), self.signature().inputs, self.definition.timeout)
+
+    def results(self, rows: int) -> Results:
+        from marksheet.evaluators.code.task import TaskResults
+
+        return TaskResults(rows)

@@ -41,7 +41,7 @@ class RunStatus(Enum):
     UNKNOWN = "unknown"
 
 
-@strawberry.enum(description="TASK calls the application under test. Its scores are latencies in seconds.")
+@strawberry.enum(description="TASK calls the application under test. Its summary and its results have a latency.")
 class ExecutionKind(Enum):
     LLM = "LLM"
     CODE = "CODE"
@@ -58,11 +58,12 @@ class Result:
     error: str | None
     metadata: JSON | None
     key: str | None = strawberry.field(description="That of its series, where a call gives several scores.")
+    latency: float | None = strawberry.field(description="Of a task's call, in seconds. `score` repeats it.")
 
 
 def _results(info: Info, series: model.Series, first: int | None, after: str | None) -> Connection[Result]:
     page = info.context.service.catalog.results(series.execution_id, start_after(after), size(first), series.key)
-    items = [Result(**asdict(each)) for each in page.items]
+    items = [Result(**asdict(each) | ({} if each.latency is None else {"score": each.latency})) for each in page.items]
     return positioned(items, page.positions, page.more, after, series.summary.done)
 
 

@@ -1,18 +1,21 @@
 """Pages, GraphQL and the HTTP API share the few turns of uploads and previews."""
 
+import base64
 import json
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
+import httpx
 import pytest
-from judges.provider import judge, providing, verdict
-from scoring import counts
+from judges.provider import judge, providing
+from scoring import code, counts, publish
+from servers import serving
 from support import eventually
 
-from marksheet.model.judges import Connection
-from marksheet.model.runs import Preview
+from marksheet.model.judges import Connection, Spending
+from marksheet.model.runs import Preview, RunRequest
 from marksheet.service import Service
 
 TURNS = 4
@@ -55,23 +58,56 @@ def test_a_browsers_upload_waits_for_its_turn(furnished, http, form):
     assert sent.result().status_code == 200 and "word" in sent.result().text
 
 
-def test_previews_from_a_page_and_from_graphql_wait_for_their_turn(admin, http, form):
-    def hold(release):
-        provider.script = lambda call: release.wait() and verdict("pass")
-        admin.runs.preview(Preview(judge(), objects=({"text": "a"},)))
+def graphql_preview(http, evaluator, count=1, **options):
+    """The mutation is in a fragment and under an alias, so only its parsed form shows that it is a preview."""
+    query = """mutation($p: [EvaluatorPreviewItemInput!]!) { ...Try }
+    fragment Try on Mutation { tried: evaluatorPreviews(input: {previews: $p}) { results { error } } }"""
+    variables = {"p": [{"evaluator": evaluator, "context": {"text": "a"}}] * count}
+    answer = http.post("/graphql", json={"query": query, "variables": variables}, **options).json()
+    return [each["error"] for each in answer["data"]["tried"]["results"]]
 
-    def step(name):
-        fields = form | {"name": "tried", "source": SOURCE, "step": name}
-        return http.post("/datasets/1/evaluators/new", data=fields)
 
-    item = f'{{evaluator: {{inlineCodeEvaluator: {{sourceCode: "{SOURCE}"}}}}, context: {{text: "a"}}}}'
-    query = f"mutation {{ evaluatorPreviews(input: {{previews: [{item}]}}) {{ results {{ error }} }} }}"
-    with providing() as provider:
-        admin.judges.set_connection(Connection("mock", base_url=provider.url))
-        with turns_taken(hold) as submit:
+def try_on_page(http, form):
+    return http.post("/datasets/1/evaluators/new", data=form | {"name": "tried", "source": SOURCE, "step": "try"})
+
+
+def test_code_previews_from_every_interface_share_the_turns(admin, http, form):
+    nap = "import time\ndef evaluate(text: str):\n    began = time.time()\n    time.sleep(2)\n    return began"
+    with ThreadPoolExecutor(2 * TURNS) as threads:
+        naps = [threads.submit(admin.runs.preview, Preview(code(nap), objects=({"text": "a"},))) for _ in range(5)]
+        page = threads.submit(try_on_page, http, form)
+        assert graphql_preview(http, {"inlineCodeEvaluator": {"sourceCode": SOURCE}}) == [None]
+    began = sorted(each.result()[0].score for each in naps)
+    assert (began[TURNS] - began[0] >= 2, page.result().status_code) == (True, 200)
+
+
+def test_hung_previews_hold_up_nobody_and_end_with_their_client_or_the_server(tmp_path):
+    with (
+        providing() as provider,
+        serving(str(tmp_path / "s.db"), tmp_path) as server,
+        ThreadPoolExecutor(32) as threads,
+    ):
+        provider.script = lambda call: provider.hang()
+        with server.connect() as admin, server.http() as http:
+            admin.judges.set_connection(Connection("mock", base_url=provider.url))
+            publish(admin, [{"text": "a"}])
+            link = admin.runs.start(RunRequest("data", evaluators=(judge(),), spending=Spending(max_calls=0)))
+            assert link.executions[0].link_id == 1
+            linked = {"datasetEvaluatorId": base64.b64encode(b"DatasetEvaluator:1").decode()}
+            preview = Preview(judge(), objects=({"text": "a"},))
+            hung = [threads.submit(admin.runs.preview, preview) for _ in range(TURNS)]
             eventually(lambda: len(provider.calls) == TURNS)
-            sent = [submit(step, "try"), submit(http.post, "/graphql", json={"query": query})]
-            assert step("look").status_code == 200
-            assert not wait(sent, 4).done
-    assert [each.result().status_code for each in sent] == [200, 200]
-    assert sent[1].result().json()["data"]["evaluatorPreviews"]["results"] == [{"error": None}]
+
+            # A client that leaves frees its place at the connection, which has 8.
+            for calls in range(TURNS + 1, 11):
+                with pytest.raises(httpx.ReadTimeout):
+                    graphql_preview(http, linked, 3, timeout=httpx.Timeout(90, read=0.5))
+                eventually(lambda: len(provider.calls) == calls, 20)  # noqa: B023
+
+            many = [threads.submit(graphql_preview, http, linked, 3) for _ in range(20)]
+            eventually(lambda: len(provider.calls) == 14)
+            assert graphql_preview(http, {"inlineCodeEvaluator": {"sourceCode": SOURCE}}) == [None]
+            assert not any(each.done() for each in [*hung, *many])
+            server.stop()
+            errors = [each.result()[0].error for each in hung] + [error for each in many for error in each.result()]
+            assert set(errors) == {"The preview was cancelled."}

@@ -1,11 +1,12 @@
 """What every route does with a request: finds its caller, reads its body within the limits, and reports failure."""
 
+import asyncio
 import logging
 import zlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 import msgspec
-from anyio import CapacityLimiter, move_on_after
+from anyio import CapacityLimiter, move_on_after, to_thread
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -26,7 +27,9 @@ STATUS = {
 }
 
 # Slow calls take turns, whichever interface they come by, so that they cannot hold up the quick ones.
-UPLOADS, PREVIEWS = CapacityLimiter(4), CapacityLimiter(4)
+UPLOADS = CapacityLimiter(4)
+# A preview's thread only waits: for a model, or for the turn that the service gives it.
+_PREVIEW_THREADS = CapacityLimiter(200)
 _SILENT_SECONDS = 600
 log = logging.getLogger(__name__)
 
@@ -50,6 +53,21 @@ async def caller(request: Request, browser: bool = False) -> Service:
         raise errors.Unauthenticated("Send a key, as `Authorization: Bearer KEY`, or open a sign-in link.")
     request.scope["marksheet.user"] = service.accounts.me()
     return service.speaking("page" if browser else _interface(request))
+
+
+async def previewing(request: Request, service: Service, respond: Callable[[], Response]) -> Response:
+    """Answer a request that holds previews, whose body has been read. They are given up if the client leaves."""
+
+    async def watch() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        service.cancel_previews()
+
+    watching = asyncio.create_task(watch())
+    try:
+        return await to_thread.run_sync(respond, limiter=_PREVIEW_THREADS)
+    finally:
+        watching.cancel()
 
 
 async def _next(stream: AsyncIterator[bytes]) -> bytes:

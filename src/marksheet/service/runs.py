@@ -19,7 +19,7 @@ from marksheet.service.previews import preview
 from marksheet.service.records import records
 from marksheet.service.starting import start_run
 from marksheet.stats.units import set_spreads
-from marksheet.store import datasets, links, results, runs, units
+from marksheet.store import datasets, links, results, retries, runs, units
 from marksheet.store.blocks import discarding
 from marksheet.store.database import Tx
 from marksheet.store.reading import result_tables
@@ -60,6 +60,9 @@ class Runs(Facet):
                 for frozen in runs.frozen(tx, found.id).values():
                     connection_for(tx, frozen.definition, spending)
                 runs.update(tx, found.id, spending=spending)
+            for each in found.everything:
+                if each.id in retried and each.usage:
+                    retries.set_aside(tx, each.id)
             for execution_id in retried:
                 runs.update_execution(tx, execution_id, totals=results.drop_errors(tx, execution_id))
             if self._context.served:

@@ -1,12 +1,13 @@
 """The GraphQL API."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from anyio import CapacityLimiter, to_thread
 from starlette.requests import Request
 from starlette.responses import Response
 
-from marksheet.server.requests import PREVIEWS, caller, json_body
+from marksheet.server.requests import caller, json_body, previewing
 
 if TYPE_CHECKING:
     from marksheet.server.graphql.execution import Call
@@ -25,5 +26,6 @@ def _read(request: Request, body: bytes) -> "Call":
 async def endpoint(request: Request) -> Response:
     service = await caller(request)
     call = await to_thread.run_sync(_read, request, await json_body(request))
-    threads = PREVIEWS if call.previews else _MUTATION_THREADS if call.mutates else None
-    return await to_thread.run_sync(call.answer, service, limiter=threads)
+    if call.previews:
+        return await previewing(request, service, partial(call.answer, service))
+    return await to_thread.run_sync(call.answer, service, limiter=_MUTATION_THREADS if call.mutates else None)

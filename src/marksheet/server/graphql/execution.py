@@ -36,19 +36,16 @@ class Call:
             self._body = msgspec.json.decode(body, type=_Body)
         except ValueError as error:
             raise InvalidInput(f'The body must be JSON, as in {{"query": "…", "variables": {{}}}}: {error}') from None
-        self._request, self.mutates = request, False
+        self._request, self.mutates, self.previews = request, False, False
         self._refusal: core.GraphQLError | None = None
         try:
             document = limits.parse(self._body.query)
             operation = _operation(document, self._body.operation_name or None)
             limits.check_cost(schema._schema, document, operation, self._body.variables or {})
             self.mutates = operation.operation is core.OperationType.MUTATION
+            self.previews = self.mutates and "evaluatorPreviews" in _root_fields(document, operation)
         except (MarksheetError, core.GraphQLError) as error:
             self._refusal = core.located_error(error)
-
-    @property
-    def previews(self) -> bool:
-        return self.mutates and "evaluatorPreviews" in self._body.query
 
     def answer(self, service: Service) -> Response:
         if self._refusal:
@@ -74,6 +71,20 @@ class Call:
             log.error("A GraphQL request failed", exc_info=cause)
             detail = {"message": "The server failed. Its log has the cause.", "extensions": {"code": "INTERNAL"}}
         return {**error.formatted, **detail}
+
+
+def _root_fields(document: core.DocumentNode, operation: core.OperationDefinitionNode) -> set[str]:
+    """The fields that an operation selects at its top, whatever their aliases, and through fragments."""
+    fragments = {d.name.value: d for d in document.definitions if isinstance(d, core.FragmentDefinitionNode)}
+    names, selections = set(), list(operation.selection_set.selections)
+    for each in selections:
+        if isinstance(each, core.FieldNode):
+            names.add(each.name.value)
+        elif isinstance(each, core.InlineFragmentNode):
+            selections += each.selection_set.selections
+        elif isinstance(each, core.FragmentSpreadNode) and each.name.value in fragments:
+            selections += fragments.pop(each.name.value).selection_set.selections
+    return names
 
 
 def _operation(document: core.DocumentNode, name: str | None) -> core.OperationDefinitionNode:

@@ -14,18 +14,19 @@ from starlette.routing import Route
 from marksheet.datasets import streams
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput
-from marksheet.server.requests import PREVIEWS, UPLOADS, as_json, caller, json_body, pieces, shallow
+from marksheet.server.requests import UPLOADS, as_json, caller, json_body, pieces, previewing, shallow
 from marksheet.service.operations import OPERATIONS, Operation
 
 
 def routes() -> list[Route]:
     # A wait for a run takes long too, but does no work.
-    slow = {("datasets", "upload"): UPLOADS, ("runs", "preview"): PREVIEWS, ("runs", "get"): CapacityLimiter(200)}
+    slow = {("datasets", "upload"): UPLOADS, ("runs", "get"): CapacityLimiter(200)}
     return [Route(each.path, partial(_call, each, slow.get(key)), methods=["POST"]) for key, each in OPERATIONS.items()]
 
 
 async def _call(operation: Operation, threads: CapacityLimiter | None, request: Request) -> Response:
-    method = getattr(getattr(await caller(request), operation.facet), operation.name)
+    service = await caller(request)
+    method = getattr(getattr(service, operation.facet), operation.name)
     if operation.uploads:
         document, body = (
             shallow(request.query_params.get("arguments", "").encode()),
@@ -43,6 +44,8 @@ async def _call(operation: Operation, threads: CapacityLimiter | None, request: 
             else as_json(result)
         )
 
+    if operation is OPERATIONS["runs", "preview"]:
+        return await previewing(request, service, work)
     return await to_thread.run_sync(work, limiter=threads)
 
 

@@ -2,14 +2,12 @@
 
 from typing import Any, Literal
 
-from anyio import CapacityLimiter
 from msgspec import UNSET, Struct, structs
 from starlette.responses import Response
 
 from marksheet.model.errors import Forbidden, InvalidInput
 from marksheet.model.evaluators import Authored, Intake, Judge, LinkChange, LinkSpec, Shared
 from marksheet.model.runs import Preview
-from marksheet.server.requests import PREVIEWS
 from marksheet.server.web import mappings, setups
 from marksheet.server.web.pages import Visit, action, page, redirect
 
@@ -114,12 +112,12 @@ def send(visit: Visit, dataset_id: int = 0, link_id: int = 0) -> Response:
         return form.page(problem=error.worded("page"), asked=step == "try")
 
 
-def _threads(visit: Visit) -> CapacityLimiter | None:
-    return PREVIEWS if visit.sent.get("step") == "try" else None
+def _previews(visit: Visit) -> bool:
+    return visit.sent.get("step") != "save"
 
 
 ROUTES = [
     route
     for path in ("/datasets/{dataset_id}/evaluators/new", "/evaluators/{link_id}/edit")
-    for route in (page(path, show), action(path, send, refused=show, threads=_threads))
+    for route in (page(path, show), action(path, send, refused=show, previews=_previews))
 ]

@@ -18,9 +18,10 @@ import secrets
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, BinaryIO, TypeVar, get_type_hints
 
-from anyio import CapacityLimiter, to_thread
+from anyio import to_thread
 from msgspec import Struct
 from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
@@ -29,14 +30,14 @@ from starlette.routing import Route
 
 from marksheet.model.accounts import Role, User
 from marksheet.model.errors import InvalidInput, MarksheetError, NotFound, Unauthenticated, shown
-from marksheet.server.requests import SESSION_COOKIE, STATUS, UPLOADS, caller, told
+from marksheet.server.requests import SESSION_COOKIE, STATUS, UPLOADS, caller, previewing, told
 from marksheet.server.web import forms
 from marksheet.server.web.rendering import address, render
 from marksheet.service import Service
 
 S = TypeVar("S", bound=Struct)
 View = Callable[..., Response]
-Threads = Callable[["Visit"], CapacityLimiter | None] | None
+Previews = Callable[["Visit"], bool] | None
 
 # Stands in for a session, so that the sign-in form has a token too.
 VISITOR_COOKIE = "marksheet_visitor"
@@ -104,14 +105,14 @@ def page(path: str, view: View) -> Route:
     return Route(path, endpoint)
 
 
-def action(path: str, view: View, refused: View | None = None, files: bool = False, threads: Threads = None) -> Route:
+def action(path: str, view: View, refused: View | None = None, files: bool = False, previews: Previews = None) -> Route:
     """What a form posts to. If it is refused, the page `refused` is shown with the reason, or else the reason alone.
 
-    A form with `files` waits for an upload's turn before it is read. `threads` picks those for a slow view.
+    A form with `files` waits for an upload's turn before it is read. `previews` says whether a visit runs one.
     """
 
     async def endpoint(request: Request) -> Response:
-        return await answer(request, view, refused, files, threads)
+        return await answer(request, view, refused, files, previews)
 
     return Route(path, endpoint, methods=["POST"])
 
@@ -160,7 +161,7 @@ def _respond(visit: Visit, view: View, refused: View | None) -> Response:
 
 
 async def answer(
-    request: Request, view: View, refused: View | None = None, files: bool = False, threads: Threads = None
+    request: Request, view: View, refused: View | None = None, files: bool = False, previews: Previews = None
 ) -> Response:
     visit = None
     try:
@@ -171,7 +172,11 @@ async def answer(
                 visit.sent = await forms.read(request, files)
                 if not is_own(visit.sent, request.cookies.get(SESSION_COOKIE) or request.headers["authorization"]):
                     raise Unauthenticated(_FOREIGN_FORM)
-            response = await to_thread.run_sync(_respond, visit, view, refused, limiter=threads and threads(visit))
+            respond = partial(_respond, visit, view, refused)
+            if previews and previews(visit):
+                response = await previewing(request, visit.service, respond)
+            else:
+                response = await to_thread.run_sync(respond)
     except MarksheetError as error:
         if visit is None and isinstance(error, Unauthenticated):
             return sign_in_page(request, then=f"{request.url.path}?{request.url.query}" * (request.method == "GET"))

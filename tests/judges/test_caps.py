@@ -131,7 +131,7 @@ def test_errors_that_a_cap_leaves_untried_are_kept(service, provider):
         results = records(service, run)
         assert (run.status, len(results), run.executions[0].summary.errors) == ("completed", 10, errors)
         assert set(column(results, "error")) == set(column(first, "error"))
-        assert f"higher `max_calls`. Errors that were not retried: {errors}." in run.reason
+        assert f"higher --max-calls. Errors that were not retried: {errors}." in run.reason
     run = finish(service, service.runs.resume(run.id, retry_errors=True, max_calls=16))
     assert (run.reason, run.executions[0].summary.scored, len(provider.calls)) == (None, 10, 16)
 

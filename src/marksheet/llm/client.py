@@ -99,9 +99,8 @@ class Client(Generic[T]):
         """The answer, or why this row has none. None means that the client ended first."""
         try:
             answer, key = call.cached, call.key if self._reuse else None
-            if answer is None and key in self._recent:
-                twin = self._recent[key]
-                answer = twin.result() if twin.done() else await self._wait(asyncio.shield(twin))
+            if answer is None and key is not None and key in self._recent:
+                answer = await self._of_twin(key)
             if answer is not None:
                 self.outlook.succeeded()
                 self._usage.cached += 1
@@ -111,8 +110,15 @@ class Client(Generic[T]):
         except _Ended:
             return None
 
+    async def _of_twin(self, key: str) -> T | None:
+        """The answer to an equal call. If that one's client ends before sending it, another may take it over."""
+        answer: T | RowError | None = None
+        while answer is None and (twin := self._recent.get(key)) and not (twin.done() and twin.result() is None):
+            answer = twin.result() if twin.done() else await self._wait(asyncio.shield(twin))
+        return None if isinstance(answer, RowError) else answer
+
     async def _ask_for_twins(self, call: Call[T], key: str) -> T | RowError:
-        promise = self._recent[key] = asyncio.Future[T | None]()
+        promise = self._recent[key] = asyncio.Future[T | RowError | None]()
         if len(self._recent) > _REMEMBERED:
             self._recent.popitem(last=False)
         answer = None
@@ -120,7 +126,7 @@ class Client(Generic[T]):
             answer = await self._ask(call)
             return answer
         finally:
-            promise.set_result(None if isinstance(answer, RowError) else answer)
+            promise.set_result(answer)
 
     async def _ask(self, call: Call[T]) -> T | RowError:
         self._trying += 1

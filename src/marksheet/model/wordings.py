@@ -105,13 +105,15 @@ _ADMINISTRATION: Rows = {
     ),
     ("reply_format", 0): Wording("--reply-format", "`reply_format`", "“Reply format”", "`replyFormat`"),
     ("list_connections", 0): Wording(
-        "`marksheet connection list`", *["The command `marksheet connection list`"] * 2, "`connections`"
+        "`marksheet connection list`", "The command `marksheet connection list`", "This page", "`connections`"
     ),
     ("create_key", 0): _elsewhere("marksheet key create"),
     ("set_key", 0): Wording(
         *["Set MARKSHEET_API_KEY to a key from `marksheet key create`"] * 2, *["Ask an administrator for a new one"] * 2
     ),
-    ("list_keys", 0): Wording(*["`marksheet key list`"] * 2, "This page", "The command `marksheet key list`"),
+    ("list_keys", 0): Wording(
+        "`marksheet key list`", "The command `marksheet key list`", "This page", "The command `marksheet key list`"
+    ),
     ("create_link", 0): _elsewhere("marksheet key create USER --link", *["the command `marksheet key create`"] * 2),
     ("allow_unconfined", 0): Wording(
         *["start the server with --allow-unconfined, or set MARKSHEET_ALLOW_UNCONFINED=1"] * 2,

@@ -49,10 +49,11 @@ def words():
 def test_a_task_is_called_stored_and_scored(words):
     run = cli_json("run", words, "--task", "app.py:answer", "-e", "exact_match actual=@output expected=@want")
     assert (run["task"]["outputs"], run["task"]["errors"]) == (2, 1)
-    assert run["task"]["latency"]["mean"] >= 0
+    latency = run["task"]["latency"]
+    assert 0 <= latency["median"] <= latency["p95"] and latency["mean"] >= 0
     assert [(one["scored"], one["errors"], one["mean"]) for one in run["evaluators"]] == [(2, 1, 1)]
     shown = cli("show", 1).stdout
-    assert all(part in shown for part in ("mean latency", "2 outputs, 1 error", "the model is down"))
+    assert all(part in shown for part in ("latency: median", "p95", "2 outputs, 1 error", "the model is down"))
 
 
 def test_a_configs_task_is_relative_to_it_and_yields_to_flags(words):

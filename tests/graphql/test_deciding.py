@@ -1,3 +1,5 @@
+from statistics import median
+
 import pytest
 
 # Every answer should be "a". The truth differs from that check on rows 0 and 9.
@@ -25,6 +27,12 @@ def test_a_task_that_regresses_is_compared_and_gated(api, dataset):
     new = finished(api, dataset, task=task | {"outputField": "output"})
     assert api.node(base, "task { id }") == {"task": None}
     assert api.node(new, "task { kind summary { scored } }")["task"] == {"kind": "TASK", "summary": {"scored": 10}}
+    asked = "task { summary { latency { median p95 } } results { edges { node { latency score } } } }"
+    called = api.node(new, asked)["task"]
+    calls = [edge["node"] for edge in called["results"]["edges"]]
+    seconds = [call["latency"] for call in calls]
+    assert len(calls) == 10 and seconds == [call["score"] for call in calls]
+    assert called["summary"]["latency"]["median"] == pytest.approx(median(seconds), rel=0.005, abs=1e-6)
     fields = "difference p regressed verdict newExecution { name } regressions { datapointId }"
     found = api.node(new, f'compare(baseRunId: "{base}", first: 2) {{ base {{ id }} evaluators {{ {fields} }} }}')
     (one,) = found["compare"]["evaluators"]

@@ -24,6 +24,8 @@ def attempt(right, name=None):
 def test_a_change_is_run_compared_and_gated(store):
     base, new = attempt(35, "main"), attempt(15)
     assert new.calls()["error"].notna().tolist() == [False] * 39 + [True]
+    percentiles = new.calls()["latency"].quantile([0.5, 0.95]).tolist()
+    assert [new.latency.median, new.latency.p95] == pytest.approx(percentiles, rel=0.005, abs=1e-6)
     assert "the model is down" in new.errors()["message"][0]
     Slice.create("quiz", "early", where="n < 10")
     assert Slice.get("quiz", "early").where == "n < 10"

@@ -4,6 +4,7 @@ The task notes n in the file `calls`, and gives `OUTPUTS[n]`. Until there is a f
 "finished" completed, "scoring" was cancelled after its task, and "half" was cancelled after five calls.
 """
 
+import json
 import subprocess
 import sys
 from contextlib import closing
@@ -51,7 +52,7 @@ def resumed(service, name, **options):
 
 
 def test_task_runs_of_format_1_open_whole_and_can_be_resumed_and_retried(url):
-    restore("0001", url, packed=PACKED)
+    restore("0001", url, f"UPDATE runs SET folder = '{json.dumps(str(Path.cwd()))}'", PACKED)
     with Service.open(url) as service:
         assert service.upkeep.check().problems == []
         summary = service.runs.get("finished").task.summary

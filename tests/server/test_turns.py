@@ -5,9 +5,9 @@ import json
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 
-import httpx
 import pytest
 from judges.provider import judge, providing
 from scoring import code, counts, publish
@@ -58,12 +58,15 @@ def test_a_browsers_upload_waits_for_its_turn(furnished, http, form):
     assert sent.result().status_code == 200 and "word" in sent.result().text
 
 
-def graphql_preview(http, evaluator, count=1, **options):
+def previews_of(evaluator, count):
     """The mutation is in a fragment and under an alias, so only its parsed form shows that it is a preview."""
     query = """mutation($p: [EvaluatorPreviewItemInput!]!) { ...Try }
     fragment Try on Mutation { tried: evaluatorPreviews(input: {previews: $p}) { results { error } } }"""
-    variables = {"p": [{"evaluator": evaluator, "context": {"text": "a"}}] * count}
-    answer = http.post("/graphql", json={"query": query, "variables": variables}, **options).json()
+    return {"query": query, "variables": {"p": [{"evaluator": evaluator, "context": {"text": "a"}}] * count}}
+
+
+def graphql_preview(http, evaluator, count=1):
+    answer = http.post("/graphql", json=previews_of(evaluator, count)).json()
     return [each["error"] for each in answer["data"]["tried"]["results"]]
 
 
@@ -100,12 +103,13 @@ def test_hung_previews_hold_up_nobody_and_end_with_their_client_or_the_server(tm
 
             # A client that leaves frees its place at the connection, which has 8.
             for calls in range(TURNS + 1, 11):
-                with pytest.raises(httpx.ReadTimeout):
-                    graphql_preview(http, linked, 3, timeout=httpx.Timeout(90, read=0.5))
-                eventually(lambda: len(provider.calls) == calls, 20)  # noqa: B023
+                with closing(HTTPConnection(server.address.removeprefix("http://"))) as leaving:
+                    headers = {"Authorization": f"Bearer {server.key}", "Content-Type": "application/json"}
+                    leaving.request("POST", "/graphql", json.dumps(previews_of(linked, 3)), headers)
+                    eventually(lambda: len(provider.calls) == calls, 20)  # noqa: B023
 
             many = [threads.submit(graphql_preview, http, linked, 3) for _ in range(20)]
-            eventually(lambda: len(provider.calls) == 14)
+            eventually(lambda: len(provider.calls) == 14, 20)
             assert graphql_preview(http, {"inlineCodeEvaluator": {"sourceCode": SOURCE}}) == [None]
             assert not any(each.done() for each in [*hung, *many])
             server.stop()

@@ -36,7 +36,7 @@ class BaseRun(Stored):
 
     @property
     def status(self) -> model.Status:
-        """`running`, `completed`, `failed`, `cancelled`, or `unknown` while its worker is lost."""
+        """`running`, `completed`, `failed`, `capped`, `cancelled`, or `unknown` while its worker is lost."""
         return self._record.status
 
     @property

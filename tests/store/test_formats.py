@@ -69,6 +69,9 @@ def fill(service, provider):
     task = Application(Code("def evaluate(n): return [n]"))
     score(service, None, builtin("length", text="output"), task=task, name="applied")
     service.runs.cancel(service.runs.start(RunRequest("data", evaluators=(code(INVERSE),), name="stopped")).id)
+    publish(service, [{"n": 5}, {"other": 1}], "retried")
+    retried = finish(service, service.runs.start(RunRequest("retried", evaluators=(judge,))))
+    finish(service, service.runs.resume(retried.id, retry_errors=True))
     sheet = io.BytesIO(b"n,zip\n1,0042\n")
     service.datasets.publish(service.datasets.upload(sheet, ImportOptions(ReadOptions("sheet.csv"))).id, "sheet")
     for n in range(36):

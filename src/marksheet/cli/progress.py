@@ -52,11 +52,11 @@ class Bars(Progress):
         total = run.rows * len(run.executions)
         usages = [each.usage for each in run.executions if each.usage and each.status == "running"]
         waiting, retries = sum(each.waiting for each in usages), sum(each.retries for each in usages)
-        calls = f", waiting for {counted(waiting, 'call')}" if waiting else ""
+        awaited = f", waiting for {counted(waiting, 'call')}" if waiting else ""
         if waited := max((each.waited for each in usages), default=0):
-            calls += f" ({waited:,} s)"
+            awaited += f" ({waited:,} s)"
         self._show(
-            "Scoring", done, total, f"{done:,} of {total:,}{calls}" + (f", {retries:,} retried" if retries else "")
+            "Scoring", done, total, f"{done:,} of {total:,}{awaited}" + (f", {retries:,} retried" if retries else "")
         )
 
     def clear(self) -> None:

@@ -10,9 +10,9 @@ from scoring import builtin, code, finish, score, upload
 from support import cli, eventually, read_jsonl
 
 from marksheet.model.benchmarks import Rule
-from marksheet.model.evaluators import OutputConfig
+from marksheet.model.evaluators import Code, OutputConfig
 from marksheet.model.judges import Connection, Spending
-from marksheet.model.runs import RunRequest
+from marksheet.model.runs import Application, RunRequest
 
 expect.set_options(timeout=30_000)
 
@@ -80,6 +80,17 @@ def test_a_run_leads_from_its_scores_to_the_rows_that_failed(runs, page):
     press(page, "j")
     expect(page.locator("h1")).to_have_text("Row r7")
     expect(page.locator("pre")).to_contain_text(re.compile("seven is unlucky.*line 4", re.S))
+
+
+def test_a_run_shows_its_tasks_median_and_p95_latency(site, page):
+    task = Application(Code("import asyncio\nasync def evaluate(n): await asyncio.sleep(2 if n == 0 else 0.01)"))
+    with site.connect() as service:
+        run = finish(
+            service, start(service, "timed", [{"n": n} for n in range(5)], builtin("length", text="n"), task=task)
+        )
+    page.goto(f"/runs/{run.id}")
+    median, p95 = (page.locator(f"dt:text-is('{name} latency') + dd").inner_text() for name in ("Median", "p95"))
+    assert 10 <= float(re.sub("[^0-9.]", "", median)) < 1600 <= float(re.sub("[^0-9.]", "", p95))
 
 
 def test_rows_are_searched_sorted_and_paged(runs, page):

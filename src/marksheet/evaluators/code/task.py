@@ -85,7 +85,7 @@ class _Stopwatch:
 def leave_out_imports() -> None:
     """Libraries import parts of themselves on first use, which is warm-up and not latency. For child processes only."""
     # Python has no public hook that sees an import end. Each one of a new module goes through this function.
-    machinery = importlib._bootstrap  # type: ignore[attr-defined]
+    machinery: Any = importlib._bootstrap
     if (original := getattr(machinery, "_find_and_load", None)) is None:
         return
 

@@ -21,11 +21,12 @@ from servers import serving
 from support import eventually, missing
 
 from marksheet.datasets import arrays
+from marksheet.datasets.pieces import dump
 from marksheet.engine.ingest import parsing
 from marksheet.engine.processes import replies
 from marksheet.engine.processes.children import Limits
 from marksheet.engine.sandbox import confinement
-from marksheet.evaluators.results import Results, dump
+from marksheet.evaluators.results import Results
 from marksheet.model.datasets import ReadOptions
 from marksheet.model.errors import InvalidInput, TooLarge
 from marksheet.model.evaluators import Grants, Module

@@ -8,6 +8,7 @@ import pytest
 from scoring import builtin, code, finish, score
 from support import cli
 
+import marksheet
 from marksheet.datasets import arrays, pieces
 from marksheet.engine.processes import replies
 from marksheet.evaluators.results import Results
@@ -17,6 +18,7 @@ from marksheet.model.runs import Preview
 from marksheet.service import Service
 from marksheet.service.upkeep import copy_store
 from marksheet.store import results as stored
+from marksheet.store.tables import executions
 
 NUMBERS = [{"n": n} for n in range(6)]
 
@@ -104,6 +106,69 @@ def test_a_frame_gives_series_or_metadata_from_its_new_columns_alone(local, scop
     assert read(local, run, "scored", "metadata")[:2] == [{"extra": 1}, {"extra": 2, "text": "new"}]
     assert read(local, run, "scored", "label") == [None] * 4
     assert "give it a new name" in read(local, run, "overwritten.one", "error")[3]
+
+
+@pytest.mark.parametrize("scope", ["rows", "whole"])
+def test_fields_named_as_a_results_parts_count_only_where_the_function_wrote_them(local, scope):
+    rows = [{"n": n, "score": 9, "label": n % 2, "rationale": "gold", "text": "t"} for n in range(4)]
+    own = "pd.DataFrame({'x': df.n})"
+    passing = {
+        "copied": "df = df.copy(); df['x'] = df.n",
+        "sorted": "df = df.assign(x=df.n).sort_values('n', ascending=False)",
+        "narrowed": "df = df.drop(columns='text').copy(); df.loc[:, 'x'] = df.n",
+        "joined": f"df = df.copy().join({own}.iloc[::-1])",
+        "stacked": "df = df.assign(x=df.n); df = pd.concat([df[df.n > 1], df[df.n <= 1]])",
+        "applied": "df = df.assign(x=df.apply(lambda row: row.n, axis=1)).iloc[::-1].copy()",
+    }
+    # Each of these writes labels that equal the field's.
+    writing = {
+        "assigned": "df = df.assign(label=df.n % 2, x=1).sort_values('n', ascending=False)",
+        "located": "df = df.assign(x=1).copy(); df.loc[df.n == 1, 'label'] = 1",
+        "renamed": "df = df.drop(columns='label').assign(p=df.n % 2, x=1).rename(columns={'p': 'label'})",
+    }
+    others = {
+        "scored": "df = df.copy(); df['score'] = df.n",
+        "replaced": "df = df.assign(x=1).replace({'score': {9: 2}})",
+        "picked": "df = df.copy()[['score', 'label']]",
+    }
+    bodies = passing | writing | others
+    specs = [code(f"def evaluate(df): {body}; return df", name, scope=scope) for name, body in bodies.items()]
+    run, _ = score(local, rows, *specs)
+    means = (
+        {f"{name}.x": 1.5 for name in passing} | dict.fromkeys(writing) | {"scored": 1.5, "replaced": 2, "picked": 9}
+    )
+    assert figures(run) == {name: (4, 0, 0, mean) for name, mean in means.items()}
+    for name in means:
+        assert read(local, run, name, "label") == (list("0101") if name in (*writing, "picked") else [None] * 4)
+        assert read(local, run, name, "rationale") == [None] * 4
+
+
+def test_a_direction_that_the_user_chose_holds_over_a_results_own():
+    Path("size.py").write_text(
+        "from types import SimpleNamespace\ndef evaluate(n: int): return SimpleNamespace(score=n, direction='minimize')"
+    )
+    entries = [{"use": "size.py", "name": "own", "threshold": 1}]
+    entries.append(entries[0] | {"name": "chosen", "direction": "maximize"})
+    marksheet.run(NUMBERS, entries)
+    with Service.open(".marksheet/marksheet.db") as service:
+        found = {each.name: each for each in service.runs.get(1).series}
+    assert [found[name].output.direction for name in ("own", "chosen")] == ["MINIMIZE", "MAXIMIZE"]
+    assert [found[f"{name}.passed"].summary.mean for name in ("own", "chosen")] == [2 / 6, 5 / 6]
+    assert "at most 1" in found["own.passed"].output.description
+
+
+def test_a_run_begun_before_thresholds_were_applied_gets_no_pass_rate_of_some_rows(service, tmp_path):
+    source = f"""
+        import os
+        def evaluate(n: int):
+            assert n < 4 or os.path.exists({str(tmp_path / "mended")!r})
+            return n
+    """
+    run, _ = score(service, NUMBERS, code(source))
+    with service._context.db.append() as tx:
+        tx.execute(executions.update().values(output=OutputConfig(threshold=4)))
+    (tmp_path / "mended").touch()
+    assert figures(finish(service, service.runs.resume(run.id, retry_errors=True))) == {"check": (6, 0, 0, 2.5)}
 
 
 def test_the_results_of_autoevals_and_phoenix_evals(local):

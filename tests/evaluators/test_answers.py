@@ -1,6 +1,5 @@
 """How answers are found in outputs, and compared with references."""
 
-import json
 import re
 import string
 from collections import Counter
@@ -220,14 +219,14 @@ def test_length_and_json_valid_take_the_answer_too():
 
 def test_a_judges_reply_is_unwrapped_in_the_same_way():
     def label(text):
-        reply = replies.read(json.dumps({"choices": [{"message": {"content": text}}]}), "openai", ["good", "bad"])
-        return reply.verdict and reply.verdict.label
+        return replies.verdict(text, ["good", "bad"]).label
 
     good, bad = '{"explanation": "It has a stray </think>.", "label": "good"}', '{"label": "bad"}'
     for output in REASONED[:-1]:
         for yes in (good, f"```JSON\n{good}\n```", f"~~~json\n{good}\n~~~", f"```{good}```", "good"):
             assert label(output.format(yes=yes, no=bad)) == label(yes) == "good"
-    assert label(f"<think>{bad}") is None
+    with pytest.raises(RowError):
+        label(f"<think>{bad}")
 
 
 def test_a_sign_before_the_box_and_a_spaced_group_are_part_of_the_number():

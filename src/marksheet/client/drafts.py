@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from msgspec import UNSET, Struct, structs
 
@@ -19,6 +19,7 @@ from marksheet.model.evaluators import (
     Choice,
     Code,
     Definition,
+    Direction,
     InputMapping,
     LinkSpec,
     OutputConfig,
@@ -138,4 +139,4 @@ def _scaled(output: OutputConfig, scale: Scale, place: str) -> OutputConfig:
             raise InvalidInput(f"{place}: {error.message}") from None
     if scale.threshold is not None:
         output = structs.replace(output, threshold=scale.threshold)
-    return structs.replace(output, direction=scale.direction.upper()) if scale.direction else output
+    return output.directed(cast(Direction, scale.direction.upper())) if scale.direction else output

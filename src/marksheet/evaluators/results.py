@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from marksheet.datasets import arrays, pieces
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.pieces import SCHEMA
-from marksheet.datasets.pieces import dump as dump
 from marksheet.datasets.text import well_formed
 from marksheet.evaluators.returned import Reading, read
 from marksheet.model import limits
@@ -122,7 +121,7 @@ class _Series:
     def passes(self, threshold: float, output: OutputConfig) -> "_Series":
         """Whether each score is the threshold or better."""
         lower_wins: Any = output.direction == "MINIMIZE"
-        if "direction" in self.further and output.direction == "MAXIMIZE":
+        if "direction" in self.further and output.follows_results:
             lower_wins = self.further["direction"] == "MINIMIZE"
         passed = _Series(len(self.score))
         passed.score[:] = np.where(lower_wins, self.score <= threshold, self.score >= threshold)
@@ -210,6 +209,9 @@ class Results:
             is_declared = key in (output.series or ())
             for index, fault in series.conform(own, own.values == PASS_FAIL.values if is_declared else pass_fail):
                 self.fail(index, fault if key is None else f"{key}: {fault}")
+        self.apply_thresholds(output)
+
+    def apply_thresholds(self, output: OutputConfig) -> None:
         for key, series in list(self._series.items()):
             own = output.of(key)
             if own.threshold is not None and not np.isnan(series.score).all():

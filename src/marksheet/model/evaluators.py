@@ -45,15 +45,28 @@ class OutputConfig(Struct, frozen=True, forbid_unknown_fields=True):
     description: str | None = None
     # Unset is not encoded, so a config without series keeps the fingerprint that stored runs and verdicts have.
     series: dict[str, "OutputConfig"] | UnsetType = UNSET
+    # MAXIMIZE is also the default, so this says that a user chose it.
+    must_maximize: Literal[True] | UnsetType = UNSET
+
+    @property
+    def follows_results(self) -> bool:
+        """Whether a direction that the results name holds, since none was chosen."""
+        return self.direction == "MAXIMIZE" and not self.must_maximize
+
+    def directed(self, direction: Direction) -> "OutputConfig":
+        """With the direction that a user chose."""
+        return structs.replace(self, direction=direction, must_maximize=True if direction == "MAXIMIZE" else UNSET)
 
     def of(self, key: str | None) -> "OutputConfig":
         """The config of one series."""
         if key is None or not self.derives(key):
             return self._given(key)
-        # The description tells the pass rates of two thresholds apart, so that a comparison can say so.
-        base = self._given(key.rpartition(".")[0] or None)
-        side = "most" if base.direction == "MINIMIZE" else "least"
-        return structs.replace(PASS_FAIL, description=f"Whether the score is at {side} {base.threshold}.")
+        return self._given(key.rpartition(".")[0] or None).passing()
+
+    def passing(self) -> "OutputConfig":
+        """The config of the threshold's series. Its description lets a comparison tell two thresholds apart."""
+        side = "most" if self.direction == "MINIMIZE" else "least"
+        return structs.replace(PASS_FAIL, description=f"Whether the score is at {side} {self.threshold}.")
 
     def derives(self, key: str) -> bool:
         """Whether this is the key of a series that a threshold adds."""

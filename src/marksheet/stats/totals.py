@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
-from msgspec import structs
+from msgspec import UNSET, structs
 from numpy.typing import NDArray
 
 from marksheet.datasets import arrays, pieces
@@ -139,9 +139,12 @@ def _add_errors(totals: Totals, results: pa.Table, indexes: list[int]) -> None:
 
 
 def output_shown(totals: Totals, output: OutputConfig, key: str | None) -> OutputConfig:
-    """A series' config. Where it has the default direction, the one that its results name holds."""
+    """A series' config. Where no direction was chosen, the one that its results name holds."""
+    if key is not None and output.derives(key):
+        return output_shown(totals, output, key.rpartition(".")[0] or None).passing()
     own, direction = output.of(key), of_series(totals, key).direction
-    return structs.replace(own, direction=direction) if direction and own.direction == "MAXIMIZE" else own
+    direction = direction if direction and own.follows_results else own.direction
+    return structs.replace(own, direction=direction, must_maximize=UNSET)
 
 
 def summarize_all(totals: Totals, output: OutputConfig) -> tuple[Summary, dict[str | None, Summary]]:

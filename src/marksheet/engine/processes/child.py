@@ -14,12 +14,11 @@ from typing import IO, TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from marksheet.datasets import readers
+from marksheet.datasets import pieces, readers
 from marksheet.datasets.rows import Rows
 from marksheet.engine.processes import messages
 from marksheet.engine.processes.messages import Cut, Exchange, Exchanged, Load, Parse, Refused, Score, Scored, Setup
 from marksheet.engine.sandbox import confinement
-from marksheet.evaluators import results
 from marksheet.evaluators.code.loading import describe
 from marksheet.evaluators.runner import Runner
 from marksheet.evaluators.scorer import Plan
@@ -80,7 +79,7 @@ class _Child:
         self.mark(0, len(rows))
         scored, passed, failed = runner.score(rows, request.budget, self.mark, request.mode == "together")
         table = scored.table(np.frombuffer(request.positions, np.int64), rows.id_array)
-        return Scored(results.dump(table, codec=None), passed, failed, time.monotonic() - started)
+        return Scored(pieces.dump(table, codec=None), passed, failed, time.monotonic() - started)
 
     def exchange(self, request: Exchange) -> Exchanged:
         if self.shared is None:

@@ -4,6 +4,7 @@ import threading
 from contextlib import closing, suppress
 
 import numpy as np
+from msgspec import structs
 
 from marksheet.datasets import arrays
 from marksheet.engine.executors.local import Executor, LocalExecutor, executor_for
@@ -46,7 +47,7 @@ def drive(db: Database, lease: Lease, stop: threading.Event, callables: Callable
         if run.task and input_version_id is not None:
             version_id = _apply(stage, lease, run.task, input_version_id, folder, evaluators, callables, options)
         evaluators = [each for each in evaluators if callables.can_run(each.id, frozen[each.id].definition)]
-        evaluators = [settled(stage, lease, version_id, each) for each in evaluators]
+        evaluators = [_as_begun(stage, settled(stage, lease, version_id, each)) for each in evaluators]
         if cases is not None:
             recorder.tallies |= {each.id: units.tally(db, each.id, cases) for each in evaluators}
         if elsewhere := [each for each in evaluators if not callables.in_caller(each.id)]:
@@ -54,6 +55,14 @@ def drive(db: Database, lease: Lease, stop: threading.Event, callables: Callable
         for each in evaluators:
             if callables.in_caller(each.id):
                 _score(stage, version_id, callables.executor(each.id), [each])
+
+
+def _as_begun(stage: Stage, execution: Execution) -> Execution:
+    """Scores of the first format have no pass rate beside them, and one over the remaining rows would mislead."""
+    totals = stage.frozen[execution.id].totals
+    if totals.numbers and not totals.keyed:
+        return structs.replace(execution, output=structs.replace(execution.output, threshold=None))
+    return execution
 
 
 def _require_stored(stage: Stage, execution: Execution) -> None:

@@ -10,7 +10,8 @@ from marksheet.datasets import frames
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators import paths
-from marksheet.evaluators.code.frame_results import SAME_INDEX, record
+from marksheet.evaluators.code.frame_results import RESERVED, SAME_INDEX, record
+from marksheet.evaluators.code.lineage import watching
 from marksheet.evaluators.code.loading import describe
 from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.mapping import Resolved
@@ -61,7 +62,7 @@ class FrameScorer:
     def score(self, frame: pd.DataFrame, indexes: Indexes, results: Results) -> None:
         index = frames.multi_index(frame.index)
         try:
-            returned = self.function(frame.set_axis(index), **self.options)
+            returned = self.function(watching(frame.set_axis(index), RESERVED), **self.options)
         except (AttributeError, TypeError, ValueError) as error:
             if self.parameter not in frame:
                 raise

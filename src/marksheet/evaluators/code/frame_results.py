@@ -8,13 +8,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from marksheet.datasets.arrays import Indexes
+from marksheet.evaluators.code.lineage import unwritten
 from marksheet.evaluators.results import Results
 from marksheet.evaluators.returned import RATIONALES, as_metadata, is_missing
 from marksheet.model.errors import RowError, shown
 
 SAME_INDEX = "Build the result on the input's index: pd.DataFrame({'score': ...}, index=df.index)."
 _TEXTS = ("label", *reversed(RATIONALES))
-_RESERVED = ("score", *_TEXTS)
+RESERVED = ("score", *_TEXTS)
 
 
 def record(returned: pd.DataFrame, given: pd.DataFrame, is_aligned: bool, indexes: Indexes, results: Results) -> None:
@@ -45,19 +46,29 @@ def record(returned: pd.DataFrame, given: pd.DataFrame, is_aligned: bool, indexe
 
 def _passed_on(returned: pd.DataFrame, given: pd.DataFrame) -> list[str]:
     """Fields that are named as a result's parts are, where the function only added other columns to its input."""
-    shared = [name for name in _RESERVED if name in given and name in returned]
-    if not shared or not given.columns.isin(returned.columns).all():
+    shared = [name for name in RESERVED if name in given and name in returned]
+    has_all = given.columns.isin(returned.columns).all()
+    # A function that picks `score` and `label`, and no other field, means them.
+    if not shared or not (has_all or any(name in given and name not in RESERVED for name in returned.columns)):
         return []
-    untouched = [name for name in shared if _is_same_column(returned[name], given[name])]
-    added = [name for name in returned.columns if name not in given or (name in shared and name not in untouched)]
-    if "score" in added:
-        return untouched
-    has_series = "label" not in added and any(returned[name].dtype.kind in "biuf" for name in added)
-    return untouched if has_series else []
+    untouched = [
+        name
+        for name in shared
+        if (name in unwritten(returned) and _has_same_values(returned[name], given[name]))
+        or (has_all and _is_same_column(returned[name], given[name]))
+    ]
+    added = {name for name in returned.columns if name not in given or (name in shared and name not in untouched)}
+    return untouched if added - set(RATIONALES) else []
+
+
+def _has_same_values(new: "pd.Series[Any]", old: "pd.Series[Any]") -> bool:
+    """In any order of rows. A method such as `replace` changes a column without assigning to it."""
+    places = old.index.get_indexer(new.index.get_level_values(0))
+    return bool((places >= 0).all()) and not _changed(new, old.iloc[places]).any()
 
 
 def _is_same_column(new: "pd.Series[Any]", old: "pd.Series[Any]") -> bool:
-    """Equal values are no proof, since a prediction may equal the field that it replaces. The same memory is."""
+    """The same memory is proof, also in a frame that was built anew."""
     if new.dtype != old.dtype or len(new) != len(old):
         return False
     if isinstance(old.dtype, np.dtype):
@@ -88,7 +99,7 @@ def _record(returned: pd.DataFrame, given: pd.DataFrame, indexes: Indexes, resul
     rests: list[dict[Any, Any]] = []
     overwritten = []
     for name in returned.columns:
-        if name in _RESERVED:
+        if name in RESERVED:
             continue
         column = returned[name]
         kept = _changed(column, given[name]) if name in given else column.notna().to_numpy()

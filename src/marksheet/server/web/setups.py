@@ -176,7 +176,8 @@ def output(setup: Setup, typed: Mapping[str, str]) -> OutputConfig:
     was, lines = setup.output, filter(str.strip, typed["labels"].split("\n"))
     values = was.values if typed["labels"] == _labels_text(was) else tuple(map(_choice, lines))
     lower, upper = (_read(typed, name, float | None, "a number") for name in ("lower", "upper"))
-    now = structs.replace(was, direction=_read(typed, "direction", Direction, "one of its choices"))
+    direction = _read(typed, "direction", Direction, "one of its choices")
+    now = was if direction == was.direction else was.directed(direction)
     if (values, lower, upper) == (was.values, was.lower, was.upper):
         return now
     return output_configs.with_scale(now, values or None, lower, upper)

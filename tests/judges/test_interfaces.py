@@ -138,3 +138,11 @@ def test_the_reply_format_and_the_token_cap_are_set_in_python(criteria, provider
     evaluator.execute("train", sync=True)
     body = provider.calls[0].body
     assert ("response_format" in body, body["max_tokens"], body["seed"]) == (False, 9, 1)
+
+
+def test_a_judges_threshold_adds_a_pass_rate(judged, provider):
+    provider.script = lambda call: verdict(next(word for word in ("poor", "fair", "fine") if f"<{word}>" in call.text))
+    graded = JUDGE | {"name": "grade", "labels": {"poor": 1, "fair": 2, "fine": 3}, "threshold": 2}
+    with marksheet.connect("local.db"):
+        run = marksheet.run([{"text": f"<{word}>"} for word in ("poor", "fair", "fine", "fine")], graded)
+        assert run.summary()["mean"].to_dict() == {"grade": 2.25, "grade.passed": 0.75}

@@ -96,6 +96,7 @@ class Session:
     def _table(self, rows: list[tuple[Item, list[Any]]]) -> pa.Table:
         results = Results(len(rows))
         results.put(np.arange(len(rows)), [self._outcome(*row) for row in rows])
+        results.apply_thresholds(self._prompt.plan.output)
         positions = np.array([item.position for item, _ in rows], np.int64)
         return results.table(positions, arrays.texts([item.id for item, _ in rows]))
 

@@ -7,7 +7,7 @@ from judges.provider import PRICES, judge, providing, verdict
 from playwright.sync_api import expect
 from scoring import code, counts, finish, publish, score
 from servers import WINDOW
-from support import write_jsonl
+from support import eventually, write_jsonl
 
 from marksheet.model.evaluators import Grants, Module
 from marksheet.model.judges import Connection
@@ -177,6 +177,11 @@ def test_a_judge_shows_its_prompt_and_its_cost_before_any_call(page, admin, data
         page.goto(f"/evaluators/{admin.links.list(dataset.id)[0].id}/edit")
         page.get_by_role("button", name="Call the judge").click()
         expect(page.locator(".trial").first).to_contain_text("It matches.")
+        provider.calls, provider.script = [], lambda call: provider.hang()
+        page.get_by_role("button", name="Call the judge").click()
+        eventually(lambda: provider.calls)
+        page.get_by_role("button", name="Cancel").click()
+        expect(page.locator("#preview")).to_have_text("The preview was cancelled.")
     press(page, "Cancel", "link")
     press(page, "Detach", "link")
     page.get_by_label("Also delete the prompt").check()

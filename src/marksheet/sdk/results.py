@@ -58,7 +58,7 @@ def preview_frame(results: Sequence[Result], integers: bool = False) -> pd.DataF
     keys = ["id", "key"] if any(each.key is not None for each in results) else ["id"]
     frame = long_frame([pa.Table.from_pylist(msgspec.to_builtins(results), _schema(*keys))], *keys)
     if any(each.metadata for each in results):
-        frame["metadata"] = [each.metadata for each in results]
+        frame["metadata"] = pd.Series([each.metadata for each in results], frame.index, object)
     return _indexed(frame, integers and "key" not in keys)
 
 

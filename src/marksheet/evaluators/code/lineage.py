@@ -36,7 +36,7 @@ class DataFrame(pd.DataFrame):
         super().__setitem__(key, value)
         self._written(key)
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: Any) -> None:  # type: ignore[misc]
         super().__delitem__(key)
         self._written(key)
 

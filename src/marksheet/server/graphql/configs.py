@@ -98,12 +98,13 @@ def input_mapping() -> Any:
 class _ConfigInput:
     name: str | None = None
     description: str | None = None
-    optimization_direction: OptimizationDirection = OptimizationDirection.MAXIMIZE
+    optimization_direction: OptimizationDirection | None = strawberry.field(
+        default=None, description="Default: the direction that the results name, or else MAXIMIZE."
+    )
 
     def config(self, **own: Any) -> OutputConfig:
-        return OutputConfig(
-            direction=self.optimization_direction.value, name=self.name, description=self.description, **own
-        )
+        output = OutputConfig(name=self.name, description=self.description, **own)
+        return output.directed(self.optimization_direction.value) if self.optimization_direction else output
 
 
 @strawberry.input

@@ -11,17 +11,17 @@ from enum import Enum
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from marksheet.capture import imports, origins
+from marksheet.capture import imports, source_nodes
 from marksheet.capture.literals import Uncapturable
-from marksheet.capture.origins import Def, SourceNode
 from marksheet.capture.scopes import MISSING, Scope
+from marksheet.capture.source_nodes import Def, SourceNode
 
 
 class Definition(NamedTuple):
     """`subject` is what the bare statement makes. `decorated` says that the value is what its decorators return."""
 
     subject: Any
-    origin: SourceNode
+    source_node: SourceNode
     scope: Scope
     decorated: bool
 
@@ -38,8 +38,8 @@ def find(value: Any, home: dict[str, Any]) -> Definition | None:
         namespace = home if value.__module__ == home.get("__name__") or module is None else vars(module)
         if not is_own(namespace):
             return None
-        origin = origins.of_class(value, namespace)
-        return Definition(value, origin, Scope(namespace, origin, origins.methods(value)), True)
+        source_node = source_nodes.of_class(value, namespace)
+        return Definition(value, source_node, Scope(namespace, source_node, source_nodes.methods(value)), True)
     for inner in layers(value)[1:]:
         if isinstance(inner, FunctionType) and is_own(inner.__globals__):
             with suppress(Uncapturable):
@@ -50,8 +50,8 @@ def find(value: Any, home: dict[str, Any]) -> Definition | None:
 
 
 def _of_function(function: FunctionType) -> Definition:
-    origin = origins.of_function(function)
-    return Definition(function, origin, Scope(function.__globals__, origin, [function]), False)
+    source_node = source_nodes.of_function(function)
+    return Definition(function, source_node, Scope(function.__globals__, source_node, [function]), False)
 
 
 def layers(value: Any) -> list[Any]:
@@ -60,13 +60,13 @@ def layers(value: Any) -> list[Any]:
     for layer in found:
         inner = [inspect.getattr_static(layer, "__wrapped__", None)]
         if inner[0] is None and isinstance(layer, FunctionType):
-            inner += origins.enclosed(layer).values()
+            inner += source_nodes.enclosed(layer).values()
         found += [part for part in inner if callable(part) and not any(part is seen for seen in found)]
     return found
 
 
 def _decorates(value: Any, inner: Definition) -> bool:
-    node = inner.origin.node
+    node = inner.source_node.node
     if not getattr(node, "decorator_list", None):
         return False
     current = inner.scope.value(node.name)
@@ -88,12 +88,12 @@ def evaluated(subject: Any, node: Any) -> Iterator[tuple[str, ast.expr, Any]]:
     elif isinstance(subject, type):
         state = _state(subject)
         yield from ((node.name, part, held) for part, held in _named_code(subject, node))
-        for name, expression in dict(origins.attributes(node)).items():
+        for name, expression in dict(source_nodes.attributes(node)).items():
             # A dataclass replaces `field(...)` with its default.
             if expression and name in state and not (is_dataclass(subject) and isinstance(expression, ast.Call)):
                 yield name, expression, state[name]
         methods = {part.name: part for part in node.body if isinstance(part, Def)}
-        for method in origins.methods(subject):
+        for method in source_nodes.methods(subject):
             if method.__qualname__ == f"{subject.__qualname__}.{method.__name__}" and method.__name__ in methods:
                 yield from evaluated(method, methods[method.__name__])
 
@@ -102,7 +102,7 @@ def _named_code(cls: type, node: ast.ClassDef) -> Iterator[tuple[ast.expr, Any]]
     """The bases, functions and classes that a class names. A notebook may have defined those names again since."""
     members = vars(cls)
     named: list[tuple[ast.expr | None, Any]] = list(zip(node.bases, members.get("__orig_bases__", cls.__bases__)))
-    for name, expression in dict(origins.attributes(node)).items():
+    for name, expression in dict(source_nodes.attributes(node)).items():
         if isinstance(expression, ast.Name) and (expression.id == name or expression.id not in members):
             named.append((expression, members.get(name)))
     return ((part, held) for part, held in named if _is_plain(cls) and isinstance(part, ast.Name) and callable(held))
@@ -111,7 +111,7 @@ def _named_code(cls: type, node: ast.ClassDef) -> Iterator[tuple[ast.expr, Any]]
 def added(value: Any, definition: Definition) -> dict[str, Any]:
     """The attributes that were set on a function or class after its statement."""
     if isinstance(value, type):
-        body = [part for statement in definition.origin.node.body for part in ast.walk(statement)]
+        body = [part for statement in definition.source_node.node.body for part in ast.walk(statement)]
         written = {part.id for part in body if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
         return {name: held for name, held in _state(value).items() if name not in written}
     own = vars(value) if value is definition.subject else {}

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from marksheet.capture import imports, origins
+from marksheet.capture import imports, source_nodes
 from marksheet.capture.literals import Uncapturable
 
 # The methods that change a value of the kinds that are ever copied to a child.
@@ -42,18 +42,18 @@ def changes(function: FunctionType, is_entry: bool) -> list[Change]:
     code = function.__code__
     found = [
         Change(step.argval, True)
-        for part in origins.nested(code)
+        for part in source_nodes.nested(code)
         for step in dis.get_instructions(part)
         if step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL")
         or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars)
     ]
     try:
-        node = origins.of_function(function).node
+        node = source_nodes.of_function(function).node
     except Uncapturable:
         # The methods that `dataclass` writes have no source, and change nothing that exists already.
         harmless = code.co_name in MAKERS or code.co_qualname.startswith("__create_fn__")
         return found + ([] if harmless else _without_source(code))
-    known = {**function.__globals__, **origins.enclosed(function)}
+    known = {**function.__globals__, **source_nodes.enclosed(function)}
     outside = {name: not (isinstance(held, _IMMUTABLE) or imports.is_library(held)) for name, held in known.items()}
     modules = [name for name, held in known.items() if isinstance(held, ModuleType)]
     passed = {
@@ -81,7 +81,7 @@ def own_names(function: Any) -> set[str]:
 
 
 def _without_source(code: CodeType) -> list[Change]:
-    steps = [step for part in origins.nested(code) for step in dis.get_instructions(part)]
+    steps = [step for part in source_nodes.nested(code) for step in dis.get_instructions(part)]
     named = {step.argval for step in steps if step.opcode in dis.hasname} & (CHANGING | _CHANGING_AN_ARGUMENT)
     stores = any(step.opname in _STORES or (step.opname == "BINARY_OP" and "=" in step.argrepr) for step in steps)
     return [Change(code.co_name, False)] if named or stores else []

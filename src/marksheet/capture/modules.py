@@ -8,7 +8,7 @@ from enum import EnumType
 from types import ModuleType
 from typing import Any
 
-from marksheet.capture import origins
+from marksheet.capture import source_nodes
 from marksheet.capture.imports import home_of, is_library
 from marksheet.capture.literals import Uncapturable
 from marksheet.capture.scopes import MISSING
@@ -25,7 +25,7 @@ def check_as_imported(name: str, source: str) -> None:
             written[node.asname or node.name.partition(".")[0]] = node
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) and node in tree.body:
             written[node.name] = node
-    written |= dict(origins.attributes(tree))
+    written |= dict(source_nodes.attributes(tree))
     for key, value in vars(module).items():
         if not key.startswith(("__", "@")) and not _is_as_written(value, written.get(key), name):
             raise Uncapturable(f"`{name}.{key}` may not be what importing `{name}` again would give")
@@ -38,7 +38,7 @@ def _is_as_written(value: Any, node: Any, module: str) -> bool:
         # The module that it came from is checked in its turn.
         return any(vars(other).get(node.name, MISSING) is value for other in _others(module))
     if isinstance(node, ast.ClassDef):
-        bound = dict(origins.attributes(node))
+        bound = dict(source_nodes.attributes(node))
         data = {key: held for key, held in vars(value).items() if key[0] != "_" and not hasattr(held, "__get__")}
         plain = (_is_as_written(held, bound.get(key), module) for key, held in data.items())
         return home_of(value) == module and (isinstance(value, EnumType) or all(plain))

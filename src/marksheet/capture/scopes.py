@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from types import FrameType, FunctionType
 from typing import Any, NamedTuple
 
-from marksheet.capture import origins
+from marksheet.capture import source_nodes
 from marksheet.capture.excerpts import first_line
-from marksheet.capture.origins import Def, SourceNode, Unit
+from marksheet.capture.source_nodes import Def, SourceNode, Unit
 
 MISSING: Any = object()
 
@@ -29,12 +29,12 @@ class Event(NamedTuple):
 
 class Scope:
     def __init__(
-        self, namespace: dict[str, Any], origin: SourceNode | None, functions: Iterable[FunctionType] = ()
+        self, namespace: dict[str, Any], source_node: SourceNode | None, functions: Iterable[FunctionType] = ()
     ) -> None:
         self.namespace = namespace
         self.package: str | None = namespace.get("__package__")
-        self._origin = origin
-        self._outer = [node for node in reversed(origin.parents if origin else ()) if isinstance(node, Def)]
+        self._source_node = source_node
+        self._outer = [node for node in reversed(source_node.parents if source_node else ()) if isinstance(node, Def)]
         self.enclosed: dict[str, Any] = {}
         # Decorators and base classes are in no closure, so only a call that is still running has them.
         for node in reversed(self._outer):
@@ -43,7 +43,7 @@ class Scope:
         self.free: set[str] = set()
         for function in functions:
             self.free.update(function.__code__.co_freevars)
-            self.enclosed |= dict.fromkeys(function.__code__.co_freevars, MISSING) | origins.enclosed(function)
+            self.enclosed |= dict.fromkeys(function.__code__.co_freevars, MISSING) | source_nodes.enclosed(function)
 
     def _frames(self) -> Iterator[FrameType]:
         frame = inspect.currentframe()
@@ -53,11 +53,13 @@ class Scope:
 
     @functools.cached_property
     def units(self) -> list[Unit]:
-        return origins.units(self.namespace) or ([self._origin.unit] if self._origin else [])
+        return source_nodes.units(self.namespace) or ([self._source_node.unit] if self._source_node else [])
 
     @functools.cached_property
     def module(self) -> "Scope":
-        return Scope(self.namespace, self._origin._replace(parents=())) if self._origin and self._outer else self
+        return (
+            Scope(self.namespace, self._source_node._replace(parents=())) if self._source_node and self._outer else self
+        )
 
     def _local_events(self, name: str) -> list[Event]:
         for node in self._outer:

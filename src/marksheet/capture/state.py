@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from marksheet.capture import effects
-from marksheet.capture.origins import Def
+from marksheet.capture.source_nodes import Def
 from marksheet.evaluators.code.signature import parse
 from marksheet.model.evaluators import Code
 

@@ -19,7 +19,7 @@ from typing import Any
 
 import cloudpickle
 
-from marksheet.capture import definitions, effects, imports, libraries, origins
+from marksheet.capture import definitions, effects, imports, libraries, source_nodes
 from marksheet.capture.literals import CACHED
 from marksheet.evaluators.code.loading import FREE_IMPORTS
 from marksheet.model import limits
@@ -139,7 +139,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _read(self, function: FunctionType) -> None:
         self.found.files.add(function.__code__.co_filename)
-        for code in origins.nested(function.__code__):
+        for code in source_nodes.nested(function.__code__):
             self.names.update(code.co_names)
             for step in dis.get_instructions(code):
                 if step.opname == "LOAD_GLOBAL" and step.argval not in function.__globals__:

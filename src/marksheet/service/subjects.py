@@ -96,12 +96,12 @@ class Subject:
         others = {id_ for id_, each in self.showings.items() if each.question != self.question.name}
         given.sort(key=lambda each: each.showing_id not in others)
         doubts = self._doubts(given)
-        offers = {id_: _Offer(each.askers, self.asker) for id_, each in self.showings.items()}
+        translations = {id_: _Translation(each.askers, self.asker) for id_, each in self.showings.items()}
         revised = {id_ for id_, each in self.showings.items() if self._revised_since(each)}
         found, holding, broken = Held({}, set(), set(), {}, set()), defaultdict[str, set[int]](set), set[int]()
         for each in given:
             id_, differing = each.datapoint_id, doubts.get((each.showing_id, each.datapoint_id), frozenset())
-            label = None if differing is None else offers[each.showing_id].meaning(each.value, differing)
+            label = None if differing is None else translations[each.showing_id].meaning(each.value, differing)
             if label is not None:
                 found.labels[id_] = label
                 holding[id_].add(each.showing_id)
@@ -110,7 +110,7 @@ class Subject:
             found.lapsed.add(id_)
             broken.add(each.showing_id)
             if differing is not None:
-                found.adoptable[id_] = offers[each.showing_id].named(each.value)
+                found.adoptable[id_] = translations[each.showing_id].named(each.value)
         found.lapsed.difference_update(found.labels)
         found.remnant.update(id_ for id_, own in holding.items() if own <= broken)
         for id_ in found.adoptable.keys() & found.labels.keys():
@@ -147,7 +147,7 @@ class Subject:
         return found
 
 
-class _Offer:
+class _Translation:
     """The labels that were on offer in a showing, against those that are now."""
 
     def __init__(self, then: list[Asker], now: Asker | None) -> None:

@@ -40,8 +40,8 @@ def _reading(cell: str, mark: Mark) -> str:
 
 def forms_of(cells: Iterable[str]) -> frozenset[str]:
     # Digits from 1 to 9 are alike to the patterns, which leaves few different cells to try.
-    shapes = set("\n".join(cell.strip(" ").replace("\n", "?") for cell in cells).translate(_ALIKE).split("\n")) - {""}
-    forms = frozenset(_reading(shape, "point") + _reading(shape, "comma") for shape in shapes)
+    samples = set("\n".join(cell.strip(" ").replace("\n", "?") for cell in cells).translate(_ALIKE).split("\n")) - {""}
+    forms = frozenset(_reading(sample, "point") + _reading(sample, "comma") for sample in samples)
     return TEXT if forms >= TEXT else forms
 
 

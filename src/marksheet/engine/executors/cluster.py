@@ -27,8 +27,8 @@ _LOST = (OSError, CancelledError, asyncio.CancelledError)
 log = logging.getLogger(__name__)
 
 
-def _hosted(function: str, *arguments: str | bytes) -> tuple[Any, ...]:
-    """A call of `hosting`, made of the standard library alone.
+def _on_worker(function: str, *arguments: str | bytes) -> tuple[Any, ...]:
+    """A call of `cluster_worker`, made of the standard library alone.
 
     The scheduler then needs no Marksheet, and a worker without it raises an error where unpickling would crash it.
     """
@@ -78,7 +78,7 @@ class ClusterExecutor:
         return self._threads.submit(self._see_through, assignment)
 
     def _see_through(self, assignment: Assignment) -> list[Done]:
-        call = _hosted("run", cluster_worker.installed(), self._token, pickle.dumps(assignment))
+        call = _on_worker("run", cluster_worker.installed(), self._token, pickle.dumps(assignment))
         cause = "the scheduler went away"
         for _ in range(_TRIES):
             client = self._connected()
@@ -141,6 +141,6 @@ class ClusterExecutor:
             if self._client.status == "running":
                 # Workers that do not hear of it end the processes when they fall idle.
                 with suppress(Exception):
-                    self._client.run(*_hosted("end", self._token), on_error="ignore", callback_timeout=5)
+                    self._client.run(*_on_worker("end", self._token), on_error="ignore", callback_timeout=5)
             self._disconnect()
         self._threads.shutdown(cancel_futures=True)

@@ -55,7 +55,7 @@ class Unit:
                 found.append(SourceNode(self, node, parents))
                 parents = (*parents, node)
             waiting.extend((child, parents) for child in ast.iter_child_nodes(node))
-        return sorted(found, key=lambda origin: span(origin.node))
+        return sorted(found, key=lambda source_node: span(source_node.node))
 
     @functools.cached_property
     def fingerprints(self) -> set[object]:
@@ -65,14 +65,18 @@ class Unit:
 
     def defining(self, code: CodeType) -> SourceNode | None:
         found = [
-            origin
-            for origin in self.definitions
-            if getattr(origin.node, "name", "<lambda>") == code.co_name
-            and first_line(origin.node) == code.co_firstlineno
+            source_node
+            for source_node in self.definitions
+            if getattr(source_node.node, "name", "<lambda>") == code.co_name
+            and first_line(source_node.node) == code.co_firstlineno
         ]
         if len(found) > 1:
             steps: list[Any] = [(a, c, b, d) for a, b, c, d in code.co_positions() if d]
-            found = [origin for origin in found if steps and all(within(s, span(origin.node.body)) for s in steps)]
+            found = [
+                source_node
+                for source_node in found
+                if steps and all(within(s, span(source_node.node.body)) for s in steps)
+            ]
         return found[-1] if found else None
 
 
@@ -99,13 +103,13 @@ def of_function(function: FunctionType) -> SourceNode:
         raise Uncapturable(
             f"Python kept no source for it (it was defined in {code.co_filename}, not in a file or a notebook cell)"
         )
-    origin = unit.defining(code)
+    source_node = unit.defining(code)
     # Other loaders, such as pytest's, rewrite what they compile.
     plain = type(function.__globals__.get("__loader__")) is SourceFileLoader
     is_file = code.co_filename == function.__globals__.get("__file__")
-    if origin is None or (plain and is_file and _fingerprint(code) not in unit.fingerprints):
+    if source_node is None or (plain and is_file and _fingerprint(code) not in unit.fingerprints):
         raise Uncapturable(f"{code.co_filename} has changed since it was loaded, and must be loaded again")
-    return origin
+    return source_node
 
 
 def enclosed(function: FunctionType) -> dict[str, Any]:
@@ -136,13 +140,15 @@ def of_class(cls: type, namespace: dict[str, Any]) -> SourceNode:
     for method in methods(cls):
         with suppress(Uncapturable):
             inner = of_function(method)
-            for origin in inner.unit.definitions:
-                if origin.node in inner.parents and _names_class(origin, cls):
-                    return origin
-    named = [origin for unit in units(namespace) for origin in unit.definitions if _names_class(origin, cls)]
+            for source_node in inner.unit.definitions:
+                if source_node.node in inner.parents and _names_class(source_node, cls):
+                    return source_node
+    named = [
+        source_node for unit in units(namespace) for source_node in unit.definitions if _names_class(source_node, cls)
+    ]
     if not named:
         raise Uncapturable(f"no `class {cls.__name__}` statement was found for it")
-    return max(named[::-1], key=lambda origin: _likeness(origin.node, cls))
+    return max(named[::-1], key=lambda source_node: _likeness(source_node.node, cls))
 
 
 def attributes(node: ast.ClassDef | ast.Module) -> Iterator[tuple[str, ast.expr | None]]:
@@ -152,8 +158,8 @@ def attributes(node: ast.ClassDef | ast.Module) -> Iterator[tuple[str, ast.expr 
             yield from ((target.id, statement.value) for target in targets if isinstance(target, ast.Name))
 
 
-def _names_class(origin: SourceNode, cls: type) -> bool:
-    return isinstance(origin.node, ast.ClassDef) and origin.qualified_name == cls.__qualname__
+def _names_class(source_node: SourceNode, cls: type) -> bool:
+    return isinstance(source_node.node, ast.ClassDef) and source_node.qualified_name == cls.__qualname__
 
 
 def _likeness(node: ast.ClassDef, cls: type) -> tuple[int, int]:

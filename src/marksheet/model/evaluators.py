@@ -235,6 +235,11 @@ class Evaluator(Struct, frozen=True):
     created_at: datetime
     updated_at: datetime
 
+    @property
+    def is_builtin(self) -> bool:
+        """Whether it is installed, and so has no versions and outlives its links."""
+        return self.kind == "BUILTIN"
+
 
 class Link(Struct, frozen=True):
     """An evaluator attached to a dataset. `output` and `description` are its own where set, else the evaluator's."""

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import NotFound, choices, shown
-from marksheet.model.evaluators import Code, Direction, EvaluatorKind, InputMapping, LinkSpec, OutputConfig
+from marksheet.model.evaluators import Code, Direction, InputMapping, LinkSpec, OutputConfig, StepKind
 from marksheet.model.judges import Spending, Usage
 
 # "running" includes queued work. "unknown" is unfinished work whose worker is gone.
@@ -188,7 +188,7 @@ class Series(Struct, frozen=True):
     run_id: int
     status: Status
     reason: str | None
-    kind: EvaluatorKind | Literal["TASK"]
+    kind: StepKind
     evaluator_name: str
     version_name: str | None
     fingerprint: str
@@ -218,7 +218,7 @@ class Execution(Struct, frozen=True):
     run_id: int
     link_id: int | None
     name: str
-    kind: EvaluatorKind | Literal["TASK"]
+    kind: StepKind
     evaluator_name: str
     version_name: str | None
     fingerprint: str
@@ -232,6 +232,11 @@ class Execution(Struct, frozen=True):
     batching: Batching | None = None
     series: list[Series] = []
     has_metadata: bool = False
+
+
+def run_reason(step_name: str, reason: str) -> str:
+    """The reason of a run that ended as this step did."""
+    return f"{step_name}: {reason}"
 
 
 class Run(Struct, frozen=True):
@@ -274,6 +279,12 @@ class Run(Struct, frozen=True):
                     "number, `score` or `label`. Check what it returns."
                 )
         return None
+
+    def own_reason(self, step: Execution) -> str | None:
+        """Why a step stopped, unless the run's reason says the same."""
+        if not step.reason or step.status == "unknown":
+            return None
+        return None if self.reason in {run_reason(each.name, step.reason) for each in self.everything} else step.reason
 
     @property
     def everything(self) -> list[Execution]:

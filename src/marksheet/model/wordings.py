@@ -92,6 +92,16 @@ _RUNS: Rows = {
         "Add one on the dataset's page",
         "Add one, as with `createDatasetBuiltinEvaluator`",
     ),
+    ("two_labels", 0): Wording(
+        "labels=good:1,bad:0, or labels = { good = 1, bad = 0 } in a config file",
+        "`labels={'good': 1, 'bad': 0}`",
+        "good = 1 and bad = 0 on two lines of “Labels”",
+        "two `values` of a categorical output config",
+    ),
+    ("name_function", 0): Wording(*["as FILE:FUNCTION"] * 2, *["in “Function” on the evaluator's page"] * 2),
+    ("scope_rows", 0): Wording(
+        *["set scope=rows"] * 2, *["choose “Its own row” under “A score depends on” on the evaluator's page"] * 2
+    ),
     ("map", 2): Wording("{0}=@{1}", "{0}=@{1}", "the path {1} for {0}", "the path {1} for {0} in `pathMapping`"),
 }
 

@@ -266,7 +266,7 @@ class Evaluator(Stored):
         link = self._link
         return {
             "name": link.name,
-            "builtin": link.evaluator.name if link.evaluator.kind == "BUILTIN" else None,
+            "builtin": link.evaluator.name if link.evaluator.is_builtin else None,
             "benchmark_uid": self._benchmark_uid,
             "criteria_uid": self._criteria_uid,
             "versions": self.get_versions() or None,

@@ -4,7 +4,7 @@ from itertools import count
 from typing import NamedTuple
 
 from marksheet.evaluators import output_configs
-from marksheet.evaluators.kinds import kind_of
+from marksheet.evaluators.kinds import KINDS, kind_of
 from marksheet.evaluators.kinds.builtin import RETIRED
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
 from marksheet.model.evaluators import (
@@ -16,7 +16,6 @@ from marksheet.model.evaluators import (
     EvaluatorVersion,
     Grants,
     InputMapping,
-    Judge,
     Link,
     LinkSpec,
     OutputConfig,
@@ -107,15 +106,16 @@ def add_version(
     name: str | None,
     prompt_version_id: int | None,
 ) -> None:
+    kind = kind_of(definition)
     if evaluator.kind != check_evaluator(definition):
-        raise InvalidInput(f"{evaluator.name!r} is a {evaluator.kind} evaluator, and cannot take this version.")
+        raise InvalidInput(f"{evaluator.name!r} is {KINDS[evaluator.kind].noun}, so {kind.noun} cannot be its version.")
     name, prompt = next_version_name(tx, evaluator, name), None
-    if isinstance(definition, Judge):
+    if asked := kind.prompt():
         # Phoenix's API shows a judge's messages as a prompt, with versions of its own.
         based_on = prompts.in_use(tx, evaluator.id) if prompt_version_id is None else prompt_version_id
-        prompt = prompts.save(tx, evaluator.name, definition, based_on, context.user_id)
+        prompt = prompts.save(tx, evaluator.name, asked, based_on, context.user_id)
     evaluators.add_version(tx, evaluator.id, name, definition, prompt, context.user_id)
-    evaluators.update(tx, evaluator.id, input_schema=kind_of(definition).input_schema())
+    evaluators.update(tx, evaluator.id, input_schema=kind.input_schema())
 
 
 def version(tx: Tx, evaluator: Evaluator, name: str | None) -> tuple[EvaluatorVersion | None, Definition]:

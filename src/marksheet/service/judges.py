@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from marksheet.evaluators.judge.prompt import Prompt
+from marksheet.evaluators.kinds import kind_of
 from marksheet.model.errors import InvalidInput, NotFound, shown
-from marksheet.model.evaluators import Judge
 from marksheet.model.judges import Connection, Estimate, Rendered, Trace
 from marksheet.model.names import check_identifier
 from marksheet.model.remedies import remedy
@@ -82,7 +82,7 @@ class Judges(Facet):
     def render(self, request: Preview) -> list[Rendered]:
         """The messages that a judge would be sent for a few rows. No call is made."""
         plan, rows = previews.rows_for(self._context, request)
-        if not isinstance(plan.definition, Judge):
+        if not kind_of(plan.definition).prompt():
             raise InvalidInput("Only a judge has a prompt to render.")
         return Prompt(plan).rendered(rows)
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -144,18 +145,23 @@ def discarding(db: Database, upload_id: int | None) -> Iterator[None]:
 
 def spans(tx: Tx, version_id: int, selection: Selection) -> list[Span]:
     """The blocks of a version that hold selected rows, in order."""
+    return _spans(tx, _of_version(), version_id, selection)
+
+
+@cache
+def _of_version() -> Any:
     v = dataset_versions
     parent = sa.case((v.c.merged_id.is_(None), v.c.parent_id)).label("parent_id")
     step = sa.select(parent, sa.func.coalesce(v.c.merged_id, v.c.datasource_id).label("datasource_id"), v.c.number)
-    line = step.where(v.c.id == version_id).cte(recursive=True)
+    line = step.where(v.c.id == sa.bindparam("id")).cte(recursive=True)
     line = line.union_all(step.join(line, v.c.id == line.c.parent_id))
-    return _spans(
-        tx, _entries().join(line, line.c.datasource_id == datasources.c.id).order_by(line.c.number), selection
-    )
+    entries = _entries().join(line, line.c.datasource_id == datasources.c.id)
+    return entries.order_by(line.c.number, datasource_blocks.c.position)
 
 
 def upload_spans(tx: Tx, datasource_id: int, selection: Selection = Selection()) -> list[Span]:
-    return _spans(tx, _entries().where(datasources.c.id == datasource_id), selection)
+    entries = _entries().where(datasources.c.id == sa.bindparam("id")).order_by(datasource_blocks.c.position)
+    return _spans(tx, entries, datasource_id, selection)
 
 
 def _entries() -> Any:
@@ -168,10 +174,10 @@ def _entries() -> Any:
     return sa.select(*columns).join_from(datasource_blocks, datasources)
 
 
-def _spans(tx: Tx, entries: Any, selection: Selection) -> list[Span]:
+def _spans(tx: Tx, entries: Any, id_: int, selection: Selection) -> list[Span]:
     found: list[Span] = []
     first = start = size = 0
-    for block_id, origin, splits, layer in tx.execute(entries.order_by(datasource_blocks.c.position)):
+    for block_id, origin, splits, layer in tx.execute(entries, {"id": id_}):
         if layer is not None:
             if size:
                 found[-1] = found[-1]._replace(layers=(*found[-1].layers, (block_id, layer)))

@@ -15,11 +15,15 @@ from marksheet.store.tables import dataset_versions, datasets, runs
 
 _VERSION = dataset_versions.c[DatasetVersion.__struct_fields__]
 _CURRENT = (dataset_versions.c.dataset_id == datasets.c.id) & (dataset_versions.c.number == datasets.c.current_version)
+_ALL = (
+    sa.select(*datasets.c["id", "name", "description", "created_at"], *_VERSION)
+    .outerjoin_from(datasets, dataset_versions, _CURRENT)
+    .order_by(datasets.c.name)
+)
 
 
 def matching(tx: Tx, *where: Any) -> list[Dataset]:
-    query = sa.select(*datasets.c["id", "name", "description", "created_at"], *_VERSION).select_from(datasets)
-    rows = tx.execute(query.outerjoin(dataset_versions, _CURRENT).where(*where).order_by(datasets.c.name))
+    rows = tx.execute(_ALL.where(*where))
     return [Dataset(row[0], row[1], row[2], row[3], DatasetVersion(*row[4:]) if row[4] else None) for row in rows]
 
 

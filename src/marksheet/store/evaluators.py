@@ -24,11 +24,19 @@ COLUMNS = (
     *evaluators.c["created_at", "updated_at"],
 )
 SOURCE = evaluators.outerjoin(builtin_evaluators)
+_ALL = sa.select(*COLUMNS).select_from(SOURCE).order_by(evaluators.c.id)
+_INSTALLED = _ALL.where(~builtin_evaluators.c.retired)
+_KEY = sa.select(builtin_evaluators.c.key).where(builtin_evaluators.c.id == sa.bindparam("id"))
+_VERSIONS = sa.select(*evaluator_versions.c[EvaluatorVersion.__struct_fields__])
+_LATEST = (
+    _VERSIONS.where(evaluator_versions.c.evaluator_id == sa.bindparam("id"))
+    .order_by(evaluator_versions.c.id.desc())
+    .limit(1)
+)
 
 
 def matching(tx: Tx, *where: Any) -> list[Evaluator]:
-    query = sa.select(*COLUMNS).select_from(SOURCE).where(*where).order_by(evaluators.c.id)
-    return [Evaluator(*row) for row in tx.execute(query)]
+    return [Evaluator(*row) for row in tx.execute(_ALL.where(*where))]
 
 
 def get(tx: Tx, evaluator_id: int) -> Evaluator:
@@ -38,7 +46,7 @@ def get(tx: Tx, evaluator_id: int) -> Evaluator:
 
 
 def builtins(tx: Tx) -> list[Evaluator]:
-    return matching(tx, ~builtin_evaluators.c.retired)
+    return [Evaluator(*row) for row in tx.execute(_INSTALLED)]
 
 
 class Defaults(TypedDict, total=False):
@@ -78,7 +86,7 @@ def version_names(tx: Tx, evaluator_id: int) -> list[str]:
 
 def versions(tx: Tx, evaluator_ids: list[int]) -> list[EvaluatorVersion]:
     v = evaluator_versions
-    query = sa.select(*v.c[EvaluatorVersion.__struct_fields__]).where(v.c.evaluator_id.in_(evaluator_ids))
+    query = _VERSIONS.where(v.c.evaluator_id.in_(evaluator_ids))
     return [EvaluatorVersion(*row) for row in tx.execute(query.order_by(v.c.id))]
 
 
@@ -86,12 +94,8 @@ def definition(
     tx: Tx, evaluator: Evaluator, version_name: str | None = None
 ) -> tuple[EvaluatorVersion | None, Definition]:
     """A version and its definition: the one named, which must exist, or the latest. A built-in has no versions."""
-    if evaluator.kind == "BUILTIN":
-        key = sa.select(builtin_evaluators.c.key).where(builtin_evaluators.c.id == evaluator.id)
-        return None, Builtin(tx.execute(key).scalar_one())
-    v = evaluator_versions
-    query = sa.select(*v.c[EvaluatorVersion.__struct_fields__]).where(v.c.evaluator_id == evaluator.id)
-    if version_name is not None:
-        query = query.where(v.c.name == version_name)
-    version = EvaluatorVersion(*tx.execute(query.order_by(v.c.id.desc()).limit(1)).one())
+    if evaluator.is_builtin:
+        return None, Builtin(tx.execute(_KEY, {"id": evaluator.id}).scalar_one())
+    query = _LATEST if version_name is None else _LATEST.where(evaluator_versions.c.name == version_name)
+    version = EvaluatorVersion(*tx.execute(query, {"id": evaluator.id}).one())
     return version, version.definition

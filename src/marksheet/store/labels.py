@@ -14,6 +14,8 @@ from marksheet.store.columns import now
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import executions, labels, runs, showings
 
+# A task is asked no question, though a link may have its name.
+_SCORES = executions.c.kind != "TASK"
 _ASKED = sa.func.coalesce(executions.c.question, executions.c.name)
 
 
@@ -43,7 +45,7 @@ def _asks(name: str) -> sa.ColumnElement[bool]:
 def _asked(tx: Tx, key: str | None, *where: Any) -> list[Asked]:
     own = executions.c["sample", "labelling", "definition", "mapping", "output"]
     query = sa.select(*executions.c["id", "run_id"], *runs.c["dataset_id", "version_id"], _ASKED, *own)
-    rows = tx.execute(query.join_from(executions, runs).where(executions.c.kind != "TASK", *where).order_by("id"))
+    rows = tx.execute(query.join_from(executions, runs).where(_SCORES, *where).order_by("id"))
     found = []
     for id_, run_id, dataset_id, version_id, question, sample, keyed, *asker in rows:
         state = Labelling(sample or []) if key is None else (keyed or {}).get(key, Labelling())
@@ -158,7 +160,7 @@ def bind(tx: Tx, dataset_id: int, name: str, asker: Asker) -> None:
 
 def _move(tx: Tx, dataset_id: int, old: str, new: str, *which: Any) -> None:
     own = executions.c.run_id.in_(sa.select(runs.c.id).where(runs.c.dataset_id == dataset_id))
-    tx.execute(executions.update().where(own, _asks(old), executions.c.kind != "TASK").values(question=new))
+    tx.execute(executions.update().where(own, _asks(old), _SCORES).values(question=new))
     tx.execute(showings.update().where(_of(dataset_id, old), *which).values(question=new))
 
 

@@ -21,12 +21,23 @@ from marksheet.store.tables import (
 from marksheet.store.tables import dataset_evaluators as links
 
 _AS_STORED = ("id", "dataset_id", "name", "project_id", "criteria_id", "user_id", "created_at", "updated_at")
+# Starting a run asks these several times for each evaluator, and a statement takes longer to build than to run.
+_ALL = (
+    sa.select(links, *evaluator_queries.COLUMNS).select_from(links.join(evaluator_queries.SOURCE)).order_by(links.c.id)
+)
+_BY_ID = _ALL.where(links.c.id == sa.bindparam("id"))
+_OF_DATASET = _ALL.where(links.c.dataset_id == sa.bindparam("dataset_id"))
+_NAMED = _OF_DATASET.where(links.c.name == sa.bindparam("name"))
+_OF_EVALUATORS = _ALL.where(links.c.evaluator_id.in_(sa.bindparam("ids")))
 
 
 def matching(tx: Tx, *where: Any) -> list[Link]:
-    query = sa.select(links, *evaluator_queries.COLUMNS).select_from(links.join(evaluator_queries.SOURCE))
+    return _links(tx, _ALL.where(*where))
+
+
+def _links(tx: Tx, query: Any, **values: object) -> list[Link]:
     found = []
-    for row in tx.execute(query.where(*where).order_by(links.c.id)):
+    for row in tx.execute(query, values):
         own, evaluator = dict(zip(links.c.keys(), row)), Evaluator(*row[len(links.c) :])
         found.append(
             Link(
@@ -41,21 +52,21 @@ def matching(tx: Tx, *where: Any) -> list[Link]:
 
 
 def get(tx: Tx, link_id: int) -> Link:
-    if not (found := matching(tx, links.c.id == link_id)):
+    if not (found := _links(tx, _BY_ID, id=link_id)):
         raise NotFound(f"There is no dataset evaluator {link_id}.")
     return found[0]
 
 
 def of_dataset(tx: Tx, dataset_id: int | None) -> list[Link]:
-    return matching(tx) if dataset_id is None else matching(tx, links.c.dataset_id == dataset_id)
+    return matching(tx) if dataset_id is None else _links(tx, _OF_DATASET, dataset_id=dataset_id)
 
 
 def of_evaluators(tx: Tx, evaluator_ids: Sequence[int]) -> list[Link]:
-    return matching(tx, links.c.evaluator_id.in_(evaluator_ids))
+    return _links(tx, _OF_EVALUATORS, ids=evaluator_ids)
 
 
 def named(tx: Tx, dataset_id: int, name: str) -> Link | None:
-    return next(iter(matching(tx, links.c.dataset_id == dataset_id, links.c.name == name)), None)
+    return next(iter(_links(tx, _NAMED, dataset_id=dataset_id, name=name)), None)
 
 
 class Settings(TypedDict, total=False):

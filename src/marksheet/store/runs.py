@@ -11,7 +11,7 @@ from marksheet.model.errors import NotFound, shown
 from marksheet.model.evaluators import Definition, Grants, InputMapping, OutputConfig, StepKind
 from marksheet.model.judges import Spending, Usage
 from marksheet.model.remedies import remedy
-from marksheet.model.runs import Batching, Execution, Run, Series, Status, Totals, series_name
+from marksheet.model.runs import Batching, Execution, Run, Series, Status, Totals, run_reason, series_name
 from marksheet.stats.totals import output_shown, summarize_all
 from marksheet.store import leases
 from marksheet.store.columns import now
@@ -19,7 +19,6 @@ from marksheet.store.database import Tx, add
 from marksheet.store.tables import dataset_versions, datasets, evaluator_versions, executions, runs
 
 Ended = Literal["completed", "failed", "capped", "cancelled"]
-_LOST = "No worker is running it. Finish it with {}."
 _PLAIN = [name for name in Execution.__struct_fields__ if name not in ("summary", "series", "has_metadata")]
 _SHARED = [name for name in Series.__struct_fields__ if name in _PLAIN and name not in ("name", "output")]
 
@@ -76,6 +75,10 @@ class ExecutionChanges(TypedDict, total=False):
     batching: Batching
 
 
+def _lost(run_id: int) -> str:
+    return f"No worker is running it. Finish it with {remedy('resume', run_id)}."
+
+
 def matching(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
     extra = datasets.c.name.label("dataset"), dataset_versions.c.number, leases.seconds_left(tx).label("seconds_left")
     query = sa.select(runs, *extra).select_from(
@@ -83,12 +86,12 @@ def matching(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
     )
     rows = tx.execute(query.where(*where).order_by(runs.c.id.desc()).limit(limit)).all()
     lost = {row.id for row in rows if row.status == "running" and leases.is_lost(row.lease_holder, row.seconds_left)}
-    parts = defaultdict(list)
+    parts, tasks = defaultdict(list), {}
     mine = executions.c.run_id.in_([row.id for row in rows])
     for part in tx.execute(sa.select(*executions.c[*_PLAIN, "totals"]).where(mine).order_by(executions.c.id)):
         values = dict(zip(_PLAIN, part))
         if part.run_id in lost and part.status == "running":
-            values |= {"status": "unknown", "reason": _LOST.format(part.run_id)}
+            values |= {"status": "unknown", "reason": _lost(part.run_id)}
         summary, by_key = summarize_all(part.totals, part.output)
         shared = {name: values[name] for name in _SHARED}
         series = [
@@ -102,17 +105,17 @@ def matching(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
             )
             for key, own in by_key.items()
         ]
-        parts[part.run_id].append(
-            Execution(**values, summary=summary, series=series, has_metadata=part.totals.has_metadata)
-        )
+        step = Execution(**values, summary=summary, series=series, has_metadata=part.totals.has_metadata)
+        if step.kind == "TASK":
+            tasks[step.run_id] = step
+        else:
+            parts[step.run_id].append(step)
     return [
         Run(
             id=row.id,
             name=row.name or f"Run {row.id}",
             status="unknown" if row.id in lost else row.status,
-            reason=" ".join(filter(None, [row.reason, _LOST.format(remedy("resume", row.id))]))
-            if row.id in lost
-            else row.reason,
+            reason=" ".join(filter(None, [row.reason, _lost(row.id)])) if row.id in lost else row.reason,
             dataset_id=row.dataset_id,
             dataset=row.dataset,
             version_id=row.version_id,
@@ -124,8 +127,8 @@ def matching(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
             user_id=row.user_id,
             created_at=row.created_at,
             finished_at=row.finished_at,
-            executions=[each for each in parts[row.id] if each.kind != "TASK"],
-            task=next((each for each in parts[row.id] if each.kind == "TASK"), None),
+            executions=parts[row.id],
+            task=tasks.get(row.id),
             trial_of=row.trial_of,
         )
         for row in rows
@@ -219,7 +222,12 @@ def settle(tx: Tx, run_id: int) -> None:
         tx.execute(query.order_by(executions.c.id)), key=lambda row: (order.index(row.status), not row.reason)
     )
     if status != "running":
-        values = {"status": status, "reason": reason and f"{name}: {reason}", "finished_at": now(), "lease_token": None}
+        values = {
+            "status": status,
+            "reason": reason and run_reason(name, reason),
+            "finished_at": now(),
+            "lease_token": None,
+        }
         tx.execute(runs.update().where(runs.c.id == run_id), values)
 
 

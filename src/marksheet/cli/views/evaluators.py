@@ -59,7 +59,7 @@ def _json(value: Any) -> str:
 
 
 def _uses(link: Link) -> str:
-    return link.evaluator.name if link.evaluator.kind == "BUILTIN" else link.evaluator.kind.lower()
+    return link.evaluator.name if link.evaluator.is_builtin else link.evaluator.kind.lower()
 
 
 def _mapping(link: Link) -> str:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from marksheet.model.remedies import remedy
 from marksheet.datasets.arrays import Indexes
 
 # Each round of narrowing down a hang costs a whole time limit, so the rounds are few and wide.
@@ -21,7 +22,7 @@ _GROWTH, _MOST_ROWS, _MOST_SUSPECTS = 8, 4096, 10_000
 # How many times longer than its parts a call may take, and how many such calls are always worth making.
 _SLACK, _CHECKS = 4, 20
 
-_REMEDY = "If each score depends on its own row alone, set scope=rows."
+_REMEDY = f"If each score depends on its own row alone, {remedy('scope_rows')}."
 _NOT_ROWS = f"The function was given all the rows in one call, and no particular rows are at fault. {_REMEDY}"
 _EVERYWHERE = "It failed on every row that was tried, so it was stopped."
 _TOO_MANY = f"The function was given all the rows in one call, and too many fail to check each one. {_REMEDY}"

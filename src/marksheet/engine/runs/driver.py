@@ -16,10 +16,10 @@ from marksheet.engine.runs.recorder import Recorder
 from marksheet.engine.steps.outputs import store_outputs
 from marksheet.engine.stopping import WorkStopped
 from marksheet.evaluators.code.live import check_stored, is_async
-from marksheet.evaluators.kinds.task import TaskKind
+from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.results import Results
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Code
+from marksheet.model.evaluators import Definition
 from marksheet.model.runs import Execution
 from marksheet.model.work import WorkOptions
 from marksheet.store import runs, units
@@ -92,9 +92,10 @@ def _apply(
 ) -> int:
     """Call the application on the rows that lack an output. Returns the version that holds the outputs."""
     code = stage.frozen[task.id].definition
-    assert isinstance(code, Code) and code.calling
+    calling = kind_of(code).calling()
+    assert calling
     if task.id in stage.recorder.running and callables.can_run(task.id, code):
-        with closing(_task_executor(task, code, folder, callables, options)) as executor:
+        with closing(_task_executor(task, code, calling.concurrency, folder, callables, options)) as executor:
             Coordinator(stage, version_id, executor, [task]).drive()
     while task.id in stage.recorder.running:
         if stage.stop.wait(0.02):
@@ -104,21 +105,20 @@ def _apply(
     if ended.status != "completed":
         for execution in waiting:
             stage.recorder.fail(execution.id, "The task did not complete.")
-    elif stored := store_outputs(stage.db, lease, stage.run, ended, version_id, code.calling.field):
+    elif stored := store_outputs(stage.db, lease, stage.run, ended, version_id, calling.field):
         return stored
     raise WorkStopped
 
 
 def _task_executor(
-    task: Execution, code: Code, folder: str | None, callables: Callables, options: WorkOptions
+    task: Execution, code: Definition, concurrency: int, folder: str | None, callables: Callables, options: WorkOptions
 ) -> Executor:
-    assert code.calling
     if callables.in_caller(task.id):
         return callables.executor(task.id)
     held = callables.held.get(task.id)
-    awaits = is_async(held.function) if held else TaskKind(code).is_async()
-    make = SharedLoopExecutor if awaits and code.calling.concurrency > 1 else LocalExecutor
-    return callables.sending(make(folder, options, code.calling.concurrency))
+    awaits = is_async(held.function) if held else kind_of(code).is_async()
+    make = SharedLoopExecutor if awaits and concurrency > 1 else LocalExecutor
+    return callables.sending(make(folder, options, concurrency))
 
 
 def _pass_on_errors(stage: Stage, task: Execution, coordinator: Coordinator) -> None:

@@ -9,6 +9,7 @@ from marksheet.evaluators.inputs import REQUIRED, Input, InputType
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput, choices
 from marksheet.model.evaluators import Code
+from marksheet.model.remedies import remedy
 
 _ROW_NAMES = {"input", "output", "reference", "metadata"}
 _TYPES: dict[str, InputType] = {"str": "text", "int": "number", "float": "number", "bool": "bool"}
@@ -46,8 +47,8 @@ def signature(code: Code) -> Signature:
     functions = {node.name: node for node in body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
     if code.function not in functions:
         raise InvalidInput(
-            f"{code.filename} has no top-level `def {code.function}`. Define it, or name another function as "
-            f"FILE:FUNCTION. {choices(code.function, functions)}"
+            f"{code.filename} has no top-level `def {code.function}`. Define it, or name another function "
+            f"{remedy('name_function')}. {choices(code.function, functions)}"
         )
     arguments = functions[code.function].args
     positional = [*arguments.posonlyargs, *arguments.args]

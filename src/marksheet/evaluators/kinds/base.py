@@ -16,7 +16,7 @@ from marksheet.evaluators.scorer import Plan, Scorer
 from marksheet.model import limits
 from marksheet.model.datasets import Field
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Code, InputMapping, OutputConfig, StepKind
+from marksheet.model.evaluators import Calling, Code, InputMapping, Judge, OutputConfig, StepKind
 from marksheet.model.runs import Batching
 
 D = TypeVar("D")
@@ -60,6 +60,10 @@ class Kind(ABC, Generic[D]):
     name: ClassVar[StepKind]
     # As a sentence names it.
     noun: ClassVar[str]
+    # Whether `start` gives `CallsModel`, for a page that has no definition at hand.
+    calls_model: ClassVar[bool] = False
+    # The inputs that hold the application's output, where the kind fixes their names. The others then hold the case.
+    graded_inputs: ClassVar[frozenset[str]] = frozenset()
 
     def __init__(self, definition: D) -> None:
         self.definition = definition
@@ -69,6 +73,11 @@ class Kind(ABC, Generic[D]):
     def takes(definition: object) -> bool:
         """Whether a definition is of this kind."""
 
+    @classmethod
+    def title(cls) -> str:
+        """As a list or a badge names it."""
+        return cls.noun.removeprefix("a ").removeprefix("an ")
+
     # Its inputs
 
     @abstractmethod
@@ -77,6 +86,10 @@ class Kind(ABC, Generic[D]):
 
     def reads(self, fields: Mapping[str, Field]) -> Reads:
         return Reads()
+
+    def spelled_fields(self, fields: Collection[str]) -> list[str]:
+        """Of the fields in a frame or a whole row, those that it names. If it names none, it may read any."""
+        return []
 
     def input_schema(self) -> dict[str, Any]:
         return schema_of(self.signature().mapped)
@@ -126,7 +139,19 @@ class Kind(ABC, Generic[D]):
         """The rest of the definition, by name."""
         return dict(msgspec.to_builtins(self.definition))
 
+    def prompt(self) -> Judge | None:
+        """What it asks a model, which is also stored as a prompt with versions of its own."""
+        return None
+
     # How it starts
+
+    def calling(self) -> Calling | None:
+        """For a step that writes a field instead of scores: which field, and how many calls may run at once."""
+        return None
+
+    def is_async(self) -> bool:
+        """Whether its calls can share one event loop."""
+        return False
 
     def start(self) -> InChildren | CallsModel:
         return InChildren()

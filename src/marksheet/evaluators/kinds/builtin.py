@@ -18,6 +18,7 @@ RETIRED = "The built-in {!r} is no longer installed. Install it again, or detach
 class BuiltinKind(Kind[Builtin]):
     name = "BUILTIN"
     noun = "a built-in"
+    graded_inputs = frozenset({"actual", "text"})
 
     @staticmethod
     def takes(definition: object) -> bool:

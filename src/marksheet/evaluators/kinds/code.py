@@ -1,6 +1,7 @@
 """A Python function of the user's, which scores one row or a frame of them."""
 
 import ast
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar
 
@@ -42,6 +43,9 @@ class CodeKind(Kind[Code]):
             return Reads(words, unknown=reach.computes_keys())
         columns = reach.columns(fields)
         return Reads(words, columns or (), unknown=columns is None)
+
+    def spelled_fields(self, fields: Collection[str]) -> list[str]:
+        return [name for name in fields if re.search(rf"""['".]{re.escape(name)}(?!\w)""", self.definition.source)]
 
     def check(self) -> None:
         code = self.definition

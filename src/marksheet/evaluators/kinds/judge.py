@@ -15,6 +15,7 @@ from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import InputMapping, Judge, OutputConfig
 from marksheet.model.judges import PAIRWISE
 from marksheet.model.names import check_name
+from marksheet.model.remedies import remedy
 
 _RESERVED_PARAMETERS = {"model", "messages", "system", "response_format", "stream", "n", "tools", "tool_choice"}
 
@@ -22,6 +23,7 @@ _RESERVED_PARAMETERS = {"model", "messages", "system", "response_format", "strea
 class JudgeKind(Kind[Judge]):
     name = "LLM"
     noun = "a judge"
+    calls_model = True
 
     @staticmethod
     def takes(definition: object) -> bool:
@@ -58,7 +60,7 @@ class JudgeKind(Kind[Judge]):
 
     def check_output(self, output: OutputConfig) -> None:
         if len(output.values) < 2:
-            raise InvalidInput("A judge needs two labels or more to choose from, as in labels = { good = 1, bad = 0 }.")
+            raise InvalidInput(f"A judge needs two labels or more to choose from, as in {remedy('two_labels')}.")
         if self.definition.pairwise and output.values != PAIRWISE.values:
             raise InvalidInput("A pairwise judge's labels are a, b, tie and inconsistent, and cannot be changed.")
 
@@ -81,6 +83,9 @@ class JudgeKind(Kind[Judge]):
         judge = self.definition
         plain = {name: getattr(judge, name) for name in ("model", "repeats", "parameters", "pairwise")}
         return {**plain, "timeout": f"{judge.timeout:g} s", "template": judge.template_format.lower()}
+
+    def prompt(self) -> Judge:
+        return self.definition
 
     def start(self) -> CallsModel:
         judge = self.definition

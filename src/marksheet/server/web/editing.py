@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import UNSET, Struct, structs
 from starlette.responses import Response
 
+from marksheet.evaluators.kinds import kind_of
 from marksheet.model.errors import Forbidden, InvalidInput
 from marksheet.model.evaluators import Authored, Intake, Judge, LinkChange, LinkSpec, Shared
 from marksheet.model.runs import Preview
@@ -77,11 +78,12 @@ class Form:
         if isinstance(spec.definition, Judge) and not spec.definition.model and not trying:
             # A prompt is worth seeing before a model is chosen, and does not depend on it.
             spec = structs.replace(spec, definition=structs.replace(spec.definition, model="any/model"))
-        request = Preview(spec, dataset=self.dataset.id)
+        request, kind = Preview(spec, dataset=self.dataset.id), kind_of(self.setup.definition)
         found["inputs"] = self.service.catalog.inputs(request)
-        if self.setup.kind == "judge":
+        if kind.prompt():
             found["prompts"] = self.service.judges.render(request)
-        if trying or self.setup.kind == "builtin":
+        # What neither costs money nor runs the user's code is tried unasked.
+        if trying or not (kind.calls_model or kind.start().users_code):
             found["results"] = self.service.runs.preview(request)
         return found
 

@@ -40,7 +40,7 @@ def attached(visit: Visit, dataset_id: int) -> Response:
 
 def choose(visit: Visit, dataset_id: int) -> Response:
     service = visit.service
-    existing = {link.evaluator.id: link for link in service.links.list() if link.evaluator.kind != "BUILTIN"}
+    existing = {link.evaluator.id: link for link in service.links.list() if not link.evaluator.is_builtin}
     return visit.render(
         "evaluator_choice.html",
         dataset=service.datasets.get(dataset_id),
@@ -84,6 +84,7 @@ def show(visit: Visit, link_id: int) -> Response:
         versions=versions,
         version=version,
         before=before,
+        takes_grants=version and kind_of(version.definition).start().users_code,
         parts=version and _parts(version.definition),
         differences=version and before and _differences(before, version),
         executions=service.runs.executions(link_id)[-_EXECUTIONS:],

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 import jinja2
 
 from marksheet.client import comparisons
+from marksheet.evaluators.kinds import KINDS
 from marksheet.server.web import charts, datapoints
 from marksheet.stats import wording
 
@@ -48,6 +49,7 @@ _TEMPLATES.globals.update(
     address=address,
     charts=charts,
     datapoints=datapoints,
+    KINDS=KINDS,
     words=comparisons,
     usage_lines=wording.usage_lines,
     batching_line=wording.batching_line,

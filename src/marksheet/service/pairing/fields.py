@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from marksheet.evaluators import mapping, paths
-from marksheet.evaluators.kinds import kind_of
+from marksheet.evaluators.kinds import KINDS, kind_of
 from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.evaluators import Code, Definition
+from marksheet.model.evaluators import Definition
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Execution
 from marksheet.service.views import RunView
@@ -28,7 +28,6 @@ _NAMES: dict[Role, str] = {
 }
 # What a run logs beside its output. An evaluator that reads one of these may have it as a reference.
 _LOGGED = r"reasoning|thinking|trace|usage|error|(finish|stop)_reason|(request|response|run|trace|span)_id|.*_(ms|at)"
-_SCORED_BY_BUILTINS = {"actual", "text"}
 _MOST_KEYS = 200
 
 Texts = tuple[str, str]
@@ -66,19 +65,18 @@ def _named(*names: str) -> Role | None:
 
 def _reads(view: RunView, execution: Execution, definition: Definition) -> dict[str, str]:
     """The path of each input that comes from the rows."""
-    given, fields = execution.mapping, view.version.fields
+    kind, given, fields = kind_of(definition), execution.mapping, view.version.fields
     try:
-        shape = kind_of(definition).signature(mapping.known_names(given, fields))
+        takes = kind.signature(mapping.known_names(given, fields))
     except InvalidInput:
         # A built-in that is no longer installed.
         return dict(given.path_mapping)
-    found = {each.input.name: each.text for each in mapping.sources(given, shape.mapped, fields)}
+    found = {each.input.name: each.text for each in mapping.sources(given, takes.mapped, fields)}
     whole = [name for name, text in found.items() if paths.parse(text, fields).fields is None]
-    if not whole and not shape.frame:
+    if not whole and not takes.frame:
         return found
     # A frame or a whole row holds every field. Of an evaluator's, those that its source spells are taken to be read.
-    source = definition.source if isinstance(definition, Code) and not definition.calling else ""
-    spelled = [name for name in fields if re.search(rf"""['".]{re.escape(name)}(?!\w)""", source)]
+    spelled = kind.spelled_fields(fields)
     rest = {name: text for name, text in found.items() if name not in whole}
     return {name: name for name in spelled or fields if name not in given.literal_mapping} | rest
 
@@ -87,8 +85,8 @@ def _claims(base: RunView, new: RunView, pairs: Sequence[tuple[Execution, Execut
     with new.db.read() as tx:
         frozen = runs.frozen(tx, base.run.id) | runs.frozen(tx, new.run.id)
     for view in (base, new):
-        if (task := view.run.task) and isinstance(code := frozen[task.id].definition, Code) and code.calling:
-            yield _Claim((code.calling.field,) * 2, 1, "output")
+        if (task := view.run.task) and (calling := kind_of(code := frozen[task.id].definition).calling()):
+            yield _Claim((calling.field,) * 2, 1, "output")
             # A whole row is stored with the call's own latency, which the task was not given.
             measured = {name for span in view.spans for name in span.origin.produced if _named(name) == "measure"}
             given = (text for text in _reads(view, task, code).values() if text not in measured)
@@ -96,14 +94,14 @@ def _claims(base: RunView, new: RunView, pairs: Sequence[tuple[Execution, Execut
     for old, now in pairs:
         before, after = (_reads(view, each, frozen[each.id].definition) for view, each in ((base, old), (new, now)))
         inputs = {name: (before.get(name, text), text) for name, text in (before | after).items()}
-        declares = now.kind == "BUILTIN" and not _SCORED_BY_BUILTINS.isdisjoint(inputs)
+        graded = KINDS[now.kind].graded_inputs.intersection(inputs)
         named = {name: _named(name, texts[1]) for name, texts in inputs.items()}
         if "actual" in named and list(named.values()).count("output") > 1:
             # Beside a prediction, `actual` is often the truth.
             named["actual"] = None
         for name, texts in inputs.items():
-            if declares:
-                is_scored = name in _SCORED_BY_BUILTINS
+            if graded:
+                is_scored = name in graded
                 yield _Claim(texts, 2 if is_scored else 3, "output" if is_scored else "case", now.name)
             elif role := named[name]:
                 yield _Claim(texts, 4, role, now.name)

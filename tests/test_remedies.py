@@ -8,12 +8,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from scoring import builtin, score
+from msgspec.structs import replace
+from scoring import builtin, publish, score
 from servers import serving
 
 import marksheet
 from marksheet.cli.app import app
 from marksheet.model import errors
+from marksheet.model.evaluators import Code, Judge, LinkSpec, Message
 from marksheet.model.remedies import START, remedy, worded
 from marksheet.model.wordings import WORDINGS
 from marksheet.service import Service
@@ -119,6 +121,48 @@ def test_a_page_names_its_field_and_keeps_the_users_words(server):
         token = re.search(r'name="(csrf\w*)" value="([^"]+)"', http.get("/datasets/upload").text)
         page = http.post("/datasets/upload", data=dict([token.groups()]), files={"file": ("rows.csv", TWICE_NAMED)})
     assert "named '--sheet'. Rename one, or give “Header row” if" in html.unescape(page.text)
+
+
+@pytest.mark.parametrize(
+    ("definition", "form", "on_command", "on_page"),
+    [
+        (
+            Judge((Message("user", "{{text}}"),), "openai/m"),
+            {"use": "judge", "labels": "good = 1", "model": "openai/m"},
+            "as in labels=good:1,bad:0",
+            "as in good = 1 and bad = 0 on two lines of “Labels”.",
+        ),
+        (
+            Code("def other(text: str): return 1"),
+            {"use": "code", "source": "def other(text: str): return 1"},
+            "another function as FILE:FUNCTION.",
+            "another function in “Function” on the evaluator's page.",
+        ),
+    ],
+)
+def test_an_evaluators_form_is_not_advised_the_commands_syntax(server, definition, form, on_command, on_page):
+    with server.connect() as service:
+        publish(service, [{"text": "a"}])
+        address = f"/datasets/{service.datasets.get('data').id}/evaluators/new?use={form['use']}"
+        with pytest.raises(errors.InvalidInput) as refusal:
+            service.links.attach("data", LinkSpec("tried", definition))
+    assert on_command in refusal.value.worded("command")
+    with server.http() as http:
+        token = re.search(r'name="(csrf\w*)" value="([^"]+)"', http.get(address).text)
+        page = http.post(address, data={token[1]: token[2], "name": "tried", "step": "save", **form})
+    assert on_page in html.unescape(page.text)
+
+
+def test_a_steps_reason_is_left_out_only_if_the_run_gives_the_same(local):
+    run, _ = score(local, [{"text": "a"}], builtin("length"))
+    reasons = {
+        "a": "It was refused. Check it.",
+        "b": "It was refused.",
+        "c": "It was refused. Check it.",
+    }
+    steps = [replace(run.executions[0], name=name, status="failed", reason=why) for name, why in reasons.items()]
+    run = replace(run, status="failed", reason="a: It was refused. Check it.", executions=steps)
+    assert list(map(run.own_reason, steps)) == [None, "It was refused.", None]
 
 
 def test_a_stored_error_is_worded_for_each_reader_and_data_is_not(server, tmp_path):

@@ -85,6 +85,7 @@ def test_resume_scores_only_what_is_missing(service, url, stop):
         process.wait()
     lost = service.runs.get(1)
     assert (lost.status, lost.executions[0].status) == ("unknown", "unknown") and "marksheet resume 1" in lost.reason
+    assert lost.executions[0].reason == "No worker is running it. Finish it with `marksheet resume 1`."
     kept = set(map(int, column(records(service, lost), "id")))
     eventually(
         lambda: not any(psutil.pid_exists(pid) and psutil.Process(pid).status() != "zombie" for _, pid in calls())

@@ -93,8 +93,8 @@ _RUNS: Rows = {
         "Add one, as with `createDatasetBuiltinEvaluator`",
     ),
     ("two_labels", 0): Wording(
-        "labels=good:1,bad:0, or labels = { good = 1, bad = 0 } in a config file",
-        "`labels={'good': 1, 'bad': 0}`",
+        "labels=good:1,bad:0, or labels = {{ good = 1, bad = 0 }} in a config file",
+        "`labels={{'good': 1, 'bad': 0}}`",
         "good = 1 and bad = 0 on two lines of “Labels”",
         "two `values` of a categorical output config",
     ),

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from marksheet.model.remedies import remedy
 from marksheet.datasets.arrays import Indexes
+from marksheet.model.remedies import remedy
 
 # Each round of narrowing down a hang costs a whole time limit, so the rounds are few and wide.
 GROUPS = 128

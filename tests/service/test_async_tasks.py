@@ -110,3 +110,16 @@ def test_percentiles_are_numpys_to_three_digits_in_bounded_space(size):
     for share in (0.5, 0.95):
         assert latency.percentile(counts, share) == pytest.approx(np.quantile(seconds, share), rel=0.005)
     assert len(json.dumps(counts)) < 50_000
+
+
+def test_one_calls_import_is_not_the_latency_of_those_on_its_loop(local):
+    Path("sluggish.py").write_text("import time\ntime.sleep(2)")
+    source = """
+import sys
+sys.path.append(os.getcwd())
+async def evaluate(n):
+    await asyncio.sleep(0.1)
+    import sluggish
+"""
+    _, rows = run_task(local, source, 8, 8)
+    assert all(0.1 <= row["latency"] < 2 for row in rows)

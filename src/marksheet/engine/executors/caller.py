@@ -25,6 +25,7 @@ from marksheet.engine.stopping import WorkStopped
 from marksheet.evaluators.code import loading
 from marksheet.evaluators.code.live import Held, by_name
 from marksheet.evaluators.code.row import too_slow
+from marksheet.evaluators.code.stopwatch import timed_copy
 from marksheet.evaluators.runner import Runner
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.errors import RowError
@@ -78,9 +79,10 @@ class CallerExecutor:
         self._mark(0, 0)
         together, started = job.mode == "together", time.monotonic()
         self._limit = math.inf if together else job.limits.seconds
-        self._runner = self._runner or Runner(
-            msgspec.json.decode(job.plan, type=Plan), by_name(self._held.function, self._call)
-        )
+        with self._starting:
+            self._runner = self._runner or Runner(
+                msgspec.json.decode(job.plan, type=Plan), by_name(self._held.function, self._call)
+            )
         rows = Rows.of(blocks).take(job.rows)
         with self._watched():
             # Rows left over from a budget would come back after later ones.
@@ -156,7 +158,7 @@ class CallerExecutor:
             except BaseException as error:
                 future.set_exception(error)
 
-        threading.Thread(target=self._held.context.copy().run, args=[work], daemon=True).start()
+        threading.Thread(target=timed_copy(self._held.context).run, args=[work], daemon=True).start()
         return self._result(future)
 
     def _result(self, future: Future[Any]) -> Any:
@@ -177,7 +179,7 @@ class CallerExecutor:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 threading.Thread(target=_run_loop, args=[self._loop], name="marksheet-live-loop", daemon=True).start()
-        context = self._held.context.copy()
+        context = timed_copy(self._held.context)
         return self._result(context.run(asyncio.run_coroutine_threadsafe, self._limited(coroutine), self._loop))
 
     async def _limited(self, coroutine: Coroutine[Any, Any, Any]) -> Any:

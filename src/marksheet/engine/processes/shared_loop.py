@@ -14,7 +14,8 @@ from marksheet.engine.processes.messages import Exchanged, Score, Scored
 from marksheet.evaluators import mapping
 from marksheet.evaluators.code.loading import describe
 from marksheet.evaluators.code.row import too_slow
-from marksheet.evaluators.code.task import Called, TaskResults, TaskScorer, inputs_at
+from marksheet.evaluators.code.stopwatch import Stopwatch
+from marksheet.evaluators.code.task import HEAD_START_POLL_SECONDS, Called, TaskResults, TaskScorer, inputs_at
 from marksheet.evaluators.scorer import Mark, Plan
 from marksheet.model.errors import RowError
 
@@ -90,6 +91,8 @@ class SharedLoop:
 
     async def _call(self, inputs: dict[str, Any]) -> Called | RowError | None:
         """None if the call was not made, or if another row may be to blame for how it ended."""
+        while not (watch := self._scorer.admit()):
+            await asyncio.sleep(HEAD_START_POLL_SECONDS)
         self._tick()
         if self._blocks:
             return None
@@ -98,7 +101,7 @@ class SharedLoop:
         try:
             async with asyncio.timeout(seconds) as limit:
                 # In a task of its own, one call's context variables do not reach the next.
-                outcome = await self._loop.create_task(self._guarded(inputs))
+                outcome = await self._loop.create_task(self._guarded(inputs, watch))
         except (TimeoutError, asyncio.CancelledError):
             outcome = None
         self._tick()
@@ -106,9 +109,9 @@ class SharedLoop:
             return None if self._stalled - stalled > seconds / 4 else RowError(too_slow(seconds))
         return outcome
 
-    async def _guarded(self, inputs: dict[str, Any]) -> Called | RowError:
+    async def _guarded(self, inputs: dict[str, Any], watch: Stopwatch) -> Called | RowError:
         try:
-            return await self._scorer.awaited(inputs)
+            return await self._scorer.awaited(lambda: self._scorer.function(**inputs), watch)
         except asyncio.CancelledError:
             raise
         except BaseException as error:

@@ -1,12 +1,15 @@
 """A callable as it is in memory, called by name as stored code is."""
 
+import dis
 import inspect
 import io
 import pickle
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import Context
 from functools import partial
+from itertools import takewhile
 from typing import Any, NamedTuple, TypeGuard
 
 from marksheet.evaluators.code import loading
@@ -15,6 +18,7 @@ from marksheet.model.evaluators import Code
 
 # The task's place among the names of a run's evaluators, which are never empty.
 TASK = ""
+_IDLE_STEPS = ("RESUME", "NOP", "COPY_FREE_VARS", "PUSH_NULL", "EXTENDED_ARG")
 
 
 class Held(NamedTuple):
@@ -43,11 +47,35 @@ def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
     return [each for each in found if not (isinstance(function, partial) and each.name in function.keywords)]
 
 
-def is_async(function: Callable[..., Any]) -> bool:
+def is_async(function: Callable[..., Any], depth: int = 8) -> bool:
+    """Also if it only hands its inputs on to an async function, as `lambda text: answer(text, "large")` does."""
     inner = inspect.unwrap(function, stop=inspect.iscoroutinefunction)
     if isinstance(inner, partial):
-        return is_async(inner.func)
-    return inspect.iscoroutinefunction(inner) or inspect.iscoroutinefunction(type(inner).__call__)
+        return is_async(inner.func, depth)
+    if inspect.iscoroutinefunction(inner) or inspect.iscoroutinefunction(type(inner).__call__):
+        return True
+    return depth > 0 and callable(callee := _sole_callee(inner)) and is_async(callee, depth - 1)
+
+
+def _sole_callee(function: Callable[..., Any]) -> object:
+    """What a function calls, if its whole body is `return NAME.ATTRIBUTE(...)` with no other call. Else None."""
+    if not inspect.isfunction(function):
+        return None
+    steps = [each for each in dis.get_instructions(function) if each.opname not in _IDLE_STEPS]
+    calls = [each for each in steps if each.opname.startswith("CALL")]
+    if calls != steps[-2:-1] or any(each.opname.startswith(("STORE", "POP", "JUMP")) for each in steps):
+        return None
+    found = None
+    if steps[0].opname == "LOAD_GLOBAL":
+        found = function.__globals__.get(steps[0].argval)
+    elif steps[0].opname == "LOAD_DEREF":
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+        with suppress(KeyError, ValueError):
+            found = cells[steps[0].argval].cell_contents
+    for step in takewhile(lambda each: each.opname in ("LOAD_ATTR", "LOAD_METHOD"), steps[1:]):
+        # A property is not run.
+        found = inspect.getattr_static(found, step.argval, None)
+    return found
 
 
 def by_name(function: Callable[..., Any], finish: Callable[[Callable[[], Any]], Any]) -> Callable[..., Any]:

@@ -1,13 +1,11 @@
 """Calls the application under test, and keeps each call's output and latency as fields."""
 
 import asyncio
-import importlib
 import inspect
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -20,12 +18,16 @@ from marksheet.datasets.readers.json_values import BadValue, value_of
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators.code.loading import describe
 from marksheet.evaluators.code.row import RowScorer
+from marksheet.evaluators.code.stopwatch import Stopwatch
 from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.mapping import Resolved
 from marksheet.evaluators.results import Results
 from marksheet.evaluators.scorer import Call, Mark
 from marksheet.model import limits
 from marksheet.model.errors import RowError, shown
+
+_HEAD_START_SECONDS = 1.0
+HEAD_START_POLL_SECONDS = 0.005
 
 
 class Called(NamedTuple):
@@ -59,45 +61,6 @@ class TaskResults(Results):
         return table.append_column(pieces.LATENCY, [arrays.from_numpy(latencies, ~np.isnan(latencies))])
 
 
-class _Stopwatch:
-    """The time of one call. `current` is that of the call which is running, unless it is importing."""
-
-    current: ContextVar["_Stopwatch | None"] = ContextVar("stopwatch", default=None)
-
-    def __init__(self) -> None:
-        self.seconds = 0.0
-
-    @contextmanager
-    def counting(self, forward: bool = True) -> Iterator[None]:
-        before, started = self.current.set(self if forward else None), time.perf_counter()
-        try:
-            yield
-        finally:
-            self.seconds += (time.perf_counter() - started) * (1 if forward else -1)
-            self.current.reset(before)
-
-    async def awaiting(self, coroutine: Any) -> Any:
-        with self.counting():
-            return await coroutine
-
-
-@cache
-def leave_out_imports() -> None:
-    """Libraries import parts of themselves on first use, which is warm-up and not latency. For child processes only."""
-    # Python has no public hook that sees an import end. Each one of a new module goes through this function.
-    machinery: Any = importlib._bootstrap
-    if (original := getattr(machinery, "_find_and_load", None)) is None:
-        return
-
-    def find_and_load(*arguments: Any) -> Any:
-        if (watch := _Stopwatch.current.get()) is None:
-            return original(*arguments)
-        with watch.counting(forward=False):
-            return original(*arguments)
-
-    machinery._find_and_load = find_and_load
-
-
 class TaskScorer(RowScorer):
     """As a scorer it makes one call at a time. If the task `can_share` a loop, many can be `awaited` at once."""
 
@@ -106,6 +69,27 @@ class TaskScorer(RowScorer):
         self.stride, self.can_share = None, inspect.iscoroutinefunction(function)
         # One loop for the process's life, since a client binds to the first that it meets.
         self.runner = asyncio.Runner()
+        self._first: Stopwatch | None = None
+        self._warm, self._lock = False, threading.Lock()
+
+    def admit(self) -> Stopwatch | None:
+        """The stopwatch of a call that may begin, or None while the first call in this process has a head start.
+
+        What that one imports or sets up would hold up the calls beside it, and count as their latency.
+        """
+        with self._lock:
+            if self._first is None:
+                self._first = Stopwatch()
+                return self._first
+            return Stopwatch() if self._warm or self._first.seconds > _HEAD_START_SECONDS else None
+
+    @contextmanager
+    def _timing(self, watch: Stopwatch) -> Iterator[None]:
+        try:
+            with watch.running():
+                yield
+        finally:
+            self._warm = True
 
     def bind(self, rows: Rows, resolved: Resolved, mark: Mark, deadline: float) -> Call:
         def in_turn(indexes: Indexes, results: Results) -> None:
@@ -122,15 +106,18 @@ class TaskScorer(RowScorer):
         return in_turn
 
     def _call(self, inputs: dict[str, Any]) -> Called:
-        with (watch := _Stopwatch()).counting():
+        while not (watch := self.admit()):
+            time.sleep(HEAD_START_POLL_SECONDS)
+        with self._timing(watch):
             output = self.function(**inputs)
         if inspect.iscoroutine(output):
-            output = self.runner.run(watch.awaiting(output))
+            return self.runner.run(self.awaited(lambda: output, watch))
         return _called(output, watch)
 
-    async def awaited(self, inputs: dict[str, Any]) -> Called:
-        watch = _Stopwatch()
-        return _called(await watch.awaiting(self.function(**inputs)), watch)
+    async def awaited(self, call: Callable[[], Any], watch: Stopwatch) -> Called:
+        with self._timing(watch):
+            output = await call()
+        return _called(output, watch)
 
 
 def inputs_at(resolved: Resolved, index: int) -> dict[str, Any]:
@@ -144,7 +131,7 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"{shown(value)} is a {type(value).__name__}")
 
 
-def _called(output: Any, watch: _Stopwatch) -> Called:
+def _called(output: Any, watch: Stopwatch) -> Called:
     try:
         text = msgspec.json.encode(output, enc_hook=_plain).decode()
         value_of(text, set())
@@ -152,5 +139,4 @@ def _called(output: Any, watch: _Stopwatch) -> Called:
         raise RowError(f"The output cannot be stored: {error}. Return text, or other JSON values.") from None
     if len(text) > limits.OUTPUT_LENGTH:
         raise RowError(f"The output is over {limits.OUTPUT_LENGTH // limits.MB} MB. Return less.")
-    # Threads of one call may import at the same time, and each takes its own time off.
-    return Called(text, round(max(watch.seconds, 0.0), 6))
+    return Called(text, round(watch.seconds, 6))

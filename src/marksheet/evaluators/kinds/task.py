@@ -37,8 +37,6 @@ class TaskKind(CodeKind):
     def scorer(self, plan: Plan, function: Callable[..., Any] | None) -> Scorer:
         from marksheet.evaluators.code import task
 
-        if function is None:
-            task.leave_out_imports()
         return task.TaskScorer(self.loaded(plan, function), self.signature().inputs, self.definition.timeout)
 
     def results(self, rows: int) -> Results:

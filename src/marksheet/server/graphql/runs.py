@@ -5,7 +5,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, Annotated, Self
 
 import strawberry
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from strawberry.scalars import JSON
 
 from marksheet.model import runs as model
@@ -63,7 +63,9 @@ class Result:
 
 def _results(info: Info, series: model.Series, first: int | None, after: str | None) -> Connection[Result]:
     page = info.context.service.catalog.results(series.execution_id, start_after(after), size(first), series.key)
-    items = [Result(**asdict(each) | ({} if each.latency is None else {"score": each.latency})) for each in page.items]
+    items = [
+        Result(**asdict(each if each.latency is None else replace(each, score=each.latency))) for each in page.items
+    ]
     return positioned(items, page.positions, page.more, after, series.summary.done)
 
 

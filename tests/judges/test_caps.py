@@ -55,8 +55,14 @@ def test_with_a_token_cap_not_even_one_long_reply_passes_the_cap(judged, provide
 def test_replies_longer_than_was_reserved_stop_the_calls_that_are_queued(judged, provider):
     provider.script = billing = Billing(lambda text: 200_000, seconds=0.05)
     run, _ = score(judged, texts(200), judge(), spending=Spending(max_cost=500))
-    # The budget has room for 60 replies of the length that is reserved, and 8 calls are sent at first.
-    assert (run.status, len(billing.bill) <= 10) == ("capped", True)
+    # A reply costs $200, and the budget has room for three of the length that is reserved at first.
+    assert (run.status, len(billing.bill) <= 3) == ("capped", True)
+
+
+def test_a_first_burst_of_very_long_replies_does_not_pass_the_cap(judged, provider):
+    provider.script = billing = Billing(lambda text: 60_000, seconds=0.05)
+    score(judged, texts(50), judge(), spending=Spending(max_cost=100))
+    assert 60 < sum(billing.bill) <= 100
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -136,8 +142,27 @@ def test_errors_that_a_cap_leaves_untried_are_kept(service, provider):
     assert (run.reason, run.executions[0].summary.scored, len(provider.calls)) == (None, 10, 16)
 
 
-def test_a_previews_calls_are_counted(judged, provider):
+def test_errors_that_a_cancel_leaves_untried_are_kept(service, provider):
+    service.judges.set_connection(Connection("mock", base_url=provider.url))
+    provider.script = lambda call: verdict("pass") if int(call.text.split()[1]) < 4 else Says("Hard to say.")
+    run, first = score(service, texts(10), judge())
+    provider.script = lambda call: verdict("pass") if call.text == "row 4" else provider.hang()
+    service.runs.resume(run.id, retry_errors=True)
+    eventually(lambda: service.runs.get(run.id).executions[0].summary.scored == 5)
+    run = service.runs.cancel(run.id)
+    results = records(service, run)
+    assert (len(results), run.executions[0].summary.errors) == (10, 5)
+    assert set(column(results, "error")) == set(column(first, "error"))
+    assert "cancelled. Errors that were not retried: 5." in run.reason
+    provider.released.set()
+    run = finish(service, service.runs.resume(run.id, retry_errors=True))
+    assert (run.reason, column(records(service, run), "label")) == (None, ["pass"] * 10)
+
+
+def test_a_previews_calls_are_counted_and_priced(judged, provider):
     score(judged, texts(2), judge())
-    judged.runs.preview(Preview(judge(), objects=tuple(texts(3))))
+    provider.script = lambda call: {"row 0": verdict("pass"), "row 1": Says("Hm."), "row 2": Refuses(400)}[call.text]
+    results = judged.runs.preview(Preview(judge(repeats=2), objects=tuple(texts(3))))
+    assert [each.cost for each in results] == pytest.approx([2 * CALL_COST, 2 * CALL_COST, 0])
     metrics = judged.upkeep.metrics()
-    assert (metrics.judge_calls, metrics.judge_dollars) == (5, pytest.approx(5 * CALL_COST))
+    assert (metrics.judge_calls, metrics.judge_dollars) == (6, pytest.approx(6 * CALL_COST))

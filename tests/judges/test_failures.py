@@ -26,7 +26,7 @@ REQUEST = Request("mock/m", (), {})
         (400, '{"message": "Invalid text", "param": "messages[1].content"}', "doubtful"),
         (400, '[{"error": {"code": 400, "details": [{"reason": "API_KEY_INVALID"}]}}]', "fatal"),
         (400, '{"error": {"message": "Your credit balance is too low."}}', "fatal"),
-        (403, '{"error": {"message": "This region is not served."}}', "fatal"),
+        (403, '{"error": {"message": "This region is not served."}}', "doubtful"),
         (429, '{"error": {"message": "Rate limit reached on requests per day (RPD)."}}', "fatal"),
         (500, '{"error": {"message": [], "details": 3, "metadata": "x", "code": {"a": 1}}}', "passing"),
         (502, "<html>Bad gateway</html>", "passing"),

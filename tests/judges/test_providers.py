@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from judges.provider import CALL_COST, PRICES, Says, Sends, answered, in_turn, judge, texts, verdict
+from judges.provider import CALL_COST, PRICES, Refuses, Says, Sends, answered, in_turn, judge, texts, verdict
 from scoring import column, finish, score
 
 from marksheet.client.config import read_config
@@ -79,6 +79,40 @@ def test_a_prompt_that_ollama_cut_is_an_error_and_is_not_cached(judged, provider
         assert (cut["label"], column(whole, "label")) == (None, ["pass", "pass"])
         assert "only part of the prompt" in cut["error"]
         assert run.executions[0].usage.cached == cached
+
+
+@pytest.mark.parametrize("left", [2050, 2051, 4095, 4096])
+def test_ollamas_cut_of_numbers_just_past_its_context_is_noticed(judged, provider, left):
+    def ollama(call):
+        body = verdict("pass").body(False) | {"usage": {"prompt_tokens": left, "completion_tokens": 20}}
+        return Sends(body | {"system_fingerprint": "fp_ollama"})
+
+    provider.script = ollama
+    # Qwen gives a token to each digit, so these are 4,200. The words are 2,000, and may be whole at such a count.
+    rows = [{"id": "numbers", "text": "123456789 " * 420}, {"id": "words", "text": "it is a good one " * 400}]
+    errors = {each["id"]: each["error"] for each in score(judged, rows, judge())[1]}
+    assert "in a context of 4,096" in errors["numbers"]
+    assert errors["words"] is None
+
+
+@pytest.mark.parametrize("status", [400, 403])
+def test_a_resume_goes_past_first_rows_that_are_refused(judged, provider, status):
+    provider.script = lambda call: error(status, "No") if int(call.text.split()[1]) < 100 else verdict("pass")
+    run, results = score(judged, texts(110), judge())
+    assert (run.status, results, "a resume goes past them" in run.reason) == ("failed", [], True)
+    run = judged.runs.resume(run.id)
+    assert run.executions[0].usage.last_failure is None
+    summary = finish(judged, run).executions[0].summary
+    assert (summary.errors, summary.scored) == (100, 10)
+
+
+@pytest.mark.parametrize(("seconds", "allowance", "stops"), [(86400, "", True), (1, "1000", True), (1, "9000", False)])
+def test_azures_429_for_a_cap_that_can_never_fit_is_not_waited_out(judged, provider, seconds, allowance, stops):
+    message = f"Requests have exceeded token rate limit of your current tier. Please retry after {seconds} seconds."
+    headers = {"retry-after-ms": "1", "x-ratelimit-limit-tokens": allowance}
+    provider.script = in_turn(Refuses(429, message, headers), verdict("pass"))
+    run, _ = score(judged, texts(1), judge(parameters={"max_tokens": 8000}))
+    assert ("Set a lower `max_tokens`" in (run.reason or ""), len(provider.calls)) == (stops, 1 if stops else 2)
 
 
 def test_thinking_that_only_the_total_counts_is_paid_for(judged, provider):

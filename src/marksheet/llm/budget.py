@@ -11,8 +11,8 @@ from marksheet.model.judges import Connection, Spending, Usage
 from marksheet.model.remedies import remedy
 from marksheet.stats.wording import dollars
 
-# What is reserved for a reply that has no token cap, until a longer one has been seen.
-_LONG_REPLY_TOKENS = 8_000
+# A reply without a token cap reserves the most that models write. That falls as replies come, down to a long one.
+_LONGEST_REPLY_TOKENS, _LONG_REPLY_TOKENS = 128_000, 8_000
 # Reservations are rounded up to this, so that few different ones need pricing.
 _TOKEN_STEP = 256
 _PROSE = f"{string.ascii_letters} ".encode()
@@ -30,10 +30,12 @@ class Forecast:
         self._connection, self._budget, self._longest_reply = connection, budget, _mean_reply(so_far)
         # Providers bill for a schema and a chat template too.
         self._overhead = 0
+        self._replies = so_far.calls
 
     def most(self, request: Request) -> float:
         """With a token for each byte of the prompt, and a reply as long as its cap."""
-        reply = token_cap(self._connection, request) or max(_LONG_REPLY_TOKENS, self._longest_reply)
+        unseen = _LONGEST_REPLY_TOKENS // (1 + self._replies)
+        reply = token_cap(self._connection, request) or max(unseen, _LONG_REPLY_TOKENS, self._longest_reply)
         return self._cost(request, ((len(_text(request)) + self._overhead) // _TOKEN_STEP + 1) * _TOKEN_STEP, reply)
 
     def ample(self, request: Request) -> float:
@@ -42,6 +44,7 @@ class Forecast:
         return self._cost(request, _ample_tokens(request) + self._overhead, reply)
 
     def learn(self, request: Request, tokens: Tokens) -> None:
+        self._replies += 1
         self._longest_reply = max(self._longest_reply, tokens.output)
         self._budget.longest_reply = max(self._budget.longest_reply, tokens.output)
         self._overhead = max(self._overhead, tokens.input - _ample_tokens(request))

@@ -136,14 +136,15 @@ class Client(Generic[T]):
             self._trying -= 1
         if isinstance(outcome, Completion):
             return self._read(call, outcome, seconds)
+        self._usage.refused += outcome.kind is FailureKind.DOUBTFUL
         if reason := self.outlook.failed(outcome):
             self.end(Ending(reason))
             raise _Ended
         # A refusal comes back sooner than an answer, so the calls beside it are heard out first.
-        while outcome.kind is FailureKind.DOUBTFUL and not self.outlook.proven:
+        while outcome.kind is FailureKind.DOUBTFUL and not self.outlook.trusted:
             await self._wait(asyncio.sleep(_DOUBT_SECONDS))
-            if not (self._trying or self.outlook.proven):
-                self.end(Ending(outcome.message))
+            if not (self._trying or self.outlook.trusted):
+                self.end(Ending(self.outlook.refusal(outcome)))
         return RowError(outcome.message)
 
     async def _with_retries(self, call: Call[T]) -> tuple[Completion | Failure, float]:

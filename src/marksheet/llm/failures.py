@@ -72,6 +72,8 @@ _FLAGGED = re.compile(r"content[ _](filter|policy|management)|requires moderatio
 _TOO_LARGE = re.compile(r"context[ _](length|size|window|limit)|too long|too many tokens", re.I)
 # One request exceeds the whole allowance of tokens for a minute, so no wait would help.
 _PAST_ALLOWANCE = re.compile(r"request too large for", re.I)
+# Azure words that as ordinary throttling, but tells the caller to wait for a day.
+_TOKEN_RATE, _WAIT_A_DAY = re.compile(r"token rate limit", re.I), re.compile(r"retry after 86400 seconds", re.I)
 _NAMES_CAP = re.compile(r"max_(completion_|new_)?tokens")
 _NAMES_FORMAT = re.compile(r"response_format|output_config|json_schema")
 _BYTES_IN_A_TOKEN = 4
@@ -150,11 +152,19 @@ def _failure(status: int, headers: Mapping[str, str], error: _Error, request: Re
                 kind = FailureKind.DOUBTFUL
     elif status == 429 and any(map(_DAILY.search, _quotas(error) or [error.message])):
         kind, advice = FailureKind.FATAL, "The quota for the day is used up."
+    elif status == 429 and _TOKEN_RATE.search(error.message):
+        allowance = headers.get("x-ratelimit-limit-tokens", "")
+        never = _WAIT_A_DAY.search(error.message) or (allowance.isdecimal() and 0 < float(allowance) < (cap or 0))
+        kind = FailureKind.DOUBTFUL if never else FailureKind.THROTTLED
+        if cap:
+            advice = f"The token cap of {cap:,} counts towards that limit. Set a lower `max_tokens`."
+        elif never:
+            advice = "The prompt and the longest reply count towards that limit. Set `max_tokens`, or raise the limit."
     elif status in (429, 529):
         kind = FailureKind.THROTTLED
     elif status in (408, 409) or status >= 500:
         kind = FailureKind.PASSING
-    elif invalid:
+    elif invalid or status == 403:
         kind = FailureKind.DOUBTFUL
         if request.schema and _NAMES_FORMAT.search(text):
             advice = f"If it takes no JSON schema, set the connection's {remedy('reply_format')} to json, or else text."

@@ -1,8 +1,10 @@
 """Tells a failure of one call from a sign that no call will succeed."""
 
 from marksheet.llm.failures import Failure, FailureKind
+from marksheet.model.judges import Usage
 
 _FAILURES_IN_A_ROW = 20
+_REFUSALS_IN_A_ROW = 1_000
 _UNUSABLE_AT_START = 100
 # A few rows may be slow by themselves. This many different ones, with no word between, are the server's doing.
 _SILENT_CALLS = 8
@@ -11,14 +13,15 @@ _SILENT_CALLS = 8
 class Outlook:
     """What one client has seen of its provider. Each method that returns text gives a reason to stop.
 
-    The provider has been `heard` once it has sent anything, and the settings are `proven` once they have got a reply.
-    A step that is resumed may have been `answered` before, and `fruitful`, which is to have had a usable answer.
+    The provider has been `heard` once it has sent anything. The settings are `trusted` once they have got a reply,
+    or once a step that stopped over refusals is resumed: its first rows may be at fault, and would stop it for ever.
+    `so_far` is the step's earlier usage, and it is `fruitful` if it has had a usable answer.
     """
 
-    def __init__(self, answered: bool = False, fruitful: bool = False) -> None:
-        self.heard, self.proven, self._fruitful = False, answered or fruitful, fruitful
-        self._answered_before = answered
-        self._failures = self._unusable = 0
+    def __init__(self, so_far: Usage, fruitful: bool = False) -> None:
+        self.heard, self.trusted, self._fruitful = False, bool(so_far.calls or so_far.refused or fruitful), fruitful
+        self._answered_before = so_far.calls > 0
+        self._failures = self._refusals = self._unusable = 0
         self._first_timeout: float | None = None
         self._timed_out: set[int] = set()
 
@@ -45,22 +48,33 @@ class Outlook:
 
     def succeeded(self) -> None:
         """An answer could be used, whether it came from the provider or from the cache."""
-        self.proven = self._fruitful = True
+        self.trusted = self._fruitful = True
 
     def replied(self, problem: str | None) -> str | None:
-        self.proven, self._failures = True, 0
+        self.trusted, self._failures, self._refusals = True, 0, 0
         self._fruitful = self._fruitful or problem is None
         self._unusable += not self._fruitful
         if not self._fruitful and self._unusable >= _UNUSABLE_AT_START:
             return f"None of the first {_UNUSABLE_AT_START} replies could be used. {problem}"
         return None
 
+    def refusal(self, failure: Failure) -> str:
+        """The reason for a stop over requests that were refused, which may be the fault of their rows alone."""
+        if self.trusted:
+            return f"{_REFUSALS_IN_A_ROW:,} calls in a row were refused. {failure.message}"
+        return f"{failure.message} No call has got a reply. If only these rows are at fault, a resume goes past them."
+
     def failed(self, failure: Failure) -> str | None:
         """A call has failed for the last time."""
         if failure.kind in (FailureKind.FATAL, FailureKind.UNREACHABLE):
             return failure.message
-        if failure.kind is FailureKind.ROW or (failure.kind is FailureKind.DOUBTFUL and self.proven):
+        if failure.kind is FailureKind.ROW:
             return None
+        if failure.kind is FailureKind.DOUBTFUL:
+            self._refusals += 1
+            if self._refusals < (_REFUSALS_IN_A_ROW if self.trusted else _FAILURES_IN_A_ROW):
+                return None
+            return self.refusal(failure)
         self._failures += 1
         if self._failures >= _FAILURES_IN_A_ROW:
             return f"{_FAILURES_IN_A_ROW} calls in a row failed. {failure.message}"

@@ -65,6 +65,7 @@ class Usage(Struct):
     unanswered: int = 0
     presumed_cost: float = 0.0
     retries: int = 0
+    refused: int = 0
     waiting: int = 0
     waited: int = 0
     last_failure: str | None = None
@@ -100,6 +101,7 @@ _SPENT = (
     "unanswered",
     "presumed_cost",
     "retries",
+    "refused",
 )
 # These describe results and not calls, so they are committed with the results.
 CONSISTENCY = ("repeated", "disagreed", "compared", "agreed", "decided", "first")

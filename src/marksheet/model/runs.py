@@ -77,6 +77,8 @@ class Result(Struct, frozen=True):
     key: str | None = None
     # Of a task's call, in seconds.
     latency: float | None = None
+    # Of a preview's calls to a model, in dollars. It is None if there is no model, or if its price is unknown.
+    cost: float | None = None
 
 
 class ErrorGroup(Struct):

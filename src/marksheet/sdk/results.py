@@ -59,6 +59,8 @@ def preview_frame(results: Sequence[Result], integers: bool = False) -> pd.DataF
     frame = long_frame([pa.Table.from_pylist(msgspec.to_builtins(results), _schema(*keys))], *keys)
     if any(each.metadata for each in results):
         frame["metadata"] = pd.Series([each.metadata for each in results], frame.index, object)
+    if any(each.cost for each in results):
+        frame["cost"] = pd.Series([each.cost for each in results], frame.index, float)
     return _indexed(frame, integers and "key" not in keys)
 
 

@@ -19,7 +19,7 @@ from marksheet.service.previews import preview
 from marksheet.service.records import records
 from marksheet.service.starting import start_run
 from marksheet.stats.units import set_spreads
-from marksheet.store import datasets, links, results, retries, runs, units
+from marksheet.store import calls, datasets, links, results, retries, runs, units
 from marksheet.store.blocks import discarding
 from marksheet.store.database import Tx
 from marksheet.store.reading import result_tables
@@ -61,10 +61,11 @@ class Runs(Facet):
                     connection_for(tx, frozen.definition, spending)
                 runs.update(tx, found.id, spending=spending)
             for each in found.everything:
-                if each.id in retried and each.usage:
-                    retries.set_aside(tx, each.id)
-            for execution_id in retried:
-                runs.update_execution(tx, execution_id, totals=results.drop_errors(tx, execution_id))
+                if each.status != "running":
+                    calls.forget_waiting(tx, each.id)
+                if each.id in retried:
+                    retries.set_aside(tx, each.id, each.summary.done == found.rows)
+                    runs.update_execution(tx, each.id, totals=results.drop_errors(tx, each.id))
             if self._context.served:
                 runs.confine(tx, found.id)
             runs.reopen(tx, found.id, [*retried, *stopped])

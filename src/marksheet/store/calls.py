@@ -99,6 +99,12 @@ def set_consistency(tx: Tx, execution_id: int, counts: Usage) -> None:
         _set_usage(tx, execution_id, structs.replace(execution.usage or Usage(), **changes))
 
 
+def forget_waiting(tx: Tx, execution_id: int) -> None:
+    """What a step awaited, and what last went wrong, say nothing about the work that resumes it."""
+    if (execution := _locked(tx, execution_id)) and execution.usage:
+        _set_usage(tx, execution_id, structs.replace(execution.usage, waiting=0, waited=0, last_failure=None))
+
+
 def trace_piece(calls: Sequence[Trace]) -> tuple[str, Piece]:
     """Traces as they are stored, with a key of their own."""
     positions = arrays.from_numpy(np.array([call.position for call in calls], np.int64))

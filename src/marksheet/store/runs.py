@@ -13,7 +13,7 @@ from marksheet.model.judges import Spending, Usage
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Batching, Execution, Run, Series, Status, Totals, run_reason, series_name
 from marksheet.stats.totals import output_shown, summarize_all
-from marksheet.store import leases
+from marksheet.store import leases, retries
 from marksheet.store.columns import now
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import dataset_versions, datasets, evaluator_versions, executions, runs
@@ -232,8 +232,17 @@ def settle(tx: Tx, run_id: int) -> None:
 
 
 def _stop(tx: Tx, which: Any, status: Ended, reason: str) -> None:
-    update = executions.update().where(which, executions.c.status == "running").returning(executions.c.run_id)
-    for run_id in set(tx.scalars(update.values(status=status, reason=reason)).all()):
+    """Errors that were to be retried, and were not, are errors still. A step may then have all of its results."""
+    unfinished = sa.select(executions.c.run_id).where(which, executions.c.status == "running")
+    # A worker commits results under the lock on its run's row, so none can come beside an error that is put back.
+    locked = sa.select(runs.c.id, runs.c.rows).where(runs.c.id.in_(unfinished)).order_by(runs.c.id)
+    for run_id, rows in tx.execute(locked.with_for_update(key_share=True)).all():
+        steps = unfinished.with_only_columns(executions.c.id, executions.c.totals).where(executions.c.run_id == run_id)
+        for id_, totals in tx.execute(steps).all():
+            untried = retries.put_back(tx, id_, rows, totals)
+            complete = untried and totals.scored + totals.abstained == rows - totals.errors > 0
+            ended: Ended = "completed" if complete else status
+            update_execution(tx, id_, status=ended, reason=retries.noted(reason, untried), totals=totals)
         settle(tx, run_id)
 
 

@@ -23,6 +23,8 @@ _AT_LEAST_A_TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
+# Few tokenizers give more than one token to each of these.
+_AT_MOST_A_TOKEN = re.compile(r"[A-Z]?[a-z]{1,3}|[^ ]| (?=[0-9])| {2,4}")
 # No model's context is too short for this many tokens.
 _ALWAYS_FITS = 1_000
 
@@ -42,6 +44,9 @@ def read(connection: Connection, request: Request, raw: str) -> Completion | Fai
         return Completion("", None, Finish.MALFORMED, detail, tokens, cost, raw)
     if tokens and (least := _more_than_counted(request, tokens.input)):
         finish, detail = Finish.PROMPT_CUT, f"It counted {tokens.input:,} tokens of about {least:,} or more."
+    elif tokens and document.get("system_fingerprint") == "fp_ollama" and (context := _cut_to(request, tokens.input)):
+        finish = Finish.PROMPT_CUT
+        detail = f"It counted {tokens.input:,} tokens, which is what Ollama leaves in a context of {context:,}."
     return Completion(text, reasoning, finish, detail, tokens, cost, raw)
 
 
@@ -54,11 +59,24 @@ def _tokens(connection: Connection, usage: Any) -> Tokens | None:
 
 
 def _more_than_counted(request: Request, counted: int) -> int | None:
-    """The fewest tokens that the prompt has, if the provider counted far fewer.
-
-    Ollama cuts a prompt that passes its context to half of that context, and reports no error.
-    """
+    """The fewest tokens that the prompt has, if the provider counted far fewer."""
     if not counted or sum(len(message.content) for message in request.messages) < max(counted, _ALWAYS_FITS):
         return None
     least = sum(len(_AT_LEAST_A_TOKEN.findall(message.content)) for message in request.messages)
     return least if least > _ALWAYS_FITS and counted < 0.9 * least else None
+
+
+def _cut_to(request: Request, counted: int) -> int | None:
+    """The context that Ollama cut the prompt for, if it counted just what a cut leaves and the text may be longer.
+
+    It reports no error. It leaves half of the context and 2 or 3 tokens (`contextShiftPromptLimit` in its
+    llm/llama_server.go), and its older versions leave the whole context or a token less.
+    """
+    if counted < _ALWAYS_FITS:
+        return None
+    halved = [(size, 0.8) for size in (2 * counted - 4, 2 * counted - 6) if not (size % 1024 and size % 1000)]
+    filled = [(size, 1.0) for size in (counted, counted + 1) if size.bit_count() == 1 and size >= 2048]
+    for context, share in halved + filled:
+        if sum(len(_AT_MOST_A_TOKEN.findall(message.content)) for message in request.messages) > share * context:
+            return context
+    return None

@@ -85,6 +85,9 @@ class Form:
         # What neither costs money nor runs the user's code is tried unasked.
         if trying or not (kind.calls_model or kind.start().users_code):
             found["results"] = self.service.runs.preview(request)
+            if kind.calls_model:
+                costs = [each.cost for each in found["results"]]
+                found["cost"] = None if None in costs else sum(costs)
         return found
 
     def page(self, **preview: Any) -> Response:

@@ -69,7 +69,7 @@ class JudgeJob:
         run, execution, judge = self._run, self._execution, self._prompt.judge
         async with account_of(self._db, run.id, run.spending) as account, scheduler_for(connection) as scheduler:
             ledger = Ledger(self._db, account, Payer(judge.model, run.user_id, execution.id))
-            outlook = Outlook(self._usage.calls > 0, execution.summary.scored > 0)
+            outlook = Outlook(self._usage, execution.summary.scored > 0)
             client = Client(
                 scheduler, ledger, reader(self._prompt), judge.timeout, self._usage, outlook, run.spending.cache
             )
@@ -90,9 +90,9 @@ class JudgeJob:
 
     def _end(self, ending: Ending) -> None:
         """Errors that were to be retried, and were not, are errors still."""
-        untried = list(retries.untried(self._db, self._execution.id, self._finished))
-        count = sum(map(len, untried))
-        reason = f"{ending.reason} Errors that were not retried: {count:,}." if count else ending.reason
+        with self._db.read() as tx:
+            untried = list(retries.untried(tx, self._execution.id, self._finished))
+        reason = retries.noted(ending.reason, sum(map(len, untried)))
         self._recorder.stop(self._execution.id, ending.status, reason, untried)
 
     def close(self) -> None:

@@ -3,10 +3,11 @@
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec import structs
 
 from marksheet.datasets import pieces
 from marksheet.datasets.rows import Rows
@@ -19,7 +20,7 @@ from marksheet.llm.ledger import Account, Ledger
 from marksheet.llm.outlook import Outlook
 from marksheet.llm.scheduler import scheduler_for, start
 from marksheet.model import limits
-from marksheet.model.judges import Connection, Usage
+from marksheet.model.judges import Connection, Trace, Usage
 from marksheet.model.runs import Result
 from marksheet.store.calls import Payer
 from marksheet.store.database import Database
@@ -32,11 +33,26 @@ class Tried(NamedTuple):
     gave_up: str | None
 
 
+class _Itemized(Ledger):
+    """A ledger that also keeps each row's cost, which is None if a reply's price is unknown."""
+
+    def __init__(self, db: Database, payer: Payer) -> None:
+        super().__init__(db, Account(), payer)
+        self.costs: dict[int, float | None] = {}
+
+    def _write(self, usage: Usage, traces: list[Trace], answers: dict[str, Any]) -> Usage | None:
+        for trace in traces:
+            if trace.reply is not None or trace.input_tokens is not None:
+                before = self.costs.get(trace.position, 0.0)
+                self.costs[trace.position] = None if before is None or trace.cost is None else before + trace.cost
+        return super()._write(usage, traces, answers)
+
+
 def try_out(
     db: Database, user_id: int | None, connection: Connection, plan: Plan, rows: Rows, cancelled: Callable[[], bool]
 ) -> Tried:
     interrupted = threading.Event()
-    ledger = Ledger(db, Account(), Payer((prompt := Prompt(plan)).judge.model, user_id))
+    ledger = _Itemized(db, Payer((prompt := Prompt(plan)).judge.model, user_id))
     work = start(_judge(ledger, connection, prompt, rows, lambda: interrupted.is_set() or cancelled()))
     try:
         return work.result()
@@ -47,7 +63,7 @@ def try_out(
 
 
 async def _judge(
-    ledger: Ledger, connection: Connection, prompt: Prompt, rows: Rows, cancelled: Callable[[], bool]
+    ledger: _Itemized, connection: Connection, prompt: Prompt, rows: Rows, cancelled: Callable[[], bool]
 ) -> Tried:
     patience, found = min(prompt.judge.timeout, limits.PREVIEW_SECONDS), dict[int, Result]()
     usage, replies, replied_at = ledger.usage, 0, 0.0
@@ -66,10 +82,11 @@ async def _judge(
             client.end(Ending(f"The preview got no reply for {patience:g} s. {advice}", "cancelled"), abandon=True)
 
     async with scheduler_for(connection) as scheduler:
-        client = Client(scheduler, ledger, reader(prompt), prompt.judge.timeout, Usage(), Outlook(), reuse=False)
+        client = Client(scheduler, ledger, reader(prompt), prompt.judge.timeout, Usage(), Outlook(Usage()), reuse=False)
         replied_at = time.monotonic()
         items = prepared(None, connection, prompt, [(rows, np.arange(len(rows)))])
         await Session(client, prompt, Usage(), keep).run(items, watch)
     reason = client.ending.reason if client.ending else None
     results = [found.get(position) or Result(id_, None, None, None, reason) for position, id_ in enumerate(rows.ids)]
+    results = [structs.replace(each, cost=ledger.costs.get(position, 0.0)) for position, each in enumerate(results)]
     return Tried(results, reason if client.ending and client.ending.status == "cancelled" else None)

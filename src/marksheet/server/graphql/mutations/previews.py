@@ -91,6 +91,7 @@ class EvaluationResult:
     evaluator_name: str
     annotation: PreviewAnnotation | None = None
     error: str | None = None
+    cost: float | None = strawberry.field(default=None, description="Of a judge's calls in dollars, if it is known.")
 
 
 @strawberry.type
@@ -135,7 +136,7 @@ def _annotated(evaluator: str, kind: AnnotatorKind, result: Result) -> Evaluatio
         explanation=result.rationale,
         metadata=JSON(result.metadata or {}),
     )
-    return EvaluationResult(evaluator_name=evaluator, annotation=annotation)
+    return EvaluationResult(evaluator_name=evaluator, annotation=annotation, cost=result.cost)
 
 
 async def _try(info: Info, item: EvaluatorPreviewItemInput) -> list[EvaluationResult]:
@@ -149,7 +150,7 @@ async def _try(info: Info, item: EvaluatorPreviewItemInput) -> list[EvaluationRe
     except InvalidInput as error:
         return [EvaluationResult(evaluator_name=name, error=error.message)]
     if results[0].error is not None:
-        return [EvaluationResult(evaluator_name=name, error=results[0].error)]
+        return [EvaluationResult(evaluator_name=name, error=results[0].error, cost=results[0].cost)]
     return [_annotated(name, kind, result) for result in results]
 
 

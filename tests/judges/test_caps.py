@@ -9,6 +9,7 @@ from judges.provider import CALL_COST, DROP, PRICES, Refuses, Says, Sends, in_tu
 from scoring import column, finish, records, score, upload
 from support import eventually
 
+from marksheet.client.scoring import Progress, follow
 from marksheet.model.judges import Connection, Spending
 from marksheet.model.runs import Preview, RunRequest
 from marksheet.service import Service
@@ -102,8 +103,9 @@ def test_calls_in_flight_at_a_cancel_are_counted_traced_and_not_paid_for_again(s
     run = service.runs.start(RunRequest("data", upload(service, texts(6)).id, (judge(),)))
     eventually(lambda: service.runs.get(run.id).executions[0].usage.waiting == 5)
     service.runs.cancel(run.id)
-    provider.released.set()
-    eventually(lambda: spent(service, run) == (6, 6 * CALL_COST))
+    threading.Timer(0.3, provider.released.set).start()
+    usage = follow(service, service.runs.get(run.id), Progress()).executions[0].usage
+    assert (usage.calls, usage.cost) == (6, pytest.approx(6 * CALL_COST))
     assert len(service.judges.traces(run.executions[0].id)) == 6
     run = finish(service, service.runs.resume(run.id))
     assert (run.status, len(provider.calls), spent(service, run)) == ("completed", 6, (6, 6 * CALL_COST))

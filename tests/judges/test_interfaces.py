@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from judges.provider import in_turn, texts, verdict
+from judges.provider import CALL_COST, in_turn, texts, verdict
 from support import cli, cli_json, write_jsonl
 
 import marksheet
@@ -68,6 +68,7 @@ def test_a_prompt_evaluator_is_versioned_previewed_and_executed(judged, provider
         assert evaluator.render("train")[0]["messages"][-1]["content"] == "Polite? Thanks!"
         assert (evaluator.estimate("train")["calls"], provider.calls) == (2, [])
         provider.script = lambda call: verdict("polite" if "Thanks" in call.text else "rude", "So it reads.")
+        assert list(evaluator.preview("train")["cost"]) == pytest.approx([CALL_COST] * 2)
         execution = evaluator.execute("train", sync=True)
         results = evaluator.get_execution_result(execution).values()
         assert sorted((each["score"], each["rationale"]) for each in results) == [(n, "So it reads.") for n in (0, 1)]

@@ -177,6 +177,7 @@ def test_a_judge_shows_its_prompt_and_its_cost_before_any_call(page, admin, data
         page.goto(f"/evaluators/{admin.links.list(dataset.id)[0].id}/edit")
         page.get_by_role("button", name="Call the judge").click()
         expect(page.locator(".trial").first).to_contain_text("It matches.")
+        expect(page.locator("#preview")).to_contain_text("Cost of this preview: $0.0900.")
         provider.calls, provider.script = [], lambda call: provider.hang()
         page.get_by_role("button", name="Call the judge").click()
         eventually(lambda: provider.calls)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 STDIN = "-"
 LONG_CALL_SECONDS = 5.0
+_HEARING_OUT_SECONDS, _POLL_SECONDS = 35.0, 0.1
 _REMINDER_SECONDS = 60.0
 
 
@@ -152,4 +153,13 @@ def follow(service: "Service", run: Run, progress: Progress) -> Run:
         run = service.runs.get(run.id, wait=progress.seconds)
         long_calls.watch(run)
         progress.scored(run)
+    # The calls in flight at a cancel are paid for, so the run's cost is known only once they have been heard out.
+    deadline = time.monotonic() + _HEARING_OUT_SECONDS
+    while run.status == "cancelled" and _awaits_calls(run) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+        run = service.runs.get(run.id)
     return run
+
+
+def _awaits_calls(run: Run) -> bool:
+    return any(step.usage and step.usage.waiting for step in run.everything)

@@ -248,6 +248,9 @@ class Run(Struct, frozen=True):
 
     `trial_of` is the unit of sampling: the field whose value the trials of one case share, or "none" if the rows were
     declared independent. None means that nothing was declared.
+
+    `seconds_worked` leaves out the time in the queue and between a stop and a resume. It is None for a run from before
+    that was recorded. A run is `cut_short` if it took only the first rows of its splits.
     """
 
     id: int
@@ -268,6 +271,9 @@ class Run(Struct, frozen=True):
     executions: list[Execution]
     task: Execution | None = None
     trial_of: str | None = None
+    seconds_worked: float | None = None
+    version_rows: int = 0
+    cut_short: bool = False
 
     @property
     def shortfall(self) -> str | None:
@@ -281,6 +287,14 @@ class Run(Struct, frozen=True):
                     "number, `score` or `label`. Check what it returns."
                 )
         return None
+
+    def partial(self, series: Series) -> str | None:
+        """In a few words, why the mean of a series does not stand for the splits that the run took, if it does not."""
+        if self.status != "completed":
+            return "interrupted" if self.status == "unknown" else self.status
+        if self.cut_short:
+            return f"first {self.rows:,} row{'s' * (self.rows != 1)}"
+        return "mostly errors" if 2 * series.summary.errors > self.rows else None
 
     def own_reason(self, step: Execution) -> str | None:
         """Why a step stopped, unless the run's reason says the same."""

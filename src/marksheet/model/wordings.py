@@ -102,10 +102,21 @@ _RUNS: Rows = {
     ("scope_rows", 0): Wording(
         *["set scope=rows"] * 2, *["choose “Its own row” under “A score depends on” on the evaluator's page"] * 2
     ),
+    ("input", 2): Wording("{0}={1}", "{0}={1}", "the value {1} for {0}", "the value {1} for {0} in `literalMapping`"),
+    ("literal", 0): Wording(
+        "put it under `literals` in a config file",
+        "put it under `literals` in a config file",
+        "choose “Value” for it",
+        "put it in `literalMapping`",
+    ),
+    ("timeout", 0): Wording(*["`timeout`"] * 2, "“Timeout in seconds” on the evaluator's page", "`timeout`"),
+    ("memory", 0): Wording(*["`memory`"] * 2, "“Memory in MB” on the evaluator's page", "`memory`"),
+    ("max_tokens", 0): Wording(*["`max_tokens`"] * 2, "“Most tokens in a reply”", "`max_tokens`"),
     ("map", 2): Wording("{0}=@{1}", "{0}=@{1}", "the path {1} for {0}", "the path {1} for {0} in `pathMapping`"),
 }
 
 _ADMINISTRATION: Rows = {
+    ("force", 0): Wording("give --force", "give `force=True`", "tick “Also delete”", "set `force`"),
     ("url", 0): Wording("--url", *["`url`"] * 3),
     ("set_connection", 0): _elsewhere("marksheet connection set", graphql="`setConnection`"),
     ("set_prices", 1): _elsewhere(

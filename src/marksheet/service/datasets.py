@@ -11,6 +11,7 @@ from marksheet.engine.ingest.compaction import compact
 from marksheet.model.datasets import Dataset, DatasetVersion, ImportOptions, Selection, Upload
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices
 from marksheet.model.names import check_name
+from marksheet.model.remedies import remedy
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.links import detach
 from marksheet.service.tasks import joined
@@ -157,7 +158,7 @@ class Datasets(Facet):
             if not force and (count := runs.count(tx, found.id)):
                 raise Conflict(
                     f"The dataset {found.name!r} has {count} run{'s' * (count > 1)}, whose results would be lost. "
-                    "To delete them too, use force."
+                    f"To delete them too, {remedy('force')}."
                 )
             detach(tx, [link.id for link in links.of_dataset(tx, found.id)])
             datasets.delete(tx, found.id)

@@ -120,9 +120,11 @@ def held(lease: Lease) -> Any:
     return sa.and_(runs.c.id == lease.run_id, runs.c.lease_token == lease.token, runs.c.status == "running")
 
 
-def renew(tx: Tx, lease: Lease) -> bool:
+def renew(tx: Tx, lease: Lease, seconds_worked: float | None = None) -> bool:
     """Extend a lease, if it is still held. The run's row stays locked until the transaction ends."""
-    return bool(tx.execute(runs.update().where(held(lease)).values(lease_expires=clock(tx) + LEASE_SECONDS)).rowcount)
+    worked = {} if seconds_worked is None else {"seconds_worked": seconds_worked}
+    renewal = runs.update().where(held(lease)).values(lease_expires=clock(tx) + LEASE_SECONDS, **worked)
+    return bool(tx.execute(renewal).rowcount)
 
 
 def hand_back(tx: Tx, lease: Lease, reason: str | None = None) -> None:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 import sqlalchemy as sa
 
+from marksheet.datasets.selection import includes
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import NotFound, shown
 from marksheet.model.evaluators import Definition, Grants, InputMapping, OutputConfig, StepKind
@@ -80,8 +81,8 @@ def _lost(run_id: int) -> str:
 
 
 def matching(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
-    extra = datasets.c.name.label("dataset"), dataset_versions.c.number, leases.seconds_left(tx).label("seconds_left")
-    query = sa.select(runs, *extra).select_from(
+    extra = datasets.c.name.label("dataset"), leases.seconds_left(tx).label("seconds_left")
+    query = sa.select(runs, *extra, *dataset_versions.c["number", "splits"]).select_from(
         runs.join(datasets).join(dataset_versions, runs.c.version_id == dataset_versions.c.id)
     )
     rows = tx.execute(query.where(*where).order_by(runs.c.id.desc()).limit(limit)).all()
@@ -130,6 +131,9 @@ def matching(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
             executions=parts[row.id],
             task=tasks.get(row.id),
             trial_of=row.trial_of,
+            seconds_worked=row.seconds_worked,
+            version_rows=sum(row.splits.values()),
+            cut_short=row.rows < sum(count for split, count in row.splits.items() if includes(row.selection, split)),
         )
         for row in rows
     ]
@@ -180,7 +184,7 @@ def count(tx: Tx, dataset_id: int, benchmark_id: int | None = None) -> int:
 
 
 def create(tx: Tx, **values: Unpack[NewRun]) -> int:
-    return add(tx, runs, status="running", lease_expires=0.0, **values)
+    return add(tx, runs, status="running", lease_expires=0.0, seconds_worked=0.0, **values)
 
 
 def add_execution(tx: Tx, **values: Unpack[NewExecution]) -> int:

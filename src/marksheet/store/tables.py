@@ -257,6 +257,7 @@ runs = _record(
     _user(),
     Column("finished_at", Moment),
     Column("trial_of", Json(str)),
+    Column("seconds_worked", Double),
 )
 
 executions = _record(

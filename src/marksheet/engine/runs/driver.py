@@ -35,7 +35,7 @@ def drive(db: Database, lease: Lease, stop: threading.Event, callables: Callable
         folder, input_version_id = runs.setting(tx, run.id)
     unfinished = [each for each in run.everything if each.status in ("running", "unknown")]
     evaluators = [each for each in unfinished if each is not run.task]
-    recorder = Recorder(db, lease, run.rows, {each.id: frozen[each.id].totals for each in unfinished})
+    recorder = Recorder(db, lease, run, {each.id: frozen[each.id].totals for each in unfinished})
     stage, version_id = Stage(db, run, frozen, recorder, stop), run.version_id
     with closing(recorder), suppress(WorkStopped):
         cases = units.of_run(db, run, run.trial_of)

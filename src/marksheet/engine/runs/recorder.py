@@ -13,7 +13,7 @@ import pyarrow as pa
 from marksheet.datasets.pieces import joined, keys
 from marksheet.model import limits
 from marksheet.model.judges import Usage
-from marksheet.model.runs import Totals
+from marksheet.model.runs import Run, Totals
 from marksheet.model.series import TOO_MANY, count_given
 from marksheet.stats import totals as running_totals
 from marksheet.stats.units import Tally, set_spreads
@@ -49,8 +49,10 @@ class Recorder:
     Where rows are trials, each execution's entry in `tallies` must be set before its first results are added.
     """
 
-    def __init__(self, db: Database, lease: leases.Lease, rows: int, totals: dict[int, Totals]) -> None:
-        self._db, self._lease, self._rows, self._totals = db, lease, rows, totals
+    def __init__(self, db: Database, lease: leases.Lease, run: Run, totals: dict[int, Totals]) -> None:
+        self._db, self._lease, self._rows, self._totals = db, lease, run.rows, totals
+        # When the work would have begun, had it never paused.
+        self._begun = None if run.seconds_worked is None else time.monotonic() - run.seconds_worked
         self.running = frozenset(totals)
         self.tallies: dict[int, Tally] = {}
         self._failure: BaseException | None = None
@@ -137,7 +139,7 @@ class Recorder:
 
         def write() -> frozenset[int]:
             with self._db.append() as tx:
-                if not leases.renew(tx, self._lease):
+                if not leases.renew(tx, self._lease, None if self._begun is None else time.monotonic() - self._begun):
                     return frozenset()
                 running = runs.running(tx, self._lease.run_id)
                 for id_, project_id in list(running.items()):

@@ -208,7 +208,7 @@ showings = _record(
     _required("askers", Json(list[Asker])),
 )
 
-# Each person has one label for a row of a showing.
+# Each person has one label for a row of a showing, and may also have settled it.
 labels = _record(
     "labels",
     _refers("showing_id", "showings", "CASCADE", index=False),
@@ -216,7 +216,20 @@ labels = _record(
     _required("digest", Text),
     _required("value", Json()),
     _user(),
+    # Of a settlement: who had given which answer when it was made.
+    Column("settles", Json(list[tuple[int | None, str]])),
     Index(None, "showing_id", "datapoint_id"),
+)
+
+# Who has lately been given which row to label, or has passed it over.
+deals = _record(
+    "deals",
+    _refers("dataset_id", "datasets", "CASCADE"),
+    _required("question", Text),
+    _required("series", Text),
+    _required("datapoint_id", Json(str)),
+    _required("skipped", Boolean),
+    _user(),
 )
 
 projects = _record("projects", _required("name", Text, unique=True))

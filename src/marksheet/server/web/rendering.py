@@ -8,7 +8,8 @@ import jinja2
 
 from marksheet.client import comparisons
 from marksheet.evaluators.kinds import KINDS
-from marksheet.server.web import charts, datapoints
+from marksheet.model import conversations
+from marksheet.server.web import charts, datapoints, transcripts
 from marksheet.stats import wording
 
 
@@ -45,7 +46,11 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters.update(
     text=datapoints.as_text, count=_count, figure=_figure, ago=_ago, span=wording.span, dollars=wording.dollars
 )
+_TEMPLATES.filters["telling"] = transcripts.telling
 _TEMPLATES.globals.update(
+    conversations=conversations,
+    transcripts=transcripts,
+    enumerate=enumerate,
     address=address,
     charts=charts,
     datapoints=datapoints,
@@ -58,4 +63,4 @@ _TEMPLATES.globals.update(
 
 def render(template: str, /, **values: Any) -> bytes:
     # Data may hold half of a surrogate pair, which UTF-8 cannot.
-    return _TEMPLATES.get_template(template).render(values).encode(errors="replace")
+    return _TEMPLATES.get_template(template).render(values, reader=transcripts.Reader()).encode(errors="replace")

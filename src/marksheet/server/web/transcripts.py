@@ -139,7 +139,7 @@ def telling(column: Iterable[Any]) -> list[Any]:
         return rows_with[turn] == len(found), turn[0] in INSTRUCTING, rows_with[turn], turn[0] != "user"
 
     chosen = {index: min(said, key=rank)[1] for index, said in found.items()}
-    shared = commonprefix(list(chosen.values())) if len(set(chosen.values())) > 1 else ""
+    shared = commonprefix(list(chosen.values())) if len(set(chosen.values())) > 1 else ""  # noqa: RUF071
     cut = max(shared.rfind(" "), shared.rfind("\n")) + 1
     for index, text in chosen.items():
         values[index] = f"… {text[cut:]}" if cut > _SHARED_OPENING else text

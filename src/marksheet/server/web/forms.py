@@ -1,10 +1,12 @@
 """Reading forms and queries."""
 
+import re
+from collections.abc import Iterable
 from typing import Any, TypeVar, get_origin
 from urllib.parse import parse_qsl
 
 import msgspec
-from starlette.datastructures import FormData, ImmutableMultiDict
+from starlette.datastructures import FormData, ImmutableMultiDict, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
@@ -14,14 +16,22 @@ from marksheet.server.requests import pieces
 
 S = TypeVar("S", bound=msgspec.Struct)
 
+# The fields in which a name or a URL is typed. All others arrive as they were sent, since a space may belong to code,
+# a prompt, a literal value, or an id or a field of the user's data.
+_TRIMMED = re.compile(r"(\w+_)?(name|url|variable|model|connection|function|encoding)")
+
+
+def _trimmed(fields: Iterable[tuple[str, str | UploadFile]]) -> FormData:
+    return FormData([(n, v.strip() if isinstance(v, str) and _TRIMMED.fullmatch(n) else v) for n, v in fields])
+
 
 async def read(request: Request, files: bool = False, limit: int = limits.REQUEST_BYTES) -> FormData:
     try:
         if files and request.headers.get("content-type", "").startswith("multipart/form-data"):
             stream = (piece async for piece in pieces(request, limits.UPLOAD_BYTES))
-            return await MultiPartParser(request.headers, stream, max_files=1).parse()
+            return _trimmed((await MultiPartParser(request.headers, stream, max_files=1).parse()).multi_items())
         body = b"".join([piece async for piece in pieces(request, limit)]).decode(errors="replace")
-        return FormData([*parse_qsl(body, keep_blank_values=True, max_num_fields=limits.LISTED)])
+        return _trimmed(parse_qsl(body, keep_blank_values=True, max_num_fields=limits.LISTED))
     except InvalidInput:
         raise
     except (MultiPartException, ValueError):

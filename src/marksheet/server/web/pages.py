@@ -10,6 +10,8 @@ A page is a blocking function of a `Visit`, and of the parts of its path that it
         return redirect(f"/runs/{run_id}")
 
     ROUTES = [page("/runs/{run_id}", show), action("/runs/{run_id}/resume", resume, refused=show)]
+
+A form that has `ui.csrf()` is safe to send twice (`repeats.py`), provided that a view which refuses it stores nothing.
 """
 
 import hashlib
@@ -20,18 +22,19 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, BinaryIO, TypeVar, get_type_hints
+from urllib.parse import urlsplit
 
 from anyio import to_thread
 from msgspec import Struct
 from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
-from starlette.routing import Route
+from starlette.routing import Match, Route
 
 from marksheet.model.accounts import Role, User
 from marksheet.model.errors import InvalidInput, MarksheetError, NotFound, Unauthenticated, shown
 from marksheet.server.requests import SESSION_COOKIE, STATUS, UPLOADS, caller, previewing, told
-from marksheet.server.web import forms
+from marksheet.server.web import forms, repeats
 from marksheet.server.web.rendering import address, render
 from marksheet.service import Service
 
@@ -42,6 +45,7 @@ Previews = Callable[["Visit"], bool] | None
 # Stands in for a session, so that the sign-in form has a token too.
 VISITOR_COOKIE = "marksheet_visitor"
 _FOREIGN_FORM = "That form is out of date, or came from another site. Reload it and try again."
+_NOT_SENT = "You were signed out, so the form was not sent. Sign in to go back to it."
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -69,6 +73,11 @@ class Visit:
     @property
     def token(self) -> str:
         return _token(self.request.cookies.get(SESSION_COOKIE) or self.request.headers["authorization"])
+
+    @property
+    def once(self) -> str:
+        """New for each form that is shown."""
+        return secrets.token_hex(16)
 
     def may(self, role: Role) -> bool:
         """Whether to offer what takes this role. The service does the refusing."""
@@ -132,10 +141,23 @@ def set_cookie(request: Request, response: Response, name: str, value: str) -> N
 
 def sign_in_page(request: Request, refusal: str | None = None, then: str = "/", link: str = "") -> Response:
     visitor = request.cookies.get(VISITOR_COOKIE) or secrets.token_urlsafe()
-    text = render("sign_in.html", visit=None, token=_token(visitor), refusal=refusal, then=then, link=link)
+    hidden = {"csrf": _token(visitor), repeats.FIELD: secrets.token_hex(16), "then": then}
+    text = render("sign_in.html", visit=None, hidden=hidden, refusal=refusal, link=link)
     response = HTMLResponse(text, 401, {**_HEADERS, "WWW-Authenticate": "Bearer"})
     set_cookie(request, response, VISITOR_COOKIE, visitor)
     return response
+
+
+def _signed_out(request: Request) -> Response:
+    """Signing in leads back to the page that was asked for, or to the one whose form was sent."""
+    if request.method != "POST":
+        return sign_in_page(request, then=f"{request.url.path}?{request.url.query}")
+    if request.url.path == "/signout":
+        return redirect("/")
+    source = urlsplit(request.headers.get("referer", "").partition(request.url.netloc)[2])
+    scope = {"type": "http", "method": "GET", "path": source.path}
+    is_page = any(route.matches(scope)[0] == Match.FULL for route in request.app.routes)
+    return sign_in_page(request, _NOT_SENT, f"{source.path}?{source.query}" if is_page else "/")
 
 
 def _call(view: View, visit: Visit) -> Response:
@@ -174,12 +196,14 @@ async def answer(
                     raise Unauthenticated(_FOREIGN_FORM)
             respond = partial(_respond, visit, view, refused)
             if previews and previews(visit):
-                response = await previewing(request, visit.service, respond)
+                # Where a repeat may be waiting for the answer, the first sender's leaving must not cancel the work.
+                work = partial(previewing, request, visit.service, respond, repeats.FIELD not in visit.sent)
             else:
-                response = await to_thread.run_sync(respond)
+                work = partial(to_thread.run_sync, respond)
+            response = await repeats.once(request, visit.sent, work)
     except MarksheetError as error:
         if visit is None and isinstance(error, Unauthenticated):
-            return sign_in_page(request, then=f"{request.url.path}?{request.url.query}" * (request.method == "GET"))
+            return _signed_out(request)
         status = STATUS.get(error.code, 503)
         response = HTMLResponse(render("refusal.html", visit=visit, message=told(error, "page"), status=status), status)
     finally:

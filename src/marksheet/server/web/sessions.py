@@ -1,15 +1,17 @@
 """Signing in and out."""
 
 import re
+from functools import partial
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from marksheet.model.accounts import KeyKind
 from marksheet.model.errors import Unauthenticated
 from marksheet.server.requests import SESSION_COOKIE
-from marksheet.server.web import forms
+from marksheet.server.web import forms, repeats
 from marksheet.server.web.pages import VISITOR_COOKIE, Visit, action, is_own, redirect, set_cookie, sign_in_page
 
 _FORM_BYTES = 1 << 16
@@ -38,17 +40,31 @@ def _use_link(request: Request, token: str) -> Response:
         return sign_in_page(request, error.worded("page"))
 
 
+def _use_key(request: Request, key: str, then: str) -> Response:
+    try:
+        return _signed_in(request, request.app.state.service.sign_in_with_key(key), then)
+    except Unauthenticated:
+        return sign_in_page(request, "That key is unknown or revoked. Ask an administrator for a new one.", then)
+
+
+def _is_known(request: Request, secret: str, kind: KeyKind) -> bool:
+    try:
+        request.app.state.service.acting_for(secret, kind)
+    except Unauthenticated:
+        return False
+    return True
+
+
 async def _by_form(request: Request) -> Response:
     sent = await forms.read(request, limit=_FORM_BYTES)
     key, then = str(sent.get("key", "")).strip(), str(sent.get("then", ""))
     if not is_own(sent, request.cookies.get(VISITOR_COOKIE)):
         return sign_in_page(request, "That form is out of date. Allow cookies, and enter the key again.", then)
-    if link := sent.get("link"):
-        return await run_in_threadpool(_use_link, request, str(link))
-    try:
-        return _signed_in(request, await run_in_threadpool(request.app.state.service.sign_in_with_key, key), then)
-    except Unauthenticated:
-        return sign_in_page(request, "That key is unknown or revoked. Ask an administrator for a new one.", then)
+    link = str(sent.get("link", ""))
+    enter = partial(_use_link, request, link) if link else partial(_use_key, request, key, then)
+    # A stranger's guess writes nothing. A link that this very form has used up still gets that sending's answer.
+    known = await run_in_threadpool(_is_known, request, link or key, "link" if link else "api")
+    return await repeats.once(request, sent, partial(run_in_threadpool, enter), may_write=known)
 
 
 def _sign_out(visit: Visit) -> Response:

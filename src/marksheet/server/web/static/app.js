@@ -7,6 +7,24 @@
 //   data-open="id"   opens that dialog, and data-close closes the one that it is in
 "use strict";
 
+// A click is lost if its button moves or is replaced between the press and the release, so changes to the page await this.
+const unpressed = (() => {
+  let waiting = null;
+  const press = () => (waiting ??= []);
+  // The click comes straight after the release.
+  const release = () => setTimeout(() => {
+    waiting?.forEach((resume) => resume());
+    waiting = null;
+  });
+  // A select's list swallows the release.
+  const pressing = ({ button, target }) => button === 0 && !target.closest("select") && press();
+  for (const type of ["pointerdown", "mousedown"]) addEventListener(type, pressing, true);
+  for (const type of ["pointerup", "mouseup", "pointercancel", "dragend", "contextmenu", "keyup"]) addEventListener(type, release, true);
+  addEventListener("keydown", ({ key, target }) => key === " " && target.matches("button, summary") && press(), true);
+  addEventListener("blur", release);
+  return () => waiting && new Promise((resume) => waiting.push(resume));
+})();
+
 (() => {
   const root = document.documentElement;
   const all = (selector) => [...document.querySelectorAll(selector)];
@@ -33,7 +51,9 @@
     const address = part.dataset.load;
     delete part.dataset.load;
     try {
-      part.replaceChildren(...(await fetched(address)).body.childNodes);
+      const page = await fetched(address);
+      await unpressed();
+      part.replaceChildren(...page.body.childNodes);
     } catch (error) {
       part.replaceChildren(notice(`This part could not be loaded. ${error.message}`));
     }
@@ -45,6 +65,7 @@
     if (live.length && !document.hidden) {
       try {
         const page = await fetched(live[0].dataset.live || location.href);
+        await unpressed();
         lost?.remove();
         for (const part of live) replace(part, page.getElementById(part.id));
         all("[data-load]").forEach(load);
@@ -61,6 +82,10 @@
     if (part.querySelector("dialog[open]")) return;
     const controls = (within) => [...within.querySelectorAll("a, button, summary")];
     const focused = controls(part).includes(document.activeElement) && document.activeElement;
+    // A form that is still there stays the same form, so that a second click on it is a repeat of the first.
+    const meaning = (form) => `${form.getAttribute("action")} ${form.textContent}`;
+    const known = new Map([...part.querySelectorAll("[name=once]")].map((once) => [meaning(once.form), once.value]));
+    for (const once of newer.querySelectorAll("[name=once]")) once.value = known.get(meaning(once.form)) ?? once.value;
     part.replaceWith(newer);
     if (focused) controls(newer).find((each) => each.isEqualNode(focused))?.focus({ preventScroll: true });
   }
@@ -70,6 +95,11 @@
     setTimeout(refresh, 500);
     all("[data-submit] select").find((each) => each.name === sessionStorage.focus)?.focus();
     delete sessionStorage.focus;
+  });
+
+  // A page that the browser kept for Back is like one that it loaded again: its forms are new.
+  addEventListener("pageshow", ({ persisted }) => {
+    if (persisted) for (const once of all("[name=once]")) once.value = crypto.getRandomValues(new Uint32Array(4)).join("-");
   });
 
   let byKeyboard = false;

@@ -14,16 +14,23 @@
     Object.assign(document.createElement("p"), { className, role, textContent });
   let latest = 0;
   let asking = null;
+  let pending = null;
 
-  async function answer(button, signal) {
-    const { form } = button;
-    const fields = new FormData(form, button);
+  async function answer(address, form, fields, signal) {
+    // A browser refuses to read a file that has changed since it was chosen, and fetch does not say that this is why.
+    for (const [name, file] of fields) {
+      if (!file.name) continue;
+      await file.slice(0, 1).arrayBuffer().catch(() => {
+        form.elements[name].value = "";
+        throw new Error(`${file.name} has changed or moved since you chose it. Choose it again.`);
+      });
+    }
     const body = form.enctype === "multipart/form-data" ? fields : new URLSearchParams(fields);
-    const address = button.getAttribute("formaction") ?? form.getAttribute("action");
     const response = await fetch(address, { method: "POST", body, signal });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     if (response.ok) return page;
-    throw new Error(page.querySelector("[role=alert]")?.textContent ?? "Sign in again in another tab, and retry.");
+    if (response.status === 401) throw new Error("The session of this page has ended. Reload it to go on.");
+    throw new Error(page.querySelector("[role=alert]")?.textContent ?? "The server failed. Try again.");
   }
 
   function replace(part, newer) {
@@ -41,33 +48,45 @@
   }
 
   async function swap(button) {
+    const { form } = button;
+    const address = button.getAttribute("formaction") ?? form.getAttribute("action");
+    const fields = new FormData(form, button);
+    // These requests keep nothing, and each press wants a fresh answer, unless the same one is still on its way.
+    fields.delete("once");
+    const texts = [...fields].map(([name, value]) => [name, value.name ?? value, value.name && value.lastModified]);
+    const request = JSON.stringify([address, texts]);
+    if (request === pending) return;
+    pending = request;
     const turn = ++latest;
     const ids = button.dataset.swap.split(" ");
     const outcome = byId(ids.at(-1));
     // The server gives up a preview whose request is aborted, so one that is outdated costs no more.
     asking?.abort();
     const own = (asking = "cancel" in button.dataset ? new AbortController() : null);
-    const asked = answer(button, own?.signal);
+    const asked = answer(address, form, fields, own?.signal).then((page) => ({ page }), (error) => ({ error }));
+    // What is on show is about to be replaced, so it must not be acted on.
+    outcome.querySelectorAll("button").forEach((each) => (each.disabled = true));
+    await unpressed();
+    if (turn === latest) showWaiting(outcome, button, own);
+    const { page, error } = await asked;
+    await unpressed();
+    if (turn !== latest) return;
+    pending = null;
+    if (page) return ids.forEach((id) => replace(byId(id), page.getElementById(id)));
+    delete outcome.dataset.waiting;
+    if (own?.signal.aborted) return outcome.replaceChildren(paragraph("notice", "status", button.dataset.cancel));
+    const reason = error instanceof TypeError ? "The server did not answer. Try again." : error.message;
+    outcome.replaceChildren(paragraph("notice bad", "alert", reason));
+  }
+
+  function showWaiting(outcome, button, asking) {
     outcome.dataset.waiting = "";
     outcome.querySelector(".loading")?.remove();
     if (button.dataset.busy) outcome.prepend(paragraph("loading", "status", button.dataset.busy));
-    // What is on show is about to be replaced, so it must not be acted on.
-    outcome.querySelectorAll("button").forEach((each) => (each.disabled = true));
-    if (own) {
-      const cancel = Object.assign(document.createElement("button"), { type: "button", textContent: "Cancel" });
-      cancel.addEventListener("click", () => own.abort());
-      outcome.querySelector(".loading").append(" ", cancel);
-    }
-    try {
-      const page = await asked;
-      if (turn === latest) for (const id of ids) replace(byId(id), page.getElementById(id));
-    } catch (error) {
-      if (turn !== latest) return;
-      delete outcome.dataset.waiting;
-      if (own?.signal.aborted) return outcome.replaceChildren(paragraph("notice", "status", button.dataset.cancel));
-      const reason = error instanceof TypeError ? "The server did not answer. Try again." : error.message;
-      outcome.replaceChildren(paragraph("notice bad", "alert", reason));
-    }
+    if (!asking) return;
+    const cancel = Object.assign(document.createElement("button"), { type: "button", textContent: "Cancel" });
+    cancel.addEventListener("click", () => asking.abort());
+    outcome.querySelector(".loading").append(" ", cancel);
   }
 
   addEventListener("submit", (event) => {

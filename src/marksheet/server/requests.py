@@ -55,13 +55,16 @@ async def caller(request: Request, browser: bool = False) -> Service:
     return service.speaking("page" if browser else _interface(request))
 
 
-async def previewing(request: Request, service: Service, respond: Callable[[], Response]) -> Response:
-    """Answer a request that holds previews, whose body has been read. They are given up if the client leaves."""
+async def previewing(
+    request: Request, service: Service, respond: Callable[[], Response], watched: bool = True
+) -> Response:
+    """Answer a request that holds previews, whose body has been read. If `watched`, they end when the client leaves."""
 
     async def watch() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
-        service.cancel_previews()
+        if watched:
+            service.cancel_previews()
 
     watching = asyncio.create_task(watch())
     try:

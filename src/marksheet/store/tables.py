@@ -344,3 +344,13 @@ ledger = _record(
 retried_errors = _record(
     "retried_errors", _refers("execution_id", "executions", "CASCADE"), _required("data", LargeBinary)
 )
+
+# The forms that browsers have sent, by digest. One without an answer is being worked on.
+submissions = Table(
+    "submissions",
+    metadata,
+    Column("key", Text, primary_key=True),
+    _required("form", Text, index=True),
+    _required("created_at", Moment, default=now, index=True),
+    Column("answer", LargeBinary),
+)

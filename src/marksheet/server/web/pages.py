@@ -17,7 +17,7 @@ A form that has `ui.csrf()` is safe to send twice (`repeats.py`), provided that 
 import hashlib
 import hmac
 import secrets
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
@@ -195,11 +195,10 @@ async def answer(
                 if not is_own(visit.sent, request.cookies.get(SESSION_COOKIE) or request.headers["authorization"]):
                     raise Unauthenticated(_FOREIGN_FORM)
             respond = partial(_respond, visit, view, refused)
+            work: Callable[[], Awaitable[Response]] = partial(to_thread.run_sync, respond)
             if previews and previews(visit):
                 # Where a repeat may be waiting for the answer, the first sender's leaving must not cancel the work.
                 work = partial(previewing, request, visit.service, respond, repeats.FIELD not in visit.sent)
-            else:
-                work = partial(to_thread.run_sync, respond)
             response = await repeats.once(request, visit.sent, work)
     except MarksheetError as error:
         if visit is None and isinstance(error, Unauthenticated):

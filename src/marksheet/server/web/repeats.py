@@ -40,7 +40,7 @@ def _submission(request: Request, sent: FormData) -> Submission:
     form = msgspec.msgpack.encode([str(sent["csrf"]), str(sent[FIELD])])
     fields = [(name, _digest(value)) for name, value in sent.multi_items()]
     content = msgspec.msgpack.encode([request.url.path, request.url.query, fields])
-    found: Submission = request.app.state.service.submission(form, content)
+    found = Submission(request.app.state.service._context.db, form, content)
     return found
 
 

@@ -31,7 +31,7 @@ def following(
 ) -> Iterator[tuple["Service", Bars]]:
     """The block follows a run with the bars. The run is then checked and reported, which sets the exit status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    bars = Bars()
+    bars = Bars(then=None if as_json else "marksheet.cli.views.runs")
     checks: list[Check] = []
     try:
         with opened(url, work=WorkOptions(cluster)) as service, bars:

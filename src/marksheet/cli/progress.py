@@ -2,6 +2,7 @@
 
 import sys
 import time
+from importlib import import_module
 from typing import TYPE_CHECKING, Self
 
 from marksheet.cli.output import counted, tell
@@ -17,9 +18,13 @@ QUIET_SECONDS = 0.3
 
 
 class Bars(Progress):
-    """Shows one stage at a time. `run` is the last state heard of."""
+    """Shows one stage at a time. `run` is the last state heard of.
 
-    def __init__(self) -> None:
+    The module `then` is imported as soon as a run is under way, while this process has little else to do.
+    """
+
+    def __init__(self, then: str | None = None) -> None:
+        self._then = then
         self.run: Run | None = None
         self._stage = ""
         self._began: float | None = None
@@ -43,6 +48,8 @@ class Bars(Progress):
 
     def scored(self, run: Run) -> None:
         self.run = run
+        if self._then:
+            import_module(self._then)
         if run.task and run.task.status == "running":
             calls = run.task.summary
             failed = f", {calls.errors:,} failed" if calls.errors else ""

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Self, get_type_hints
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Generic, Self, TypeVar, cast
 
 from marksheet.engine.runs.dispatcher import Dispatcher
 from marksheet.evaluators.builtin import registry
@@ -11,44 +13,64 @@ from marksheet.model.accounts import KeyKind, NewKey
 from marksheet.model.remedies import Interface
 from marksheet.model.work import WorkOptions
 from marksheet.service import accounts as account_cases
-from marksheet.service.accounts import Accounts
-from marksheet.service.analysis import Analysis
-from marksheet.service.benchmarks import Benchmarks, CriteriaFacet
-from marksheet.service.browsing import Browsing
-from marksheet.service.catalog import Catalog
 from marksheet.service.context import Context, Facet
-from marksheet.service.datasets import Datasets
-from marksheet.service.judges import Judges
-from marksheet.service.labels import Labels
-from marksheet.service.links import Evaluators, Links
-from marksheet.service.runs import Runs
-from marksheet.service.slices import Slices
-from marksheet.service.upkeep import Upkeep, copy_store
 from marksheet.store import schema
 from marksheet.store.builtins import sync_builtin_evaluators
 from marksheet.store.database import Database
 
+if TYPE_CHECKING:
+    from marksheet.service.accounts import Accounts
+    from marksheet.service.analysis import Analysis
+    from marksheet.service.benchmarks import Benchmarks, CriteriaFacet
+    from marksheet.service.browsing import Browsing
+    from marksheet.service.catalog import Catalog
+    from marksheet.service.datasets import Datasets
+    from marksheet.service.judges import Judges
+    from marksheet.service.labels import Labels
+    from marksheet.service.links import Evaluators, Links
+    from marksheet.service.runs import Runs
+    from marksheet.service.slices import Slices
+    from marksheet.service.upkeep import Upkeep
+
+F = TypeVar("F", bound=Facet, covariant=True)
+
+
+class _OnDemand(Generic[F]):
+    """A facet that is imported at its first use, since imports decide the time of a small run."""
+
+    def __init__(self, name: str) -> None:
+        self._name = f"{__name__}.{name}"
+
+    def __set_name__(self, owner: type, attribute: str) -> None:
+        self._attribute = attribute
+
+    @cached_property
+    def facet(self) -> type[F]:
+        return cast(type[F], resolve_name(self._name))
+
+    def __get__(self, service: "Service", owner: type) -> F:
+        vars(service)[self._attribute] = made = self.facet(service._context)
+        return made
+
 
 class Service:
-    datasets: Datasets
-    slices: Slices
-    labels: Labels
-    evaluators: Evaluators
-    links: Links
-    benchmarks: Benchmarks
-    criteria: CriteriaFacet
-    runs: Runs
-    analysis: Analysis
-    browsing: Browsing
-    judges: Judges
-    accounts: Accounts
-    upkeep: Upkeep
-    catalog: Catalog
+    datasets: "_OnDemand[Datasets]" = _OnDemand("datasets:Datasets")
+    slices: "_OnDemand[Slices]" = _OnDemand("slices:Slices")
+    labels: "_OnDemand[Labels]" = _OnDemand("labels:Labels")
+    evaluators: "_OnDemand[Evaluators]" = _OnDemand("links:Evaluators")
+    links: "_OnDemand[Links]" = _OnDemand("links:Links")
+    benchmarks: "_OnDemand[Benchmarks]" = _OnDemand("benchmarks:Benchmarks")
+    criteria: "_OnDemand[CriteriaFacet]" = _OnDemand("benchmarks:CriteriaFacet")
+    runs: "_OnDemand[Runs]" = _OnDemand("runs:Runs")
+    analysis: "_OnDemand[Analysis]" = _OnDemand("analysis:Analysis")
+    browsing: "_OnDemand[Browsing]" = _OnDemand("browsing:Browsing")
+    judges: "_OnDemand[Judges]" = _OnDemand("judges:Judges")
+    accounts: "_OnDemand[Accounts]" = _OnDemand("accounts:Accounts")
+    upkeep: "_OnDemand[Upkeep]" = _OnDemand("upkeep:Upkeep")
+    catalog: "_OnDemand[Catalog]" = _OnDemand("catalog:Catalog")
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        for name, facet in FACETS.items():
-            setattr(self, name, facet(context))
 
     @classmethod
     def open(cls, url: str | None = None, options: WorkOptions = WorkOptions()) -> Self:
@@ -105,6 +127,8 @@ class Service:
 
     def copy_to(self, url: str) -> dict[str, int]:
         """Copy this store into an empty one. It names a path or a database, so no server offers it."""
+        from marksheet.service.upkeep import copy_store
+
         return copy_store(self._context.db, url)
 
     def close(self) -> None:
@@ -119,4 +143,4 @@ class Service:
         self.close()
 
 
-FACETS: dict[str, type[Facet]] = get_type_hints(Service)
+FACETS: dict[str, _OnDemand[Facet]] = {name: each for name, each in vars(Service).items() if type(each) is _OnDemand}

@@ -16,7 +16,7 @@ class Operation:
 
     def __init__(self, facet: str, name: str) -> None:
         self.facet, self.name, self.path = facet, name, f"/api/{facet}/{name}"
-        self._method = getattr(FACETS[facet], name)
+        self._method = getattr(FACETS[facet].facet, name)
         self.role: Role = self._method.role
         self.description = inspect.getdoc(self._method) or ""
 
@@ -54,5 +54,8 @@ class Operation:
 
 
 OPERATIONS = {
-    (facet, name): Operation(facet, name) for facet, type_ in FACETS.items() for name in dir(type_) if name[0] != "_"
+    (facet, name): Operation(facet, name)
+    for facet, each in FACETS.items()
+    for name in dir(each.facet)
+    if name[0] != "_"
 }

@@ -13,7 +13,6 @@ from marksheet.datasets import selection as selections
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.readers import json_values
 from marksheet.datasets.rows import Rows, StoredBlock
-from marksheet.engine.steps.judge import preview as judge_preview
 from marksheet.engine.steps.preview import try_out
 from marksheet.evaluators.code.live import check_stored
 from marksheet.evaluators.kinds import kind_of
@@ -73,6 +72,8 @@ def _call_model(context: Context, plan: Plan, start: CallsModel, rows: Rows) -> 
     if reason := _CANCELLED if _is_cancelled(context) else previews.gave_up.get(start.model):
         return [Result(id_, None, None, None, reason) for id_ in rows.ids]
     previews.calls = total
+    from marksheet.engine.steps.judge import preview as judge_preview
+
     tried = judge_preview.try_out(context.db, context.user_id, connection, plan, rows, partial(_is_cancelled, context))
     if tried.gave_up:
         previews.gave_up[start.model] = tried.gave_up

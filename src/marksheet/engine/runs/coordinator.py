@@ -19,7 +19,6 @@ from marksheet.engine.executors.local import Executor
 from marksheet.engine.processes import forkserver
 from marksheet.engine.processes.supervisor import Assignment, Done, first_error
 from marksheet.engine.runs.recorder import Recorder
-from marksheet.engine.steps.judge.jobs import JudgeJob
 from marksheet.engine.steps.score import Step
 from marksheet.engine.stopping import WorkStopped
 from marksheet.evaluators.scorer import Plan
@@ -81,7 +80,7 @@ class Coordinator:
 
     def drive(self) -> None:
         with ExitStack() as stack:
-            judging = [job.future for job in self._judge(self.steps, stack)]
+            judging = list(self._judge(self.steps, stack))
             steps = [step for step in self.steps if step.in_children]
             if any(step.frame for step in steps):
                 forkserver.warm(pandas=True)
@@ -92,11 +91,13 @@ class Coordinator:
             for future in judging:
                 self._wait([future])
 
-    def _judge(self, steps: list[Step], stack: ExitStack) -> Iterator[JudgeJob]:
+    def _judge(self, steps: list[Step], stack: ExitStack) -> Iterator[Future[None]]:
         """Judges run beside the other evaluators, in this process, which holds the keys and the rate limit."""
         for execution in self.executions:
             for step in steps:
                 if step.id == execution.id and not step.in_children:
+                    from marksheet.engine.steps.judge.jobs import JudgeJob
+
                     plan, rows = self._plan(execution), self._missing_rows(step)
                     try:
                         job = JudgeJob(
@@ -105,7 +106,7 @@ class Coordinator:
                     except InvalidInput as error:
                         self._fail(step, error.message)
                     else:
-                        yield stack.enter_context(closing(job))
+                        yield stack.enter_context(closing(job)).future
 
     def _missing_rows(self, step: Step) -> Iterator[tuple[Rows, Indexes]]:
         for work in self._works([step]):

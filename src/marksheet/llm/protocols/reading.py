@@ -2,6 +2,7 @@
 
 import json
 import re
+import string
 from typing import Any
 
 from marksheet.llm import prices
@@ -27,6 +28,7 @@ _AT_LEAST_A_TOKEN = re.compile(
 _AT_MOST_A_TOKEN = re.compile(r"[A-Z]?[a-z]{1,3}|[^ ]| (?=[0-9])| {2,4}")
 # No model's context is too short for this many tokens.
 _ALWAYS_FITS = 1_000
+_LETTERS = string.ascii_letters.encode()
 
 
 def read(connection: Connection, request: Request, raw: str) -> Completion | Failure:
@@ -62,8 +64,17 @@ def _more_than_counted(request: Request, counted: int) -> int | None:
     """The fewest tokens that the prompt has, if the provider counted far fewer."""
     if not counted or sum(len(message.content) for message in request.messages) < max(counted, _ALWAYS_FITS):
         return None
-    least = sum(len(_AT_LEAST_A_TOKEN.findall(message.content)) for message in request.messages)
+    text = "\n".join(message.content for message in request.messages)
+    if _most_matches(text) <= max(_ALWAYS_FITS, counted / 0.9):
+        return None
+    least = len(_AT_LEAST_A_TOKEN.findall(text))
     return least if least > _ALWAYS_FITS and counted < 0.9 * least else None
+
+
+def _most_matches(text: str) -> int:
+    """Spares most prompts the search. A match starts at a byte that is no letter, after one, or after 20 letters."""
+    others = text.encode(errors="replace").translate(None, _LETTERS)
+    return 1 + 2 * len(others) - others.count(b" ") + len(text) // 20
 
 
 def _cut_to(request: Request, counted: int) -> int | None:

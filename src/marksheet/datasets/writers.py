@@ -1,7 +1,7 @@
 """Results and datapoints as files, written a batch at a time. A failure leaves no half file."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -162,20 +162,63 @@ def _write_objects(batches: Iterable[Rows], as_array: bool, file: BinaryIO) -> i
     return count
 
 
+def _types(fields: Mapping[str, Field], format_: Format) -> dict[str, pa.DataType]:
+    if format_ != "parquet":
+        return dict.fromkeys(fields, pa.large_string())
+    return {name: arrow_type(field) or pa.json_(pa.large_string()) for name, field in fields.items()}
+
+
+def _values(column: pa.Array) -> list[Any]:
+    values: list[Any] = column.to_pylist()
+    return [text and msgspec.Raw(text) for text in values] if isinstance(column.type, pa.JsonType) else values
+
+
+def tabulated(
+    part: Part,
+    fields: Mapping[str, Field],
+    format_: Format,
+    before: Mapping[str, pa.Array] = {},
+    after: Mapping[str, pa.Array] = {},
+) -> pa.Table:
+    """Datapoints between other columns, as a file of this format has them. JSON Lines has one column, of its lines."""
+    if format_ == "jsonl":
+        ends = [
+            (dict(zip(columns, row)) for row in zip(*map(_values, columns.values()))) if columns else repeat({})
+            for columns in (before, after)
+        ]
+        lines = [_encoder.encode(first | own | last) + b"\n" for own, first, last in zip(part.objects(False), *ends)]
+        return pa.Table.from_arrays([arrays.utf8(lines)], ["line"])
+    columns = {
+        **before,
+        **{name: _array(part, name, type_) for name, type_ in _types(fields, format_).items()},
+        **after,
+    }
+    if format_ != "parquet":
+        columns |= {name: column.cast(pa.large_string()) for name, column in {**before, **after}.items()}
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
+def write_tabulated(tables: Iterable[pa.Table], path: Path) -> int:
+    """Write what `tabulated` gave for the format of this path. Returns the number of records."""
+    format_, tables = _format(path, datapoints=False), iter(tables)
+    first = next(tables, pa.Table.from_arrays([]))
+    with outputs.replacing(path, "results file") as file:
+        if format_ != "jsonl":
+            write = _write_tables if format_ == "parquet" else _write_cells
+            return write(chain([first], tables), first.schema, format_, file)
+        count = 0
+        for table in filter(len, chain([first], tables)):
+            file.writelines(table["line"].cast(pa.large_binary()).to_pylist())
+            count += len(table)
+        return count
+
+
 def write_datapoints(batches: Iterable[Rows], fields: dict[str, Field], path: Path) -> int:
     """Write datapoints that have the given fields. Returns their number."""
     format_ = _format(path, datapoints=True)
     with outputs.replacing(path, "dataset file") as file:
         if format_ in ("jsonl", "json"):
             return _write_objects(batches, format_ == "json", file)
-        types = {
-            name: arrow_type(field) or pa.json_(pa.large_string()) if format_ == "parquet" else pa.large_string()
-            for name, field in fields.items()
-        }
-        schema = pa.schema(types.items())
-        tables = (
-            pa.Table.from_arrays([_array(part, name, type_) for name, type_ in types.items()], schema=schema)
-            for rows in batches
-            for part in rows.parts
-        )
-        return (_write_tables if format_ == "parquet" else _write_cells)(tables, schema, format_, file)
+        tables = (tabulated(part, fields, format_) for rows in batches for part in rows.parts)
+        write = _write_tables if format_ == "parquet" else _write_cells
+        return write(tables, pa.schema(_types(fields, format_).items()), format_, file)

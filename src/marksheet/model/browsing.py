@@ -1,18 +1,41 @@
-"""Looking through a run's rows."""
+"""Looking through the rows of a run or a dataset."""
 
+import hashlib
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from marksheet.model import limits
 from marksheet.model.runs import Result
+
+ExportFormat = Literal["csv", "jsonl", "parquet"]
+
+
+def short_name(name: str) -> str:
+    """A group's name, or what stands for one that an address or a field of one line cannot hold."""
+    if len(name) <= limits.NAME_LENGTH and name.isprintable() and name == name.strip():
+        return name
+    return f"{' '.join(name.split())[:60]}… #{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:16]}"
+
+
+class DatapointQuery(Struct, frozen=True, forbid_unknown_fields=True):
+    """Conditions that a row of a version, by default the current one, must all meet.
+
+    `text` is looked for, ignoring case, in the id and in the values of the datapoint.
+    """
+
+    version: int | None = None
+    split: str | None = None
+    slice: str | None = None
+    text: str | None = None
 
 
 class RowQuery(Struct, frozen=True, forbid_unknown_fields=True):
     """Conditions that a row must all meet, and an order.
 
-    `outcome`, `label`, the scores and `sort` are about the series `evaluator`, by default the run's first. `text` is
-    looked for, ignoring case, in the id, the datapoint, and that series' rationale and error. `field` must equal
-    `value`.
+    `outcome`, `label`, `bar`, the scores and `sort` are about the series `evaluator`, by default the run's first.
+    `bar` names a bar of its distribution. `text` is looked for, ignoring case, in the id, the datapoint's values, and
+    that series' rationale and error. `field` must have the `value`, or be in the report's group of that name.
     """
 
     evaluator: str | None = None
@@ -26,6 +49,7 @@ class RowQuery(Struct, frozen=True, forbid_unknown_fields=True):
     value: str | None = None
     text: str | None = None
     sort: Literal["position", "lowest", "highest"] = "position"
+    bar: str | None = None
 
 
 class Row(Struct, frozen=True):

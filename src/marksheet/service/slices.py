@@ -18,7 +18,7 @@ from marksheet.model.datasets import Dataset, DatasetVersion, Selection
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
 from marksheet.model.names import check_name
 from marksheet.service.context import Facet, Ref, needs
-from marksheet.service.datasets import current_version
+from marksheet.service.datasets import numbered_version
 from marksheet.service.members import Follower, gone_note
 from marksheet.service.views import indexes_in
 from marksheet.store import blocks, datasets, slices
@@ -49,6 +49,12 @@ def _store(tx: Tx, slice_: Slice, chosen: dict[int, set[str]]) -> None:
     if not chosen.keys() <= {each.id for each in datasets.versions(tx, slice_.dataset_id)}:
         raise Conflict("The version that had these rows has just been deleted. Try again.")
     slices.set_members(tx, slice_.id, chosen)
+
+
+def _add(tx: Tx, slice_: Slice, version: DatasetVersion, ids: Collection[str]) -> None:
+    chosen = _listed(tx, slice_.id)
+    chosen.setdefault(version.id, set()).update(ids)
+    _store(tx, slice_, chosen)
 
 
 def _batches(
@@ -120,9 +126,26 @@ class Slices(Facet):
                 _store(tx, made, chosen)
             return made
 
-    def _holding(self, dataset: Dataset, ids: builtins.list[str]) -> DatasetVersion:
-        """The current version, which must have these ids."""
-        version = current_version(dataset)
+    @needs("member")
+    def include(self, dataset: Ref, name: str, ids: builtins.list[str], version: int | None = None) -> Slice:
+        """Put rows of a version, by default the current one, in the slice of this name, which is made if it is new."""
+        if not ids:
+            raise InvalidInput("No row was chosen for the slice. Choose at least one.")
+        with self._db.read() as tx:
+            found = datasets.get(tx, dataset)
+        source = self._holding(found, ids, version)
+        with self._db.write() as tx:
+            known = {each.name: each for each in slices.of_dataset(tx, datasets.get(tx, found.id).id)}
+            made = known.get(check_name("A slice's name", name)) or slices.create(
+                tx, dataset_id=found.id, name=name, description="", rule=None
+            )
+            _add(tx, made, source, ids)
+            return made
+
+    def _holding(self, dataset: Dataset, ids: builtins.list[str], number: int | None = None) -> DatasetVersion:
+        """A version, by default the current one, which must have these ids."""
+        with self._db.read() as tx:
+            version = numbered_version(tx, dataset, number)
         check_known(
             ids, {id_ for rows in rows_by_id(self._db, version, set(ids), ()) for id_ in rows.ids}, dataset.name
         )
@@ -150,9 +173,7 @@ class Slices(Facet):
         found, dataset = self._with_dataset(slice_id)
         version = self._holding(dataset, ids)
         with self._db.write() as tx:
-            chosen = _listed(tx, slice_id)
-            chosen.setdefault(version.id, set()).update(ids)
-            _store(tx, found, chosen)
+            _add(tx, found, version, ids)
 
     @needs("member")
     def remove(self, slice_id: int, ids: builtins.list[str]) -> None:

@@ -1,4 +1,4 @@
-"""A run's rows and results, read for analysis."""
+"""The rows of a version, and a run's rows and results, read for analysis."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,13 +13,14 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.distinct import factorized
 from marksheet.datasets.pieces import SCHEMA
 from marksheet.datasets.rows import ABSENT, Rows
-from marksheet.datasets.selection import selected
+from marksheet.datasets.selection import indexes, selected
 from marksheet.datasets.text import as_text
 from marksheet.evaluators import paths
 from marksheet.evaluators.rules import Columns, Inapplicable, Matcher
 from marksheet.model import limits
 from marksheet.model.analysis import GroupKind
 from marksheet.model.benchmarks import Slice
+from marksheet.model.datasets import DatasetVersion, Selection
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.runs import Series
 from marksheet.service.context import Ref
@@ -29,7 +30,7 @@ from marksheet.store import blocks, datasets, runs, slices, units
 from marksheet.store.database import Database
 from marksheet.store.reading import result_tables, stored_blocks
 
-MISSING = "(missing)"
+MISSING, EMPTY = "(missing)", "(empty)"
 
 
 class Members(NamedTuple):
@@ -46,36 +47,40 @@ def indexes_in(ids: pa.Array | pa.ChunkedArray, among: pa.Array | pa.ChunkedArra
     return np.where(np.isnan(found), -1, found).astype(np.int64)
 
 
-class RunView:
-    def __init__(self, db: Database, ref: Ref, trial_of: str | None = None) -> None:
-        """`trial_of` takes the place of the unit of sampling that the run declares."""
-        self.db = db
-        with db.read() as tx:
-            self.run = runs.get(tx, ref)
-            self.version = datasets.version(tx, self.run.version_id)
-            self.slices = slices.of_dataset(tx, self.run.dataset_id)
-        self.trial_of = self.run.trial_of if trial_of is None else trial_of
+class VersionView:
+    """A selection of `size` rows of a version. `title` names it in messages."""
+
+    def __init__(
+        self, db: Database, version: DatasetVersion, slices: list[Slice], selection: Selection, size: int, title: str
+    ) -> None:
+        self.db, self.version, self.slices = db, version, slices
+        self.selection, self.size, self.title = selection, size, title
         # By name, what `members` has to say of each slice.
         self.slice_notes: dict[str, str] = {}
 
     @cached_property
     def spans(self) -> list[blocks.Span]:
         with self.db.read() as tx:
-            return blocks.spans(tx, self.version.id, self.run.selection)
+            return blocks.spans(tx, self.version.id, self.selection)
 
-    def scores(self, series: Series, columns: Sequence[str] = ("position", "id", "score", "label", "error")) -> Scores:
-        tables = list(result_tables(self.db, series.execution_id, columns, series.key))
-        empty = pa.Table.from_arrays([pa.nulls(0, SCHEMA.field(name).type) for name in columns], list(columns))
-        return Scores(series, pa.concat_tables(tables or [empty]))
+    def block(self, span: blocks.Span, names: Collection[str] | None = None) -> tuple[Rows, Indexes]:
+        """All the rows of a block, with at least these fields, and the indexes of those that are selected."""
+        rows = Rows.of(list(stored_blocks(self.db, [span], self.version.fields, names)))
+        return rows, indexes(rows, self.selection)[: span.size]
+
+    def spread(self, positions: Indexes) -> list[tuple[blocks.Span, Indexes]]:
+        """Ascending positions, by the block that holds them."""
+        parts = np.split(positions, np.searchsorted(positions, [span.start for span in self.spans[1:]]))
+        return [(span, own) for span, own in zip(self.spans, parts) if len(own)]
 
     def batches(self, names: Collection[str] | None) -> Iterator[Rows]:
         """The selected rows in order, with at least these fields."""
-        return selected(stored_blocks(self.db, self.spans, self.version.fields, names), self.run.selection)
+        return selected(stored_blocks(self.db, self.spans, self.version.fields, names), self.selection)
 
     def path(self, text: str) -> paths.Path:
         path = paths.parse(text, self.version.fields)
         if path.fields is not None and path.fields.isdisjoint(self.version.fields):
-            raise InvalidInput(f"No row of run {self.run.id} has {shown(text)}. {choices(text, self.version.fields)}")
+            raise InvalidInput(f"No row of {self.title} has {shown(text)}. {choices(text, self.version.fields)}")
         return path
 
     def values(self, text: str) -> Iterator[list[Any]]:
@@ -85,14 +90,6 @@ class RunView:
     def codes(self, text: str, most: int | None = None) -> tuple[list[str], Indexes]:
         """A field's different values as text, and which of them each position has."""
         return _coded(self.values(text), most, text)
-
-    def units(self) -> Indexes | None:
-        """The unit of sampling of each position, or None if that is the row."""
-        return self._units
-
-    @cached_property
-    def _units(self) -> Indexes | None:
-        return units.of_run(self.db, self.run, self.trial_of)
 
     def members(self, chosen: Sequence[Slice]) -> list[Members]:
         """The positions in each slice. One that cannot be applied to this run's rows is left out, with a note."""
@@ -104,7 +101,7 @@ class RunView:
         try:
             yield
         except Inapplicable as error:
-            self.slice_notes[name] = f"Slice {name!r} cannot be applied to run {self.run.id}. {error.message}"
+            self.slice_notes[name] = f"Slice {name!r} cannot be applied to {self.title}. {error.message}"
 
     def _note(self, name: str, note: str | None) -> None:
         if note:
@@ -141,7 +138,7 @@ class RunView:
         for name, own in zip(listed, np.split(places, np.cumsum([len(each) for each in listed.values()]))):
             found[name] = np.sort(own[own >= 0])
             # A member that a part of the version lacks may be in the rest.
-            absent = len(own) - len(found[name]) if self.run.rows == self.version.rows else 0
+            absent = len(own) - len(found[name]) if self.size == self.version.rows else 0
             self._note(name, gone_note(gone[name] + absent))
         return found
 
@@ -155,12 +152,43 @@ class RunView:
         return found + (_grouped("value", *self.codes(by, limits.GROUPS)) if by is not None else [])
 
 
+class RunView(VersionView):
+    def __init__(self, db: Database, ref: Ref, trial_of: str | None = None) -> None:
+        """`trial_of` takes the place of the unit of sampling that the run declares."""
+        with db.read() as tx:
+            self.run = run = runs.get(tx, ref)
+            version, named = datasets.version(tx, run.version_id), slices.of_dataset(tx, run.dataset_id)
+        super().__init__(db, version, named, run.selection, run.rows, f"run {run.id}")
+        self.trial_of = run.trial_of if trial_of is None else trial_of
+
+    def scores(self, series: Series, columns: Sequence[str] = ("position", "id", "score", "label", "error")) -> Scores:
+        tables = list(result_tables(self.db, series.execution_id, columns, series.key))
+        empty = pa.Table.from_arrays([pa.nulls(0, SCHEMA.field(name).type) for name in columns], list(columns))
+        return Scores(series, pa.concat_tables(tables or [empty]))
+
+    def units(self) -> Indexes | None:
+        """The unit of sampling of each position, or None if that is the row."""
+        return self._units
+
+    @cached_property
+    def _units(self) -> Indexes | None:
+        return units.of_run(self.db, self.run, self.trial_of)
+
+
+def value_name(value: Any) -> str:
+    """The name of a value's group. Text that is all spaces, or that spells another group's name, is quoted."""
+    if value is None or value is ABSENT:
+        return MISSING
+    text = as_text(value)
+    return as_text([text])[1:-1] if text.isspace() or text in (MISSING, EMPTY) else text or EMPTY
+
+
 def _coded(batches: Iterator[list[Any]], most: int | None, field: str) -> tuple[list[str], Indexes]:
     known: dict[str, int] = {}
     parts = []
     for values in batches:
         distinct, codes = factorized(values)
-        texts = (MISSING if value is None or value is ABSENT else as_text(value) for value in distinct)
+        texts = map(value_name, distinct)
         parts.append(np.array([known.setdefault(text, len(known)) for text in texts], np.int64)[codes])
         if most is not None and len(known) > most:
             raise InvalidInput(

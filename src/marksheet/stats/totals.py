@@ -20,7 +20,7 @@ from marksheet.stats.units import spread, sums_by_unit
 
 MOST_LABELS = 200
 MOST_ERROR_GROUPS = 50
-OTHER = "(other)"
+OTHER, NO_LABEL = "(other)", "(no label)"
 
 _COUNTED = ("label", "direction")
 _LABEL_BARS = 12
@@ -187,5 +187,5 @@ def _label_bars(totals: Totals, output: OutputConfig) -> list[Bar]:
     others = sorted(counts.keys() - {*declared, OTHER}, key=lambda label: (-counts[label], label))
     bars = [Bar(label, counts[label]) for label in declared + others[:_LABEL_BARS]]
     labelled = sum(counts.values())
-    rest = [Bar(OTHER, labelled - sum(bar.count for bar in bars)), Bar("(no label)", totals.scored - labelled)]
+    rest = [Bar(OTHER, labelled - sum(bar.count for bar in bars)), Bar(NO_LABEL, totals.scored - labelled)]
     return bars + [bar for bar in rest if bar.count]

@@ -96,3 +96,45 @@ def test_links_versions_and_runs_record_their_user(furnished, admin):
     )
     assert (run.user_id, link.user_id) == (hers, hers)
     assert [each.user_id for each in admin.evaluators.versions(link.evaluator.id)] == [hers, admin.accounts.me().id]
+
+
+def test_revoking_the_key_from_the_environment_outlasts_a_restart(service, caplog):
+    service.bootstrap(ADMIN_KEY)
+    session = service.sign_in_with_key(ADMIN_KEY)
+    service.bootstrap(ADMIN_KEY)
+    admin = service.acting_for(session, "session")
+    admin.accounts.revoke_key(next(key.id for key in admin.accounts.keys("admin") if key.name == "MARKSHEET_ADMIN_KEY"))
+    for value in (ADMIN_KEY, "a-new-value", ADMIN_KEY):
+        assert service.bootstrap(value) == []
+        for secret, kind in [(ADMIN_KEY, "api"), (session, "session")]:
+            with pytest.raises(Unauthenticated):
+                service.acting_for(secret, kind)
+        if value != ADMIN_KEY:
+            assert service.acting_for(value, "api").accounts.me().role == "admin"
+    assert service.accounts.keys() == [] and "start the server with a new value" in caplog.text
+    assert service.acting_for(service.accounts.create_key("admin").secret, "api").accounts.me().name == "admin"
+
+
+def test_a_restart_does_not_hand_a_disabled_administrators_key_to_another(local):
+    local.bootstrap(ADMIN_KEY)
+    local.accounts.add_user("ada", "admin")
+    local.accounts.update_user("admin", disabled=True)
+    local.bootstrap(ADMIN_KEY)
+    with pytest.raises(Unauthenticated):
+        local.acting_for(ADMIN_KEY, "api")
+
+
+def test_enabling_a_user_revives_no_session_and_no_link(service):
+    service.bootstrap(ADMIN_KEY)
+    accounts = service.acting_for(ADMIN_KEY, "api").accounts
+    assert accounts.add_user(" ada ").name == "ada"
+    key, link = accounts.create_key("ada").secret, accounts.create_key("ada", link=True).secret
+    session = service.sign_in_with_key(key)
+    accounts.update_user("ada", role="viewer", disabled=False)
+    assert service.acting_for(session, "session").accounts.me().role == "viewer"
+    accounts.update_user("ada", disabled=True)
+    accounts.update_user("ada", disabled=False)
+    for enter in (lambda: service.acting_for(session, "session"), lambda: service.sign_in(link)):
+        with pytest.raises(Unauthenticated):
+            enter()
+    assert service.acting_for(key, "api").accounts.me().name == "ada"

@@ -1,5 +1,6 @@
 """Use cases of users and keys."""
 
+import logging
 import secrets
 
 from marksheet.model.accounts import Key, KeyKind, NewKey, Role, User
@@ -10,7 +11,13 @@ from marksheet.service.context import Facet, Ref, needs
 from marksheet.store import accounts
 from marksheet.store.database import Database, Tx
 
+log = logging.getLogger(__name__)
+
 _FROM_ENVIRONMENT = "MARKSHEET_ADMIN_KEY"
+_REVOKED = (
+    "%s holds a key that was revoked, so it opens nothing. To get back in, start the server with a new value, "
+    "or run `marksheet key create USER` on the store itself."
+)
 
 
 def _issue(tx: Tx, user: User, name: str, kind: KeyKind, parent_id: int | None = None) -> NewKey:
@@ -25,12 +32,17 @@ def _administrators(tx: Tx) -> list[User]:
 def bootstrap(db: Database, admin_key: str | None) -> list[NewKey]:
     """See that a server has an administrator. Returns a new one's sign-in link and API key, to be shown once."""
     with db.write() as tx:
-        # A key from the environment lasts only while the server is started with it.
-        accounts.delete_keys(tx, [key.id for key in accounts.keys(tx) if key.name == _FROM_ENVIRONMENT])
+        # A key from the environment lasts only while the server is started with it. It stays with its user, so that
+        # a restart does not undo disabling or demoting them.
+        earlier = {key.id for key in accounts.keys(tx) if key.name == _FROM_ENVIRONMENT}
+        kept = earlier & {accounts.id_of(tx, admin_key) if admin_key else None}
+        accounts.delete_keys(tx, [*earlier - kept])
         taken = {user.name for user in accounts.every_user(tx)}
         name = f"admin-{secrets.token_hex(3)}" if "admin" in taken else "admin"
         admin = next(iter(_administrators(tx)), None) or accounts.create_user(tx, name, "admin")
-        if admin_key:
+        if admin_key and accounts.is_barred(tx, admin_key):
+            log.warning(_REVOKED, _FROM_ENVIRONMENT)
+        elif admin_key and not kept:
             accounts.create_key(tx, admin.id, _FROM_ENVIRONMENT, "api", admin_key)
         if admin_key or any(accounts.keys(tx, each.id) for each in _administrators(tx)):
             return []
@@ -94,6 +106,7 @@ class Accounts(Facet):
     @needs("admin")
     def add_user(self, name: str, role: Role = "member") -> User:
         """Add a user, who has no key yet."""
+        name = name.strip()
         with self._db.write() as tx:
             if check_name("A user's name", name) in {user.name for user in accounts.every_user(tx)}:
                 raise Conflict(f"There is already a user named {name!r}. Choose another name.")
@@ -101,12 +114,19 @@ class Accounts(Facet):
 
     @needs("admin")
     def update_user(self, user: Ref, role: Role | None = None, disabled: bool | None = None) -> User:
-        """Change a user's role, or disable one. Users are never deleted, since links and runs record them."""
+        """Change a user's role, or disable one. Users are never deleted, since links and runs record them.
+
+        Disabling ends their sessions and sign-in links for good. Their API keys work again once they are enabled.
+        """
         with self._db.write() as tx:
             found, had_admin = accounts.user(tx, user), bool(_administrators(tx))
             accounts.update_user(tx, found.id, role or found.role, found.disabled if disabled is None else disabled)
             if had_admin and not _administrators(tx):
                 raise Conflict(f"{found.name!r} is the last administrator. Make another one first.")
+            if disabled is not None and disabled != found.disabled:
+                # A store that an earlier release kept may still hold the sessions of a disabled user.
+                ended = ("session", "link") if disabled else ("session",)
+                accounts.delete_keys(tx, [key.id for key in accounts.keys(tx, found.id) if key.kind in ended])
             return accounts.user(tx, found.id)
 
     @needs("admin")
@@ -118,15 +138,18 @@ class Accounts(Facet):
     @needs("admin")
     def create_key(self, user: Ref, name: str = "key", link: bool = False) -> NewKey:
         """Make an API key or, with `link`, the token of a sign-in link."""
-        if name == _FROM_ENVIRONMENT:
+        if (name := name.strip()) == _FROM_ENVIRONMENT:
             raise Conflict(f"A key named {name} would be revoked at the next start. Choose another name.")
         with self._db.write() as tx:
             return _issue(tx, accounts.user(tx, user), check_name("A key's name", name), "link" if link else "api")
 
     @needs("admin")
     def revoke_key(self, key_id: int) -> None:
-        """Revoke a key or a session, at once."""
+        """Revoke a key or a session, at once and for good. No restart brings back a MARKSHEET_ADMIN_KEY."""
         with self._db.write() as tx:
-            if key_id not in {key.id for key in accounts.keys(tx)}:
+            if key_id not in (names := {key.id: key.name for key in accounts.keys(tx)}):
                 raise NotFound(f"There is no key {key_id}. {remedy('list_keys')} lists them.")
-            accounts.delete_keys(tx, [key_id])
+            if names[key_id] == _FROM_ENVIRONMENT:
+                accounts.bar_key(tx, key_id)
+            else:
+                accounts.delete_keys(tx, [key_id])

@@ -14,6 +14,8 @@ from marksheet.store.database import Tx, add
 from marksheet.store.tables import api_keys, users
 
 _LIFE = {"link": timedelta(days=1), "session": timedelta(days=14)}
+# The kind of a key that opens nothing, and is kept so that its secret is never taken again.
+_BARRED = "barred"
 _USER = users.c[User.__struct_fields__]
 
 
@@ -46,7 +48,8 @@ def update_user(tx: Tx, user_id: int, role: Role, disabled: bool) -> None:
 
 
 def keys(tx: Tx, user_id: int | None = None) -> list[Key]:
-    query = sa.select(*api_keys.c[Key.__struct_fields__]).where(_alive()).order_by(api_keys.c.id)
+    query = sa.select(*api_keys.c[Key.__struct_fields__]).order_by(api_keys.c.id)
+    query = query.where(_alive(), api_keys.c.kind != _BARRED)
     return [Key(*row) for row in tx.execute(query if user_id is None else query.where(api_keys.c.user_id == user_id))]
 
 
@@ -68,6 +71,20 @@ def create_key(tx: Tx, user_id: int, name: str, kind: KeyKind, secret: str, pare
 
 def delete_keys(tx: Tx, key_ids: Sequence[int]) -> None:
     tx.execute(api_keys.delete().where(api_keys.c.id.in_(key_ids)))
+
+
+def bar_key(tx: Tx, key_id: int) -> None:
+    """End a key and the sessions that it opened, but remember its hash."""
+    tx.execute(api_keys.delete().where(api_keys.c.parent_id == key_id))
+    tx.execute(api_keys.update().where(api_keys.c.id == key_id), {"kind": _BARRED})
+
+
+def is_barred(tx: Tx, secret: str) -> bool:
+    return tx.scalar(sa.select(api_keys.c.kind).where(api_keys.c.digest == _digest(secret))) == _BARRED
+
+
+def id_of(tx: Tx, secret: str) -> int | None:
+    return tx.scalar(sa.select(api_keys.c.id).where(api_keys.c.digest == _digest(secret)))
 
 
 def holder(tx: Tx, secret: str, kind: KeyKind) -> tuple[int, User] | None:

@@ -70,7 +70,7 @@ def test_a_provider_that_is_down_stops_the_run(judged, provider, monkeypatch):
     provider.server_close()
     run, results = score(judged, texts(3), judge())
     assert (run.status, results) == ("failed", [])
-    assert "'mock' failed" in run.executions[0].reason
+    assert f"'mock' failed: 127.0.0.1:{provider.server_port} refused to connect" in run.executions[0].reason
 
 
 def test_a_missing_key_or_connection_is_named(judged, provider):
@@ -125,3 +125,19 @@ def test_on_a_server_an_administrator_connects_and_a_member_judges(tmp_path, pro
             assert (trace.messages[-1].content, trace.input_tokens, trace.label) == ("Again: row 1", 100, "pass")
         assert provider.calls[0].headers["authorization"] == f"Bearer {KEY}"
         assert KEY not in repr([server.contents(), server.stop()])
+
+
+def test_a_connection_loses_its_spaces_and_adding_does_not_replace(local):
+    stored = local.judges.set_connection(Connection(" own ", base_url=" http://localhost/v1\n", key_variable=" KEY "))
+    assert stored == Connection("own", base_url="http://localhost/v1", key_variable="KEY")
+    before = local.judges.connections()
+    for name in ("own ", "openai"):
+        with pytest.raises(InvalidInput, match="already a connection"):
+            local.judges.set_connection(Connection(name, base_url="http://localhost/other"), replace=False)
+    for name, base_url, message in [
+        ("o wn", "http://localhost", "name a connection"),
+        ("own", "http://a /v1", "space"),
+    ]:
+        with pytest.raises(InvalidInput, match=message):
+            local.judges.set_connection(Connection(name, base_url=base_url))
+    assert local.judges.connections() == before and stored in before

@@ -32,10 +32,10 @@ connection = click.Group("connection", help="Name the providers that judges call
 @options.url
 def set_(url: str | None, name: str, protocol: Protocol | None, **settings: Any) -> None:
     """Add a connection, or replace one."""
-    protocol = protocol or ("anthropic" if name == "anthropic" else "openai")
+    protocol = protocol or ("anthropic" if name.strip() == "anthropic" else "openai")
     with opened(url) as service:
-        service.judges.set_connection(Connection(name, protocol, **settings))
-    tell(f"Judges can now use the models {name}/MODEL.")
+        stored = service.judges.set_connection(Connection(name, protocol, **settings))
+    tell(f"Judges can now use the models {stored.name}/MODEL.")
 
 
 @connection.command("list")

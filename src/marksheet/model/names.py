@@ -20,10 +20,10 @@ def check_name(what: str, name: str) -> str:
     return name
 
 
-def check_identifier(name: str) -> str:
+def check_identifier(name: str, what: str = "an evaluator") -> str:
     if len(name) > limits.NAME_LENGTH or not re.fullmatch(r"[a-z0-9](?:[a-z0-9_-]*[a-z0-9])?", name):
         raise InvalidInput(
-            f"{shown(name)} cannot name an evaluator. Use lower-case letters, digits, _ and -, and begin and end "
+            f"{shown(name)} cannot name {what}. Use lower-case letters, digits, _ and -, and begin and end "
             f"with a letter or digit, as in {identifier(name)!r}."
         )
     return name

@@ -9,7 +9,7 @@ import numpy as np
 
 from marksheet.evaluators.judge.prompt import Prompt
 from marksheet.evaluators.kinds import kind_of
-from marksheet.model.errors import InvalidInput, NotFound, shown
+from marksheet.model.errors import Conflict, InvalidInput, NotFound, shown
 from marksheet.model.judges import Connection, Estimate, Rendered, Trace
 from marksheet.model.names import check_identifier
 from marksheet.model.remedies import remedy
@@ -24,11 +24,18 @@ _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]{0,63}")
 
 def _completed(connection: Connection) -> Connection:
     try:
-        connection = msgspec.convert(msgspec.to_builtins(connection), Connection)
+        given = msgspec.to_builtins(connection)
+        # What is pasted often comes with spaces around it.
+        given |= {key: text.strip() for key, text in given.items() if isinstance(text, str)}
+        given |= {key: given[key] or None for key in ("base_url", "key_variable")}
+        connection = msgspec.convert(given, Connection)
         url = urlsplit(connection.base_url or "")
         port = url.port
     except ValueError as error:
         raise InvalidInput(f"The connection is not valid: {error}") from None
+    check_identifier(connection.name, "a connection")
+    if re.search(r"\s", connection.base_url or ""):
+        raise InvalidInput("The base URL has a space within it. Take that out, or write it as %20.")
     if (name := connection.key_variable) and not (_VARIABLE.fullmatch(name) or name in os.environ):
         # The value is left out of the message, since it may well be the key.
         raise InvalidInput("Give the name of the variable that holds the key, such as GEMINI_API_KEY, not the key.")
@@ -58,18 +65,22 @@ class Judges(Facet):
             return list(judges.every_connection(tx).values())
 
     @needs("admin")
-    def set_connection(self, connection: Connection) -> Connection:
-        """Add a connection, or replace the one of its name."""
-        check_identifier(connection.name)
+    def set_connection(self, connection: Connection, replace: bool = True) -> Connection:
+        """Add a connection or, with `replace`, put it in place of the one of its name."""
+        completed = _completed(connection)
         with self._db.write() as tx:
-            judges.put_connection(tx, completed := _completed(connection))
+            if not replace and completed.name in judges.every_connection(tx):
+                raise Conflict(
+                    f"There is already a connection named {completed.name!r}. Edit that one, or choose another name."
+                )
+            judges.put_connection(tx, completed)
         return completed
 
     @needs("admin")
     def delete_connection(self, name: str) -> None:
         """Delete a connection. `openai` and `anthropic` return to their defaults."""
         with self._db.write() as tx:
-            if not judges.delete_connection(tx, name):
+            if not judges.delete_connection(tx, name.strip()):
                 raise NotFound(f"No connection {shown(name)} was added. {remedy('list_connections')} lists them.")
 
     @needs("admin")

@@ -1,6 +1,7 @@
 """One call to a provider, through its protocol's official SDK."""
 
 import asyncio
+import errno
 import os
 from importlib import import_module
 
@@ -34,12 +35,15 @@ def key_of(connection: Connection) -> str | None:
     return key or None
 
 
-def _never_connected(error: BaseException | None) -> bool:
+def _why_unreached(error: BaseException | None) -> str | None:
+    """Why no connection was made, if none was. The SDKs' own errors call each such failure a timeout."""
     from aiohttp import ClientConnectorError
 
     while error and not isinstance(error, ClientConnectorError):
         error = error.__cause__
-    return error is not None
+    if error and error.errno == errno.ECONNREFUSED:
+        return f"{error.host}:{error.port} refused to connect. Start the server there, or correct the base URL."
+    return error and str(error)
 
 
 class Provider:
@@ -97,8 +101,10 @@ class Provider:
             body, cap = self._scrubbed(error.response.text), token_cap(self._connection, request)
             return classify(error.status_code, error.response.headers, body, request, cap)
         except (self._sdk.APIConnectionError, OSError) as error:
-            message = self._scrubbed(f"The connection {self._connection.name!r} failed: {error.__cause__ or error!r}")
-            if _never_connected(error):
+            unreached = _why_unreached(error)
+            reason = unreached or repr(error.__cause__ or error)
+            message = self._scrubbed(f"The connection {self._connection.name!r} failed: {reason}")
+            if unreached:
                 return Failure(FailureKind.UNREACHABLE, message)
             return Failure(FailureKind.PASSING, message, unanswered=True)
         return read(self._connection, request, self._scrubbed(reply.decode(errors="replace")))

@@ -80,7 +80,8 @@ def connections(visit: Visit) -> Response:
 
 
 def set_connection(visit: Visit) -> Response:
-    visit.service.judges.set_connection(visit.form(Connection))
+    form = visit.form(Connection)
+    visit.service.judges.set_connection(form, replace=form.name == visit.query(Chosen).connection)
     return redirect("/admin/connections")
 
 

@@ -21,6 +21,7 @@ from marksheet.model.work import WorkOptions
 @options.run
 @click.option("--retry-errors", is_flag=True, help="Also score again the rows that are errors.")
 @options.spending
+@click.option("--drop-caps", is_flag=True, help="Remove the run's caps, but for those that are given here.")
 @options.as_json
 @cluster_option
 @options.url
@@ -29,6 +30,7 @@ def resume(
     retry_errors: bool,
     max_cost: float | None,
     max_calls: int | None,
+    drop_caps: bool,
     as_json: bool,
     cluster: str | None,
     url: str | None,
@@ -36,7 +38,8 @@ def resume(
     """Finish a run that was interrupted, cancelled or stopped. Only the missing rows are scored."""
     forkserver.warm()
     with following(url, as_json, cluster=cluster) as (service, bars):
-        scoring.follow(service, service.runs.resume(ref, retry_errors, max_cost=max_cost, max_calls=max_calls), bars)
+        run = service.runs.resume(ref, retry_errors, max_cost=max_cost, max_calls=max_calls, drop_caps=drop_caps)
+        scoring.follow(service, run, bars)
 
 
 @click.command()

@@ -31,6 +31,14 @@ if TYPE_CHECKING:
 @click.option("--name", metavar="NAME", help="A name for the run.")
 @options.trial_of
 @click.option("--dataset", metavar="NAME", help="Where to store the file. Default: by its name.")
+@click.option("--dataset-version", metavar="N", type=int, help="A stored dataset's version. Default: the current one.")
+@click.option(
+    "--evaluator-version",
+    "versions",
+    metavar="NAME=VERSION",
+    multiple=True,
+    help="An evaluator's version, as in check=v1. Default: its latest.",
+)
 @click.option("--out", "-o", metavar="FILE", type=Path, help="Also write the results: .jsonl, .csv or .parquet.")
 @click.option("--estimate", is_flag=True, help="Show the judges' prompts, calls and cost. Call and store nothing.")
 @click.option("--no-cache", is_flag=True, help="Ask the judges again, whatever they have answered before.")
@@ -51,6 +59,8 @@ def run(
     name: str | None,
     trial_of: str | None,
     dataset: str | None,
+    dataset_version: int | None,
+    versions: tuple[str, ...],
     out: Path | None,
     estimate: bool,
     no_cache: bool,
@@ -88,6 +98,8 @@ def run(
         request = RunRequest(
             dataset=(dataset or scoring.dataset_name(data)) if is_file else data,
             evaluators=link_specs(service, settings.drafts),
+            dataset_version=dataset_version,
+            evaluator_versions=_evaluator_versions(versions),
             selection=options.selection(splits, rows),
             name=name,
             spending=Spending(not no_cache, max_cost, max_calls),
@@ -110,6 +122,15 @@ def run(
 
             write_results(service.runs.results(finished.id), out)
     return None
+
+
+def _evaluator_versions(pairs: tuple[str, ...]) -> dict[str, str]:
+    versions: dict[str, str] = {}
+    for pair in pairs:
+        name, _, version = pair.partition("=")
+        if not version or versions.setdefault(name, version) != version:
+            raise InvalidInput(f"--evaluator-version {shown(pair)}: give one version for an evaluator, as in check=v1.")
+    return versions
 
 
 def _evaluator_names(service: "Service", request: RunRequest) -> list[str]:

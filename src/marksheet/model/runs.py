@@ -36,6 +36,9 @@ class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):
     `upload_id` first becomes the current version of `dataset`. `evaluators` are attached, replacing links of the
     same name. With neither those nor `link_ids`, all of the dataset's links run. A `background` run
     goes on after the calling process exits. Rows that share a value of the field `trial_of` are trials of one case.
+
+    `dataset_version` is the number of a stored version to score instead of the current one. `evaluator_versions` names
+    a version by the name of its link, and `version_name` does so for the other links. By default the latest runs.
     """
 
     dataset: str | int
@@ -49,6 +52,11 @@ class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):
     spending: Spending = Spending()
     task: Application | None = None
     trial_of: str | None = None
+    dataset_version: int | None = None
+    evaluator_versions: dict[str, str] = {}
+
+    def version_of(self, link_name: str) -> str | None:
+        return self.evaluator_versions.get(link_name, self.version_name)
 
 
 class Preview(Struct, frozen=True, forbid_unknown_fields=True):

@@ -159,20 +159,23 @@ class Evaluator(Stored):
         version_name: str | None = None,
         sync: bool = False,
         *,
+        dataset_version: int | None = None,
         cache: bool = True,
         max_cost: float | None = None,
         max_calls: int | None = None,
     ) -> int:
         """Score a split (None for every row), or its first `num_rows`, and return the execution's uid.
 
-        The latest version runs unless one is named. The call returns at once, and the work goes on after this
-        process exits. With `sync` it waits, and raises `JobFailedException` or `JobCancelledException` unless the
-        execution completes. A judge reuses cached verdicts unless `cache` is off, and stops at either cap.
+        The latest version runs unless one is named, on the current rows unless `dataset_version` is given. The call
+        returns at once, and the work goes on after this process exits. With `sync` it waits, and raises
+        `JobFailedException` or `JobCancelledException` unless the execution completes. A judge reuses cached verdicts
+        unless `cache` is off, and stops at either cap.
         """
         request = RunRequest(
             self._link.dataset_id,
             link_ids=(self._uid,),
             version_name=version_name,
+            dataset_version=dataset_version,
             selection=selection(split, num_rows),
             background=not sync,
             spending=Spending(cache, max_cost, max_calls),
@@ -237,12 +240,15 @@ class Evaluator(Stored):
         *,
         max_cost: float | None = None,
         max_calls: int | None = None,
+        drop_caps: bool = False,
     ) -> None:
         """Score the rows that have no result, and with `retry_errors` those that have an error.
 
         The execution keeps its version. Those that a benchmark started along with it are resumed too.
+        A cap that is given replaces the run's, and `drop_caps` removes the others.
         """
-        run = self._service.runs.resume(self._run_of(execution_uid).id, retry_errors, not sync, max_cost, max_calls)
+        run_id = self._run_of(execution_uid).id
+        run = self._service.runs.resume(run_id, retry_errors, not sync, max_cost, max_calls, drop_caps)
         self._latest(run, execution_uid, wait=sync)
 
     def _run_of(self, execution_uid: int) -> Run:

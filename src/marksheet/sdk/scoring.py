@@ -1,7 +1,7 @@
 """`marksheet.run`, the short way."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 from marksheet.client import scoring
@@ -32,6 +32,8 @@ def run(
     concurrency: int | None = None,
     name: str | None = None,
     dataset: str | None = None,
+    dataset_version: int | None = None,
+    evaluator_versions: Mapping[str, str] | None = None,
     id_field: str | None = None,
     trial_of: str | None = None,
     split: str | None = None,
@@ -51,6 +53,9 @@ def run(
 
     `evaluators` is one or a list of: any callable; a string as `-e` takes it; a TOML config's path; a dict with a
     config's keys; an `Evaluator`. Without it, those attached to the dataset run.
+
+    `dataset_version` is the number of a stored dataset's version, and `evaluator_versions` names evaluators' versions,
+    as in `{"check": "v1"}`. By default the current ones run.
 
     `task` is your application: any callable, plain or async; a string as `--task` takes it; or a dict with the keys
     of a config's `[task]`. It is called on each row first, `concurrency` calls at a time, and what it returns is
@@ -107,6 +112,8 @@ def run(
         upload_id,
         declared,
         link_ids,
+        dataset_version=dataset_version,
+        evaluator_versions=dict(evaluator_versions or {}),
         selection=rows,
         name=name,
         background=not sync,

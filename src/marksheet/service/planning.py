@@ -20,7 +20,7 @@ from marksheet.llm import prices, protocols
 from marksheet.llm.completions import Tokens
 from marksheet.llm.protocols.provider import key_of
 from marksheet.model.datasets import LATENCY, Dataset, DatasetVersion, Field, Selection
-from marksheet.model.errors import InvalidInput
+from marksheet.model.errors import InvalidInput, NotFound, choices, shown
 from marksheet.model.evaluators import Definition, Link, LinkSpec, OutputConfig
 from marksheet.model.judges import Connection, Spending
 from marksheet.model.names import check_name
@@ -28,7 +28,7 @@ from marksheet.model.remedies import remedy
 from marksheet.model.runs import INDEPENDENT, RunRequest
 from marksheet.service import definitions, tasks
 from marksheet.service.context import Context
-from marksheet.service.datasets import current_version
+from marksheet.service.datasets import numbered_version
 from marksheet.service.links import foresee
 from marksheet.store import blocks, datasets, judges, links, units
 from marksheet.store.database import Database, Tx
@@ -106,8 +106,10 @@ def _source(
 ) -> tuple[Dataset | None, DatasetVersion | blocks.Datasource, list[blocks.Span]]:
     """The dataset, which an upload may be about to make, and the rows that the run would read."""
     if request.upload_id is None:
-        version = current_version(dataset := datasets.get(tx, request.dataset))
+        version = numbered_version(tx, dataset := datasets.get(tx, request.dataset), request.dataset_version)
         return dataset, version, blocks.spans(tx, version.id, request.selection)
+    if request.dataset_version is not None:
+        raise InvalidInput("New rows make a version of their own. To score an earlier one, name the stored dataset.")
     ref = request.dataset
     found = datasets.get(tx, ref) if isinstance(ref, int) else datasets.find(tx, check_name("A dataset's name", ref))
     upload = blocks.datasource(tx, request.upload_id)
@@ -136,13 +138,17 @@ def _chosen(
     wanted |= {spec.name: spec for spec in request.evaluators}
     if not wanted:
         raise InvalidInput(f"The dataset {called!r} has no evaluators. {remedy('name_evaluator')}.")
+    if strays := [name for name in request.evaluator_versions if name not in wanted]:
+        raise NotFound(
+            f"A version is named for {shown(strays[0])}, which is not in the run. {choices(strays[0], wanted)}"
+        )
     chosen: dict[str, tuple[definitions.Resolved, Mapping[str, str]]] = {}
     for name, each in wanted.items():
         if isinstance(each, LinkSpec):
             with about(name):
-                chosen[name] = foresee(tx, dataset, each, request.version_name), each.words
+                chosen[name] = foresee(tx, dataset, each, request.version_of(name)), each.words
         else:
-            chosen[name] = definitions.of_link(tx, each, request.version_name), {}
+            chosen[name] = definitions.of_link(tx, each, request.version_of(name)), {}
     return chosen
 
 

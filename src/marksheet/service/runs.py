@@ -42,10 +42,12 @@ class Runs(Facet):
         background: bool = False,
         max_cost: float | None = None,
         max_calls: int | None = None,
+        drop_caps: bool = False,
     ) -> Run:
         """Score a run's missing rows and, if asked, its errored ones. A run that needs nothing is left alone.
 
-        A cap that is given replaces the run's, and counts what the run has already spent.
+        A cap that is given replaces the run's, and counts what the run has already spent. `drop_caps` removes
+        the others.
         """
         with self._db.write() as tx:
             found = runs.get(tx, run)
@@ -54,7 +56,8 @@ class Runs(Facet):
             if not retried and not stopped and found.status != "unknown":
                 return found
             self._check_held(tx, found, {*retried, *stopped}, background)
-            caps = {key: cap for key, cap in (("max_cost", max_cost), ("max_calls", max_calls)) if cap is not None}
+            given = {"max_cost": max_cost, "max_calls": max_calls}
+            caps = {key: cap for key, cap in given.items() if cap is not None or drop_caps}
             if (spending := structs.replace(found.spending, **caps)) != found.spending:
                 check_spending(spending)
                 for frozen in runs.frozen(tx, found.id).values():

@@ -12,7 +12,7 @@ from marksheet.model.labels import Asker
 from marksheet.model.runs import Run, RunRequest
 from marksheet.service import definitions, planning
 from marksheet.service.context import Context
-from marksheet.service.datasets import current_version, find_or_create
+from marksheet.service.datasets import find_or_create, numbered_version
 from marksheet.service.links import declare
 from marksheet.store import blocks, datasets, labels, links, runs
 from marksheet.store.database import Tx
@@ -42,7 +42,7 @@ def _store(tx: Tx, context: Context, request: RunRequest, plan: planning.RunPlan
     if request.upload_id is not None:
         datasets.publish(tx, find_or_create(tx, request.dataset).id, blocks.datasource(tx, request.upload_id), None)
     dataset = datasets.get(tx, request.dataset)
-    version, name = current_version(dataset), request.name
+    version, name = numbered_version(tx, dataset, request.dataset_version), request.name
     if name is None and benchmark_id is not None:
         name = f"Run {runs.count(tx, dataset.id, benchmark_id) + 1}"
     run_id = runs.create(
@@ -66,7 +66,7 @@ def _store(tx: Tx, context: Context, request: RunRequest, plan: planning.RunPlan
             declare(tx, context, dataset, spec)
     attached = {link.name: link for link in links.of_dataset(tx, dataset.id)}
     for name, step in plan.evaluators.items():
-        used, _ = definitions.version(tx, attached[name].evaluator, request.version_name)
+        used, _ = definitions.version(tx, attached[name].evaluator, request.version_of(name))
         _store_step(tx, run_id, name, step, Usage() if name in plan.connections else None, attached[name], used)
         labels.bind(tx, dataset.id, name, Asker(step.definition, step.mapping, step.output))
     return run_id

@@ -5,6 +5,7 @@ from starlette.responses import Response
 
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import Forbidden, InvalidInput
+from marksheet.model.evaluators import Link
 from marksheet.model.judges import Estimate, Spending
 from marksheet.model.runs import RunRequest
 from marksheet.server.web.pages import Visit, action, page, redirect
@@ -15,6 +16,7 @@ _ESTIMATED_UNASKED = 20_000
 
 class Choices(Struct):
     links: tuple[int, ...] = ()
+    version: int | None = None
     split: str | None = None
     rows: int | None = None
     name: str | None = None
@@ -24,17 +26,30 @@ class Choices(Struct):
     fresh: bool = False
 
 
+def _versions(visit: Visit, links: list[Link]) -> dict[str, str]:
+    """The version that is asked for of each of these evaluators, by its name."""
+    given = visit.sent or visit.request.query_params
+    return {link.name: str(name) for link in links if (name := given.get(f"version.{link.id}"))}
+
+
 def _request(visit: Visit, dataset_id: int) -> RunRequest:
     if not (form := visit.form(Choices)).links:
         raise InvalidInput("No evaluator is chosen. Tick one or more.")
+    ticked = [link for link in visit.service.links.list(dataset_id) if link.id in form.links]
     return RunRequest(
         dataset_id,
         link_ids=form.links,
+        dataset_version=form.version,
+        evaluator_versions=_versions(visit, ticked),
         selection=Selection((form.split,) if form.split else None, form.rows),
-        name=form.name,
+        name=(form.name or "").strip() or None,
         trial_of=form.trial_of,
         spending=Spending(not form.fresh, form.max_cost, form.max_calls),
     )
+
+
+class Chosen(Struct):
+    version: int | None = None
 
 
 def choose(
@@ -42,15 +57,24 @@ def choose(
 ) -> Response:
     if not visit.may("member"):
         raise Forbidden("Starting a run takes the role member. Ask an administrator.")
-    dataset, links = visit.service.datasets.get(dataset_id), visit.service.links.list(dataset_id)
-    given = visit.sent or visit.request.query_params
+    service, given = visit.service, visit.sent or visit.request.query_params
+    dataset, links = service.datasets.get(dataset_id), service.links.list(dataset_id)
+    number = (visit.form(Chosen) if visit.sent else visit.query(Chosen)).version
+    versions = service.datasets.versions(dataset_id)
+    ticked = given.getlist("links") if visit.sent or "links" in given else [str(link.id) for link in links]
     return visit.render(
         "start_run.html",
         dataset=dataset,
         links=links,
         given=given,
-        chosen=[link.id for link in links if str(link.id) in given.getlist("links") or not given],
-        unasked=bool(dataset.version and dataset.version.rows <= _ESTIMATED_UNASKED),
+        chosen=[link.id for link in links if str(link.id) in ticked],
+        version=dataset.version and service.datasets.version(dataset_id, number),
+        versions=versions,
+        version_names={
+            link.id: [each.name for each in service.evaluators.versions(link.evaluator.id)] for link in links
+        },
+        asked=_versions(visit, links),
+        unasked=all(each.rows <= _ESTIMATED_UNASKED for each in versions),
         estimates=estimates,
         problem=problem,
     )
@@ -70,5 +94,6 @@ def start(visit: Visit, dataset_id: int) -> Response:
 ROUTES = [
     page("/datasets/{dataset_id}/run", choose),
     action("/datasets/{dataset_id}/run", start, refused=choose),
+    action("/datasets/{dataset_id}/run/choices", choose),
     action("/datasets/{dataset_id}/estimate", estimate),
 ]

@@ -43,6 +43,7 @@ class EstimateExecutionInput:
     splits: list[str] | None = None
     rows: int | None = None
     version_name: str | None = None
+    dataset_version: int | None = strawberry.field(default=None, description="Its number. Null means the current one.")
     spending: SpendingInput | None = None
 
     def request(
@@ -54,6 +55,7 @@ class EstimateExecutionInput:
             number_of(self.dataset_id, "Dataset"),
             link_ids=tuple(number_of(each, "DatasetEvaluator") for each in self.dataset_evaluator_ids or ()),
             version_name=self.version_name,
+            dataset_version=self.dataset_version,
             selection=selection_from(self.splits, self.rows),
             name=name,
             spending=built(Spending, self.spending) if self.spending else Spending(),
@@ -81,6 +83,7 @@ class ResumeRunInput:
     retry_errors: bool = False
     max_cost: float | None = None
     max_calls: int | None = None
+    drop_caps: bool = strawberry.field(default=False, description="Remove the caps that are not given here.")
 
 
 @strawberry.input
@@ -116,7 +119,7 @@ class RunMutations:
 
     @described("Score a run's missing rows and, if asked, its errored ones.")
     def resume_run(self, info: Info, input: ResumeRunInput) -> RunMutationPayload:
-        number, caps = number_of(input.run_id, "Run"), (input.max_cost, input.max_calls)
+        number, caps = number_of(input.run_id, "Run"), (input.max_cost, input.max_calls, input.drop_caps)
         resumed = info.context.service.runs.resume(number, input.retry_errors, False, *caps)
         return RunMutationPayload(info=info, run=Run.of(resumed))
 

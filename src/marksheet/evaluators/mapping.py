@@ -7,6 +7,8 @@ import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from msgspec import UNSET
+
 from marksheet.datasets.numerals import UNSETTLED
 from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.text import field_named
@@ -58,7 +60,8 @@ def typed(
     for name, text in mapping.path_mapping.items():
         _path(name, text, fields)
     literals = {name: _typed_literal(known[name], value) for name, value in literals.items()}
-    return InputMapping(literals, dict(mapping.path_mapping))
+    defaulted = tuple(name for name in mapping.defaulted or () if name in known and not known[name].required)
+    return InputMapping(literals, dict(mapping.path_mapping), defaulted or UNSET)
 
 
 def refuse_field_names(words: Mapping[str, str], fields: Collection[str]) -> None:
@@ -106,8 +109,16 @@ def sources(mapping: InputMapping, inputs: Sequence[Input], fields: Collection[s
             continue
         if name in mapping.path_mapping:
             yield Source(input_, mapping.path_mapping[name], _path(name, mapping.path_mapping[name], fields))
+        elif mapping.defaulted and name in mapping.defaulted and not input_.required:
+            continue
         elif ((field := field_named(name, fields)) in fields and not input_.only_mapped) or input_.required:
             yield Source(input_, field, paths.Singular((field,)))
+
+
+def by_name(mapping: InputMapping, inputs: Sequence[Input], fields: Collection[str]) -> dict[str, str]:
+    """The inputs that read a field only because it has their name, each with that field."""
+    unmapped = (each for each in sources(mapping, inputs, fields) if each.input.name not in mapping.path_mapping)
+    return {each.input.name: each.text for each in unmapped if each.text in fields}
 
 
 def known_names(mapping: InputMapping, fields: Collection[str]) -> set[str]:

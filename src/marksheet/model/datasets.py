@@ -12,6 +12,7 @@ LATENCY = "latency"
 Format = Literal["jsonl", "json", "csv", "tsv", "parquet", "xlsx", "arrow"]
 CellType = Literal["text", "number", "boolean", "json"]
 Mark = Literal["point", "comma"]
+Merging = Literal["replace", "append", "join"]
 
 # "int" fits a float exactly, "long" fits 64 bits, "huge" is larger. A "gap" is a null or an absent value.
 Kind = Literal["text", "int", "long", "huge", "float", "bool", "nested", "gap"]
@@ -77,6 +78,20 @@ class Upload(Struct, frozen=True):
     rows: int
     fields: dict[str, Field]
     notes: list[str]
+
+
+class Effect(Struct, frozen=True):
+    """How many rows an upload would add to the version of this number, change, drop, and keep as they are.
+
+    Rows that cannot be matched `by_id` are matched by their content, so one that changed is dropped and added.
+    """
+
+    version: int
+    added: int = 0
+    changed: int = 0
+    dropped: int = 0
+    kept: int = 0
+    by_id: bool = True
 
 
 class DatasetVersion(Struct, frozen=True):

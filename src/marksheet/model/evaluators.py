@@ -12,13 +12,22 @@ StepKind = EvaluatorKind | Literal["TASK"]
 Direction = Literal["MAXIMIZE", "MINIMIZE", "NONE"]
 TemplateFormat = Literal["MUSTACHE", "F_STRING", "NONE"]
 Scope = Literal["auto", "rows", "whole"]
+# What must exist when a link is saved. With "present", its connection, and its paths into the fields that the data has:
+# any other field may be one that a task will write.
+Checking = Literal["everything", "present", "nothing"]
+# Whom a shared evaluator's new version is for: "all", unless it would break one, all "regardless", or a "copy" for one.
+Reach = Literal["all", "regardless", "copy"]
 
 
 class InputMapping(Struct, frozen=True, forbid_unknown_fields=True):
-    """Where each input comes from: a literal wins, then a path, then a field of the same name."""
+    """Where each input comes from: a literal wins, then a path, then a field of the same name.
+
+    An optional input in `defaulted` keeps its default, even where a field has its name.
+    """
 
     literal_mapping: dict[str, Any] = {}
     path_mapping: dict[str, str] = {}
+    defaulted: tuple[str, ...] | UnsetType = UNSET
 
 
 class Choice(Struct, frozen=True, forbid_unknown_fields=True):
@@ -191,8 +200,21 @@ class LinkSpec(Struct, frozen=True, forbid_unknown_fields=True):
     prompt_version_id: int | None = None
 
 
+class Revision(Struct, frozen=True, forbid_unknown_fields=True):
+    """A link as it stood when someone began to edit it, with its evaluator's latest version."""
+
+    name: str
+    mapping: InputMapping
+    output: OutputConfig
+    description: str | None
+    version_id: int | None
+
+
 class LinkChange(Struct, frozen=True, forbid_unknown_fields=True):
-    """Changes to a link. Unset keeps a value, None returns to the definition's, and a definition makes a version."""
+    """Changes to a link. Unset keeps a value, None returns to the definition's, and a definition makes a version.
+
+    It is refused if the link is no longer as `based_on` has it.
+    """
 
     name: str | UnsetType = UNSET
     mapping: InputMapping | UnsetType | None = UNSET
@@ -201,6 +223,8 @@ class LinkChange(Struct, frozen=True, forbid_unknown_fields=True):
     definition: Authored | None = None
     version_name: str | None = None
     prompt_version_id: int | None = None
+    based_on: Revision | None = None
+    reach: Reach = "all"
 
 
 class PromptVersion(Struct, frozen=True):
@@ -259,11 +283,15 @@ class Link(Struct, frozen=True):
 
 
 class Intake(Struct, frozen=True):
-    """What a definition takes. One that is `open_ended`, as the `frame` form is, also takes any other name."""
+    """What a definition takes. One that is `open_ended`, as the `frame` form is, also takes any other name.
+
+    `by_name` has the field that each input reads unless it is mapped.
+    """
 
     schema: dict[str, Any]
     frame: bool = False
     open_ended: bool = False
+    by_name: dict[str, str] = {}
 
 
 class Detachment(Struct, frozen=True):

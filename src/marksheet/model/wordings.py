@@ -112,6 +112,11 @@ _RUNS: Rows = {
     ("timeout", 0): Wording(*["`timeout`"] * 2, "“Timeout in seconds” on the evaluator's page", "`timeout`"),
     ("memory", 0): Wording(*["`memory`"] * 2, "“Memory in MB” on the evaluator's page", "`memory`"),
     ("max_tokens", 0): Wording(*["`max_tokens`"] * 2, "“Most tokens in a reply”", "`max_tokens`"),
+    ("reach", 0): Wording(
+        *["attach the new definition under another name"] * 2,
+        "make another choice under “A new version is for”",
+        "create an evaluator of its own for this dataset",
+    ),
     ("map", 2): Wording("{0}=@{1}", "{0}=@{1}", "the path {1} for {0}", "the path {1} for {0} in `pathMapping`"),
 }
 

@@ -170,7 +170,7 @@ def test_a_long_whole_call_says_once_what_gives_progress(local, monkeypatch):
     specs = code(text, "auto", timeout=5), code(text, "declared", scope="whole")
     scoring.score(local, RunRequest("data", upload(local, NUMBERS).id, specs), None, progress)
     (note,) = notes
-    assert note.startswith("auto: All rows in one call") and "scope=rows gives progress and flat memory" in note
+    assert note.startswith("auto: All rows in one call") and "set scope=rows for progress and flat memory" in note
 
 
 def test_the_command_shows_which_way_was_taken():

@@ -10,6 +10,7 @@ from marksheet.cli.output import tell, write_json
 from marksheet.cli.startup import opened
 from marksheet.client import exports
 from marksheet.model.analysis import Check
+from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Run
 
 
@@ -63,8 +64,9 @@ def trials(ref: str, field: str, as_json: bool, url: str | None) -> None:
 @click.command()
 @options.run
 @click.argument("file", type=Path)
+@click.option("--by", metavar="FIELD", help="In a report, also group the rows by this field's values.")
 @options.url
-def export(ref: str, file: Path, url: str | None) -> None:
+def export(ref: str, file: Path, by: str | None, url: str | None) -> None:
     """Write a run's results to a .jsonl, .csv or .parquet file, or its report to an .html file."""
     with opened(url) as service:
         from marksheet.datasets.writers import write_results
@@ -73,7 +75,9 @@ def export(ref: str, file: Path, url: str | None) -> None:
             from marksheet.server.web import report
 
             exports.check_document(file, "report")
-            report.write(service, run := service.runs.get(ref), file)
+            report.write(service, run := service.runs.get(ref), file, by)
+        elif by is not None:
+            raise InvalidInput(f"--by groups a report, and {file} is none. Name an .html file, or leave it out.")
         else:
             exports.check_results(file)
             run = service.runs.get(ref)

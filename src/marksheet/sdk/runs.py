@@ -240,19 +240,26 @@ class BaseRun(Stored):
         return self.wait() if sync else self
 
     @checks_arguments
-    def export(self, filepath: FilePath) -> None:
-        """Wait for the end, then write the results as .jsonl, .csv, .tsv or .parquet, or with the summary as .json."""
+    def export(self, filepath: FilePath, by: str | None = None) -> None:
+        """Wait for the end, then write the results as .jsonl, .csv, .tsv or .parquet, or with the summary as .json.
+
+        An .html file gets the run's report, which also groups the rows by the field `by`.
+        """
         path = Path(filepath).expanduser()
+        if path.suffix.lower() == ".html":
+            from marksheet.server.web import report
+
+            exports.check_document(path, "report")
+            return report.write(self._service, waiting.ended(self._service, self._record), path, by)
+        if by is not None:
+            raise InvalidInput(f"`by` groups a report, and {path} is none. Name an .html file, or leave it out.")
         if as_document := path.suffix.lower() == ".json":
             exports.check_document(path, "run")
         else:
             exports.check_results(path)
         run = waiting.ended(self._service, self._record)
         tables = self._service.runs.results(self._uid)
-        if as_document:
-            documents.write_run(run, tables, path)
-        else:
-            write_results(tables, path)
+        return documents.write_run(run, tables, path) if as_document else write_results(tables, path)
 
     def _facts(self) -> dict[str, Any]:
         run = self._record

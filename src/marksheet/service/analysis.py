@@ -6,15 +6,18 @@ import numpy as np
 
 from marksheet.model import limits
 from marksheet.model.analysis import Check, Comparison, Gate, Group, Matching, Report
+from marksheet.model.descriptions import Description
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
 from marksheet.model.runs import split_name
 from marksheet.service.agreement import Agreements
 from marksheet.service.context import Ref, needs
+from marksheet.service.descriptions import described
 from marksheet.service.pairing import baselines
 from marksheet.service.pairing.differences import comparison
 from marksheet.service.pairing.runs import Pairing
 from marksheet.service.views import Members, RunView
 from marksheet.stats import gates as conditions
+from marksheet.store import runs
 
 
 def _listed(count: int, offset: int = 0) -> slice:
@@ -37,6 +40,12 @@ class Analysis(Agreements):
             figures.append([scores.figures(scores.among(each.positions, view.run.rows), units) for each in groups])
         found = [Group(g.kind, g.name, len(g.positions), list(own)) for g, own in zip(groups, zip(*figures))]
         return Report(view.run.id, found, view.trial_of, list(view.slice_notes.values()))
+
+    @needs("viewer")
+    def descriptions(self, run: Ref) -> list[Description]:
+        """What each of a run's evaluators was when the run began."""
+        with self._db.read() as tx:
+            return described(tx, runs.get(tx, run))
 
     @needs("viewer")
     def compare(

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 
 from marksheet.model.judges import Usage
+from marksheet.model.remedies import Interface, remedy, worded
 from marksheet.model.runs import INDEPENDENT, Batching
 
-_WHOLE_HINT = "If each score depends on its own row alone, scope=rows gives progress and flat memory."
+_WHOLE_HINT = f"If each score depends on its own row alone, {remedy('scope_rows')} for progress and flat memory."
 
 
 def figure(value: float, as_rate: bool) -> str:
@@ -27,10 +28,10 @@ def dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.{2 if cost >= 1 or not cost else 4}f}"
 
 
-def batching_line(batching: Batching, running: bool = False) -> str:
+def batching_line(batching: Batching, running: bool = False, interface: Interface = "command") -> str:
     whole = batching.scope == "whole"
     line = f"{'All rows in one call' if whole else 'Rows in batches'}: {batching.reason}."
-    return f"{line} {_WHOLE_HINT}" if running and whole and not batching.declared else line
+    return f"{line} {worded(_WHOLE_HINT, interface)}" if running and whole and not batching.declared else line
 
 
 def waiting_line(usage: Usage) -> str:

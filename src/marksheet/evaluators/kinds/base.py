@@ -131,6 +131,10 @@ class Kind(ABC, Generic[D]):
         """Equal for definitions that score alike, wherever their files were and whatever their limits."""
         return hashlib.sha256(msgspec.json.encode(self.meaning())).hexdigest()[:16]
 
+    def about(self) -> str | None:
+        """What the definition itself says that it does."""
+        return None
+
     def texts(self) -> dict[str, str]:
         """What its author wrote, by title, to show and to compare between versions."""
         return {}

@@ -3,12 +3,13 @@
 import ast
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from marksheet.evaluators.code.live import is_unstored, unpickled
 from marksheet.evaluators.code.loading import load
 from marksheet.evaluators.code.row import RowScorer
-from marksheet.evaluators.code.signature import Signature, signature
+from marksheet.evaluators.code.signature import Signature, parse, signature
 from marksheet.evaluators.kinds.base import InChildren, Kind, Reads, check_timeout
 from marksheet.evaluators.scorer import Plan, Scorer
 from marksheet.model.datasets import Field
@@ -60,6 +61,14 @@ class CodeKind(Kind[Code]):
         code = self.definition
         written = code.source, code.function, [module.source for module in code.modules.values()]
         return (written, code.live.digest) if code.live and code.live.unstored else written
+
+    def about(self) -> str | None:
+        code = self.definition
+        with suppress(InvalidInput):
+            for node in reversed(parse(code.source, code.filename).body):
+                if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == code.function:
+                    return ast.get_docstring(node)
+        return None
 
     def texts(self) -> dict[str, str]:
         code = self.definition

@@ -1,47 +1,124 @@
-"""A run's report as one file, which has no script and loads nothing."""
+"""A run's report as one file, which has no script and loads nothing, and the page of its evaluators."""
 
 import base64
 import hashlib
+import math
+import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from markupsafe import Markup
+from msgspec import structs
+from starlette.responses import HTMLResponse, Response
 
 from marksheet.datasets.outputs import replacing
-from marksheet.model.browsing import Row, RowQuery
+from marksheet.model.analysis import Agreement
+from marksheet.model.browsing import RowPage, RowQuery
+from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Run, Series
+from marksheet.server.web.pages import Visit, page
 from marksheet.server.web.rendering import render
+from marksheet.server.web.runs import Grouping
 from marksheet.service import Service
 
 _WORST = 25
 _ERRORS = 10
+_FOLDER = Path(__file__).parent
 
 
-def _examples(service: Service, run: Run, series: Series) -> dict[str, list[Row]]:
-    minimized, name = series.output.direction == "MINIMIZE", series.name
-    worst = RowQuery(name, "scored", sort="highest" if minimized else "lowest")
-    order = "First rows" if series.summary.mean is None else f"{worst.sort.capitalize()} scores"
-    # The series of a step share its errors.
-    step = run.execution_of(series)
-    errors = service.browsing.page(run.id, RowQuery(name, "error"), 0, _ERRORS).rows if series == step.series[0] else []
-    return {
-        f"Errors of {step.name}": errors,
-        f"{order} of {name}": service.browsing.page(run.id, worst, 0, _WORST).rows,
-    }
+class Examples(NamedTuple):
+    """The first of some rows. `which` says what they all are, after their number."""
+
+    title: str
+    series: Series
+    found: RowPage
+    which: str
 
 
-def write(service: Service, run: Run, path: Path) -> None:
-    """The scores, their breakdown by split and slice, and the worst rows of each series."""
-    static = Path(__file__).parent / "static"
-    style = "".join((static / name).read_text(encoding="utf-8") for name in ("app.css", "results.css"))
+def _good_enough(service: Service, run: Run, series: Series, minimized: bool) -> tuple[float, str]:
+    """The score from which a row has nothing to answer for, and the words for the rows that fall short of it."""
+    output, side = series.output, "above" if minimized else "below"
+    best = output.lower if minimized else output.upper
+    if scores := [choice.score for choice in output.values if choice.score is not None]:
+        best = min(scores) if minimized else max(scores)
+    if output.threshold is not None:
+        return output.threshold, f"{side} the threshold of {output.threshold:g}"
+    if series.summary.pass_rate and best in (None, float(not minimized)):
+        return float(not minimized), "that scored 0" if output.direction == "NONE" else "that failed"
+    if best is not None:
+        return best, f"{side} the best possible score, {best:g}"
+    (top,) = service.browsing.page(run.id, RowQuery(series.name, sort="lowest" if minimized else "highest"), 0, 1).rows
+    best = top.results[series.name].score or 0.0
+    return best, f"{side} the run's best score, {best:g}"
+
+
+def _worst(service: Service, run: Run, series: Series) -> Examples:
+    query, title, which = RowQuery(series.name, outcome="scored"), "First rows", "with a label"
+    if series.summary.mean is not None:
+        minimized = series.output.direction == "MINIMIZE"
+        enough, which = _good_enough(service, run, series, minimized)
+        if minimized:
+            query = structs.replace(query, sort="highest", min_score=math.nextafter(enough, math.inf))
+        else:
+            query = structs.replace(query, sort="lowest", max_score=math.nextafter(enough, -math.inf))
+        title = f"{query.sort.capitalize()} scores"
+    return Examples(f"{title} of {series.name}", series, service.browsing.page(run.id, query, 0, _WORST), which)
+
+
+def _examples(service: Service, run: Run) -> Iterator[Examples]:
+    for step in run.executions:
+        # The series of a step share its errors.
+        if (first := step.series[0]).summary.errors:
+            errors = service.browsing.page(run.id, RowQuery(first.name, outcome="error"), 0, _ERRORS)
+            yield Examples(f"Errors of {step.name}", first, errors, "in error")
+        yield from (_worst(service, run, each) for each in step.series if each.summary.scored)
+
+
+def _corrected(service: Service, run: Run) -> list[Agreement]:
+    try:
+        return [each for each in service.analysis.agreement(run.id, disputes=0) if each.corrected]
+    except InvalidInput:
+        # No series can be measured against labels.
+        return []
+
+
+def _style() -> str:
+    """The sheets that every page has."""
+    frame = (_FOLDER / "templates" / "base.html").read_text(encoding="utf-8")
+    return "".join((_FOLDER / name).read_text(encoding="utf-8") for name in re.findall(r"static/\w+\.css", frame))
+
+
+def _document(service: Service, run: Run, by: str | None) -> bytes:
+    style = _style()
+    return render(
+        "report.html",
+        visit=None,
+        run=run,
+        report=service.analysis.report(run.id, by),
+        by=by,
+        descriptions=service.analysis.descriptions(run.id),
+        corrected=_corrected(service, run),
+        examples=[each for each in _examples(service, run) if each.found.rows],
+        style=Markup(style),
+        digest=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+    )
+
+
+def write(service: Service, run: Run, path: Path, by: str | None = None) -> None:
+    """The scores, what gave them, their breakdown by split, slice and the field `by`, and the worst rows."""
     with replacing(path, "report") as file:
-        page = render(
-            "report.html",
-            visit=None,
-            run=run,
-            report=service.analysis.report(run.id),
-            by=None,
-            examples=[(each, _examples(service, run, each)) for each in run.series],
-            style=Markup(style),
-            digest=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
-        )
-        file.write(page)
+        file.write(_document(service, run, by))
+
+
+def download(visit: Visit, run_id: int) -> Response:
+    document = _document(visit.service, visit.service.runs.get(run_id), visit.query(Grouping).by)
+    return HTMLResponse(document, headers={"Content-Disposition": f'attachment; filename="run-{run_id}.html"'})
+
+
+def evaluators(visit: Visit, run_id: int) -> Response:
+    run = visit.service.runs.get(run_id)
+    return visit.render("run_evaluators.html", run=run, descriptions=visit.service.analysis.descriptions(run.id))
+
+
+ROUTES = [page("/runs/{run_id}/evaluators", evaluators)]

@@ -87,8 +87,7 @@ def _unmatchable_references(batch: Batch, whole: bool = False) -> Objection | No
     """
     references = batch.column("expected")
     with suppress(TypeError):
-        joined = "".join(references)
-        if ("[" not in joined and "{" not in joined) or set(map(_FIRST, references)).isdisjoint("[{ \n"):
+        if set(map(_FIRST, references)).isdisjoint("[{ \n") or not any(mark in "".join(references) for mark in "[{"):
             return None
     shaped = {index: found for index, each in enumerate(references) if (found := _structure(each)) is not None}
     if any(type(each) is str and each[:1] == "[" and index not in shaped for index, each in enumerate(references)):

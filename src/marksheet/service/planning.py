@@ -18,7 +18,6 @@ from marksheet.evaluators.kinds.base import CallsModel
 from marksheet.evaluators.scorer import Plan
 from marksheet.llm import prices, protocols
 from marksheet.llm.completions import Tokens
-from marksheet.llm.protocols.provider import key_of
 from marksheet.model.datasets import LATENCY, Dataset, DatasetVersion, Field, Selection
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
 from marksheet.model.evaluators import Definition, Link, LinkSpec, OutputConfig
@@ -97,6 +96,8 @@ def outline(tx: Tx, context: Context, request: RunRequest, needs_keys: bool = Tr
             if connection := connection_for(tx, found.definition, request.spending):
                 connections[name] = connection
                 if needs_keys:
+                    from marksheet.llm.protocols.provider import key_of
+
                     key_of(connection)
     return RunPlan(request.selection, source.fields, spans, request.trial_of, task, evaluators, connections)
 

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from marksheet.datasets.pieces import LATENCY, SCHEMA, WITH_METADATA
 from marksheet.evaluators.code.live import caveats, check_stored
+from marksheet.evaluators.kinds import kind_of
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput, NotFound
 from marksheet.model.runs import Execution, Preview, Result, Run, RunRequest
@@ -47,7 +48,7 @@ class Runs(Facet):
         """Score a run's missing rows and, if asked, its errored ones. A run that needs nothing is left alone.
 
         A cap that is given replaces the run's, and counts what the run has already spent. `drop_caps` removes
-        the others.
+        the others. Through a server all code is confined, until the run is next resumed on the store itself.
         """
         with self._db.write() as tx:
             found = runs.get(tx, run)
@@ -69,8 +70,7 @@ class Runs(Facet):
                 if each.id in retried:
                     retries.set_aside(tx, each.id, each.summary.done == found.rows)
                     runs.update_execution(tx, each.id, totals=results.drop_errors(tx, each.id))
-            if self._context.served:
-                runs.confine(tx, found.id)
+            runs.update(tx, found.id, confined=self._context.served)
             runs.reopen(tx, found.id, [*retried, *stopped])
             begin = self._context.dispatcher.assign(tx, found.id, background, self._context.served)
             found = runs.get(tx, found.id)
@@ -169,9 +169,9 @@ class Runs(Facet):
 
     @needs("viewer")
     def calls(self, run: Ref) -> Iterator[pa.Table]:
-        """The calls so far of a run's task: position, id, latency in seconds, error."""
-        if (task := (found := self.get(run)).task) is None:
-            raise InvalidInput(f"Run {found.id} has no task.")
+        """The calls so far of a run's task: position, id, latency in seconds, error. Without a task, none."""
+        if (task := self.get(run).task) is None:
+            return iter(())
         return result_tables(self._db, task.id, ("position", "id", LATENCY, "error"))
 
     @needs("viewer")
@@ -185,6 +185,17 @@ class Runs(Facet):
         with self._db.read() as tx:
             frozen = runs.frozen(tx, runs.get(tx, run).id)
         return {id_: found for id_, each in frozen.items() if (found := caveats(each.definition))}
+
+    @needs("viewer")
+    def trusted(self, run: Ref) -> builtins.list[str]:
+        """The steps whose code was begun with its owner's rights, and is confined if a server resumes it."""
+        with self._db.read() as tx:
+            frozen = runs.frozen(tx, (found := runs.get(tx, run)).id)
+        return [
+            each.name
+            for each in found.everything
+            if frozen[each.id].trusted and kind_of(frozen[each.id].definition).start().users_code
+        ]
 
     @needs("viewer")
     def logs(self, execution_id: int) -> str:

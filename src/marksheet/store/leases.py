@@ -84,7 +84,7 @@ def enqueue(tx: Tx, run_id: int) -> None:
 
 
 def _unfinished(served_only: bool) -> list[Any]:
-    confined = ~sa.exists().where(executions.c.run_id == runs.c.id, ~executions.c.confined)
+    confined = runs.c.confined.is_(True) | ~sa.exists().where(executions.c.run_id == runs.c.id, ~executions.c.confined)
     return [runs.c.status == "running", *([confined] if served_only else [])]
 
 

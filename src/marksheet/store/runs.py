@@ -25,11 +25,12 @@ _SHARED = [name for name in Series.__struct_fields__ if name in _PLAIN and name 
 
 
 class Frozen(NamedTuple):
-    """What an execution needs beyond what it shows."""
+    """What an execution needs beyond what it shows. A `trusted` one was begun with its owner's rights."""
 
     definition: Definition
     totals: Totals
     grants: Grants | None
+    trusted: bool
 
 
 class NewRun(TypedDict):
@@ -50,6 +51,7 @@ class RunChanges(TypedDict, total=False):
     version_id: int
     spending: Spending
     trial_of: str
+    confined: bool
 
 
 class NewExecution(TypedDict):
@@ -202,9 +204,11 @@ def setting(tx: Tx, run_id: int) -> tuple[str | None, int | None]:
 def frozen(tx: Tx, run_id: int) -> dict[int, Frozen]:
     """Grants are read afresh, so that a change reaches a resumed run. None means that the code is not confined."""
     query = sa.select(*executions.c["id", "definition", "totals", "confined"], evaluator_versions.c.grants)
-    rows = tx.execute(query.outerjoin_from(executions, evaluator_versions).where(executions.c.run_id == run_id))
+    query = query.add_columns((executions.c.confined | runs.c.confined.is_(True)).label("now"))
+    query = query.select_from(executions.outerjoin(evaluator_versions).join(runs, runs.c.id == executions.c.run_id))
     return {
-        row.id: Frozen(row.definition, row.totals, (row.grants or Grants()) if row.confined else None) for row in rows
+        row.id: Frozen(row.definition, row.totals, (row.grants or Grants()) if row.now else None, not row.confined)
+        for row in tx.execute(query.where(executions.c.run_id == run_id))
     }
 
 
@@ -263,10 +267,6 @@ def cancel_links(tx: Tx, link_ids: Sequence[int]) -> None:
 
 def update(tx: Tx, run_id: int, **values: Unpack[RunChanges]) -> None:
     tx.execute(runs.update().where(runs.c.id == run_id), values)
-
-
-def confine(tx: Tx, run_id: int) -> None:
-    tx.execute(executions.update().where(executions.c.run_id == run_id), {"confined": True})
 
 
 def reopen(tx: Tx, run_id: int, execution_ids: Sequence[int]) -> None:

@@ -271,6 +271,8 @@ runs = _record(
     Column("finished_at", Moment),
     Column("trial_of", Json(str)),
     Column("seconds_worked", Double),
+    # Set while the run goes on at the request of a server's user, who must not borrow its owner's rights.
+    Column("confined", Boolean),
 )
 
 executions = _record(

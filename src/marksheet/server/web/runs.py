@@ -31,6 +31,7 @@ class Resumption(Struct):
     retry_errors: bool = False
     max_cost: float | None = None
     max_calls: int | None = None
+    drop_caps: bool = False
 
 
 def listing(visit: Visit) -> Response:
@@ -44,7 +45,9 @@ def show(visit: Visit, run_id: int) -> Response:
     run = visit.service.runs.get(run_id)
     version = visit.service.datasets.version(run.dataset_id, run.version)
     caveats = visit.service.runs.caveats(run.id)
-    return visit.render("run.html", run=run, fields=version.fields, by=visit.query(Grouping).by, caveats=caveats)
+    trusted = [] if run.status == "running" else visit.service.runs.trusted(run.id)
+    by = visit.query(Grouping).by
+    return visit.render("run.html", run=run, fields=version.fields, by=by, caveats=caveats, trusted=trusted)
 
 
 def groups(visit: Visit, run_id: int) -> Response:
@@ -60,7 +63,7 @@ def cancel(visit: Visit, run_id: int) -> Response:
 
 def resume(visit: Visit, run_id: int) -> Response:
     asked = visit.form(Resumption)
-    visit.service.runs.resume(run_id, asked.retry_errors, max_cost=asked.max_cost, max_calls=asked.max_calls)
+    visit.service.runs.resume(run_id, asked.retry_errors, False, asked.max_cost, asked.max_calls, asked.drop_caps)
     return redirect(f"/runs/{run_id}")
 
 

@@ -231,12 +231,14 @@ class BaseRun(Stored):
         *,
         max_cost: float | None = None,
         max_calls: int | None = None,
+        drop_caps: bool = False,
     ) -> Self:
         """Score the rows that have no result, and with `retry_errors` those that have an error.
 
-        A cap that is given replaces the run's, and counts what its judges have already spent.
+        A cap that is given replaces the run's, and counts what its judges have already spent. `drop_caps` removes
+        the others.
         """
-        self._service.runs.resume(self._uid, retry_errors, not sync, max_cost, max_calls)
+        self._service.runs.resume(self._uid, retry_errors, not sync, max_cost, max_calls, drop_caps)
         return self.wait() if sync else self
 
     @checks_arguments

@@ -168,9 +168,14 @@ def _types(fields: Mapping[str, Field], format_: Format) -> dict[str, pa.DataTyp
     return {name: arrow_type(field) or pa.json_(pa.large_string()) for name, field in fields.items()}
 
 
-def _values(column: pa.Array) -> list[Any]:
-    values: list[Any] = column.to_pylist()
-    return [text and msgspec.Raw(text) for text in values] if isinstance(column.type, pa.JsonType) else values
+def _objects(columns: Mapping[str, pa.Array]) -> Iterator[dict[str, Any]]:
+    values = [
+        [text and msgspec.Raw(text) for text in each.to_pylist()]
+        if isinstance(each.type, pa.JsonType)
+        else each.to_pylist()
+        for each in columns.values()
+    ]
+    return (dict(zip(columns, row)) for row in zip(*values)) if columns else repeat({})
 
 
 def tabulated(
@@ -182,11 +187,8 @@ def tabulated(
 ) -> pa.Table:
     """Datapoints between other columns, as a file of this format has them. JSON Lines has one column, of its lines."""
     if format_ == "jsonl":
-        ends = [
-            (dict(zip(columns, row)) for row in zip(*map(_values, columns.values()))) if columns else repeat({})
-            for columns in (before, after)
-        ]
-        lines = [_encoder.encode(first | own | last) + b"\n" for own, first, last in zip(part.objects(False), *ends)]
+        records = zip(_objects(before), part.objects(False), _objects(after))
+        lines = [_encoder.encode(first | own | last) + b"\n" for first, own, last in records]
         return pa.Table.from_arrays([arrays.utf8(lines)], ["line"])
     columns = {
         **before,

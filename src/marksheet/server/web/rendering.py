@@ -9,6 +9,7 @@ import jinja2
 from marksheet.client import comparisons
 from marksheet.evaluators.kinds import KINDS
 from marksheet.model import conversations
+from marksheet.model.browsing import short_name
 from marksheet.server.web import charts, datapoints, transcripts
 from marksheet.stats import wording
 
@@ -46,7 +47,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters.update(
     text=datapoints.as_text, count=_count, figure=_figure, ago=_ago, span=wording.span, dollars=wording.dollars
 )
-_TEMPLATES.filters["telling"] = transcripts.telling
+_TEMPLATES.filters.update(telling=transcripts.telling, get=dict.get, short_name=short_name)
 _TEMPLATES.globals.update(
     conversations=conversations,
     transcripts=transcripts,

@@ -1,16 +1,16 @@
 """The pages of a run's rows."""
 
+from functools import partial
 from typing import Literal
 
 from msgspec import Struct
-from starlette.background import BackgroundTask
-from starlette.responses import FileResponse, Response
+from starlette.responses import Response
 
-from marksheet.datasets import scratch
-from marksheet.datasets.writers import write_results
+from marksheet.datasets.writers import write_tabulated
 from marksheet.model.browsing import RowQuery
-from marksheet.server.web import report
-from marksheet.server.web.pages import Visit, page, redirect
+from marksheet.model.runs import Series
+from marksheet.server.web import downloads, report, slices
+from marksheet.server.web.pages import Visit, action, page, redirect
 from marksheet.server.web.runs import Offset
 
 _PAGE = 50
@@ -27,19 +27,34 @@ class Download(Struct):
     format: Literal["csv", "jsonl", "parquet", "html"] = "csv"
 
 
+class Switch(Struct):
+    """The evaluator for which the form's filters were chosen."""
+
+    was: str | None = None
+
+
+def _outdated(query: RowQuery, series: Series) -> dict[str, None]:
+    """The filters that another evaluator cannot take over: its scale is its own, and it may not give the label."""
+    is_given = any(bar.label == query.label for bar in series.summary.distribution)
+    return dict.fromkeys(["bar", "min_score", "max_score", *["label"] * (not is_given)])
+
+
 def listing(visit: Visit, run_id: int) -> Response:
     service, query, offset = visit.service, visit.query(RowQuery), visit.query(Place).offset
     run = service.runs.get(run_id)
+    series = run.series_named(query.evaluator)
+    if (before := visit.query(Switch).was) is not None:
+        return redirect(visit.here(was=None, **({} if before == series.name else _outdated(query, series))))
     return visit.render(
         "rows.html",
         run=run,
-        series=run.series_named(query.evaluator),
+        series=series,
         query=query,
         found=service.browsing.page(run_id, query, offset, _PAGE),
         offset=offset,
         size=_PAGE,
         splits=list(service.datasets.version(run.dataset_id, run.version).splits),
-        slices=[each.name for each in service.slices.list(run.dataset_id)],
+        slices=service.slices.list(run.dataset_id),
     )
 
 
@@ -65,22 +80,24 @@ def step(visit: Visit, run_id: int) -> Response:
     return redirect(visit.here(f"/runs/{run_id}/rows", at=None))
 
 
+def choose(visit: Visit, run_id: int) -> Response:
+    run = visit.service.runs.get(run_id)
+    matching = partial(visit.service.browsing.ids, run_id, visit.query(RowQuery))
+    return slices.include(visit, run.dataset_id, run.version, matching)
+
+
 def export(visit: Visit, run_id: int) -> Response:
-    service, format_, folder = visit.service, visit.query(Download).format, scratch.Folder()
-    file = folder.path / f"run-{run_id}.{format_}"
-    try:
-        if format_ == "html":
-            report.write(service, service.runs.get(run_id), file)
-        else:
-            write_results(service.browsing.results(run_id, visit.query(RowQuery)), file)
-    except BaseException:
-        folder.close()
-        raise
-    return FileResponse(file, filename=file.name, background=BackgroundTask(folder.close))
+    service, format_ = visit.service, visit.query(Download).format
+    run, query = service.runs.get(run_id), visit.query(RowQuery)
+    if format_ == "html":
+        return downloads.download(downloads.stem(run.name, RowQuery()), format_, partial(report.write, service, run))
+    tables = service.browsing.export(run_id, query, format_)
+    return downloads.download(downloads.stem(run.name, query), format_, partial(write_tabulated, tables))
 
 
 ROUTES = [
     page("/runs/{run_id}/rows", listing),
+    action("/runs/{run_id}/rows", choose, refused=listing),
     page("/runs/{run_id}/rows/{position}", show),
     page("/runs/{run_id}/step", step),
     page("/runs/{run_id}/export", export),

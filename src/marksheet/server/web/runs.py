@@ -47,7 +47,10 @@ def show(visit: Visit, run_id: int) -> Response:
     caveats = visit.service.runs.caveats(run.id)
     trusted = [] if run.status == "running" else visit.service.runs.trusted(run.id)
     by = visit.query(Grouping).by
-    return visit.render("run.html", run=run, fields=version.fields, by=by, caveats=caveats, trusted=trusted)
+    groupings = [] if run.status == "running" else visit.service.browsing.groupings(run.id)
+    return visit.render(
+        "run.html", run=run, fields=version.fields, by=by, groupings=groupings, caveats=caveats, trusted=trusted
+    )
 
 
 def groups(visit: Visit, run_id: int) -> Response:

@@ -5,7 +5,6 @@ import re
 from judges.provider import PRICES, judge, providing
 from playwright.sync_api import expect
 from scoring import code, publish
-from support import eventually
 
 from marksheet.model.evaluators import Code, LinkChange
 from marksheet.model.judges import Connection
@@ -97,6 +96,7 @@ def test_a_click_counts_although_the_page_changes_while_the_button_is_down(page,
 
         hold(page, "Cancel")
         page.wait_for_timeout(1700)
-        page.mouse.up()
-        eventually(lambda: admin.runs.get(run.id).status != "running", 30)
+        with page.expect_navigation():
+            page.mouse.up()
+        assert admin.runs.get(run.id).status == "cancelled"
         expect(page.get_by_role("button", name="Resume")).to_be_visible()

@@ -29,16 +29,16 @@ class Forms(HTMLParser):
 
     def __init__(self, text):
         super().__init__()
-        self.hidden, self._fields = {}, {}
+        self.hidden, self._fields, self._posts = {}, {}, False
         self.feed(text)
 
     def handle_starttag(self, tag, attrs):
         given = dict(attrs)
         if tag == "form":
-            self._fields = {}
+            self._fields, self._posts = {}, given.get("method") == "post"
         elif given.get("type") == "hidden" and "form" not in given:
             self._fields[given["name"]] = given["value"]
-        if action := given.get("action") or given.get("formaction"):
+        if self._posts and (action := given.get("action") or given.get("formaction")):
             self.hidden.setdefault(urlsplit(action).path, self._fields)
 
 
@@ -144,6 +144,7 @@ def set_up_and_run(sender, admin, provider):
     versions = admin.evaluators.versions(check.evaluator.id)
     assert [each.definition.source for each in versions] == [SOURCE, f"\n{SOURCE}"]
     sender.twice(f"/evaluators/{check.id}/grants", f"/evaluators/{check.id}", version="v2", variables="HOME_TOWN")
+    sender.twice("/datasets/1/run/choices", "/datasets/1/run", links=judged.id)
     sender.twice("/datasets/1/estimate", "/datasets/1/run", links=judged.id)
     sender.twice("/datasets/1/run", links=judged.id, fresh="true", max_calls=2)
     assert (len(admin.runs.list()), len(provider.asked())) == (1, 2)

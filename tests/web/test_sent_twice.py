@@ -45,8 +45,12 @@ class Forms(HTMLParser):
 class Sender:
     """A browser without JavaScript, whose two sendings reach these two clients' servers."""
 
-    def __init__(self, server, clients):
-        self.server, self.clients, self.covered = server, clients, set()
+    def __init__(self, admin, db, clients):
+        self.admin, self.db, self.clients, self.covered = admin, db, clients, set()
+
+    def contents(self):
+        with self.db.read() as tx:
+            return {name: sorted(map(repr, tx.execute(each.select()))) for name, each in tables.metadata.tables.items()}
 
     def form(self, path, on=None, /, **typed):
         """`on` is the form's page, or its address. Where that does not offer the form now, any form's marks do."""
@@ -64,13 +68,12 @@ class Sender:
         fields = self.form(path, on, **typed)
         first, second = self.at_once(path, fields, files)
         assert first.status_code in (200, 303), (path, re.findall(r'role="alert">([^<]*)', first.text))
-        with self.server.connect() as admin:
-            for run in admin.runs.list():
-                finish(admin, run)
-        before = self.server.contents()
+        for run in self.admin.runs.list():
+            finish(self.admin, run)
+        before = self.contents()
         later = self.clients[1].post(path, data=fields, files=files)
         assert outcome(first) == outcome(second) == outcome(later), path
-        assert self.server.contents() == before, path
+        assert self.contents() == before, path
         return first
 
 
@@ -83,11 +86,13 @@ def sender(server, tmp_path):
     with ExitStack() as stack:
         shared = server.url.startswith("postgresql")
         other = stack.enter_context(serving(server.url, tmp_path)) if shared else server
-        yield Sender(server, [stack.enter_context(each.http(None)) for each in (server, other)])
+        admin, db = stack.enter_context(server.connect()), stack.enter_context(closing(Database(server.url)))
+        yield Sender(admin, db, [stack.enter_context(each.http(None)) for each in (server, other)])
 
 
 def test_every_form_is_sent_twice(sender, server):
-    with server.connect() as admin, providing() as provider:
+    admin = sender.admin
+    with providing() as provider:
         link = admin.accounts.create_key("admin", link=True).secret
         sender.twice("/signin", f"/signin?token={link}")
         sender.twice("/signin", key=server.key)
@@ -111,8 +116,8 @@ def administer(sender, admin):
     sender.twice(f"/admin/users/{ada.id}", "/admin", new_role="viewer")
     [secret] = re.findall(r"msk_[\w-]+", sender.twice("/admin/keys", user=ada.id, name="laptop").text)
     [key] = admin.accounts.keys("ada")
-    assert secret not in repr(sender.server.contents())
-    with closing(Database(sender.server.url)) as db, db.read() as tx:
+    assert secret not in repr(sender.contents())
+    with sender.db.read() as tx:
         for answer in tx.scalars(sa.select(tables.submissions.c.answer)):
             for start in (0, 16):
                 with pytest.raises(zlib.error):
@@ -130,7 +135,7 @@ def upload(sender, admin):
     staged = sender.twice("/datasets/upload?dataset=1", files=FILE, mode="append")
     sender.twice("/datasets/upload/keep?dataset=1", staged, mode="append")
     assert [each.rows for each in admin.datasets.versions("data")] == [3, 4]
-    assert len(sender.server.contents()["datasources"]) == 3
+    assert len(sender.contents()["datasources"]) == 3
     sender.twice("/datasets/1/slices", name="capital", path="text", operator="==", value="Paris")
 
 

@@ -70,7 +70,7 @@ def refuse_field_names(words: Mapping[str, str], fields: Collection[str]) -> Non
         if word in fields:
             raise InvalidInput(
                 f"Input {name!r} is given the text {shown(word)}, which is the name of a field. To read that field, "
-                f"write {remedy('map', name, word)}. To mean the text itself, put it under `literals` in a config file."
+                f"write {remedy('map', name, word)}. To mean the text itself, {remedy('literal')}."
             )
 
 

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from marksheet.model.evaluators import Message
+from marksheet.model.remedies import remedy
 
 TOKEN_PARAMETERS = ("max_tokens", "max_completion_tokens")
 
@@ -55,7 +56,7 @@ class Finish(StrEnum):
 
 
 _PROBLEMS = {
-    Finish.TOKEN_CAP: "The reply was cut short by the token cap. Set a higher `max_tokens`.",
+    Finish.TOKEN_CAP: f"The reply was cut short by the token cap. Set a higher {remedy('max_tokens')}.",
     Finish.CONTEXT_FULL: "The reply was cut short, because the prompt nearly fills the model's context.",
     Finish.PROMPT_CUT: "The provider read only part of the prompt. Give the model a longer context.",
     Finish.FILTERED: "The provider's content filter withheld the reply.",

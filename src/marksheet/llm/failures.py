@@ -146,7 +146,7 @@ def _failure(status: int, headers: Mapping[str, str], error: _Error, request: Re
     elif status == 413 or past_allowance or codes & _TOO_LARGE_CODES or (invalid and _TOO_LARGE.search(error.message)):
         kind = FailureKind.ROW
         if cap and (past_allowance or _NAMES_CAP.search(text) or re.search(rf"\b{cap}\b", text)):
-            advice = f"The token cap of {cap:,} counts towards that limit. Set a lower `max_tokens`."
+            advice = f"The token cap of {cap:,} counts towards that limit. Set a lower {remedy('max_tokens')}."
             # A cap that is the larger part of the request is likely to fail every row.
             if cap * _BYTES_IN_A_TOKEN > sum(len(message.content.encode()) for message in request.messages):
                 kind = FailureKind.DOUBTFUL
@@ -157,9 +157,12 @@ def _failure(status: int, headers: Mapping[str, str], error: _Error, request: Re
         never = _WAIT_A_DAY.search(error.message) or (allowance.isdecimal() and 0 < float(allowance) < (cap or 0))
         kind = FailureKind.DOUBTFUL if never else FailureKind.THROTTLED
         if cap:
-            advice = f"The token cap of {cap:,} counts towards that limit. Set a lower `max_tokens`."
+            advice = f"The token cap of {cap:,} counts towards that limit. Set a lower {remedy('max_tokens')}."
         elif never:
-            advice = "The prompt and the longest reply count towards that limit. Set `max_tokens`, or raise the limit."
+            advice = (
+                f"The prompt and the longest reply count towards that limit. Set {remedy('max_tokens')}, "
+                "or raise the limit."
+            )
     elif status in (429, 529):
         kind = FailureKind.THROTTLED
     elif status in (408, 409) or status >= 500:
@@ -169,7 +172,7 @@ def _failure(status: int, headers: Mapping[str, str], error: _Error, request: Re
         if request.schema and _NAMES_FORMAT.search(text):
             advice = f"If it takes no JSON schema, set the connection's {remedy('reply_format')} to json, or else text."
         elif cap and _NAMES_CAP.search(text):
-            advice = f"The token cap was {cap:,}. `max_tokens` sets it."
+            advice = f"The token cap was {cap:,}. {remedy('max_tokens')} sets it."
     else:
         kind = FailureKind.FATAL
     named = next((f" ({code[:60]})" for code in error.codes if not code.isdigit()), "")

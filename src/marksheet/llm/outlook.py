@@ -2,6 +2,7 @@
 
 from marksheet.llm.failures import Failure, FailureKind
 from marksheet.model.judges import Usage
+from marksheet.model.remedies import remedy
 
 _FAILURES_IN_A_ROW = 20
 _REFUSALS_IN_A_ROW = 1_000
@@ -43,7 +44,8 @@ class Outlook:
             return None
         return (
             f"The provider {'has never answered' if never else 'has stopped answering'}: calls passed their time limit "
-            f"of {seconds:g} s twice over. Check the connection's server, or raise `timeout` if it is only slow."
+            f"of {seconds:g} s twice over. Check the connection's server, "
+            f"or raise {remedy('timeout')} if it is only slow."
         )
 
     def succeeded(self) -> None:

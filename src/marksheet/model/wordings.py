@@ -109,8 +109,8 @@ _RUNS: Rows = {
         "choose “Value” for it",
         "put it in `literalMapping`",
     ),
-    ("timeout", 0): Wording(*["`timeout`"] * 2, "“Timeout in seconds” on the evaluator's page", "`timeout`"),
-    ("memory", 0): Wording(*["`memory`"] * 2, "“Memory in MB” on the evaluator's page", "`memory`"),
+    ("timeout", 0): Wording(*["`timeout`"] * 2, "its “Timeout in seconds”", "`timeout`"),
+    ("memory", 0): Wording(*["`memory`"] * 2, "its “Memory in MB”", "`memory`"),
     ("max_tokens", 0): Wording(*["`max_tokens`"] * 2, "“Most tokens in a reply”", "`max_tokens`"),
     ("reach", 0): Wording(
         *["attach the new definition under another name"] * 2,

@@ -5,7 +5,7 @@ from rich.text import Text
 
 from marksheet.cli.json_output import Shape
 from marksheet.cli.views import reports
-from marksheet.cli.views.screen import draw, indented, line, table
+from marksheet.cli.views.screen import draw, indented, line, table, when
 from marksheet.model.runs import Run, Series, split_name
 
 
@@ -26,15 +26,19 @@ def trend(benchmark: Shape, runs: list[Run]) -> None:
         parts.append(line(benchmark["description"], "dim"))
     for criteria in benchmark["criteria"]:
         own = [(run, one) for run in runs for one in run.series if split_name(one.name)[0] == criteria["evaluator"]]
-        rows = [[_run(run, one), _versions(run, one), *reports.cells(one.summary)] for run, one in own]
-        body = table(["Run", "Data/code", *reports.HEADERS], rows) if rows else Text("Not run yet.", "dim")
+        rows = [
+            [_run(run, one), when(run.created_at), _versions(run, one), *reports.cells(one.summary)] for run, one in own
+        ]
+        body = table(["Run", "Started", "Data/code", *reports.HEADERS], rows) if rows else Text("Not run yet.", "dim")
         parts += ["", line(criteria["name"], "bold cyan"), indented(body)]
     draw(*parts)
 
 
 def _run(run: Run, series: Series) -> str:
     name = ("" if run.name == f"Run {run.id}" else run.name) + ("" if series.key is None else f" [{series.key}]")
-    return f"#{run.id} {name}" + ("" if series.status == "completed" else f" ({series.status})")
+    only = f"only {', '.join(run.selection.splits)}" if run.selection.splits and run.rows < run.version_rows else None
+    aside = run.partial(series) or only
+    return f"#{run.id} {name}" + (f" ({aside})" if aside else "")
 
 
 def _versions(run: Run, series: Series) -> str:

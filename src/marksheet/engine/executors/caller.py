@@ -32,7 +32,7 @@ from marksheet.model.errors import RowError
 from marksheet.model.runs import Result
 
 _TICK = 0.05
-_INTERRUPTED = "It was interrupted. `resume` goes on with it."
+_INTERRUPTED = "It was interrupted. Resume it to go on."
 
 
 class _Overdue(BaseException):

@@ -17,6 +17,7 @@ from marksheet.engine.stopping import WorkStopped
 from marksheet.evaluators.code.row import too_slow
 from marksheet.model import limits
 from marksheet.model.evaluators import Grants
+from marksheet.model.remedies import remedy
 
 _TICK = 0.05
 LOAD_SECONDS = 120.0
@@ -124,7 +125,8 @@ class Child:
                 self._verdict = too_slow(self._limits.seconds), True
             elif memory > self._limits.memory_mb * limits.MB:
                 limit = f"{self._limits.memory_mb:,} MB"
-                self._verdict = f"The call passed its memory limit of {limit}. If it needs more, raise `memory`.", False
+                more = f"If it needs more, raise {remedy('memory')}."
+                self._verdict = f"The call passed its memory limit of {limit}. {more}", False
             if self._verdict or process.status() == psutil.STATUS_ZOMBIE:
                 self.process.kill()
 

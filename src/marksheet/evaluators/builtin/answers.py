@@ -13,6 +13,7 @@ from marksheet.evaluators.builtin.definition import Prepared, Trait, builtin
 from marksheet.evaluators.builtin.parameters import SHARE, Actual, Extract, References, answer_in, verdict
 from marksheet.evaluators.builtin.screens import UNMATCHABLE_REFERENCES, UNMATCHABLE_WHOLES
 from marksheet.model.errors import RowError, shown
+from marksheet.model.remedies import remedy
 
 Rules = Annotated[
     Literal["meaning", "squad"], Trait.ONLY_MAPPED, "`squad` gives SQuAD's published metric, which drops all signs."
@@ -79,7 +80,8 @@ def numeric_match(
         if passed:
             return verdict(True, reason)
     if open_question:
-        raise RowError(f"{reason} But {open_question}. Give decimal=comma or decimal=point.")
+        either = " or ".join(remedy("input", "decimal", mark) for mark in ("comma", "point"))
+        raise RowError(f"{reason} But {open_question}. Give {either}.")
     return verdict(False, reason)
 
 

@@ -9,6 +9,7 @@ from marksheet.evaluators.builtin.definition import Prepared, builtin
 from marksheet.evaluators.builtin.parameters import DISTANCE, Extract, Text, answer_in, verdict
 from marksheet.evaluators.wrappers import unfenced
 from marksheet.model.errors import RowError, shown
+from marksheet.model.remedies import remedy
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
@@ -20,9 +21,8 @@ def _parsed(name: str, value: Any) -> Any:
     try:
         return _decode(value) if type(value) is str else value
     except (ValueError, RecursionError) as error:
-        raise RowError(
-            f"Input {name!r} is not JSON ({error}). Set parse_strings=false to compare it as plain text."
-        ) from None
+        plain = remedy("input", "parse_strings", "false")
+        raise RowError(f"Input {name!r} is not JSON ({error}). Give {plain} to compare it as plain text.") from None
 
 
 @builtin(DISTANCE)

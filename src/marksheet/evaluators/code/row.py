@@ -17,6 +17,7 @@ from marksheet.evaluators.results import Results
 from marksheet.evaluators.returned import read
 from marksheet.evaluators.scorer import Call, Mark, pick
 from marksheet.model.errors import RowError
+from marksheet.model.remedies import remedy
 
 CONCURRENCY = 16
 _IMMUTABLE = frozenset((bool, int, float, np.bool_, np.int64, np.float64, str, type(None)))
@@ -83,4 +84,6 @@ class RowScorer:
 
 
 def too_slow(seconds: float) -> str:
-    return f"The call took longer than its time limit of {seconds:g} s. If it needs that long, raise `timeout`."
+    return (
+        f"The call took longer than its time limit of {seconds:g} s. If it needs that long, raise {remedy('timeout')}."
+    )

@@ -13,6 +13,7 @@ from marksheet.llm.protocols import ADAPTERS, token_cap
 from marksheet.llm.protocols.reading import read
 from marksheet.model.errors import InvalidInput
 from marksheet.model.judges import Connection
+from marksheet.model.remedies import remedy
 
 _PLAIN_HEADERS = ("accept", "content-type")
 _PER_CALL_HEADERS = ("x-stainless-retry-count", "x-stainless-read-timeout", "x-stainless-timeout")
@@ -95,7 +96,9 @@ class Provider:
             async with asyncio.timeout(seconds):
                 reply = await self._client.post(self._url, cast_to=bytes, content=content, options=self._options)
         except TimeoutError:
-            message = f"The call passed its time limit of {seconds:g} s. If it needs that long, raise `timeout`."
+            message = (
+                f"The call passed its time limit of {seconds:g} s. If it needs that long, raise {remedy('timeout')}."
+            )
             return Failure(FailureKind.TIMEOUT, message, unanswered=True)
         except self._sdk.APIStatusError as error:
             body, cap = self._scrubbed(error.response.text), token_cap(self._connection, request)

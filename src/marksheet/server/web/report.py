@@ -1,4 +1,4 @@
-"""A run's report as one file, which has no script and loads nothing, and the page of its evaluators."""
+"""A run's report as one file, which has no script and loads nothing."""
 
 import base64
 import hashlib
@@ -10,16 +10,13 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 from msgspec import structs
-from starlette.responses import HTMLResponse, Response
 
 from marksheet.datasets.outputs import replacing
 from marksheet.model.analysis import Agreement
 from marksheet.model.browsing import RowPage, RowQuery
 from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Run, Series
-from marksheet.server.web.pages import Visit, page
 from marksheet.server.web.rendering import render
-from marksheet.server.web.runs import Grouping
 from marksheet.service import Service
 
 _WORST = 25
@@ -89,36 +86,20 @@ def _style() -> str:
     return "".join((_FOLDER / name).read_text(encoding="utf-8") for name in re.findall(r"static/\w+\.css", frame))
 
 
-def _document(service: Service, run: Run, by: str | None) -> bytes:
-    style = _style()
-    return render(
-        "report.html",
-        visit=None,
-        run=run,
-        report=service.analysis.report(run.id, by),
-        by=by,
-        descriptions=service.analysis.descriptions(run.id),
-        corrected=_corrected(service, run),
-        examples=[each for each in _examples(service, run) if each.found.rows],
-        style=Markup(style),
-        digest=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
-    )
-
-
 def write(service: Service, run: Run, path: Path, by: str | None = None) -> None:
     """The scores, what gave them, their breakdown by split, slice and the field `by`, and the worst rows."""
+    style = _style()
     with replacing(path, "report") as file:
-        file.write(_document(service, run, by))
-
-
-def download(visit: Visit, run_id: int) -> Response:
-    document = _document(visit.service, visit.service.runs.get(run_id), visit.query(Grouping).by)
-    return HTMLResponse(document, headers={"Content-Disposition": f'attachment; filename="run-{run_id}.html"'})
-
-
-def evaluators(visit: Visit, run_id: int) -> Response:
-    run = visit.service.runs.get(run_id)
-    return visit.render("run_evaluators.html", run=run, descriptions=visit.service.analysis.descriptions(run.id))
-
-
-ROUTES = [page("/runs/{run_id}/evaluators", evaluators)]
+        page = render(
+            "report.html",
+            visit=None,
+            run=run,
+            report=service.analysis.report(run.id, by),
+            by=by,
+            descriptions=service.analysis.descriptions(run.id),
+            corrected=_corrected(service, run),
+            examples=[each for each in _examples(service, run) if each.found.rows],
+            style=Markup(style),
+            digest=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+        )
+        file.write(page)

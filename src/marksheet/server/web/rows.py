@@ -11,7 +11,7 @@ from marksheet.model.browsing import RowQuery
 from marksheet.model.runs import Series
 from marksheet.server.web import downloads, report, slices
 from marksheet.server.web.pages import Visit, action, page, redirect
-from marksheet.server.web.runs import Offset
+from marksheet.server.web.runs import Grouping, Offset
 
 _PAGE = 50
 
@@ -90,7 +90,8 @@ def export(visit: Visit, run_id: int) -> Response:
     service, format_ = visit.service, visit.query(Download).format
     run, query = service.runs.get(run_id), visit.query(RowQuery)
     if format_ == "html":
-        return downloads.download(downloads.stem(run.name, RowQuery()), format_, partial(report.write, service, run))
+        write = partial(report.write, service, run, by=visit.query(Grouping).by)
+        return downloads.download(downloads.stem(run.name, RowQuery()), format_, write)
     tables = service.browsing.export(run_id, query, format_)
     return downloads.download(downloads.stem(run.name, query), format_, partial(write_tabulated, tables))
 

@@ -59,6 +59,11 @@ def groups(visit: Visit, run_id: int) -> Response:
     )
 
 
+def evaluators(visit: Visit, run_id: int) -> Response:
+    run = visit.service.runs.get(run_id)
+    return visit.render("run_evaluators.html", run=run, descriptions=visit.service.analysis.descriptions(run.id))
+
+
 def cancel(visit: Visit, run_id: int) -> Response:
     visit.service.runs.cancel(run_id)
     return redirect(f"/runs/{run_id}")
@@ -80,6 +85,7 @@ ROUTES = [
     page("/runs", listing),
     page("/runs/{run_id}", show),
     page("/runs/{run_id}/groups", groups),
+    page("/runs/{run_id}/evaluators", evaluators),
     action("/runs/{run_id}/cancel", cancel, refused=show),
     action("/runs/{run_id}/resume", resume, refused=show),
     action("/runs/{run_id}/trials", trials, refused=show),

@@ -4,7 +4,7 @@ import re
 
 from judges.provider import PRICES, judge, providing
 from playwright.sync_api import expect
-from scoring import code, publish
+from scoring import builtin, code, publish
 
 from marksheet.model.evaluators import Code, LinkChange
 from marksheet.model.judges import Connection
@@ -39,10 +39,10 @@ def test_typed_code_survives_back_and_signing_in_again_and_is_its_authors_alone(
     expect(wanted).to_have_value("gold")
     expect(page.locator("[data-waiting]")).to_have_count(0)
 
-    [session] = [key for key in admin.accounts.keys() if key.kind == "session"]
+    [session] = [key for key in admin.accounts.keys("admin") if key.kind == "session"]
     admin.accounts.revoke_key(session.id)
     press(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("the form was not sent")
+    expect(page.get_by_role("alert")).to_contain_text("Your session has ended")
     assert "mine" not in page.content()
     page.get_by_label("API key").fill(site.key)
     press(page, "Sign in")
@@ -100,3 +100,22 @@ def test_a_click_counts_although_the_page_changes_while_the_button_is_down(page,
             page.mouse.up()
         assert admin.runs.get(run.id).status == "cancelled"
         expect(page.get_by_role("button", name="Resume")).to_be_visible()
+
+
+def test_a_double_click_whose_first_answer_the_browser_drops_starts_one_run(page, admin):
+    dataset = publish(admin, ROWS, "double")
+    admin.links.attach(dataset.id, builtin("length"))
+    page.goto(f"/datasets/{dataset.id}/run")
+    held, answers = [], []
+
+    def slowly(route):
+        held.append(route)
+        if len(held) == 2:
+            answers.extend(each.fetch(max_redirects=0) for each in held)
+            route.fulfill(response=answers[1])
+
+    page.route("**/run", slowly)
+    page.get_by_role("button", name="Start run").evaluate("b => { b.click(); setTimeout(() => b.click(), 300); }")
+    page.locator("#run").wait_for()
+    [run] = admin.runs.list(dataset=dataset.id)
+    assert [each.headers["location"] for each in answers] == [f"/runs/{run.id}"] * 2

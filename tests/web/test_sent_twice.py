@@ -96,7 +96,7 @@ def test_every_form_is_sent_twice(sender, server):
         link = admin.accounts.create_key("admin", link=True).secret
         sender.twice("/signin", f"/signin?token={link}")
         sender.twice("/signin", key=server.key)
-        assert [key.kind for key in admin.accounts.keys()].count("session") == 2
+        assert [key.kind for key in admin.accounts.keys("admin")].count("session") == 2
         administer(sender, admin)
         upload(sender, admin)
         admin.judges.set_connection(Connection("mock", base_url=provider.url, **PRICES))
@@ -137,6 +137,9 @@ def upload(sender, admin):
     assert [each.rows for each in admin.datasets.versions("data")] == [3, 4]
     assert len(sender.contents()["datasources"]) == 3
     sender.twice("/datasets/1/slices", name="capital", path="text", operator="==", value="Paris")
+    sender.twice("/datasets/1/slices/ids", "/datasets/1/slices", slice_name=" listed ", ids="Lyon\r\nNice")
+    sender.twice("/datasets/1", name="chosen", id="Nice", version=2)
+    assert sorted(each.name for each in admin.slices.list("data")) == ["capital", "chosen", "listed"]
 
 
 def set_up_and_run(sender, admin, provider):
@@ -156,6 +159,7 @@ def set_up_and_run(sender, admin, provider):
     sender.twice("/runs/1/resume", "/runs/1", max_calls=10)
     assert len(provider.asked()) == 2
     sender.twice("/runs/1/cancel", "/runs/1")
+    sender.twice("/runs/1/rows", name="scored", everything="true")
 
 
 def label(sender, admin):

@@ -45,7 +45,7 @@ Previews = Callable[["Visit"], bool] | None
 # Stands in for a session, so that the sign-in form has a token too.
 VISITOR_COOKIE = "marksheet_visitor"
 _FOREIGN_FORM = "That form is out of date, or came from another site. Reload it and try again."
-_NOT_SENT = "You were signed out, so the form was not sent. Sign in to go back to it."
+_SESSION_ENDED = "Your session has ended. Sign in to go back to the form."
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -157,7 +157,7 @@ def _signed_out(request: Request) -> Response:
     source = urlsplit(request.headers.get("referer", "").partition(request.url.netloc)[2])
     scope = {"type": "http", "method": "GET", "path": source.path}
     is_page = any(route.matches(scope)[0] == Match.FULL for route in request.app.routes)
-    return sign_in_page(request, _NOT_SENT, f"{source.path}?{source.query}" if is_page else "/")
+    return sign_in_page(request, _SESSION_ENDED, f"{source.path}?{source.query}" if is_page else "/")
 
 
 def _call(view: View, visit: Visit) -> Response:

@@ -1,7 +1,5 @@
 """A label belongs to a question, to the values that were shown and to the labels on offer."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from msgspec import structs
@@ -21,7 +19,6 @@ from marksheet.model.evaluators import (
     OutputConfig,
 )
 from marksheet.model.runs import RunRequest
-from marksheet.service import Service
 from marksheet.stats.agreement import carried_sample
 
 ROWS = [{"id": f"r{n}", "gold": "a", "old": "a" if n < 16 else "b", "new": "a" if n < 2 else "c"} for n in range(20)]
@@ -245,14 +242,6 @@ def test_ground_truth_on_a_criteria_is_about_what_its_first_run_judges(local):
         local.links.update(link.id, LinkChange(mapping=InputMapping({}, {"actual": field, "expected": "gold"})))
         runs.append(finish(local, local.runs.start(RunRequest("data"))).id)
     assert [measured(local, run).n for run in runs] == [20, 2]
-
-
-def test_each_person_keeps_a_label_and_the_newest_counts(service):
-    run = ran(service, match("old"), rows=ROWS)
-    ann, bob = (service.accounts.add_user(name, "member") for name in ("ann", "bob"))
-    for user, label in [(ann, True), (bob, True), (ann, False)]:
-        Service(replace(service._context, user=user)).labels.add("data", "check", {"r0": label}, run=run)
-    assert (held(service, run), counts(service)["labels"]) == ({"r0": False}, 2)
 
 
 @pytest.mark.parametrize("output", [OutputConfig("continuous", lower=0, upper=1), None])

@@ -34,8 +34,8 @@ def test_labels_and_their_sample_are_kept(url):
         assert (found.n, found.accuracy, found.notes, found.corrected.drawn) == (2, 0.5, [], 2)
         assert service.labels.get("data", "judge") == {}
         service.labels.add("data", "judge", {"a": "bad", "b": "good"}, run="first")
-        assert of(service, "first") == {"a": "bad", "b": "good"}
-        # The first label of a is another person's.
+        # The first label of a is another person's, so the two now disagree.
+        assert of(service, "first") == {"b": "good"}
         assert counts(service)["labels"] == 4 and service.upkeep.check().problems == []
 
 

@@ -12,7 +12,7 @@ from marksheet.cli.progress import Bars
 from marksheet.cli.startup import opened
 from marksheet.model.errors import InvalidInput
 
-group = click.Group("label", help="Draw rows to label, and store ground truth.")
+group = click.Group("label", help="Draw rows to label, and store, list and settle ground truth.")
 
 
 @group.command()
@@ -44,7 +44,7 @@ def sample(ref: str, evaluator: str, file: Path, size: int, as_json: bool, url: 
     else:
         if read := run.series_named(evaluator).mapping.path_mapping:
             tell(f"{evaluator} reads {', '.join(f'{name} from {path}' for name, path in read.items())}.")
-        tell(f"Wrote {counted(len(rows), 'row')} to {file}, {blank:,} without a label. Fill in `label`, then:")
+        tell(f"Wrote {counted(len(rows), 'row')} to {file}, {blank:,} without a label of yours. Fill in `label`, then:")
         tell(f"  marksheet label import {run.id} {shlex.quote(evaluator)} {file}")
 
 
@@ -85,10 +85,54 @@ def import_(
             count = service.labels.add(run.dataset_id, evaluator, given.labels, run=ref, stamps=given.stamps)
         else:
             raise InvalidInput(f"{file}: the column {column!r} is empty. Fill it in first.")
+        disagreed = service.labelling.rows(run.id, evaluator, first=0).disagreed
     if as_json:
         write_json({"run": run.id, "evaluator": evaluator, "labels": count})
     else:
         tell(f"Stored {counted(count, 'label')} for {evaluator}. Next: marksheet agreement {run.id}")
+        if disagreed:
+            tell(f"People disagree on {counted(disagreed, 'row')}, where no label counts until it is settled:")
+            tell(f"  marksheet label list {run.id} {shlex.quote(evaluator)} --disagreed")
+
+
+@group.command("list")
+@options.run
+@click.argument("evaluator")
+@click.option("--disagreed", is_flag=True, help="Only the rows on which people disagree, and nobody has settled it.")
+@options.as_json
+@options.url
+def list_(ref: str, evaluator: str, disagreed: bool, as_json: bool, url: str | None) -> None:
+    """List a run's labelled rows, with each person's label and the one that counts."""
+    with opened(url) as service:
+        from marksheet.client import labels
+
+        run = service.runs.get(ref)
+        rows = labels.labelled(service, run.id, evaluator, disagreed)
+    if as_json:
+        return write_json({"run": run.id, "evaluator": evaluator, "rows": rows})
+    if not rows:
+        return tell("Nothing is left to settle." if disagreed else f"{evaluator} has no labels in run {run.id}.")
+    from marksheet.cli.views import agreement as view
+
+    return view.labelled(rows)
+
+
+@group.command()
+@options.run
+@click.argument("evaluator")
+@click.argument("id_", metavar="ID")
+@click.argument("label")
+@options.as_json
+@options.url
+def settle(ref: str, evaluator: str, id_: str, label: str, as_json: bool, url: str | None) -> None:
+    """Decide which label counts for a row. Each person's own label is kept."""
+    with opened(url) as service:
+        run = service.runs.get(ref)
+        count = service.labels.add(run.dataset_id, evaluator, {id_: label}, run=run.id, settle=True)
+    if as_json:
+        write_json({"run": run.id, "evaluator": evaluator, "labels": count})
+    else:
+        tell(f"Settled row {id_} of {evaluator} on {label}.")
 
 
 @group.command()

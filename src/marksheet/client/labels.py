@@ -13,9 +13,11 @@ from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.datasets.selection import selected
 from marksheet.datasets.text import as_text, field_named
 from marksheet.datasets.writers import write_datapoints
+from marksheet.model import limits
 from marksheet.model.benchmarks import Label
 from marksheet.model.datasets import DatasourceFacts, ImportOptions
 from marksheet.model.errors import InvalidInput, choices, shown
+from marksheet.model.labels import LabelledRow
 from marksheet.model.runs import Run
 
 if TYPE_CHECKING:
@@ -35,14 +37,14 @@ class Filled(NamedTuple):
 
 
 def sheet(service: "Service", run: Run, evaluator: str, size: int) -> list[dict[str, Any]]:
-    """The sample in the order drawn: id, label, the fields and a stamp. A verdict would sway whoever labels."""
+    """The sample in the order drawn: id, own label, the fields and a stamp. A verdict or another's label would sway."""
     drawn = service.analysis.sample(run.id, evaluator, size)
     wanted, found = {row.id for row in drawn}, dict[str, dict[str, Any]]()
     for rows in selected(service.datasets.blocks(run.dataset_id, run.version, run.selection), run.selection):
         chosen = rows.take(np.flatnonzero([id_ in wanted for id_ in rows.ids]))
         found.update(zip(chosen.ids, chosen.objects()))
     stamps = service.labels.stamps(run.id, evaluator, list(wanted))
-    return [{ID: row.id, LABEL: row.label, **_fields(row.id, found[row.id]), STAMP: stamps[row.id]} for row in drawn]
+    return [{ID: row.id, LABEL: row.own, **_fields(row.id, found[row.id]), STAMP: stamps[row.id]} for row in drawn]
 
 
 def _fields(id_: str, datapoint: dict[str, Any]) -> dict[str, Any]:
@@ -51,6 +53,15 @@ def _fields(id_: str, datapoint: dict[str, Any]) -> dict[str, Any]:
         for name, value in datapoint.items()
         if name != ID or as_text(value) != id_
     }
+
+
+def labelled(service: "Service", run: int, evaluator: str, disagreed: bool) -> list[LabelledRow]:
+    """Every labelled row of a run, or those on which people disagree."""
+    rows: list[LabelledRow] = []
+    while True:
+        rows += (page := service.labelling.rows(run, evaluator, disagreed, len(rows), limits.LISTED).rows)
+        if len(page) < limits.LISTED:
+            return rows
 
 
 def write_sheet(rows: list[dict[str, Any]], path: Path) -> None:

@@ -209,12 +209,33 @@ class Corrected(Struct, frozen=True):
     note: str | None
 
 
+class Pair(Struct, frozen=True):
+    """Two people, on the `n` rows that both labelled. One who labelled without a server has no name."""
+
+    one: str | None
+    other: str | None
+    n: int
+    agreed: int
+    kappa: float | None
+
+
+class People(Struct, frozen=True):
+    """Of the `n` rows that several people labelled, all gave the same label on `agreed`, whatever was settled later."""
+
+    n: int
+    agreed: int
+    ci: Interval
+    pairs: list[Pair]
+
+
 class Agreement(Struct, frozen=True, kw_only=True):
     """An evaluator against ground truth, on the `n` rows that have both. `errors` and `abstained` had only a truth.
 
     A continuous score has `pearson` and `mean_absolute_error` in place of the figures that count equal labels.
     `adoptable` labels are of these very rows, but are left out because they may be about other outputs.
     `revised` labels count, but were given for another version of the evaluator.
+    `disagreed` rows are left out until people settle their labels. `disputes` are some of the `disputed` rows, on
+    which the evaluator differs from the truth.
     """
 
     name: str
@@ -231,6 +252,9 @@ class Agreement(Struct, frozen=True, kw_only=True):
     mean_absolute_error: float | None = None
     adoptable: int = 0
     revised: int = 0
+    disagreed: int = 0
+    disputed: int = 0
+    people: People | None = None
     confusion: Confusion | None = None
     disputes: list[Dispute] = []
     corrected: Corrected | None = None
@@ -238,8 +262,9 @@ class Agreement(Struct, frozen=True, kw_only=True):
 
 
 class Drawn(Struct, frozen=True):
-    """A row of a random sample, with its label once it has one."""
+    """A row of a random sample, with the label that counts once it has one, and the caller's `own`."""
 
     id: str
     position: int
     label: Label | None
+    own: Label | None = None

@@ -1,11 +1,13 @@
 """What a label is about: a question, the values that were shown, and the labels on offer."""
 
-from typing import Self
+from typing import Literal, Self
 
 from msgspec import Struct, structs
 
 from marksheet.model.benchmarks import Label
-from marksheet.model.evaluators import Definition, InputMapping, OutputConfig
+from marksheet.model.evaluators import Definition, InputMapping, Message, OutputConfig
+
+LabelState = Literal["unlabelled", "labelled", "disagreed", "settled"]
 
 
 class Asker(Struct, frozen=True):
@@ -49,16 +51,82 @@ class Showing(Struct, frozen=True):
     askers: list[Asker]
 
 
+class Given(Struct, frozen=True, gc=False):
+    """A stored label. A settlement has `settles`: who had given which answer when it was made."""
+
+    id: int
+    showing_id: int
+    datapoint_id: str
+    digest: str
+    value: Label
+    user_id: int | None
+    settles: list[tuple[int | None, str]] | None
+
+
 class Held(Struct, frozen=True):
     """The labels that hold for some outputs, by datapoint id.
 
+    `given` has each person's, and any settlement. `labels` has the truth, which a row lacks while people disagree.
     `revised` were given for another definition of the evaluator. `lapsed` rows have labels, but none that holds.
     `adoptable` are those of them where the row is the same, and the inputs or the labels on offer may not be.
     `remnant` labels were given along with others that do not hold, so their rows are those that did not change.
+    `seen` is the number of each row's last stored label.
     """
 
-    labels: dict[str, Label]
-    revised: set[str]
-    lapsed: set[str]
-    adoptable: dict[str, Label]
-    remnant: set[str]
+    given: dict[str, list[Given]] = {}
+    labels: dict[str, Label] = {}
+    revised: set[str] = set()
+    lapsed: set[str] = set()
+    adoptable: dict[str, list[Given]] = {}
+    remnant: set[str] = set()
+    seen: dict[str, int] = {}
+
+    def by(self, user_id: int | None, id_: str) -> Given | None:
+        """One person's own label of a row."""
+        return next((each for each in self.given.get(id_, ()) if (each.user_id, each.settles) == (user_id, None)), None)
+
+
+class Opinion(Struct, frozen=True):
+    """One person's label, or their settlement. There is no `author` for one that was given without a server."""
+
+    author: str | None
+    label: Label
+    settles: bool
+
+
+class LabelledRow(Struct, frozen=True):
+    """A row's labels, and the `label` that counts. Pass `seen` with a change, so that it overrules nothing unseen."""
+
+    id: str
+    position: int
+    label: Label | None
+    state: LabelState
+    opinions: list[Opinion]
+    seen: int
+
+
+class LabelledPage(Struct, frozen=True):
+    """Some of a run's `labelled` rows. People disagree on `disagreed` of those."""
+
+    labelled: int
+    disagreed: int
+    rows: list[LabelledRow]
+
+
+class Turn(Struct, frozen=True, kw_only=True):
+    """The row of a sample that one person is to label, with no verdict and nobody else's label.
+
+    `at` is its place in the sample, and `before` that of the row that they labelled before it. Where none is left for
+    them, `with_others` is the place of one that somebody else has open. `question` is a judge's prompt.
+    """
+
+    drawn: int
+    labelled: int
+    second_opinions: int
+    question: list[Message]
+    at: int | None
+    position: int | None
+    own: Label | None
+    seen: int
+    before: int | None
+    with_others: int | None

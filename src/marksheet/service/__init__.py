@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from marksheet.service.catalog import Catalog
     from marksheet.service.datasets import Datasets
     from marksheet.service.judges import Judges
+    from marksheet.service.labelling import Labellers
     from marksheet.service.labels import Labels
     from marksheet.service.links import Evaluators, Links
     from marksheet.service.runs import Runs
@@ -57,6 +58,7 @@ class Service:
     datasets: "_OnDemand[Datasets]" = _OnDemand("datasets:Datasets")
     slices: "_OnDemand[Slices]" = _OnDemand("slices:Slices")
     labels: "_OnDemand[Labels]" = _OnDemand("labels:Labels")
+    labelling: "_OnDemand[Labellers]" = _OnDemand("labelling:Labellers")
     evaluators: "_OnDemand[Evaluators]" = _OnDemand("links:Evaluators")
     links: "_OnDemand[Links]" = _OnDemand("links:Links")
     benchmarks: "_OnDemand[Benchmarks]" = _OnDemand("benchmarks:Benchmarks")

@@ -6,22 +6,26 @@ import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from msgspec import structs
+
 from marksheet.datasets.rows import ABSENT
 from marksheet.evaluators import shown as showing
 from marksheet.model.benchmarks import Criteria, Label
 from marksheet.model.catalog import PAGE, Member, MemberPage, check_page
-from marksheet.model.errors import InvalidInput, choices, shown
-from marksheet.model.labels import Asker, Question
+from marksheet.model.errors import Conflict, InvalidInput, choices, shown
+from marksheet.model.labels import Asker, Given, Question
 from marksheet.model.names import check_identifier
 from marksheet.model.runs import split_name
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.datasets import numbered_version
+from marksheet.service.opinions import voices
 from marksheet.service.slices import check_known, values_by_id
 from marksheet.service.subjects import Subject, same_evaluator
 from marksheet.service.views import RunView
 from marksheet.stats.truth import Terms
 from marksheet.store import benchmarks, datasets, evaluators, links, runs
 from marksheet.store import labels as stored
+from marksheet.store.database import Tx
 
 # It starts with a letter, so that no spreadsheet takes it for a number or a date.
 _STAMP = re.compile(r"run(\d{1,17})-(\d{1,17})-([0-9a-f]{12})(-[0-9a-f]{8}|)")
@@ -51,6 +55,21 @@ def _label_to_store(id_: str, label: Label, criteria: Criteria | None, terms: Te
     )
 
 
+def _check_nothing_since(tx: Tx, question: Question, terms: Terms, new: list[Given], seen: int) -> None:
+    every = stored.showings_of(tx, question.dataset_id, question.key)
+    by_id = {each.datapoint_id: each for each in new}
+    for old in stored.given(tx, [each.id for each in every if each.question == question.name], by_id):
+        own = by_id[old.datapoint_id]
+        if old.id <= seen or terms.spelled(old.value) == terms.spelled(own.value):
+            continue
+        if own.settles is not None or (old.user_id, old.settles) == (own.user_id, None):
+            who = "You" if old.user_id == own.user_id else "Someone else"
+            raise Conflict(
+                f"{who} just gave row {shown(old.datapoint_id)} the label {shown(old.value)}. That is kept, and "
+                f"{shown(own.value)} was not stored. To change it, choose again."
+            )
+
+
 class Labels(Facet):
     """With a `run`, labels are about the outputs that it scored. Without one, they are about the rows of a `version`,
     by default the current one, as the evaluator of that name reads them.
@@ -65,10 +84,14 @@ class Labels(Facet):
         version: int | None = None,
         run: Ref | None = None,
         stamps: dict[str, str] | None = None,
+        settle: bool = False,
+        seen: int | None = None,
     ) -> int:
         """Store ground truth for the evaluator or criteria of this name, by datapoint id. Returns how many.
 
-        `stamps` are those of the sheet that was filled in, which is refused if it showed anything else.
+        They are the caller's own, and stand beside other people's. With `settle`, they overrule those instead.
+        `stamps` are those of the sheet that was filled in, which is refused if it showed anything else. With the `seen`
+        of a row as it was read, a label is refused if it would replace or overrule one that was given since.
         """
         subject, stamps = self._subject(dataset, name, version, run), stamps or {}
         with self._db.read() as tx:
@@ -78,26 +101,33 @@ class Labels(Facet):
         self._check_sheet(subject, name, {id_: stamp for id_, stamp in stamps.items() if id_ in labels})
         terms, key = self._terms(subject, name, run), subject.question.key
         to_store = {id_: _label_to_store(id_, label, criteria, terms) for id_, label in labels.items()}
-        digests = {
-            id_: showing.digest(datapoint)
-            for rows in subject.rows(to_store)
-            for id_, datapoint in zip(rows.ids, rows.objects())
-        }
+        digests = subject.digests(to_store)
         check_known(to_store, digests, found.name)
         if run is not None:
             self._check_name(subject, run, to_store.keys() - stamps.keys())
         elif criteria is None:
             self._check_one_reading(subject, to_store.keys() - stamps.keys())
-        if to_store:
-            with self._db.write() as tx:
-                datasets.get(tx, found.id)
-                # A rename since the checks must not leave the labels behind.
-                asked = (
-                    None if run is None else stored.asked(tx, runs.get(tx, run).series_named(name).execution_id, key)
-                )
-                question = Question(found.id, asked.question, key) if asked else subject.question
-                stored.put(tx, question, subject.version, subject.asker, to_store, digests, self._context.user_id)
-        return len(to_store)
+        over = subject.held(to_store).given if settle else {}
+        settles = {id_: voices(over.get(id_, ()), subject.terms) for id_ in to_store} if settle else {}
+        user_id = self._context.user_id
+        new = [Given(0, 0, id_, digests[id_], label, user_id, settles.get(id_)) for id_, label in to_store.items()]
+        self._put(subject, name, run, new, seen)
+        return len(new)
+
+    def _put(self, subject: Subject, name: str, run: Ref | None, new: list[Given], seen: int | None = None) -> None:
+        if not new:
+            return
+        question = subject.question
+        with self._db.write() as tx:
+            datasets.get(tx, question.dataset_id)
+            # A rename since the checks must not leave the labels behind.
+            if run is not None and (
+                asked := stored.asked(tx, runs.get(tx, run).series_named(name).execution_id, question.key)
+            ):
+                question = Question(question.dataset_id, asked.question, question.key)
+            if seen is not None:
+                _check_nothing_since(tx, question, subject.terms, new, seen)
+            stored.put(tx, question, subject.version, subject.asker, new)
 
     @needs("member")
     def from_field(self, dataset: Ref, name: str, path: str, version: int | None = None, run: Ref | None = None) -> int:
@@ -114,14 +144,22 @@ class Labels(Facet):
     def adopt(self, run: Ref, evaluator: str) -> int:
         """Declare that the labels of these same rows are about this run's outputs, where that is not known.
 
-        Returns how many that was. A row that has changed, or whose label the evaluator lacks, gets none.
+        They keep their authors. Returns how many rows that was. A row that has changed, or whose label the
+        evaluator lacks, gets none.
         """
         with self._db.read() as tx:
             found = runs.get(tx, run)
         subject = self._subject(found.dataset_id, evaluator, None, found.id)
         terms = self._terms(subject, evaluator, found.id)
-        given = {id_: label for id_, label in subject.held().adoptable.items() if terms and terms.takes(label)}
-        return self.add(found.dataset_id, evaluator, given, run=found.id)
+        adoptable = subject.held().adoptable
+        new = [
+            structs.replace(each, digest=digest)
+            for id_, digest in subject.digests(adoptable).items()
+            for each in adoptable[id_]
+            if terms and terms.takes(each.value)
+        ]
+        self._put(subject, evaluator, found.id, new)
+        return len({each.datapoint_id for each in new})
 
     @needs("member")
     def new_question(self, run: Ref, evaluator: str) -> int:
@@ -131,7 +169,7 @@ class Labels(Facet):
         """
         with self._db.read() as tx:
             series = runs.get(tx, run).series_named(evaluator)
-        before = Subject.of(self._db, series.execution_id, series.key).held().labels.keys()
+        before = Subject.of(self._db, series.execution_id, series.key).held().given.keys()
         with self._db.write() as tx:
             if (own := stored.asked(tx, series.execution_id, series.key)) is None:
                 raise InvalidInput(f"{evaluator!r} is a task, which has no labels. Name an evaluator.")
@@ -149,11 +187,11 @@ class Labels(Facet):
                 if each.question == question.name and (old := list(filter(is_old, each.askers)))
             }
             stored.set_apart(tx, question, [each.id for each in every if is_old(each.asker)], askers)
-        return len(before - Subject.of(self._db, series.execution_id, series.key).held().labels.keys())
+        return len(before - Subject.of(self._db, series.execution_id, series.key).held().given.keys())
 
     @needs("viewer")
     def get(self, dataset: Ref, name: str, version: int | None = None, run: Ref | None = None) -> dict[str, Label]:
-        """Ground truth by datapoint id. A label holds only for the values that were shown."""
+        """Ground truth by datapoint id. A label holds only for the values that were shown, and where nobody differs."""
         if not self._has_rows(dataset):
             return {}
         return dict(sorted(self._subject(dataset, name, version, run).held().labels.items()))

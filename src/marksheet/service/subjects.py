@@ -1,17 +1,21 @@
 """The outputs that labels are asked or given for, and which stored labels hold for them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
+
+from msgspec import structs
 
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators import shown
 from marksheet.model.benchmarks import Label
 from marksheet.model.datasets import DatasetVersion
 from marksheet.model.errors import InvalidInput, NotFound
-from marksheet.model.labels import Asker, Held, Question, Showing
+from marksheet.model.evaluators import OutputConfig
+from marksheet.model.labels import Asker, Given, Held, Question, Showing
+from marksheet.service import opinions
 from marksheet.stats.truth import Terms
 from marksheet.store import datasets, labels
 from marksheet.store.database import Database
@@ -80,6 +84,9 @@ class Subject:
         asker = asker or self.asker
         return shown.Reading(asker, self.version.fields).inputs(rows) if asker else [{}] * len(rows)
 
+    def digests(self, ids: Collection[str]) -> dict[str, str]:
+        return {id_: shown.digest(row) for rows in self.rows(ids) for id_, row in zip(rows.ids, rows.objects())}
+
     def stamps(self, ids: Collection[str]) -> dict[str, str]:
         """For each of these rows, a digest of all that a person who labels it is shown."""
         asker = self.asker
@@ -89,42 +96,51 @@ class Subject:
             for id_, datapoint, inputs in zip(rows.ids, rows.objects(), self.inputs(rows))
         }
 
-    def held(self, ids: Sequence[str] | None = None) -> Held:
-        """Of several labels that hold for a row the newest counts, and one given under this name comes first."""
+    @cached_property
+    def terms(self) -> Terms:
+        return Terms(self.question.name, self.asker.output if self.asker else OutputConfig())
+
+    def held(self, ids: Collection[str] | None = None) -> Held:
+        """Of one person's labels that hold for a row the newest counts, and one given under this name comes first."""
         with self.db.read() as tx:
             given = labels.given(tx, self.showings, ids)
+        found, broken = Held(seen={each.datapoint_id: each.id for each in given}), set[int]()
         others = {id_ for id_, each in self.showings.items() if each.question != self.question.name}
         given.sort(key=lambda each: each.showing_id not in others)
         doubts = self._doubts(given)
         translations = {id_: _Translation(each.askers, self.asker) for id_, each in self.showings.items()}
         revised = {id_ for id_, each in self.showings.items() if self._revised_since(each)}
-        found, holding, broken = Held({}, set(), set(), {}, set()), defaultdict[str, set[int]](set), set[int]()
+        holding, adoptable = defaultdict[str, list[Given]](list), defaultdict[str, list[Given]](list)
         for each in given:
             id_, differing = each.datapoint_id, doubts.get((each.showing_id, each.datapoint_id), frozenset())
             label = None if differing is None else translations[each.showing_id].meaning(each.value, differing)
             if label is not None:
-                found.labels[id_] = label
-                holding[id_].add(each.showing_id)
-                (found.revised.add if each.showing_id in revised else found.revised.discard)(id_)
+                holding[id_].append(each if label is each.value else structs.replace(each, value=label))
                 continue
             found.lapsed.add(id_)
             broken.add(each.showing_id)
             if differing is not None:
-                found.adoptable[id_] = translations[each.showing_id].named(each.value)
-        found.lapsed.difference_update(found.labels)
-        found.remnant.update(id_ for id_, own in holding.items() if own <= broken)
-        for id_ in found.adoptable.keys() & found.labels.keys():
-            del found.adoptable[id_]
+                adoptable[id_].append(structs.replace(each, value=translations[each.showing_id].named(each.value)))
+        for id_, own in holding.items():
+            found.given[id_] = standing = own if len(own) == 1 else opinions.standing(own)
+            if counts := opinions.counting(standing, self.terms):
+                found.labels[id_] = counts.value
+            if revised and all(each.showing_id in revised for each in standing):
+                found.revised.add(id_)
+            if broken and all(each.showing_id in broken for each in own):
+                found.remnant.add(id_)
+        found.lapsed.difference_update(holding)
+        found.adoptable.update((id_, opinions.standing(own)) for id_, own in adoptable.items() if id_ not in holding)
         return found
 
-    def _doubts(self, given: list[labels.Given]) -> dict[tuple[int, str], frozenset[int] | None]:
+    def _doubts(self, given: list[Given]) -> dict[tuple[int, str], frozenset[int] | None]:
         """By showing and row: which of its askers judged other values, or None if the row or the output is another."""
         sure = {
             id_
             for id_, each in self.showings.items()
             if each.version_id == self.version.id and all(map(self._reads_like, each.askers))
         }
-        doubtful: dict[str, list[labels.Given]] = defaultdict(list)
+        doubtful: dict[str, list[Given]] = defaultdict(list)
         for each in given:
             if each.showing_id not in sure:
                 doubtful[each.datapoint_id].append(each)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Interval
 from marksheet.stats.intervals import Z, clipped, hull, t_quantile, with_unseen
-from marksheet.stats.scores import Floats
+from marksheet.stats.scores import Floats, Mask
 from marksheet.stats.units import spread, sums_by_unit
 
 Counts = NDArray[np.int64]
@@ -22,8 +22,12 @@ def macro_f1(counts: Counts) -> float:
 
 def kappa(counts: Counts) -> float | None:
     """Cohen's kappa (1960). It is undefined where both sides always give the one same label."""
-    n, by_chance = int(counts.sum()), int(counts.sum(0) @ counts.sum(1))
-    return None if by_chance == n * n else (n * int(counts.trace()) - by_chance) / (n * n - by_chance)
+    return kappa_of(int(counts.sum()), int(counts.trace()), int(counts.sum(0) @ counts.sum(1)))
+
+
+def kappa_of(n: int, agreed: int, by_chance: int) -> float | None:
+    """`by_chance` is the sum, over the labels, of the product of how often each side gave it."""
+    return None if by_chance == n * n else (n * agreed - by_chance) / (n * n - by_chance)
 
 
 def _ranks(values: Floats) -> Floats:
@@ -77,6 +81,28 @@ def corrected_rate(truth: Floats, judged: Floats, rest: Floats, units: Indexes |
             margin = t_quantile(among.df) * math.sqrt(error**2 + shared) if among.count > 1 else 1.0
             ci = hull(ci, (centre - margin, centre + margin), with_unseen(rate, (0.0, 1.0), among.df + 1))
     return rate, clipped(ci, (0.0, 1.0))
+
+
+def usable_start(labelled: Mask) -> int:
+    """How much of a sample to correct from: its longest start in which labelled rows lead the others by the most.
+
+    Any start of a random order is a random sample. So a few gaps are passed over, and stray labels far ahead wait.
+    """
+    lead = np.append(0, np.cumsum(np.where(labelled, 1, -1)))
+    return len(labelled) - int(lead[::-1].argmax())
+
+
+def rate_with_gaps(truth: Floats, judged: Floats, rest: Floats, units: Indexes | None = None) -> tuple[float, Interval]:
+    """`corrected_rate`, where some rows of the sample have NaN for their truth.
+
+    Rows that are skipped or argued over are the hard ones, so they cannot be taken to be like the others. The rate is
+    that of the others, but the interval holds whether all the gaps pass or all fail.
+    """
+    if not (gaps := np.isnan(truth)).any():
+        return corrected_rate(truth, judged, rest, units)
+    rate = corrected_rate(truth[~gaps], judged[~gaps], np.append(judged[gaps], rest))[0]
+    extremes = (corrected_rate(np.where(gaps, fill, truth), judged, rest, units)[1] for fill in (0.0, 1.0))
+    return rate, hull((rate, rate), *extremes)
 
 
 def carried_sample(sample: Indexes, drawn_from: Indexes, rows: Indexes, seed: int) -> Indexes:

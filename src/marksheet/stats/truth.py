@@ -69,6 +69,13 @@ class Terms:
             return False
         return True
 
+    def spelled(self, value: Any) -> str:
+        """One spelling for all the ways to give the same answer, such as `true`, `1` and the label that scores 1."""
+        try:
+            return answer.label.casefold() if (answer := self.truth(value, "")) else ""
+        except InvalidInput:
+            return as_text(value)
+
     def _check_bounds(self, number: float, id_: str) -> None:
         lower, upper = self.output.lower, self.output.upper
         if (lower is not None and number < lower) or (upper is not None and number > upper):
@@ -113,8 +120,8 @@ def _is_continuous(terms: Terms, scores: Scores, true: list[Answer], true_number
     return terms.output.kind == "continuous" or len(values) > _MOST_GRADES or bool((values % 1).any())
 
 
-def measure(scores: Scores, truths: Mapping[int, Any], most_disputes: int, units: Indexes | None = None) -> Agreement:
-    """`truths` are by index into the results, and so are `units` of sampling, if rows are trials."""
+def measure(scores: Scores, truths: Mapping[int, Any], listed: slice, units: Indexes | None = None) -> Agreement:
+    """`truths` are by index into the results, and so are `units` of sampling, if rows are trials. Disputes are `listed`."""
     terms, ids, labels = Terms.of(scores), scores.table["id"].to_pylist(), scores.table["label"].to_pylist()
     known = {index: truth for index, value in sorted(truths.items()) if (truth := terms.truth(value, ids[index]))}
     every = np.fromiter(known, np.int64, len(known))
@@ -134,15 +141,16 @@ def measure(scores: Scores, truths: Mapping[int, Any], most_disputes: int, units
         counted["spearman"] = agreement.spearman(true_numbers, numbers)
         if _is_continuous(terms, scores, true, true_numbers):
             gaps = np.abs(numbers - true_numbers)
-            furthest = np.argsort(-gaps, kind="stable")[: min(most_disputes, int(np.count_nonzero(gaps)))].tolist()
+            furthest = np.argsort(-gaps, kind="stable")[: np.count_nonzero(gaps)]
             pearson = agreement.pearson(true_numbers, numbers)
             return Agreement(
                 **counted,
                 pearson=pearson,
+                disputed=len(furthest),
                 mean_absolute_error=float(gaps.mean()),
                 disputes=[
                     Dispute(ids[indexes[n]], int(scores.position[indexes[n]]), true[n].label, f"{numbers[n]:.6g}")
-                    for n in furthest
+                    for n in furthest[listed].tolist()
                 ],
                 notes=["A correlation is undefined, because one side never varies."] if pearson is None else [],
             )
@@ -161,6 +169,7 @@ def measure(scores: Scores, truths: Mapping[int, Any], most_disputes: int, units
     return Agreement(
         **counted,
         agreed=agreed,
+        disputed=len(indexes) - agreed,
         accuracy=agreed / len(indexes),
         ci=means.of(of_scores((rows == columns) * 1.0, None if units is None else units[indexes]), (0, 1), True).ci,
         macro_f1=agreement.macro_f1(counts),
@@ -168,7 +177,7 @@ def measure(scores: Scores, truths: Mapping[int, Any], most_disputes: int, units
         confusion=Confusion(classes, counts.tolist()),
         disputes=[
             Dispute(ids[indexes[n]], int(scores.position[indexes[n]]), true[n].label, given[n])
-            for n in np.flatnonzero(rows != columns)[:most_disputes].tolist()
+            for n in np.flatnonzero(rows != columns)[listed].tolist()
         ],
         notes=["Kappa is undefined, because every label on both sides is the same."] if kappa is None else [],
     )

@@ -7,23 +7,16 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 import sqlalchemy as sa
 from msgspec import structs
 
-from marksheet.model.benchmarks import Label
 from marksheet.model.datasets import DatasetVersion
-from marksheet.model.labels import Asker, Labelling, Question, Showing
+from marksheet.model.labels import Asker, Given, Labelling, Question, Showing
 from marksheet.store.columns import now
 from marksheet.store.database import Tx, add
-from marksheet.store.tables import executions, labels, runs, showings
+from marksheet.store.tables import executions, labels, runs, showings, users
 
+_MOST_VALUES = 10_000
 # A task is asked no question, though a link may have its name.
 _SCORES = executions.c.kind != "TASK"
 _ASKED = sa.func.coalesce(executions.c.question, executions.c.name)
-
-
-class Given(NamedTuple):
-    showing_id: int
-    datapoint_id: str
-    digest: str
-    value: Label
 
 
 class Asked(NamedTuple):
@@ -103,16 +96,11 @@ def showings_of(tx: Tx, dataset_id: int, key: str | None) -> list[Showing]:
     return [Showing(*row) for row in rows]
 
 
-def put(
-    tx: Tx,
-    question: Question,
-    version: DatasetVersion,
-    asker: Asker | None,
-    values: Mapping[str, Label],
-    digests: Mapping[str, str],
-    user_id: int | None,
-) -> None:
-    """Store one person's labels, in place of those that the same person gave when shown the same."""
+def put(tx: Tx, question: Question, version: DatasetVersion, asker: Asker | None, new: Sequence[Given]) -> None:
+    """Store labels, each in place of the one that its author gave when shown the same. So with settlements.
+
+    They get their own `id` and `showing_id` here.
+    """
     shown: dict[str, Any] = {
         "question": question.name,
         "version_id": version.id,
@@ -123,15 +111,22 @@ def put(
     showing_id = next((each.id for each in known if each == Showing(each.id, **shown)), None) or add(
         tx, showings, dataset_id=question.dataset_id, series=question.key or "", **shown
     )
-    own = labels.c.showing_id == showing_id, labels.c.user_id.is_not_distinct_from(user_id)
-    earlier = tx.execute(sa.select(*labels.c["id", "datapoint_id"]).where(*own))
-    if replaced := [{"old": id_} for id_, datapoint_id in earlier if datapoint_id in values]:
+    places = {(each.datapoint_id, each.user_id, each.settles is None) for each in new}
+    query = sa.select(*labels.c["id", "datapoint_id", "user_id"], labels.c.settles.is_(None))
+    query = query.where(labels.c.showing_id == showing_id, _among([each.datapoint_id for each in new]))
+    if replaced := [{"old": id_} for id_, *place in tx.execute(query) if tuple(place) in places]:
         tx.execute(labels.delete().where(labels.c.id == sa.bindparam("old")), replaced)
-    shared = {"showing_id": showing_id, "user_id": user_id, "created_at": now()}
-    tx.execute(
-        labels.insert(),
-        [{**shared, "datapoint_id": id_, "digest": digests[id_], "value": value} for id_, value in values.items()],
-    )
+    shared, own = {"showing_id": showing_id, "created_at": now()}, Given.__struct_fields__[2:]
+    tx.execute(labels.insert(), [shared | {name: getattr(each, name) for name in own} for each in new])
+
+
+def _among(ids: Collection[str] | None) -> sa.ColumnElement[bool]:
+    """At least the labels of these rows. A statement takes only so many values."""
+    return sa.true() if ids is None or len(ids) > _MOST_VALUES else labels.c.datapoint_id.in_(list(ids))
+
+
+def authors(tx: Tx) -> dict[int | None, str]:
+    return {row.id: row.name for row in tx.execute(sa.select(*users.c["id", "name"]))}
 
 
 def labelled_ids(tx: Tx, showing_ids: Collection[int], start: int, count: int) -> list[str]:
@@ -139,12 +134,11 @@ def labelled_ids(tx: Tx, showing_ids: Collection[int], start: int, count: int) -
     return list(tx.scalars(query.order_by(labels.c.datapoint_id).offset(start).limit(count)))
 
 
-def given(tx: Tx, showing_ids: Collection[int], ids: Sequence[str] | None = None) -> list[Given]:
-    """Labels, oldest first. `ids` is a stretch of what `labelled_ids` gave."""
-    query = sa.select(*labels.c[*Given._fields]).where(labels.c.showing_id.in_(showing_ids)).order_by(labels.c.id)
-    if ids:
-        query = query.where(labels.c.datapoint_id.between(ids[0], ids[-1]))
-    return [Given(*row) for row in tx.execute(query)]
+def given(tx: Tx, showing_ids: Collection[int], ids: Collection[str] | None = None) -> list[Given]:
+    """The labels of some rows or of all, oldest first."""
+    query = sa.select(*labels.c[*Given.__struct_fields__]).where(labels.c.showing_id.in_(showing_ids), _among(ids))
+    rows, wanted = tx.execute(query.order_by(labels.c.id)), set(ids or ())
+    return [Given(*row) for row in rows if ids is None or row.datapoint_id in wanted]
 
 
 def _of(dataset_id: int, name: str) -> Any:

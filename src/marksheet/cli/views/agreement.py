@@ -8,7 +8,9 @@ from rich.text import Text
 from marksheet.cli.output import counted
 from marksheet.cli.views.runs import heading
 from marksheet.cli.views.screen import draw, indented, line, table
-from marksheet.model.analysis import Agreement, Confusion, Corrected, Interval
+from marksheet.datasets.text import as_text
+from marksheet.model.analysis import Agreement, Confusion, Corrected, Interval, People
+from marksheet.model.labels import LabelledRow, Opinion
 from marksheet.model.runs import Run
 from marksheet.stats.wording import figure, span
 
@@ -24,6 +26,8 @@ def report(run: Run, found: list[Agreement]) -> None:
         elif one.mean_absolute_error is not None:
             title.append(Text(f"mean absolute error {figure(one.mean_absolute_error, False)}", "bold"))
         parts += ["", Text("  ").join(title), *map(indented, _details(one))]
+        if one.disagreed:
+            parts.append(indented(Text(f"To see them: marksheet label list {run.id} {one.name} --disagreed", "dim")))
         if one.adoptable:
             parts.append(indented(Text(f"To adopt them: marksheet label adopt {run.id} {one.name}", "dim")))
         if one.revised:
@@ -48,6 +52,8 @@ def _details(one: Agreement) -> Iterator[RenderableType]:
     yield from (line(note, "dim", 1000) for note in one.notes)
     if one.corrected:
         yield from _corrected(one.corrected)
+    if one.people:
+        yield from _people(one.people)
     if one.confusion and one.n:
         yield from ("", _matrix(one.confusion))
     if one.disputes:
@@ -66,6 +72,41 @@ def _corrected(found: Corrected) -> Iterator[RenderableType]:
     yield f"{found.labelled:,} of the {found.drawn:,} rows drawn at random are labelled"
     if found.note:
         yield line(found.note, "dim", 1000)
+
+
+def _person(name: str | None) -> str:
+    return "(local user)" if name is None else name
+
+
+def _people(found: People) -> Iterator[RenderableType]:
+    yield ""
+    yield Text("  ").join(_rate("Agreement between people", found.agreed / found.n, found.ci))
+    yield f"All gave the same label on {found.agreed:,} of the {counted(found.n, 'row')} that several labelled"
+    rows = [
+        [
+            line(f"{_person(pair.one)} and {_person(pair.other)}"),
+            f"{pair.n:,}",
+            f"{pair.agreed:,}",
+            "undefined" if pair.kappa is None else f"{pair.kappa:.4f}",
+        ]
+        for pair in found.pairs
+    ]
+    yield table(["People", ">Rows", ">Agreed", ">Kappa"], rows)
+
+
+def labelled(rows: list[LabelledRow]) -> None:
+    def said(each: Opinion) -> str:
+        return f"{_person(each.author)}{' settled on' if each.settles else ':'} {as_text(each.label)}"
+
+    cells = [
+        [
+            line(row.id, limit=40),
+            Text("not settled", "yellow") if row.label is None else line(as_text(row.label), limit=30),
+            line(", ".join(map(said, row.opinions))),
+        ]
+        for row in rows
+    ]
+    draw(table(["Row", "Counts", "Given by"], cells))
 
 
 def _matrix(confusion: Confusion) -> RenderableType:

@@ -35,6 +35,7 @@ class AddLabelsInput:
     field: str | None = None
     version: int | None = strawberry.field(default=None, description="The one that was labelled. Null is the current.")
     run_id: strawberry.ID | None = strawberry.field(default=None, description="The run whose outputs were labelled.")
+    settle: bool = strawberry.field(default=False, description="Whether `labels` overrule other people's.")
 
 
 @strawberry.input
@@ -68,16 +69,18 @@ class LabelMutations:
         drawn = info.context.service.analysis.sample(number_of(input.run_id, "Run"), input.evaluator, input.size)
         return DrawSamplePayload(info=info, sample=drawn)
 
-    @described("Store ground truth, which counts in place of any earlier label of the same outputs.")
+    @described("Store ground truth, in place of the caller's own earlier labels and beside other people's.")
     def add_labels(self, info: Info, input: AddLabelsInput) -> AddLabelsPayload:
         check_one_of(labels=input.labels, field=input.field)
         labels, dataset = info.context.service.labels, number_of(input.dataset_id, "Dataset")
         run = None if input.run_id is None else number_of(input.run_id, "Run")
+        if input.field is not None and input.settle:
+            raise InvalidInput("A field cannot settle rows. Give the `labels` to settle them on.")
         if input.field is not None:
             count = labels.from_field(dataset, input.evaluator, input.field, input.version, run)
         else:
             given: dict[str, Any] = {each.datapoint_id: each.label for each in input.labels or ()}
-            count = labels.add(dataset, input.evaluator, given, input.version, run)
+            count = labels.add(dataset, input.evaluator, given, input.version, run, settle=input.settle)
         return AddLabelsPayload(info=info, count=count)
 
     @described("Declare that the labels that `Agreement.adoptable` counts are about this run's outputs.")

@@ -11,6 +11,7 @@ from msgspec import Struct
 from marksheet.client import comparisons
 from marksheet.model import analysis as model
 from marksheet.model.errors import InvalidInput, choices, shown
+from marksheet.model.labels import LabelledRow
 from marksheet.model.runs import Run
 
 _FIGURES = ["scored", "abstained", "errors", "mean", "ci", "note"]
@@ -52,6 +53,14 @@ def trend_frame(runs: Sequence[Run]) -> pd.DataFrame:
         for one in run.series
     ]
     return frame(keys, _FIGURES, rows)
+
+
+def labels_frame(rows: Sequence[LabelledRow]) -> pd.DataFrame:
+    records = [
+        (row.id, each.author, each.label, each.settles, row.state, row.label) for row in rows for each in row.opinions
+    ]
+    columns = ["id", "author", "label", "settles", "state", "truth"]
+    return pd.DataFrame(records, columns=columns, dtype=object).astype({"settles": bool})
 
 
 class _Answer(ABC):
@@ -127,6 +136,11 @@ class Agreement(_Answer):
         rows = [([name], one.corrected) for name, one in self._records.items() if one.corrected]
         found = frame(["evaluator"], ["drawn", "labelled", "uncorrected", "rate", "ci"], rows)
         return found.astype({"uncorrected": float, "rate": float}).set_index("evaluator")
+
+    def people(self) -> pd.DataFrame:
+        """For each two people who labelled the same rows: how many, on how many they agreed, and Cohen's kappa."""
+        rows = [([name], pair) for name, one in self._records.items() if one.people for pair in one.people.pairs]
+        return frame(["evaluator"], ["one", "other", "n", "agreed", "kappa"], rows)
 
     def confusion(self, evaluator: str | None = None) -> pd.DataFrame:
         """Counts, with a row for each true label and a column for each label given. A lone evaluator needs no name."""

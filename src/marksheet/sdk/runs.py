@@ -200,6 +200,20 @@ class BaseRun(Stored):
         return ground_truth.series(self._service.labels.get(run.dataset_id, evaluator, run=run.id)).to_frame()
 
     @checks_arguments
+    def list_labels(self, evaluator: str, disagreed: bool = False) -> pd.DataFrame:
+        """A row for each person's `label`, with its `author`, whether it `settles`, and the row's `state` and `truth`.
+
+        `disagreed` keeps the rows on which people differ, which have no truth until `settle_labels` gives them one.
+        """
+        return decisions.labels_frame(sheets.labelled(self._service, self._uid, evaluator, disagreed))
+
+    @checks_arguments
+    def settle_labels(self, evaluator: str, labels: ground_truth.Given) -> int:
+        """Decide which label counts for some rows, and return how many that was. Each person's own label is kept."""
+        run, filled = self._record, ground_truth.by_id(labels)
+        return self._service.labels.add(run.dataset_id, evaluator, filled.labels, None, run.id, filled.stamps, True)
+
+    @checks_arguments
     def adopt_labels(self, evaluator: str) -> int:
         """Declare that earlier labels of the same rows are about this run's outputs, and return how many that was."""
         return self._service.labels.adopt(self._uid, evaluator)

@@ -99,7 +99,7 @@ class Labels(Facet):
             criteria = benchmarks.criteria_by_key(tx, found.id).get(subject.question.name)
             criteria = criteria if subject.question.key is None else None
         self._check_sheet(subject, name, {id_: stamp for id_, stamp in stamps.items() if id_ in labels})
-        terms, key = self._terms(subject, name, run), subject.question.key
+        terms = self._terms(subject, name, run)
         to_store = {id_: _label_to_store(id_, label, criteria, terms) for id_, label in labels.items()}
         digests = subject.digests(to_store)
         check_known(to_store, digests, found.name)

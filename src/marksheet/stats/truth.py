@@ -121,7 +121,7 @@ def _is_continuous(terms: Terms, scores: Scores, true: list[Answer], true_number
 
 
 def measure(scores: Scores, truths: Mapping[int, Any], listed: slice, units: Indexes | None = None) -> Agreement:
-    """`truths` are by index into the results, and so are `units` of sampling, if rows are trials. Disputes are `listed`."""
+    """`truths` are by index into the results, and so are `units` of sampling, if rows are trials."""
     terms, ids, labels = Terms.of(scores), scores.table["id"].to_pylist(), scores.table["label"].to_pylist()
     known = {index: truth for index, value in sorted(truths.items()) if (truth := terms.truth(value, ids[index]))}
     every = np.fromiter(known, np.int64, len(known))

@@ -8,6 +8,7 @@ from msgspec import structs
 from marksheet.model import analysis
 from marksheet.model.catalog import PAGE, check_page
 from marksheet.model.errors import TooLarge
+from marksheet.model.labels import LabelledPage
 from marksheet.server.graphql.connections import size
 from marksheet.server.graphql.model_types import answering, built, mirror, mirror_input
 from marksheet.server.graphql.nodes import number_of, reference
@@ -85,12 +86,25 @@ def gates(root: Any, info: Info, gates: list[GateInput]) -> list[analysis.Check]
     return info.context.service.analysis.gates(root.record.id, [each.gate() for each in gates])
 
 
-@answering("Evaluators against the field `truth`, or else their stored labels. `first` limits the rows in dispute.")
+@answering("Evaluators against the field `truth`, or else stored labels. `first` and `offset` choose among disputes.")
 def agreement(
-    root: Any, info: Info, truth: str | None = None, evaluator: str | None = None, first: int | None = PAGE
+    root: Any,
+    info: Info,
+    truth: str | None = None,
+    evaluator: str | None = None,
+    first: int | None = PAGE,
+    offset: int = 0,
 ) -> list[analysis.Agreement]:
-    check_page(size(first))
-    return info.context.service.analysis.agreement(root.record.id, truth, evaluator, size(first))
+    check_page(size(first), offset)
+    return info.context.service.analysis.agreement(root.record.id, truth, evaluator, size(first), offset)
+
+
+@answering("The labelled rows, with each person's label. `disagreed` keeps those that are left to settle.")
+def labels(
+    root: Any, info: Info, evaluator: str, disagreed: bool = False, first: int | None = PAGE, offset: int = 0
+) -> LabelledPage:
+    check_page(size(first), offset)
+    return info.context.service.labelling.rows(root.record.id, evaluator, disagreed, offset, size(first))
 
 
 @answering("The rows that `drawSample` has drawn, in the order to label them.")

@@ -34,7 +34,9 @@ _WEIGHTS = {
     ),
     "Mutation.renderPrompt": 500,
     # These may read a whole dataset or run.
-    **dict.fromkeys(("Dataset.labels", "Slice.members", "Run.sample", "Run.report", "Run.agreement"), 4_000),
+    **dict.fromkeys(
+        ("Dataset.labels", "Slice.members", "Run.labels", "Run.sample", "Run.report", "Run.agreement"), 4_000
+    ),
     **dict.fromkeys(
         (
             "Mutation.drawSample",
@@ -49,7 +51,13 @@ _WEIGHTS = {
     **dict.fromkeys(("Run.gates", "Mutation.estimateExecution", "Mutation.evaluatorPreviews"), 20_000),
 }
 # The nearest `first` gives the length of these lists, as it does that of edges.
-_PAGED = {"Traces.calls", "Criteria.trend", "EvaluatorComparison.regressions", "Agreement.disputes"}
+_PAGED = {
+    "Traces.calls",
+    "Criteria.trend",
+    "EvaluatorComparison.regressions",
+    "Agreement.disputes",
+    "LabelledPage.rows",
+}
 # These are not of nodes, but grow with the data as those do.
 _UNPAGED = {"Report.groups", "EvaluatorComparison.groups", "Run.sample", "DrawSamplePayload.sample"}
 

@@ -147,6 +147,7 @@ class Run(Node):
     gates = analysis.gates
     agreement = analysis.agreement
     sample = analysis.sample
+    labels = analysis.labels
 
     @described("The call of the application under test, which comes before the executions.")
     def task(self) -> Execution | None:

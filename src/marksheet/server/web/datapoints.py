@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -11,10 +12,12 @@ from rapidfuzz.distance import Indel
 
 from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.evaluators import paths
+from marksheet.model import conversations
 from marksheet.model.browsing import Row
 from marksheet.model.datasets import LATENCY, UID
 from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Execution, Result, Series
+from marksheet.server.web.transcripts import holds_conversation, telling
 
 _EXPECTED = ("expected", "reference")
 _ACTUAL = ("actual", "output", "response")
@@ -26,6 +29,7 @@ _LONGEST_ALIGNED = 20_000
 
 # Stretches of a text, each with whether the other text lacks it.
 Marked = list[tuple[str, bool]]
+Steps = tuple[str | int, ...]
 
 
 class Pair(NamedTuple):
@@ -38,8 +42,10 @@ def as_text(value: object, indent: int | None = None) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent, default=str)
 
 
-def difference(first: object, second: object) -> Pair:
-    """Word by word. Very long texts are left unmarked."""
+def difference(first: object, second: object) -> Pair | None:
+    """Word by word. Very long texts are left unmarked, and conversations are read and not marked."""
+    if holds_conversation(first) or holds_conversation(second):
+        return None
     one, other = as_text(first, 2), as_text(second, 2)
     if max(len(one), len(other)) > _LONGEST_ALIGNED:
         return Pair([(one, False)], [(other, False)])
@@ -109,29 +115,67 @@ def gist(series: Series, datapoint: dict[str, Any]) -> dict[str, Any]:
 
 
 def columns(series: Series, rows: Sequence[Row]) -> dict[str, list[Any]]:
-    """The few values that say most in a table: those that were scored, and before them the longest others."""
+    """The few values that say most in a table: those that were scored, and before them conversations and long texts."""
     objects = [row.datapoint for row in rows]
     fields = _content(dict.fromkeys(name for each in objects for name in each))
     mapped = [*series.mapping.path_mapping.values(), *(name for name in (*_ACTUAL, *_EXPECTED) if name in fields)]
     scored = list(dict.fromkeys(mapped))[: _COLUMNS - 1]
     others = [name for name in fields if name not in scored]
     others.sort(key=lambda name: -sum(len(text) for each in objects if isinstance(text := each.get(name), str)))
+    others.sort(key=lambda name: not any(holds_conversation(each.get(name)) for each in objects))
     chosen, batch = [*others[: _COLUMNS - len(scored)], *scored] if rows else [], Rows.of_objects(objects)
-    return {path: ["" if value is ABSENT else value for value in _values(path, fields, batch)] for path in chosen}
+    return {path: telling("" if each is ABSENT else each for each in _values(path, fields, batch)) for path in chosen}
 
 
 class Contrast(NamedTuple):
-    """One row in two runs: the texts that both had, and the inputs that differ."""
+    """One row in two runs. Each value is in one place: what both had, or what differs, as the base's and the new.
 
-    same: dict[str, str]
-    changed: dict[str, Pair]
+    `shared` has the lesser fields that both had. `beside` has the changed fields that a scored input is part of.
+    """
+
+    same: dict[str, Any]
+    changed: dict[str, tuple[Any, Any]]
+    shared: dict[str, Any]
+    beside: dict[str, tuple[Any, Any]]
+
+
+def _leaves(value: Any, steps: Steps = ()) -> Iterator[tuple[Steps, Any]]:
+    if steps and (not isinstance(value, dict) or not value or len(steps) > 2 or conversations.read(value)):
+        yield steps, value
+    else:
+        for name in value if steps else _content(value):
+            yield from _leaves(value[name], (*steps, name))
+
+
+def _sources(series: Series, row: Row) -> Iterator[Steps]:
+    """Where mapped inputs come from. A path that gathers values gives only the fields that it looks into."""
+    for name, text in series.mapping.path_mapping.items():
+        if name not in series.mapping.literal_mapping:
+            with suppress(InvalidInput):
+                path = paths.parse(text, row.datapoint)
+                yield from [path.steps] if isinstance(path, paths.Singular) else ((f, -1) for f in path.fields or ())
 
 
 def contrast(base: Series, before: Row, new: Series, after: Row) -> Contrast:
     old, now = inputs(base, before), inputs(new, after)
-    changed = [name for name in _content(old | now) if old.get(name) != now.get(name)]
-    same = [name for name in _content(after.datapoint) if name not in changed and isinstance(now.get(name), str)]
-    return Contrast(
-        {name: now[name] for name in same[:_COLUMNS]},
-        {name: difference(old.get(name, ""), now.get(name, "")) for name in changed},
+    mapped = [name for each in (base, new) for name in each.mapping.path_mapping | each.mapping.literal_mapping]
+    sources = {*_sources(base, before), *_sources(new, after)}
+    given = [*mapped, *(name for name in _EXPECTED if (name,) not in sources)]
+    scored = {name: (old.get(name, ""), now.get(name, "")) for name in given if name in old or name in now}
+    found = Contrast({}, {}, {}, {})
+    first, second = dict(_leaves(before.datapoint)), dict(_leaves(after.datapoint))
+    for steps in first | second:
+        if steps[0] in scored or any(steps[: len(source)] == source for source in sources):
+            continue
+        name, pair = ".".join(map(str, steps)), (first.get(steps, ""), second.get(steps, ""))
+        if pair[0] != pair[1]:
+            holds_input = any(source[: len(steps)] == steps for source in sources)
+            (found.beside if holds_input else found.changed)[name] = pair
+        elif len(found.same) < _COLUMNS and (isinstance(pair[1], str) or holds_conversation(pair[1])):
+            found.same[name] = pair[1]
+        else:
+            found.shared[name] = pair[1]
+    return found._replace(
+        same=found.same | {name: pair[1] for name, pair in scored.items() if pair[0] == pair[1]},
+        changed={name: pair for name, pair in scored.items() if pair[0] != pair[1]} | found.changed,
     )

@@ -59,7 +59,7 @@ def test_a_row_reads_as_a_conversation_wherever_it_is_shown(page, admin, tmp_pat
     rows = [
         {"a": "1", "b": "2", "c": "3", "chat": chat(city), "reply": assistant("*Done*")} for city in ("Oslo", "Lima")
     ]
-    done = run(admin, "chats", rows, code("def evaluate(chat): return False"))
+    done = run(admin, "chats", rows, code("def evaluate(chat: list): return False"))
     for table in (f"/runs/{done.id}/rows", f"/datasets/{done.dataset_id}"):
         page.goto(table)
         expect(page.locator("tbody tr").last).to_contain_text("Is it raining in Lima?")
@@ -90,9 +90,9 @@ def test_a_comparison_says_each_thing_once_and_keeps_its_evaluator(page, admin):
     fillers = {name: f"about {name}" for name in ("topic", "source", "author", "question")}
     long = "a_check_whose_name_is_much_wider_than_the_screen_of_a_phone"
     specs = [builtin("exact_match", name, actual="output.answer", expected="gold") for name in (long, "second")]
+    cases = [fillers | {"id": n, "question": f"Is it {n}?", "gold": reference} for n in range(12)]
     rows = [
-        [fillers | {"gold": reference, "output": {"answer": answer}, "chat": [user("Well?"), assistant(f"*{word}*")]}]
-        * 12
+        [case | {"output": {"answer": answer}, "chat": [user("Well?"), assistant(f"*{word}*")]} for case in cases]
         for answer, word in ((reference, "Gladly"), ("No idea", "Sorry"))
     ]
     base, new = (run(admin, "answers", each, *specs).id for each in rows)

@@ -43,7 +43,10 @@ def show(visit: Visit) -> Response:
         earlier = (run for run in runs.list(_OFFERED, new.dataset_id) if run.id < new.id and run.status != "running")
         base = next(earlier, None)
     offered = {run.id: run for run in (*runs.list(_OFFERED), base, new) if run}
-    return visit.render("compare.html", base=base, new=new, offered=list(offered.values()), asked=asked)
+    groupings = visit.service.browsing.groupings(new.id) if new else []
+    return visit.render(
+        "compare.html", base=base, new=new, offered=list(offered.values()), asked=asked, groupings=groupings
+    )
 
 
 def _urgency(one: EvaluatorComparison) -> tuple[bool, bool]:

@@ -144,7 +144,7 @@ def test_the_work_on_a_page_is_bounded():
     long = html([user(f"turn {n}.") for n in range(5_000)])
     assert (long.count('class="speaker"'), "turn 0." in long, "turn 4999." in long) == (500, True, True)
     assert "4,500 more messages" in long
-    heavy = html([assistant(f"*{n}* " + "x" * 20_000) for n in range(40)])
-    assert (heavy.count("<em>"), heavy.count("x" * 20_000)) == (14, 40)
+    heavy = html([assistant(f"*{n}* " + "x" * 20_000) for n in range(60)])
+    assert (heavy.count("<em>"), heavy.count("x" * 20_000)) == (49, 60)
     assert "<td" not in html([assistant("|a" * 250 + "\n" + "|-" * 250 + "\n" + "b\n" * 250)])
     assert len(html([assistant("[" * 500 + "]" * 500)])) < 2_000

@@ -156,6 +156,10 @@ def _sources(series: Series, row: Row) -> Iterator[Steps]:
                 yield from [path.steps] if isinstance(path, paths.Singular) else ((f, -1) for f in path.fields or ())
 
 
+def _is_prose(value: object) -> bool:
+    return isinstance(value, str) or holds_conversation(value)
+
+
 def contrast(base: Series, before: Row, new: Series, after: Row) -> Contrast:
     old, now = inputs(base, before), inputs(new, after)
     mapped = [name for each in (base, new) for name in each.mapping.path_mapping | each.mapping.literal_mapping]
@@ -171,11 +175,12 @@ def contrast(base: Series, before: Row, new: Series, after: Row) -> Contrast:
         if pair[0] != pair[1]:
             holds_input = any(source[: len(steps)] == steps for source in sources)
             (found.beside if holds_input else found.changed)[name] = pair
-        elif len(found.same) < _COLUMNS and (isinstance(pair[1], str) or holds_conversation(pair[1])):
+        elif len(found.same) < _COLUMNS and _is_prose(pair[1]):
             found.same[name] = pair[1]
         else:
             found.shared[name] = pair[1]
+    others = dict(sorted(found.changed.items(), key=lambda each: not _is_prose(each[1][1])))
     return found._replace(
         same=found.same | {name: pair[1] for name, pair in scored.items() if pair[0] == pair[1]},
-        changed={name: pair for name, pair in scored.items() if pair[0] != pair[1]} | found.changed,
+        changed={name: pair for name, pair in scored.items() if pair[0] != pair[1]} | others,
     )

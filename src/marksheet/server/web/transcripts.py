@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 # These bound the time that any page takes. Text beyond them is shown unformatted, and turns in the raw view.
 _MARKDOWN_OF_TEXT = 30_000
-_MARKDOWN_OF_PAGE = 300_000
+_MARKDOWN_OF_PAGE = 1_000_000
+# A sign of Markdown counts as this many more characters, since that is about what it costs to parse.
+_SIGN = 20
 _PARTS_OF_CONVERSATION = 1_000
 _PARTS_OF_PAGE = 10_000
 # A table drops an opening that all of its cells share, if it is longer than this.
@@ -70,9 +72,11 @@ class Reader:
         self._done: dict[str, Markup | None] = {}
 
     def markdown(self, text: str) -> Markup | None:
-        if text not in self._done and len(text) <= min(_MARKDOWN_OF_TEXT, self._characters):
-            self._characters -= len(text)
-            self._done[text] = _formatted(text)
+        if text not in self._done and len(text) <= _MARKDOWN_OF_TEXT:
+            cost = len(text) + _SIGN * sum(map(text.count, "\n*_-+#>|~`"))
+            if cost <= self._characters:
+                self._characters -= cost
+                self._done[text] = _formatted(text)
         return self._done.get(text)
 
     def shown(self, turns: list[Turn]) -> tuple[list[Turn], int, list[Turn]]:

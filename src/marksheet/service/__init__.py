@@ -14,6 +14,7 @@ from marksheet.model.remedies import Interface
 from marksheet.model.work import WorkOptions
 from marksheet.service import accounts as account_cases
 from marksheet.service.context import Context, Facet
+from marksheet.service.submissions import Submission
 from marksheet.store import schema
 from marksheet.store.builtins import sync_builtin_evaluators
 from marksheet.store.database import Database
@@ -97,6 +98,9 @@ class Service:
 
     def sign_out(self, session: str) -> None:
         account_cases.sign_out(self._context.db, session)
+
+    def submission(self, form: bytes, content: bytes) -> Submission:
+        return Submission(self._context.db, form, content)
 
     def acting_for(self, secret: str, kind: KeyKind) -> Self:
         """The service as the user who holds this credential."""

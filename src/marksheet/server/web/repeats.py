@@ -31,7 +31,7 @@ _UNANSWERED = (
 def _digest(value: str | UploadFile) -> object:
     if isinstance(value, str):
         return value
-    digest = hashlib.file_digest(value.file, "sha256").digest()  # type: ignore[arg-type]
+    digest = hashlib.file_digest(value.file, "sha256").digest()  # type: ignore[call-overload]
     value.file.seek(0)
     return value.filename, digest
 
@@ -40,7 +40,7 @@ def _submission(request: Request, sent: FormData) -> Submission:
     form = msgspec.msgpack.encode([str(sent["csrf"]), str(sent[FIELD])])
     fields = [(name, _digest(value)) for name, value in sent.multi_items()]
     content = msgspec.msgpack.encode([request.url.path, request.url.query, fields])
-    found = Submission(request.app.state.service._context.db, form, content)
+    found: Submission = request.app.state.service.submission(form, content)
     return found
 
 

@@ -77,7 +77,7 @@ def read(value: object) -> list[Turn] | None:
     """
     if isinstance(value, str):
         value = decoded(value) if '"role"' in value else None
-    items = value if isinstance(value, list) else [value]
+    items: list[Any] = value if isinstance(value, list) else [value]
     turns = []
     for item in items:
         if (turn := _turn(item)) is None:

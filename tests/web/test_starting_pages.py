@@ -82,3 +82,22 @@ def test_adding_a_connection_keeps_the_one_of_its_name_and_editing_replaces_it(p
     page.get_by_label("Base URL").fill(f"{site.address}/edited")
     press(page, "Save connection")
     assert admin.judges.connections()[-1] == Connection("own", base_url=f"{site.address}/edited")
+
+
+def test_an_ended_session_and_a_revoked_key_stay_so(sign_in, page, site, terminal):
+    """It revokes the key that the other tests use, so it comes last."""
+    terminal.accounts.add_user("ada", "admin")
+    key = terminal.accounts.create_key("ada").secret
+    with site.http(None) as hers:
+        hers.cookies.set("marksheet_session", terminal.sign_in_with_key(key))
+        assert hers.get("/runs").status_code == 200
+        page.goto("/admin")
+        for name in ("Disable", "Enable"):
+            press(page.locator("tr", has_text="ada"), name)
+        assert hers.get("/runs").status_code == 401
+    sign_in(key).goto("/admin/keys")
+    page.locator("tr", has_text="MARKSHEET_ADMIN_KEY").get_by_role("button", name="Revoke").click()
+    expect(page.get_by_role("dialog")).to_contain_text("A restart does not bring it back")
+    press(page.get_by_role("dialog"), "Revoke")
+    terminal.bootstrap(site.key)
+    expect(sign_in(site.key).get_by_role("alert")).to_contain_text("unknown or revoked")

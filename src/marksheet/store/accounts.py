@@ -80,11 +80,11 @@ def bar_key(tx: Tx, key_id: int) -> None:
 
 
 def is_barred(tx: Tx, secret: str) -> bool:
-    return tx.scalar(sa.select(api_keys.c.kind).where(api_keys.c.digest == _digest(secret))) == _BARRED
+    return bool(tx.scalar(sa.select(api_keys.c.kind == _BARRED).where(api_keys.c.digest == _digest(secret))))
 
 
 def id_of(tx: Tx, secret: str) -> int | None:
-    return tx.scalar(sa.select(api_keys.c.id).where(api_keys.c.digest == _digest(secret)))
+    return tx.execute(sa.select(api_keys.c.id).where(api_keys.c.digest == _digest(secret))).scalar_one_or_none()
 
 
 def holder(tx: Tx, secret: str, kind: KeyKind) -> tuple[int, User] | None:

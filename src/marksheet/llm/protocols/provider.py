@@ -42,9 +42,11 @@ def _why_unreached(error: BaseException | None) -> str | None:
 
     while error and not isinstance(error, ClientConnectorError):
         error = error.__cause__
-    if error and error.errno == errno.ECONNREFUSED:
+    if not isinstance(error, ClientConnectorError):
+        return None
+    if error.errno == errno.ECONNREFUSED:
         return f"{error.host}:{error.port} refused to connect. Start the server there, or correct the base URL."
-    return error and str(error)
+    return str(error)
 
 
 class Provider:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import TypeAlias
 
 import msgspec
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from marksheet.datasets import arrays
 from marksheet.datasets.rows import Part
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 # One character of a JSON string, so that a match cannot begin inside an escape.
 _CHARACTER = r'(?:[^"\\]|\\u....|\\[^u])'

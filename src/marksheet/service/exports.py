@@ -127,8 +127,8 @@ def _reordered(tables: Iterator[pa.Table], ranks: Indexes, at_once: int) -> Iter
         with pa.memory_map(path) as file:
             stored = pa.ipc.open_file(file).read_all()
             for low in range(0, len(ranks), at_once):
-                cuts = [(start, own, *np.searchsorted(own, (low, low + at_once))) for start, own in stretches]
-                batch = pa.concat_tables([stored.slice(start + a, b - a) for start, _, a, b in cuts if b > a])
-                yield batch.take(arrays.from_numpy(np.argsort(np.concatenate([own[a:b] for _, own, a, b in cuts]))))
+                cuts = [(start, own, np.searchsorted(own, (low, low + at_once))) for start, own in stretches]
+                batch = pa.concat_tables([stored[start + a : start + b] for start, _, (a, b) in cuts if b > a])
+                yield batch.take(arrays.from_numpy(np.argsort(np.concatenate([own[a:b] for _, own, (a, b) in cuts]))))
     finally:
         folder.close()

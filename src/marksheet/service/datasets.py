@@ -8,11 +8,12 @@ from marksheet.datasets import selection as selections
 from marksheet.datasets.rows import StoredBlock
 from marksheet.engine.ingest import importing
 from marksheet.engine.ingest.compaction import compact
-from marksheet.model.datasets import Dataset, DatasetVersion, ImportOptions, Selection, Upload
+from marksheet.model.datasets import Dataset, DatasetVersion, Effect, ImportOptions, Merging, Selection, Upload
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices
 from marksheet.model.names import check_name
 from marksheet.model.remedies import remedy
 from marksheet.service.context import Facet, Ref, needs
+from marksheet.service.effects import effect
 from marksheet.service.links import detach
 from marksheet.service.tasks import joined
 from marksheet.store import blocks, datasets, links, runs
@@ -79,6 +80,13 @@ class Datasets(Facet):
         """Drop an upload that is not wanted after all."""
         with self._db.write() as tx:
             blocks.release(tx, [upload_id])
+
+    @needs("member")
+    def effect(self, upload_id: int, dataset: Ref, merging: Merging = "replace") -> Effect:
+        """What saving an upload would do to a dataset's rows. It refuses what saving would, and stores nothing."""
+        with self._db.read() as tx:
+            upload, version = blocks.datasource(tx, upload_id), current_version(datasets.get(tx, dataset))
+        return effect(self._db, version, upload, merging)
 
     @needs("member")
     def publish(self, upload_id: int, dataset: Ref, append: bool = False) -> Dataset:

@@ -3,6 +3,8 @@
 from itertools import count
 from typing import NamedTuple
 
+from msgspec import structs
+
 from marksheet.evaluators import output_configs
 from marksheet.evaluators.kinds import KINDS, kind_of
 from marksheet.evaluators.kinds.builtin import RETIRED
@@ -10,6 +12,7 @@ from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, sh
 from marksheet.model.evaluators import (
     Authored,
     Builtin,
+    Code,
     Definition,
     Evaluator,
     EvaluatorKind,
@@ -23,7 +26,7 @@ from marksheet.model.evaluators import (
 )
 from marksheet.model.names import check_name
 from marksheet.service.context import Context
-from marksheet.store import evaluators, prompts
+from marksheet.store import evaluators, links, prompts
 from marksheet.store.database import Tx
 
 
@@ -49,9 +52,17 @@ def of_spec(tx: Tx, spec: LinkSpec, version_name: str | None) -> Resolved:
     else:
         evaluator = _stored(tx, spec.definition)
         used, definition = version(tx, evaluator, version_name)
-        found = Resolved(definition, spec.mapping, spec.output or evaluator.output, used)
+        found = Resolved(definition, spec.mapping, spec.output or current_output(tx, evaluator), used)
     check_output(found.output, found.definition)
     return found
+
+
+def current_output(tx: Tx, evaluator: Evaluator) -> OutputConfig:
+    """What sharing an evaluator starts from: its own config, or the one set last if no link uses that any more."""
+    users = [] if evaluator.is_builtin else links.of_evaluators(tx, [evaluator.id])
+    if not users or any(link.output == evaluator.output for link in users):
+        return evaluator.output
+    return max(users, key=lambda link: link.updated_at).output
 
 
 def _stored(tx: Tx, named: Builtin | Shared) -> Evaluator:
@@ -116,6 +127,18 @@ def add_version(
         prompt = prompts.save(tx, evaluator.name, asked, based_on, context.user_id)
     evaluators.add_version(tx, evaluator.id, name, definition, prompt, context.user_id)
     evaluators.update(tx, evaluator.id, input_schema=kind.input_schema())
+
+
+def keep_grants(tx: Tx, before: EvaluatorVersion | None, evaluator: Evaluator) -> None:
+    """Grants are given to code, so the latest version has those of `before` if only its limits are different."""
+    if before is None or before.grants == Grants() or not isinstance(was := before.definition, Code):
+        return
+    after, now = evaluators.definition(tx, evaluator)
+    same = isinstance(now, Code) and was == structs.replace(
+        now, timeout=was.timeout, memory_mb=was.memory_mb, scope=was.scope
+    )
+    if after and same:
+        evaluators.set_grants(tx, after.id, before.grants)
 
 
 def version(tx: Tx, evaluator: Evaluator, name: str | None) -> tuple[EvaluatorVersion | None, Definition]:

@@ -9,10 +9,12 @@ from msgspec import UNSET, structs
 
 from marksheet.evaluators.inputs import schema_of
 from marksheet.evaluators.kinds import kind_of
+from marksheet.evaluators.mapping import by_name
 from marksheet.model.datasets import Dataset
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, shown
 from marksheet.model.evaluators import (
     Authored,
+    Checking,
     Definition,
     Detachment,
     Evaluator,
@@ -23,9 +25,10 @@ from marksheet.model.evaluators import (
     Link,
     LinkChange,
     LinkSpec,
+    OutputConfig,
 )
 from marksheet.model.names import check_identifier, check_name
-from marksheet.service import definitions
+from marksheet.service import definitions, revising
 from marksheet.service.context import Context, Facet, Ref, needs
 from marksheet.store import datasets, evaluators, labels, links, runs
 from marksheet.store.database import Tx
@@ -45,11 +48,15 @@ def _check_free(tx: Tx, dataset: Dataset, name: str) -> str:
 
 def _settings(tx: Tx, dataset: Dataset, evaluator: Evaluator, spec: LinkSpec) -> links.Settings:
     _, definition = evaluators.definition(tx, evaluator)
-    definitions.check_output(spec.output or evaluator.output, definition)
+    output = spec.output
+    if output is None and not isinstance(spec.definition, Authored):
+        current = definitions.current_output(tx, evaluator)
+        output = None if current == evaluator.output else current
+    definitions.check_output(output or evaluator.output, definition)
     return {
         "evaluator_id": evaluator.id,
         "input_mapping": _typed_mapping(dataset, definition, spec.mapping, spec.words),
-        "output_config": spec.output,
+        "output_config": output,
         "description": spec.description,
     }
 
@@ -111,6 +118,7 @@ def declare(tx: Tx, context: Context, dataset: Dataset, spec: LinkSpec) -> Link:
     """Make a dataset's link of this name match the spec. Changed source is a new version of the same evaluator."""
     if (link := links.named(tx, dataset.id, check_identifier(spec.name))) is None:
         return attach(tx, context, dataset, spec)
+    before, _ = evaluators.definition(tx, link.evaluator)
     if (kept := _kept(tx, link, spec)) is None:
         evaluator = definitions.obtain(tx, context, spec)
     else:
@@ -119,9 +127,29 @@ def declare(tx: Tx, context: Context, dataset: Dataset, spec: LinkSpec) -> Link:
         if not kept.shared:
             evaluators.update(tx, kept.evaluator.id, **definitions.defaults(spec))
         evaluator = evaluators.get(tx, kept.evaluator.id)
+    if isinstance(spec.definition, Authored):
+        definitions.keep_grants(tx, before, evaluator)
     links.update(tx, link.id, **_settings(tx, dataset, evaluator, spec))
     links.drop_unlinked(tx, [link.evaluator.id])
     return links.get(tx, link.id)
+
+
+def _revise(tx: Tx, context: Context, link: Link, change: LinkChange, new: Authored, checking: Checking) -> Evaluator:
+    """Give a link a new version. Returns its evaluator, which may now be a copy."""
+    evaluator, (before, was) = link.evaluator, evaluators.definition(tx, link.evaluator)
+    output = link.output if change.output is UNSET else change.output or evaluator.output
+    if change.reach == "copy" and type(new) is type(was) and revising.others(tx, link):
+        copy = LinkSpec(change.name or link.name, new, output=output, description=evaluator.description)
+        evaluator = definitions.obtain(tx, context, structs.replace(copy, version_name=change.version_name))
+    else:
+        definitions.add_version(tx, context, evaluator, new, change.version_name, change.prompt_version_id)
+        if change.reach != "regardless":
+            revising.check_harmless(tx, link, was, new)
+        if output != link.output:
+            revising.pass_on(tx, link, output)
+    revising.check_connection(tx, new, was, checking)
+    definitions.keep_grants(tx, before, evaluator)
+    return evaluator
 
 
 def detach(tx: Tx, link_ids: Sequence[int], with_prompts: bool = False) -> list[int]:
@@ -147,12 +175,19 @@ class Evaluators(Facet):
         """The inputs that a definition would have on a dataset. Nothing is run or stored."""
         with self._db.read() as tx:
             version = datasets.get(tx, dataset).version
-        shape = kind_of(definition).signature(version.fields if version else ())
-        return Intake(schema_of(shape.inputs), shape.frame, shape.open_ended)
+        shape = kind_of(definition).signature(fields := version.fields if version else {})
+        named = by_name(InputMapping(), shape.mapped, fields)
+        return Intake(schema_of(shape.inputs), shape.frame, shape.open_ended, named)
+
+    @needs("viewer")
+    def output(self, evaluator_id: int) -> OutputConfig:
+        """The labels and direction that a dataset gets if it shares an evaluator now."""
+        with self._db.read() as tx:
+            return definitions.current_output(tx, evaluators.get(tx, evaluator_id))
 
     @needs("admin")
     def grant(self, evaluator_id: int, grants: Grants, version_name: str | None = None) -> EvaluatorVersion:
-        """Set what one version of a code evaluator may use when it is confined. A new version starts with nothing."""
+        """Set what one version of a code evaluator may use when it is confined. New code starts with nothing."""
         for path in (*grants.read, *grants.write):
             if not os.path.isabs(check_name("A granted path", path)):
                 raise InvalidInput(f"The path {path!r} must be absolute, as the workers see it.")
@@ -182,22 +217,30 @@ class Links(Facet):
             return links.get(tx, link_id)
 
     @needs("member")
-    def attach(self, dataset: Ref, spec: LinkSpec) -> Link:
+    def attach(self, dataset: Ref, spec: LinkSpec, checking: Checking = "present") -> Link:
         """Attach a built-in, a stored evaluator or a new one to a dataset."""
+        with self._db.read() as tx:
+            found = datasets.get(tx, dataset)
+        revising.check_paths(self._db, found, spec.mapping, InputMapping(), checking)
         with self._db.write() as tx:
-            return attach(tx, self._context, datasets.get(tx, dataset), spec)
+            link = attach(tx, self._context, datasets.get(tx, dataset), spec)
+            revising.check_connection(tx, evaluators.definition(tx, link.evaluator)[1], None, checking)
+            return link
 
     @needs("member")
-    def update(self, link_id: int, change: LinkChange) -> Link:
+    def update(self, link_id: int, change: LinkChange, checking: Checking = "present") -> Link:
         """Change a link, or give its evaluator a new version. Past executions keep what they used."""
+        if change.mapping:
+            with self._db.read() as tx:
+                dataset = datasets.get(tx, (link := links.get(tx, link_id)).dataset_id)
+            revising.check_paths(self._db, dataset, change.mapping, link.mapping, checking)
         with self._db.write() as tx:
-            link = links.get(tx, link_id)
-            dataset, values = datasets.get(tx, link.dataset_id), links.Changes()
+            revising.check_current(tx, link := links.get(tx, link_id), change.based_on)
+            dataset, values, evaluator = datasets.get(tx, link.dataset_id), links.Changes(), link.evaluator
             if change.definition is not None:
-                definitions.add_version(
-                    tx, self._context, link.evaluator, change.definition, change.version_name, change.prompt_version_id
-                )
-            _, definition = evaluators.definition(tx, link.evaluator)
+                evaluator = _revise(tx, self._context, link, change, change.definition, checking)
+                values["evaluator_id"] = evaluator.id
+            _, definition = evaluators.definition(tx, evaluator)
             if change.name is not UNSET and change.name != link.name:
                 _check_unbound(link)
                 values["name"] = _check_free(tx, dataset, change.name)
@@ -221,7 +264,7 @@ class Links(Facet):
         with self._db.read() as tx:
             link = links.get(tx, link_id)
             orphans, prompts = links.left_unused(tx, [link_id])
-            others = [each for each in links.of_evaluators(tx, [link.evaluator.id]) if each.id != link_id]
+            others = revising.others(tx, link)
             states = [e.status for run in runs.of_link(tx, link_id) for e in run.executions if e.link_id == link_id]
         running = sum(state in ("running", "unknown") for state in states)
         return Detachment(bool(orphans), prompts, others, running, len(states) - running)

@@ -1,6 +1,6 @@
 """Planning the call of the application under test, and joining outputs that were made elsewhere."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec import structs
@@ -54,6 +54,14 @@ def planned(
 
 
 def joined(db: Database, version: DatasetVersion, upload: blocks.Datasource) -> blocks.Datasource:
+    names, additions = joining(db, version, upload)
+    return extend(db, version, names, additions, reads=names)
+
+
+def joining(
+    db: Database, version: DatasetVersion, upload: blocks.Datasource
+) -> tuple[list[str], Callable[[blocks.Span, Rows], Iterator[dict[str, Any]]]]:
+    """The fields that a join sets, and what gives their values for each row of a span."""
     if upload.origin.id_field is None:
         raise InvalidInput(
             f"{upload.filename} has no ids to join on. Give it a unique field `id`, or name one with "
@@ -90,4 +98,4 @@ def joined(db: Database, version: DatasetVersion, upload: blocks.Datasource) -> 
                 )
             yield fields or {}
 
-    return extend(db, version, names, additions, reads=names)
+    return names, additions

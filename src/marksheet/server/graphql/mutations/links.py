@@ -7,7 +7,7 @@ import strawberry
 from strawberry import ID, UNSET
 
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Code, Judge, LinkChange, LinkSpec, Shared
+from marksheet.model.evaluators import Checking, Code, Judge, LinkChange, LinkSpec, Shared
 from marksheet.server.graphql.configs import (
     AnnotationConfigInput,
     EvaluatorInputMappingInput,
@@ -22,6 +22,8 @@ from marksheet.server.graphql.scalars import Identifier, check_one_of
 from marksheet.server.graphql.session import Info
 
 _UPDATE = "A field that is left out keeps its value, and null returns it to the definition's."
+# Phoenix's operations take any path and any provider.
+_CHECKING: Checking = "nothing"
 
 
 @strawberry.input
@@ -114,7 +116,7 @@ def _attach(
         given.description,
         prompt_version_id=prompt_version_id,
     )
-    link = info.context.service.links.attach(number_of(given.dataset_id, "Dataset"), spec)
+    link = info.context.service.links.attach(number_of(given.dataset_id, "Dataset"), spec, _CHECKING)
     return DatasetEvaluatorMutationPayload(info=info, evaluator=DatasetEvaluator.of(link))
 
 
@@ -136,7 +138,7 @@ def _update(
         change["mapping"] = mapping_from(given.input_mapping)
     if given.output_configs is not UNSET:
         change["output"] = output_from(given.output_configs)
-    updated = info.context.service.links.update(link.id, LinkChange(**change))
+    updated = info.context.service.links.update(link.id, LinkChange(**change), _CHECKING)
     return DatasetEvaluatorMutationPayload(info=info, evaluator=DatasetEvaluator.of(updated))
 
 

@@ -63,6 +63,7 @@ class Reading:
             frame, reads = shape.frame, kind.reads(fields)
             names = {name: name for name in reads.columns}
             names |= {each.name: field_named(each.name, fields) for each in shape.inputs}
+            names = {name: field for name, field in names.items() if name not in (given.defaulted or ())}
             settings = {each.name for each in shape.inputs if not each.required}
         except (InvalidInput, SyntaxError):
             # A built-in that is no longer installed, or code for another Python, leaves only its mapping to go by.

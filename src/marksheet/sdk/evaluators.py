@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import pandas as pd
+from msgspec import structs
 
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput, NotFound, choices
@@ -128,6 +129,7 @@ class Evaluator(Stored):
         mapping = input_mapping(
             kept.path_mapping if paths is None else paths, kept.literal_mapping if literals is None else literals
         )
+        mapping = structs.replace(mapping, defaulted=kept.defaulted)
         self._service.links.update(self._uid, LinkChange(mapping=mapping, definition=definition, version_name=name))
         # Another process may have added a version since.
         return name or [version.name for version in self._versions() if version.definition == definition][-1]

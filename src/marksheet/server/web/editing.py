@@ -2,14 +2,16 @@
 
 from typing import Any, Literal
 
+import msgspec
 from msgspec import UNSET, Struct, structs
+from starlette.datastructures import FormData
 from starlette.responses import Response
 
 from marksheet.evaluators.kinds import kind_of
-from marksheet.model.errors import Forbidden, InvalidInput
-from marksheet.model.evaluators import Authored, Intake, Judge, LinkChange, LinkSpec, Shared
+from marksheet.model.errors import Conflict, Forbidden, InvalidInput
+from marksheet.model.evaluators import Authored, Checking, Intake, Judge, LinkChange, LinkSpec, Reach, Shared
 from marksheet.model.runs import Preview
-from marksheet.server.web import mappings, setups
+from marksheet.server.web import mappings, revisions, setups
 from marksheet.server.web.pages import Visit, action, page, redirect
 
 
@@ -19,9 +21,15 @@ class StartingPoint(Struct):
 
 
 class Step(Struct):
-    """A "look" is free, and is taken on every change. A "try" runs code, or pays a judge."""
+    """A "look" is free, and is taken on every change. A "try" runs code, or pays a judge.
+
+    `opened` is the revision that the form began from. With `later`, a path may name a field that no row has yet.
+    """
 
     step: Literal["save", "look", "try"] = "save"
+    opened: str | None = None
+    reach: Reach = "all"
+    later: bool = False
 
 
 class Form:
@@ -37,41 +45,56 @@ class Form:
         else:
             self.setup = setups.fresh(start.use)
         self.dataset = self.service.datasets.get(dataset_id)
-        self.fields = self.dataset.version.fields if self.dataset.version else {}
+        self.step = visit.form(Step)
+        self.opened = revisions.opened(self.step.opened) if self.step.opened else self.setup.revision
         sent = {name: text.replace("\r\n", "\n") for name, text in visit.sent.items() if isinstance(text, str)}
+        self.overtaken = None
+        if visit.refusal and self.opened != self.setup.revision:
+            # The page shows what was saved meanwhile, so from here on the form is based on that.
+            self.overtaken = revisions.overtaken(self.service, dataset_id, self.opened, self.setup, sent)
+            self.opened, sent = self.setup.revision, self.overtaken.typed
+            visit.sent = FormData(sent)
         self.typed = setups.texts(self.setup) | sent
         try:
             self.intake = self.service.evaluators.intake(dataset_id, setups.definition(self.setup, self.typed))
         except InvalidInput:
             # While the source is broken, the inputs that were filled in stay.
             self.intake = Intake({"properties": {}, "required": []}, open_ended=True)
-        self.slots = mappings.slots(self.intake, self.setup.mapping, self.typed, self.fields)
+        self.slots = mappings.slots(self.intake, self.setup.mapping, self.typed)
 
     def spec(self) -> LinkSpec:
         setup, typed = self.setup, self.typed
         definition, output = setups.definition(setup, typed), setups.output(setup, typed)
-        # A link that has none of its own follows its evaluator's.
         stored, description = setup.stored, typed["description"].strip()
         return LinkSpec(
             typed["name"].strip(),
             Shared(stored.id) if stored and definition == setup.definition else definition,
-            mappings.mapping(self.slots, setup.mapping, self.fields),
-            None if stored and output == stored.output else output,
+            mappings.mapping(self.slots, setup.mapping, self.intake.by_name, self.dataset.version is not None),
+            output,
+            # A link that has none of its own follows its evaluator's.
             None if description == ((stored and stored.description) or "").strip() else description,
         )
 
     def save(self) -> int:
-        spec, link = self.spec(), self.setup.link
+        setup, link = self.setup, self.setup.link
+        if self.opened != setup.revision:
+            raise Conflict(f"{setup.name!r} was changed after you opened this form, so nothing was saved.")
+        spec = self.spec()
+        checking: Checking = "present" if self.step.later else "everything"
         if link is None:
-            return self.service.links.attach(self.dataset.id, spec).id
+            if setup.stored and spec.output == setup.output:
+                spec = structs.replace(spec, output=None)
+            return self.service.links.attach(self.dataset.id, spec, checking).id
         change = LinkChange(
             spec.name,
             spec.mapping,
-            UNSET if (spec.output or link.evaluator.output) == link.output else spec.output,
+            UNSET if spec.output == link.output else None if spec.output == link.evaluator.output else spec.output,
             spec.description,
             spec.definition if isinstance(spec.definition, Authored) else None,
+            based_on=self.opened,
+            reach=self.step.reach,
         )
-        return self.service.links.update(link.id, change).id
+        return self.service.links.update(link.id, change, checking).id
 
     def preview(self, trying: bool) -> dict[str, Any]:
         spec, found = self.spec(), dict[str, Any]()
@@ -95,6 +118,7 @@ class Form:
         return self.visit.render(
             "evaluator_form.html",
             form=self,
+            opened=msgspec.json.encode(self.opened).decode(),
             dataset=self.dataset,
             paths=self.service.catalog.paths(self.dataset.id),
             connections=self.service.judges.connections(),
@@ -108,8 +132,8 @@ def show(visit: Visit, dataset_id: int = 0, link_id: int = 0) -> Response:
 
 
 def send(visit: Visit, dataset_id: int = 0, link_id: int = 0) -> Response:
-    form, step = Form(visit, dataset_id, link_id or None), visit.form(Step).step
-    if step == "save":
+    form = Form(visit, dataset_id, link_id or None)
+    if (step := form.step.step) == "save":
         return redirect(f"/evaluators/{form.save()}")
     try:
         return form.page(**form.preview(step == "try"))

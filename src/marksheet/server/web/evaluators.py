@@ -1,18 +1,15 @@
 """The pages of a dataset's evaluators: choosing one, its versions and grants, and detaching it."""
 
-from difflib import unified_diff
-from itertools import islice
-
 from msgspec import Struct
 from starlette.responses import Response
 
 from marksheet.evaluators.judge.ready import READY
 from marksheet.evaluators.kinds import kind_of
 from marksheet.model.errors import NotFound, choices, shown
-from marksheet.model.evaluators import Authored, EvaluatorVersion, Grants
+from marksheet.model.evaluators import Grants
 from marksheet.server.web import editing
-from marksheet.server.web.datapoints import as_text
 from marksheet.server.web.pages import Visit, action, page, redirect
+from marksheet.server.web.revisions import differences, parts
 
 _EXECUTIONS = 10
 
@@ -51,23 +48,6 @@ def choose(visit: Visit, dataset_id: int) -> Response:
     )
 
 
-def _parts(definition: Authored) -> dict[str, str]:
-    """A definition as titled texts, which can be shown and compared alike."""
-    kind = kind_of(definition)
-    parts, settings = kind.texts(), kind.settings()
-    return parts | {"Settings": "\n".join(f"{name}: {as_text(value)}" for name, value in sorted(settings.items()))}
-
-
-def _differences(before: EvaluatorVersion, after: EvaluatorVersion) -> dict[str, list[str]]:
-    old, new = _parts(before.definition), _parts(after.definition)
-    found = {}
-    for title in new | old:
-        lines = unified_diff(old.get(title, "").splitlines(), new.get(title, "").splitlines(), lineterm="")
-        # The first three lines name the files and the first place.
-        found[title] = list(islice(lines, 3, None))
-    return {title: lines for title, lines in found.items() if lines}
-
-
 def show(visit: Visit, link_id: int) -> Response:
     service = visit.service
     link = service.links.get(link_id)
@@ -85,8 +65,8 @@ def show(visit: Visit, link_id: int) -> Response:
         version=version,
         before=before,
         takes_grants=version and kind_of(version.definition).start().users_code,
-        parts=version and _parts(version.definition),
-        differences=version and before and _differences(before, version),
+        parts=version and parts(version.definition),
+        differences=version and before and differences(parts(before.definition), parts(version.definition)),
         executions=service.runs.executions(link_id)[-_EXECUTIONS:],
         users={each.id: each.name for each in service.accounts.users()},
     )

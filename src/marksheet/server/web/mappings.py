@@ -1,7 +1,9 @@
 """The part of an evaluator's form that its input schema decides."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
+
+from msgspec import UNSET
 
 from marksheet.evaluators.inputs import REQUIRED, Input, InputType
 from marksheet.model.errors import InvalidInput
@@ -18,6 +20,10 @@ class Slot(NamedTuple):
     source: str
     path: str
     literal: str
+
+    @property
+    def texts(self) -> dict[str, str]:
+        return {f"{part}.{self.input.name}": getattr(self, part) for part in self._fields[1:]}
 
     @property
     def options(self) -> tuple[str, ...]:
@@ -37,15 +43,16 @@ def _spelled(input_: Input, value: Any) -> str:
     return as_text([value])[1:-1] if quoted else as_text(value)
 
 
-def _saved(input_: Input, saved: InputMapping, fields: Collection[str]) -> Slot:
+def _saved(input_: Input, saved: InputMapping, by_name: Mapping[str, str]) -> Slot:
     name = input_.name
-    path = saved.path_mapping.get(name, name if name in fields else "")
+    path = saved.path_mapping.get(name, by_name.get(name, ""))
     if name in saved.literal_mapping:
         return Slot(input_, "literal", path, _spelled(input_, saved.literal_mapping[name]))
-    return Slot(input_, "path" if path or input_.required else "literal", path, "")
+    reads = path and name not in (saved.defaulted or ())
+    return Slot(input_, "path" if reads or input_.required else "literal", path, "")
 
 
-def slots(intake: Intake, saved: InputMapping, typed: Mapping[str, str], fields: Collection[str]) -> list[Slot]:
+def slots(intake: Intake, saved: InputMapping, typed: Mapping[str, str]) -> list[Slot]:
     """What was typed, else what is saved, else the field of the same name."""
     names = list(intake.schema["properties"])
     if intake.open_ended:
@@ -53,22 +60,24 @@ def slots(intake: Intake, saved: InputMapping, typed: Mapping[str, str], fields:
         names += filter(None, [*saved.path_mapping, *saved.literal_mapping, *filled, typed.get("another", "").strip()])
     found = []
     for name in dict.fromkeys(names):
-        slot = _saved(_input(name, intake.schema), saved, fields)
-        found.append(Slot(slot.input, *(typed.get(f"{part}.{name}", getattr(slot, part)) for part in Slot._fields[1:])))
+        slot = _saved(_input(name, intake.schema), saved, intake.by_name)
+        found.append(Slot(slot.input, *(typed.get(key, text) for key, text in slot.texts.items())))
     return found
 
 
-def mapping(given: list[Slot], saved: InputMapping, fields: Collection[str]) -> InputMapping:
-    literals, paths = {}, {}
+def mapping(given: list[Slot], saved: InputMapping, by_name: Mapping[str, str], has_rows: bool) -> InputMapping:
+    literals, paths, defaulted = {}, {}, []
     for input_, source, path, literal in given:
         name, was = input_.name, saved.literal_mapping
         if source == "path" and path:
-            if path != name or name not in fields or name in saved.path_mapping:
+            if path != by_name.get(name) or name in saved.path_mapping:
                 paths[name] = path
         elif source == "literal" and name in was and literal == _spelled(input_, was[name]):
             literals[name] = was[name]
         elif source == "literal" and literal:
             literals[name] = input_.read(literal)
-        elif input_.required and fields and name not in fields:
+        elif input_.required and (source == "literal" or (has_rows and name not in by_name)):
             raise InvalidInput(f"The input {name!r} has nothing to read yet. Choose a field for it, or give a value.")
-    return InputMapping(literals, paths)
+        elif source == "literal" and (name in by_name or name in (saved.defaulted or ())):
+            defaulted.append(name)
+    return InputMapping(literals, paths, tuple(defaulted) or UNSET)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-from msgspec import structs
+from msgspec import UNSET, structs
 
 from marksheet.client import judges
 from marksheet.client.entries import Entry
@@ -24,6 +24,7 @@ from marksheet.model.evaluators import (
     Link,
     Message,
     OutputConfig,
+    Revision,
     Scope,
 )
 from marksheet.server.web.datapoints import as_text
@@ -48,6 +49,18 @@ class Setup:
     mapping: InputMapping = field(default_factory=InputMapping)
     stored: Evaluator | None = None
     link: Link | None = None
+    version_id: int | None = None
+
+    @property
+    def revision(self) -> Revision:
+        return Revision(self.name, self.mapping, self.output, self.description, self.version_id)
+
+    @property
+    def messages(self) -> dict[str, Message]:
+        """A judge's messages, by their fields' names. These go by role, so they outlast a system message's removal."""
+        messages = getattr(self.definition, "messages", ())
+        roles = [message.role for message in messages]
+        return {f"message.{each.role}.{roles[:n].count(each.role)}": each for n, each in enumerate(messages)}
 
     @property
     def kind(self) -> str:
@@ -63,19 +76,20 @@ class Setup:
         return bool(self.link and self.link.criteria_id) or getattr(self.definition, "pairwise", False)
 
 
-def _latest(service: Service, evaluator: Evaluator) -> Definition:
+def _latest(service: Service, evaluator: Evaluator) -> tuple[Definition, int | None]:
     versions = service.evaluators.versions(evaluator.id)
-    return versions[-1].definition if versions else Builtin(evaluator.name)
+    return (versions[-1].definition, versions[-1].id) if versions else (Builtin(evaluator.name), None)
 
 
 def of_link(service: Service, link: Link) -> Setup:
-    definition = _latest(service, link.evaluator)
-    return Setup(link.name, definition, link.output, link.description, link.mapping, link.evaluator, link)
+    definition, version_id = _latest(service, link.evaluator)
+    return Setup(link.name, definition, link.output, link.description, link.mapping, link.evaluator, link, version_id)
 
 
 def of_stored(service: Service, evaluator_id: int) -> Setup:
     for each in service.catalog.evaluators([evaluator_id]):
-        return Setup(each.name, _latest(service, each), each.output, each.description, stored=each)
+        (definition, version_id), output = _latest(service, each), service.evaluators.output(each.id)
+        return Setup(each.name, definition, output, each.description, stored=each, version_id=version_id)
     raise NotFound(f"There is no evaluator {evaluator_id}. Choose another.")
 
 
@@ -99,16 +113,21 @@ def _labels_text(output: OutputConfig) -> str:
     return "\n".join(c.label if c.score is None else f"{c.label} = {_number(c.score)}" for c in output.values)
 
 
+def _direction_text(setup: Setup) -> str:
+    """Only code's results can name a direction of their own."""
+    return "AUTO" if setup.kind == "code" and setup.output.follows_results else setup.output.direction
+
+
 def texts(setup: Setup) -> dict[str, str]:
     """The text that each field starts with."""
     definition, output = setup.definition, setup.output
-    found = {"name": setup.name, "description": setup.description or "", "direction": output.direction}
+    found = {"name": setup.name, "description": setup.description or "", "direction": _direction_text(setup)}
     found |= {"labels": _labels_text(output), "lower": _number(output.lower), "upper": _number(output.upper)}
     if isinstance(definition, Code):
         found |= {"source": definition.source, "function": definition.function, "scope": definition.scope}
         found |= {"timeout": _number(definition.timeout), "memory": str(definition.memory_mb)}
     elif isinstance(definition, Judge):
-        found |= {f"message.{number}": message.content for number, message in enumerate(definition.messages)}
+        found |= {name: message.content for name, message in setup.messages.items()}
         found |= {"model": definition.model, "repeats": str(definition.repeats), "timeout": _number(definition.timeout)}
         parameters = dict(definition.parameters)
         found["max_tokens"] = str(parameters.pop("max_tokens")) if type(parameters.get("max_tokens")) is int else ""
@@ -151,7 +170,7 @@ def definition(setup: Setup, typed: Mapping[str, str]) -> Definition:
             memory_mb=_read(typed, "memory", int, "a whole number of megabytes"),
             scope=_read(typed, "scope", Scope, "auto, rows or whole"),
         )
-    messages = (Message(m.role, _edited(m.content, typed[f"message.{n}"])) for n, m in enumerate(was.messages))
+    messages = (Message(m.role, _edited(m.content, typed[name])) for name, m in setup.messages.items())
     cap = _read({"max_tokens": "", **typed}, "max_tokens", int | None, "a whole number")
     parameters = judges.capped(_parameters(typed["parameters"]), cap, "The form")
     return structs.replace(
@@ -176,8 +195,12 @@ def output(setup: Setup, typed: Mapping[str, str]) -> OutputConfig:
     was, lines = setup.output, filter(str.strip, typed["labels"].split("\n"))
     values = was.values if typed["labels"] == _labels_text(was) else tuple(map(_choice, lines))
     lower, upper = (_read(typed, name, float | None, "a number") for name in ("lower", "upper"))
-    direction = _read(typed, "direction", Direction, "one of its choices")
-    now = was if direction == was.direction else was.directed(direction)
+    if typed["direction"] == _direction_text(setup):
+        now = was
+    elif typed["direction"] == "AUTO":
+        now = structs.replace(was, direction="MAXIMIZE", must_maximize=UNSET)
+    else:
+        now = was.directed(_read(typed, "direction", Direction, "one of its choices"))
     if (values, lower, upper) == (was.values, was.lower, was.upper):
         return now
     return output_configs.with_scale(now, values or None, lower, upper)

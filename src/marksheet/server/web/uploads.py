@@ -1,15 +1,16 @@
 """Uploading a file, and looking at it before it is kept."""
 
 from contextlib import suppress
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 from starlette.responses import Response
 
 from marksheet.client.scoring import dataset_name
-from marksheet.model.datasets import CellType, Format, ImportOptions, Mark, ReadOptions
-from marksheet.model.errors import Forbidden, InvalidInput, NotFound, shown
+from marksheet.model.catalog import Datapoint
+from marksheet.model.datasets import CellType, Format, ImportOptions, Mark, Merging, ReadOptions
+from marksheet.model.errors import Conflict, Forbidden, InvalidInput, NotFound, shown
 from marksheet.server.web.pages import Visit, action, page, redirect
 
 _SHOWN_ROWS = 8
@@ -36,13 +37,21 @@ class Reading(Struct):
 
 
 class Staged(Struct):
-    """An upload on show. The store does not keep its notes, so the form carries them."""
+    """An upload on show. The store does not keep its notes, so the form carries them.
+
+    `suggested` names a new dataset, unless `name` does. `fields` is a JSON list. `version` is the one against which
+    the changes were stated.
+    """
 
     upload: int
     rows: int
-    name: str = ""
+    suggested: str = ""
+    fields: str = "[]"
     notes: tuple[str, ...] = ()
-    mode: Literal["replace", "append", "join"] = "replace"
+    name: str = ""
+    mode: Merging = "replace"
+    version: int | None = None
+    step: Literal["save", "review"] = "save"
 
 
 def _types(text: str) -> dict[str, CellType]:
@@ -56,15 +65,38 @@ def _types(text: str) -> dict[str, CellType]:
         ) from None
 
 
-def _page(visit: Visit, staged: Staged | None = None, problem: str | None = None) -> Response:
-    target = visit.query(Target).dataset
+def _columns(staged: Staged, sample: list[Datapoint]) -> list[str]:
+    """Every field of the file, but those that only repeat the columns of ids and splits."""
+    try:
+        fields = msgspec.json.decode(staged.fields, type=list[str])
+    except ValueError:
+        raise InvalidInput("The form could not be read. Choose the file again.") from None
+    repeated = {n for n in ("id", "split") if all(str(each.data.get(n)) == getattr(each, n) for each in sample)}
+    return [name for name in fields if name not in repeated]
+
+
+def _page(visit: Visit, staged: Staged | None = None, problem: str | None = None, review: bool = False) -> Response:
+    """The `review` may read every row of the dataset, so a preview does not wait for it."""
+    datasets, target = visit.service.datasets, visit.query(Target).dataset
+    dataset, found = datasets.get(target) if target else None, dict[str, Any]()
+    sample = visit.service.catalog.uploaded(staged.upload, _SHOWN_ROWS) if staged else []
+    if staged and dataset is None:
+        name = staged.name or staged.suggested
+        found["namesake"] = next((each for each in datasets.list() if each.name == name), None)
+    elif staged and dataset and dataset.version and review:
+        try:
+            found["effect"] = datasets.effect(staged.upload, dataset.id, staged.mode)
+        except InvalidInput as error:
+            found["obstacle"] = error.worded("page")
     return visit.render(
         "upload.html",
-        dataset=target and visit.service.datasets.get(target),
+        dataset=dataset,
         staged=staged,
-        sample=visit.service.catalog.uploaded(staged.upload, _SHOWN_ROWS) if staged else [],
+        sample=sample,
+        fields=staged and _columns(staged, sample),
         problem=problem,
         formats=get_args(Format),
+        found=found,
     )
 
 
@@ -87,15 +119,22 @@ def examine(visit: Visit) -> Response:
         raise
     except InvalidInput as error:
         return _page(visit, problem=error.worded("page"))
-    return _page(visit, Staged(upload.id, upload.rows, dataset_name(filename), tuple(upload.notes)))
+    fields = msgspec.json.encode(list(upload.fields)).decode()
+    return _page(visit, Staged(upload.id, upload.rows, dataset_name(filename), fields, tuple(upload.notes)))
 
 
 def keep(visit: Visit) -> Response:
     staged, datasets = visit.form(Staged), visit.service.datasets
+    if staged.step == "review":
+        return _page(visit, staged, review=True)
     if (target := visit.query(Target).dataset) is None:
         # A name that is refused must not cost the upload, nor an upload that has lapsed leave an empty dataset.
         visit.service.catalog.uploaded(staged.upload, 0)
-        target = datasets.create(staged.name).id
+        target = datasets.create(staged.name or staged.suggested).id
+    elif (now := datasets.get(target).version) and staged.version not in (None, now.number):
+        raise Conflict(
+            f"The dataset has moved on to version {now.number}, so nothing was saved. Check the figures again."
+        )
     if staged.mode == "join":
         datasets.join(staged.upload, target)
     else:
@@ -105,7 +144,7 @@ def keep(visit: Visit) -> Response:
 
 def not_kept(visit: Visit) -> Response:
     with suppress(NotFound):
-        return _page(visit, visit.form(Staged))
+        return _page(visit, visit.form(Staged), review=True)
     return _page(visit, problem=f"{visit.refusal or ''} Nothing was kept, so choose the file again.")
 
 

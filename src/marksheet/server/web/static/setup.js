@@ -45,6 +45,7 @@
     part.replaceWith(newer);
     if (focused) newer.querySelector(`[name="${CSS.escape(focused)}"]`)?.focus();
     if (newer.dataset.reveal) byId(newer.dataset.reveal).open = true;
+    newer.querySelectorAll("[data-auto=load]").forEach(swap);
   }
 
   async function swap(button) {
@@ -97,7 +98,7 @@
 
   addEventListener("change", ({ target }) => {
     const button = target.form?.querySelector("[data-auto]");
-    if (button && (button.formNoValidate || target.form.checkValidity())) swap(button);
+    if (button && !button.disabled && (button.formNoValidate || target.form.checkValidity())) swap(button);
   });
 
   addEventListener("click", async ({ target }) => {

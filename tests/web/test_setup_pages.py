@@ -146,7 +146,13 @@ def test_saving_an_untouched_form_changes_nothing(page, admin, dataset):
     literals = {"a": "12", "b": "", "c": {"k": [None]}, "extra": "two\nlines"}
     for spec in (
         code(source, literals=literals, paths={"far": "gold"}, modules={"m": Module("m.py", "X = 1")}, timeout=0.25),
-        judge("{gold}", labels=("a = b", "c"), template_format="F_STRING", parameters={"max_tokens": 9, "seed": 0}),
+        judge(
+            "{gold}",
+            ("a = b", "c"),
+            model="openai/m",
+            template_format="F_STRING",
+            parameters={"max_tokens": 9, "seed": 0},
+        ),
     ):
         before = admin.links.attach(dataset.id, spec)
         page.goto(f"/evaluators/{before.id}/edit")

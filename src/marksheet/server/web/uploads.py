@@ -65,14 +65,14 @@ def _types(text: str) -> dict[str, CellType]:
         ) from None
 
 
-def _columns(staged: Staged, sample: list[Datapoint]) -> list[str]:
-    """Every field of the file, but those that only repeat the columns of ids and splits."""
+def _columns(staged: Staged, sample: list[Datapoint]) -> dict[str, list[Any]]:
+    """The values of every field of the file, but those that only repeat the columns of ids and splits."""
     try:
         fields = msgspec.json.decode(staged.fields, type=list[str])
     except ValueError:
         raise InvalidInput("The form could not be read. Choose the file again.") from None
     repeated = {n for n in ("id", "split") if all(str(each.data.get(n)) == getattr(each, n) for each in sample)}
-    return [name for name in fields if name not in repeated]
+    return {name: [each.data.get(name) for each in sample] for name in fields if name not in repeated}
 
 
 def _page(visit: Visit, staged: Staged | None = None, problem: str | None = None, review: bool = False) -> Response:
@@ -93,7 +93,7 @@ def _page(visit: Visit, staged: Staged | None = None, problem: str | None = None
         dataset=dataset,
         staged=staged,
         sample=sample,
-        fields=staged and _columns(staged, sample),
+        columns=staged and _columns(staged, sample),
         problem=problem,
         formats=get_args(Format),
         found=found,

@@ -117,9 +117,8 @@ def test_the_report_is_the_same_from_the_page_the_command_and_python(admin, page
     expect(page.locator(".example")).to_have_count(17)
     expect(page.locator("section", has_text="By split, slice and topic").locator("tbody tr")).to_have_count(5)
     expect(page.get_by_role("article", name="About depth")).to_contain_text("Even rows have a depth.")
-    expect(page.get_by_role("article", name="About judge")).to_contain_text(
-        re.compile(r"(?s)mock/m.*Is {{actual}} kind")
-    )
+    for part in ("mock/m", "Is {{actual}} kind?"):
+        expect(page.get_by_role("article", name="About judge")).to_contain_text(part)
     corrected = page.get_by_role("article", name="Corrected rate of exact_match")
     expect(corrected).to_contain_text(f"{agreement.corrected.rate:.1%}")
     expect(corrected).to_contain_text("The evaluator alone says 97.0%")

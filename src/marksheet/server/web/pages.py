@@ -152,7 +152,7 @@ def _signed_out(request: Request) -> Response:
     """Signing in leads back to the page that was asked for, or to the one whose form was sent."""
     if request.method != "POST":
         return sign_in_page(request, then=f"{request.url.path}?{request.url.query}")
-    if request.url.path == "/signout":
+    if request.url.path == "/signout" and SESSION_COOKIE in request.cookies:
         return redirect("/")
     source = urlsplit(request.headers.get("referer", "").partition(request.url.netloc)[2])
     scope = {"type": "http", "method": "GET", "path": source.path}

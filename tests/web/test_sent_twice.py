@@ -164,7 +164,11 @@ def set_up_and_run(sender, admin, provider):
 
 def label(sender, admin):
     sender.twice("/runs/1/sample", "/runs/1/label", size=2)
+    sender.twice("/runs/1/skip", "/runs/1/label")
     sender.twice("/runs/1/label", label="pass")
+    sender.twice("/runs/1/labels", label="fail")
+    sender.twice("/runs/1/rows/0/labels", label="pass", settle="true")
+    sender.twice("/runs/1/agreement", position=1, label="fail")
     sender.twice("/runs/1/adopt", "/runs/1/agreement")
     sender.twice("/runs/1/new-question", "/runs/1/agreement")
     sender.twice("/runs/1/trials", "/runs/1", trial_of="text")

@@ -169,7 +169,7 @@ def test_a_judge_shows_its_prompt_and_its_cost_before_any_call(page, admin, data
         admin.judges.set_connection(Connection("mock", base_url=provider.url, **PRICES))
         begin(page, dataset, "correctness")
         fill(page, {"Field for reference": "gold", "Field for response": "reply.text"})
-        expect(page.locator(".message").nth(1)).to_contain_text("Capital of France?")
+        expect(page.locator(".turn").nth(1)).to_contain_text("Capital of France?")
         page.get_by_text("More settings").click()
         fill(page, {"Model": "mock/m", "Most tokens in a reply": "300"})
         press(page, "Attach")

@@ -106,7 +106,7 @@ def labelled(rows: list[LabelledRow]) -> None:
         ]
         for row in rows
     ]
-    draw(table(["Row", "Counts", "Given by"], cells))
+    draw(table(["Row", "Truth", "Given by"], cells))
 
 
 def _matrix(confusion: Confusion) -> RenderableType:

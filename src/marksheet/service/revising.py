@@ -16,7 +16,8 @@ from marksheet.store.reading import stored_blocks
 def check_current(tx: Tx, link: Link, based_on: Revision | None) -> None:
     if based_on is not None:
         version, _ = evaluators.definition(tx, link.evaluator)
-        if based_on != Revision(link.name, link.mapping, link.output, link.description, version and version.id):
+        now = Revision(link.name, link.mapping, link.output, link.description, version.id if version else None)
+        if based_on != now:
             raise Conflict(f"{link.name!r} was changed after you began to edit it, so nothing was saved.")
 
 

@@ -5,6 +5,7 @@ import hashlib
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,11 +74,14 @@ def _examples(service: Service, run: Run) -> Iterator[Examples]:
 
 
 def _corrected(service: Service, run: Run) -> list[Agreement]:
-    try:
-        return [each for each in service.analysis.agreement(run.id, disputes=0) if each.corrected]
-    except InvalidInput:
-        # No series can be measured against labels.
-        return []
+    """Measuring reads every id, so it is done only where a sample was drawn."""
+    found: list[Agreement] = []
+    for series in run.series:
+        # Some series cannot be measured against labels.
+        with suppress(InvalidInput):
+            if service.analysis.sample(run.id, series.name):
+                found += service.analysis.agreement(run.id, evaluator=series.name, disputes=0)
+    return [each for each in found if each.corrected]
 
 
 def _style() -> str:

@@ -266,7 +266,8 @@ class BaseRun(Stored):
             from marksheet.server.web import report
 
             exports.check_document(path, "report")
-            return report.write(self._service, waiting.ended(self._service, self._record), path, by)
+            report.write(self._service, waiting.ended(self._service, self._record), path, by)
+            return
         if by is not None:
             raise InvalidInput(f"`by` groups a report, and {path} is none. Name an .html file, or leave it out.")
         if as_document := path.suffix.lower() == ".json":
@@ -275,7 +276,10 @@ class BaseRun(Stored):
             exports.check_results(path)
         run = waiting.ended(self._service, self._record)
         tables = self._service.runs.results(self._uid)
-        return documents.write_run(run, tables, path) if as_document else write_results(tables, path)
+        if as_document:
+            documents.write_run(run, tables, path)
+        else:
+            write_results(tables, path)
 
     def _facts(self) -> dict[str, Any]:
         run = self._record

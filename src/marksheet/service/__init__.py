@@ -14,7 +14,6 @@ from marksheet.model.remedies import Interface
 from marksheet.model.work import WorkOptions
 from marksheet.service import accounts as account_cases
 from marksheet.service.context import Context, Facet
-from marksheet.service.submissions import Submission
 from marksheet.store import schema
 from marksheet.store.builtins import sync_builtin_evaluators
 from marksheet.store.database import Database
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
     from marksheet.service.links import Evaluators, Links
     from marksheet.service.runs import Runs
     from marksheet.service.slices import Slices
+    from marksheet.service.submissions import Submission
     from marksheet.service.upkeep import Upkeep
 
 F = TypeVar("F", bound=Facet, covariant=True)
@@ -99,7 +99,9 @@ class Service:
     def sign_out(self, session: str) -> None:
         account_cases.sign_out(self._context.db, session)
 
-    def submission(self, form: bytes, content: bytes) -> Submission:
+    def submission(self, form: bytes, content: bytes) -> "Submission":
+        from marksheet.service.submissions import Submission
+
         return Submission(self._context.db, form, content)
 
     def acting_for(self, secret: str, kind: KeyKind) -> Self:

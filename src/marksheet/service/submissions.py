@@ -5,10 +5,12 @@ import hmac
 import secrets
 import zlib
 
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
 from marksheet.store import submissions
 from marksheet.store.database import Database
 
-_SALT_BYTES = 16
+_NONCE_BYTES = 12
 
 
 class Submission:
@@ -19,8 +21,9 @@ class Submission:
     """
 
     def __init__(self, db: Database, form: bytes, content: bytes) -> None:
-        self._db, self._secret = db, hmac.digest(form, content, "sha256")
-        self._form, self._key = hashlib.sha256(form).hexdigest(), hashlib.sha256(self._secret).hexdigest()
+        secret = hmac.digest(form, content, "sha256")
+        self._db, self._cipher = db, AESGCM(secret)
+        self._form, self._key = hashlib.sha256(form).hexdigest(), hashlib.sha256(secret).hexdigest()
 
     def claim(self) -> bool:
         """Whether the work is the caller's, who must then finish or release it."""
@@ -31,11 +34,13 @@ class Submission:
         """Whether it is claimed, and its answer once there is one."""
         with self._db.read() as tx:
             claimed, sealed = submissions.find(tx, self._key)
-        return claimed, sealed and zlib.decompress(self._masked(sealed[:_SALT_BYTES], sealed[_SALT_BYTES:]))
+        if not sealed:
+            return claimed, None
+        return claimed, zlib.decompress(self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None))
 
     def finish(self, answer: bytes) -> None:
-        salt = secrets.token_bytes(_SALT_BYTES)
-        sealed = salt + self._masked(salt, zlib.compress(answer))
+        nonce = secrets.token_bytes(_NONCE_BYTES)
+        sealed = nonce + self._cipher.encrypt(nonce, zlib.compress(answer), None)
 
         def write() -> None:
             with self._db.append() as tx:
@@ -46,8 +51,3 @@ class Submission:
     def release(self) -> None:
         with self._db.append() as tx:
             submissions.release(tx, self._key)
-
-    def _masked(self, salt: bytes, data: bytes) -> bytes:
-        """SHAKE-256 as a stream cipher, which is its own inverse."""
-        stream = hashlib.shake_256(self._secret + salt).digest(len(data))
-        return (int.from_bytes(data) ^ int.from_bytes(stream)).to_bytes(len(data))

@@ -158,9 +158,9 @@ def test_labelling_is_by_keyboard_and_blind(runs, page, admin):
     for _ in range(10):
         even = int(page.locator(".entries dd").inner_text()) % 2 == 0
         assert "telling" not in page.content()
-        sources.add(re.sub(r"\d+", "", page.content()))
+        sources.add(re.sub(r'name="once" value="\w+"|\d+', "", page.content()))
         press(page, "1" if even else "2")
-    # Numbers apart, the pages differ only in that the first has no way back.
+    # Numbers and each form's random mark apart, the pages differ only in that the first has no way back.
     assert len(sources) == 2
     expect(page.get_by_role("article", name="Accuracy")).to_contain_text("Agrees on 10 of 10 rows")
     expect(page.get_by_role("article", name="Corrected pass rate")).to_contain_text("alone says 50.0%")

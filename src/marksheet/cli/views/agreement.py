@@ -82,7 +82,7 @@ def _people(found: People) -> Iterator[RenderableType]:
     yield ""
     yield Text("  ").join(_rate("Agreement between people", found.agreed / found.n, found.ci))
     yield f"All gave the same label on {found.agreed:,} of the {counted(found.n, 'row')} that several labelled"
-    rows = [
+    rows: list[list[str | Text]] = [
         [
             line(f"{_person(pair.one)} and {_person(pair.other)}"),
             f"{pair.n:,}",

@@ -59,6 +59,8 @@ class Result:
     metadata: JSON | None
     key: str | None = strawberry.field(description="That of its series, where a call gives several scores.")
     latency: float | None = strawberry.field(description="Of a task's call, in seconds. `score` repeats it.")
+    # Only a preview's result has one.
+    cost: strawberry.Private[float | None] = None
 
 
 def _results(info: Info, series: model.Series, first: int | None, after: str | None) -> Connection[Result]:

@@ -224,7 +224,9 @@ def test_awkward_text_is_plain_and_a_viewer_is_offered_nothing(sign_in, admin, s
             assert page.goto(path).ok
             expect(page.locator("[data-waiting], main img, main script")).to_have_count(0)
             assert page.evaluate("document.documentElement.scrollWidth") <= 390, path
-            assert key == site.key or not page.locator("main :is(button, .button:not([rel]))").count(), path
+            # Paging, downloading and searching change nothing.
+            offers = page.locator("main :is(button, .button):not([rel], [download], form:not([method=post]) > button)")
+            assert key == site.key or not offers.count(), path
     assert [page.goto(path).status for path in (*written, "/admin", "/datasets/upload")] == [403] * 4
 
 

@@ -61,6 +61,8 @@ def fill(service, provider):
     service.slices.add(service.slices.create("data", "picked").id, ["c"])
     service.labels.add("data", "judge", {"a": "good", "b": "bad"})
     service.analysis.sample("first", "judge", 2)
+    (submission := service.submission(b"form", b"content")).claim()
+    submission.finish(b"answer")
     benchmark = service.benchmarks.create("Suite", "data")
     service.criteria.create(
         benchmark.id, CriteriaSpec("Odd", {"no": 0, "yes": 1}, evaluator=code("def evaluate(n: int): return n % 2"))
@@ -72,6 +74,12 @@ def fill(service, provider):
     publish(service, [{"n": 5}, {"other": 1}], "retried")
     retried = finish(service, service.runs.start(RunRequest("retried", evaluators=(judge,))))
     finish(service, service.runs.resume(retried.id, retry_errors=True))
+    trials = [{"case": n // 2, "n": n} for n in range(6)]
+    publish(service, trials, "trials")
+    several = code("def evaluate(n: int): return {'odd': n % 2 == 1, 'half': n / 2}")
+    finish(service, service.runs.start(RunRequest("trials", evaluators=(several,), name="several", trial_of="case")))
+    service.analysis.sample("several", f"{several.name}.odd", 2)
+    service.labelling.deal("several", f"{several.name}.odd")
     sheet = io.BytesIO(b"n,zip\n1,0042\n")
     service.datasets.publish(service.datasets.upload(sheet, ImportOptions(ReadOptions("sheet.csv"))).id, "sheet")
     for n in range(36):
@@ -105,6 +113,11 @@ def test_a_released_format_opens_whole(packed, url):
         assert column(records(service, finish(service, service.runs.resume("stopped"))), "score") == [1, 0.5, None]
         again = finish(service, service.runs.start(RunRequest("data", link_ids=(judge.link_id,))))
         assert (again.status, again.executions[0].usage.cached) == ("completed", 3)
+        if packed.name >= "0012":
+            several = service.runs.get("several")
+            assert [(each.key, each.summary.mean) for each in several.series] == [("odd", 0.5), ("half", 1.25)]
+            assert several.trial_of == "case"
+            assert service.submission(b"form", b"content").find() == (True, b"answer")
 
 
 def test_the_current_format_has_a_store_with_every_kind_of_record():

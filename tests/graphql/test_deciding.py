@@ -116,6 +116,11 @@ def test_a_benchmark_shows_its_trend_and_moves_to_another_dataset(api, dataset):
     api.mutate("addDatapoints", "__typename", datasetId=dataset, datapoints=wrong)
     assert trend(benchmark) == {"Exact": [0.8, 0.5], "Is b": [0.5]}
 
+    api.mutate("addDatapoints", "__typename", datasetId=dataset, datapoints=[wrong[0] | {"id": "t"}], split="test")
+    trend(benchmark)
+    exact, _ = api.node(benchmark, "criteria { trend { partial } }")["criteria"]
+    assert [point["partial"] for point in exact["trend"]] == [None, None, "only train"]
+
     config, other = api.node(benchmark, "config")["config"], api.dataset("other")
     copy = api.mutate("importBenchmark", "benchmark { id config }", datasetId=other, config=config)["benchmark"]
     assert (copy["config"], trend(copy["id"])) == (config, {"Exact": [0.5], "Is b": [0]})

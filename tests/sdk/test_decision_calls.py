@@ -89,3 +89,5 @@ def test_outputs_are_joined_by_id_and_followed_in_a_trend(dataset, benchmark, cr
     assert execution.agreement().summary()["accuracy"].tolist() == [0.5]
     with pytest.raises(ValueError, match="lacks"):
         dataset.add_labels(name, {"doc::0": "huge"})
+    benchmark.execute(["train", "valid", "test"]).wait()
+    assert benchmark.trend()["partial"].tolist() == ["only train, valid", None]

@@ -296,13 +296,20 @@ class Run(Struct, frozen=True):
                 )
         return None
 
-    def partial(self, series: Series) -> str | None:
-        """In a few words, why the mean of a series does not stand for the splits that the run took, if it does not."""
+    @property
+    def only_splits(self) -> frozenset[str]:
+        """Those that the run was limited to. It is empty if they hold every row."""
+        return frozenset(self.selection.splits or () if self.rows < self.version_rows else ())
+
+    def partial(self, series: Series, splits: frozenset[str] = frozenset()) -> str | None:
+        """In a few words, why the mean of a series does not stand for all rows, or those of `splits`, if it does not."""
         if self.status != "completed":
             return "interrupted" if self.status == "unknown" else self.status
         if self.cut_short:
             return f"first {self.rows:,} row{'s' * (self.rows != 1)}"
-        return "mostly errors" if 2 * series.summary.errors > self.rows else None
+        if 2 * series.summary.errors > self.rows:
+            return "mostly errors"
+        return None if self.only_splits in (splits, frozenset()) else f"only {', '.join(sorted(self.only_splits))}"
 
     def own_reason(self, step: Execution) -> str | None:
         """Why a step stopped, unless the run's reason says the same."""

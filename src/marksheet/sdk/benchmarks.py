@@ -148,7 +148,10 @@ class Benchmark(Named):
         return BenchmarkExecution._at(self._connection, run.id)
 
     def trend(self) -> pd.DataFrame:
-        """A row for each execution and criteria, oldest first: its versions, counts, and mean with a 95% interval."""
+        """A row for each execution and criteria, oldest first: its versions, counts, and mean with a 95% interval.
+
+        `partial` is None where the mean stands for all rows. Else it says why not, such as "capped" or "only train".
+        """
         return decisions.trend_frame(self._service.benchmarks.runs(self._uid))
 
     @checks_arguments

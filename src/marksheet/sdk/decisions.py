@@ -52,7 +52,8 @@ def trend_frame(runs: Sequence[Run]) -> pd.DataFrame:
         for run in runs
         for one in run.series
     ]
-    return frame(keys, _FIGURES, rows)
+    partial = pd.Series([run.partial(one) for run in runs for one in run.series], dtype=object)
+    return frame(keys, _FIGURES, rows).assign(partial=partial)
 
 
 def labels_frame(rows: Sequence[LabelledRow]) -> pd.DataFrame:

@@ -36,8 +36,7 @@ def trend(benchmark: Shape, runs: list[Run]) -> None:
 
 def _run(run: Run, series: Series) -> str:
     name = ("" if run.name == f"Run {run.id}" else run.name) + ("" if series.key is None else f" [{series.key}]")
-    only = f"only {', '.join(run.selection.splits)}" if run.selection.splits and run.rows < run.version_rows else None
-    aside = run.partial(series) or only
+    aside = run.partial(series)
     return f"#{run.id} {name}" + (f" ({aside})" if aside else "")
 
 

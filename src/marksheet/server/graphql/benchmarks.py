@@ -31,7 +31,7 @@ class Criteria(Node):
     benchmark: "Benchmark" = reference("Benchmark", "benchmark_id")
     dataset_evaluator: DatasetEvaluator | None = reference("DatasetEvaluator", "link_id")
 
-    @described("Its executions in the benchmark's latest `first` runs, oldest first.")
+    @described("Its executions in the benchmark's latest `first` runs, oldest first. Each says if it is `partial`.")
     async def trend(self, info: Info, first: int | None = PAGE) -> list[Execution]:
         benchmark = await load(info, "Benchmark", self.record.benchmark_id)
         newest = await listed(info, "Run", "benchmark_runs", benchmark, Paging(size(first), descending=True))

@@ -17,7 +17,7 @@ from marksheet.server.graphql.connections import Connection, positioned, size, s
 from marksheet.server.graphql.evaluators import DatasetEvaluator
 from marksheet.server.graphql.judges import Traces
 from marksheet.server.graphql.model_types import holding
-from marksheet.server.graphql.nodes import Node, described, reference
+from marksheet.server.graphql.nodes import Node, described, load, reference
 from marksheet.server.graphql.session import Info
 from marksheet.server.graphql.users import User
 
@@ -107,6 +107,12 @@ class Execution(Node):
     output_configs: list[configs.AnyConfig] = configs.output_configs()
     run: "Run" = reference("Run", "run_id")
     dataset_evaluator: DatasetEvaluator | None = reference("DatasetEvaluator", "link_id")
+
+    @described('Why its means do not stand for all rows, such as "capped" or "only train". Null if they do.')
+    async def partial(self, info: Info) -> str | None:
+        run: model.Run = (await load(info, "Run", self.record.run_id)).record
+        # The series of an execution share its errors.
+        return run.partial(self.record.series[0])
 
     @described("One for each score that a call gives.")
     def series(self) -> list[Series]:

@@ -67,19 +67,11 @@ def trends(runs: Sequence[Run]) -> list[Trend]:
     return [_trend(name, own) for name, own in history.items()]
 
 
-def _splits(run: Run) -> frozenset[str]:
-    """Those that a run was limited to. It is empty if they hold every row."""
-    return frozenset(run.selection.splits or () if run.rows < run.version_rows else ())
-
-
 def _asides(history: list[tuple[Run, Series, float]]) -> list[str | None]:
     """The line joins the runs of all rows or, if there is none, those of the splits that were run last."""
-    taken = [_splits(run) for run, series, _ in history if not run.partial(series)]
+    taken = [run.only_splits for run, series, _ in history if not run.partial(series, run.only_splits)]
     followed = taken[-1] if taken and all(taken) else frozenset()
-    return [
-        run.partial(series) or (None if _splits(run) == followed else f"only {', '.join(sorted(_splits(run)))}")
-        for run, series, _ in history
-    ]
+    return [run.partial(series, followed) for run, series, _ in history]
 
 
 def _trend(name: str, history: list[tuple[Run, Series, float]]) -> Trend:

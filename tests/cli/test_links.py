@@ -1,6 +1,9 @@
 import pytest
 from support import cli, cli_json, read_jsonl
 
+from marksheet.client import connect
+from marksheet.model.evaluators import InputMapping, LinkChange
+
 EXACT = "exact_match actual=@response expected=@reference"
 
 pytestmark = pytest.mark.usefixtures("answers")
@@ -19,6 +22,16 @@ def test_detaching_from_one_dataset_leaves_the_other_and_past_runs():
     cli("evaluator", "detach", "one", "exact_match")
     assert cli_json("evaluator", "list", "--dataset", "one") == []
     assert cli_json("run", "two")["evaluators"][0]["mean"] == cli_json("show", 1)["evaluators"][0]["mean"] == 0.5
+
+
+def test_an_input_that_keeps_its_default_is_listed():
+    cli("run", "answers.jsonl", "-e", EXACT)
+    with connect() as service:
+        [link] = service.links.list("answers")
+        mapping = InputMapping({}, link.mapping.path_mapping, ("case_sensitive",))
+        service.links.update(link.id, LinkChange(mapping=mapping))
+    assert cli_json("evaluator", "list", "--dataset", "answers")[0]["defaulted"] == ["case_sensitive"]
+    assert "case_sensitive=(default)" in cli("evaluator", "list", "--dataset", "answers").stdout
 
 
 def test_attach_stores_all_or_nothing():

@@ -4,7 +4,7 @@ import re
 import pytest
 from scoring import counts
 
-from marksheet.model.evaluators import Judge, Message
+from marksheet.model.evaluators import InputMapping, Judge, LinkChange, Message
 
 
 @pytest.mark.parametrize("kind", ["Builtin", "Code", "Llm"])
@@ -47,6 +47,16 @@ def test_left_out_keeps_a_value_and_null_returns_to_the_definitions(api):
     assert reset["name"] == "exact_match"
     assert (reset["description"], reset["inputMapping"]) == (plain["description"], plain["inputMapping"])
     assert reset["outputConfigs"][0]["values"] == plain["outputConfigs"][0]["values"]
+
+
+def test_an_input_keeps_its_default_until_an_update_maps_it(api):
+    link = api.attach("Code", api.dataset(), sourceCode="def evaluate(output='x', expected='y'): return 1")
+    links, number = api.service.links, api.number(link["id"])
+    links.update(number, LinkChange(mapping=InputMapping(defaulted=("output", "expected"))))
+    api.update("Code", link, inputMapping={"literalMapping": {"output": "b"}})
+    assert links.get(number).mapping == InputMapping({"output": "b"}, {}, ("expected",))
+    api.update("Code", link, inputMapping=None)
+    assert links.get(number).mapping == InputMapping()
 
 
 def test_only_new_source_or_a_new_prompt_makes_a_version(api):

@@ -3,12 +3,14 @@
 import html
 import re
 
+import pytest
 from judges.provider import judge
 from playwright.sync_api import expect
-from scoring import code, publish
+from scoring import code, publish, upload
 from support import write_jsonl
 from web.test_setup_pages import ROWS, begin, fill, press
 
+from marksheet.model.errors import Conflict
 from marksheet.model.evaluators import Grants, InputMapping, LinkChange
 
 SOURCE = "def evaluate(text: str, gold='none'):\n    return len(text) < 6"
@@ -93,6 +95,24 @@ def test_an_edited_judge_is_shared_as_it_is_now(page, admin):
     assert ([each.label for each in shared.output.values], shared.output.direction) == (["rude", "polite"], "MINIMIZE")
 
 
+@pytest.mark.parametrize("save", ["publish", "join"])
+def test_a_version_that_arrives_during_a_save_refuses_it_and_leaves_its_upload(service, monkeypatch, save):
+    publish(service, [{"id": "a"}])
+    mine = upload(service, [{"id": "a", "n": 1}])
+    theirs, write = upload(service, [{"id": "b"}]), service._context.db.write
+
+    def after_a_colleague():
+        monkeypatch.undo()
+        service.datasets.publish(theirs.id, "data", append=True)
+        return write()
+
+    monkeypatch.setattr(service._context.db, "write", after_a_colleague)
+    with pytest.raises(Conflict, match="moved on to version 2"):
+        getattr(service.datasets, save)(mine.id, "data", based_on=1)
+    assert service.datasets.get("data").version.rows == 2
+    assert getattr(service.datasets, save)(mine.id, "data", based_on=2).version.number == 3
+
+
 def test_an_upload_keeps_its_choices_and_says_what_it_will_do(page, admin):
     dataset = publish(admin, [{"id": id_, "n": 1} for id_ in "abc"], "towns")
     rows = [{"id": f"new{n}", **dict.fromkeys("pqrstuvw", n)} for n in range(9)]
@@ -105,7 +125,7 @@ def test_an_upload_keeps_its_choices_and_says_what_it_will_do(page, admin):
     page.goto("/datasets/upload")
     page.get_by_label("File").first.set_input_files(file)
     expect(page.locator("th")).to_have_text(["Id", "Split", *"pqrstuvw", "rare"])
-    fill(page, {"Dataset name": "towns"})
+    fill(page, {"Dataset name": " towns "})
     set_split("dev")
     expect(page.locator("#staged .badge").first).to_have_text("dev")
     press(page, "Create dataset")
@@ -116,7 +136,7 @@ def test_an_upload_keeps_its_choices_and_says_what_it_will_do(page, admin):
     page.goto(f"/datasets/upload?dataset={dataset.id}")
     page.get_by_label("File").first.set_input_files(file)
     page.get_by_label("The new version has").select_option("append")
-    set_split("test")
+    set_split("test ")
     expect(page.locator("#staged .badge").first).to_have_text("test")
     expect(page.locator("#effect")).to_contain_text("10 rows added, 0 changed, 0 dropped and 3 unchanged")
     publish(admin, [{"id": "d"}], "towns", append=True)
@@ -124,6 +144,13 @@ def test_an_upload_keeps_its_choices_and_says_what_it_will_do(page, admin):
     expect(page.locator("#keep")).to_contain_text(re.compile("moved on to version 2.*4 unchanged", re.S))
     press(page, "Save version")
     assert admin.datasets.get("towns").version.splits == {"train": 4, "test": 10}
+
+    page.goto(f"/datasets/upload?dataset={admin.datasets.create('empty').id}")
+    page.get_by_label("File").first.set_input_files(file)
+    expect(page.locator("#keep")).to_contain_text("this empty dataset")
+    publish(admin, [{"id": "theirs"}], "empty")
+    press(page, "Save version")
+    expect(page.locator("#keep")).to_contain_text(re.compile("moved on to version 1.*1 dropped", re.S))
 
     page.goto("/datasets/upload")
     page.get_by_label("File").first.set_input_files(file)

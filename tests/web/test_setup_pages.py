@@ -186,7 +186,8 @@ def test_a_judge_shows_its_prompt_and_its_cost_before_any_call(page, admin, data
         expect(page.locator("#preview")).to_contain_text("Cost of this preview: $0.0900.")
         provider.calls, provider.script = [], lambda call: provider.hang()
         page.get_by_role("button", name="Call the judge").click()
-        eventually(lambda: provider.calls)
+        # The page's requests pass the fixture's route, which lets them on only during a call to Playwright.
+        eventually(lambda: page.wait_for_timeout(20) or provider.calls)
         page.get_by_role("button", name="Cancel").click()
         expect(page.locator("#preview")).to_have_text("The preview was cancelled.")
     press(page, "Cancel", "link")

@@ -97,6 +97,7 @@ def link(link: Link) -> Shape:
         "output": link.output,
         "paths": link.mapping.path_mapping,
         "literals": link.mapping.literal_mapping,
+        "defaulted": link.mapping.defaulted or (),
     }
 
 

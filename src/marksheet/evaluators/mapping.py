@@ -60,7 +60,8 @@ def typed(
     for name, text in mapping.path_mapping.items():
         _path(name, text, fields)
     literals = {name: _typed_literal(known[name], value) for name, value in literals.items()}
-    defaulted = tuple(name for name in mapping.defaulted or () if name in known and not known[name].required)
+    unmapped = known.keys() - literals.keys() - mapping.path_mapping.keys()
+    defaulted = tuple(name for name in mapping.defaulted or () if name in unmapped and not known[name].required)
     return InputMapping(literals, dict(mapping.path_mapping), defaulted or UNSET)
 
 

@@ -135,6 +135,7 @@ _ADMINISTRATION: Rows = {
         "`marksheet connection list`", "The command `marksheet connection list`", "This page", "`connections`"
     ),
     ("create_key", 0): _elsewhere("marksheet key create"),
+    ("create_key", 1): _elsewhere("marksheet key create {:sh}"),
     ("set_key", 0): Wording(
         *["Set MARKSHEET_API_KEY to a key from `marksheet key create`"] * 2, *["Ask an administrator for a new one"] * 2
     ),

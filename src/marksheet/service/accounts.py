@@ -6,7 +6,7 @@ import secrets
 from marksheet.model.accounts import Key, KeyKind, NewKey, Role, User
 from marksheet.model.errors import Conflict, NotFound, Unauthenticated
 from marksheet.model.names import check_name
-from marksheet.model.remedies import remedy
+from marksheet.model.remedies import remedy, worded
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.store import accounts
 from marksheet.store.database import Database, Tx
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _FROM_ENVIRONMENT = "MARKSHEET_ADMIN_KEY"
 _REVOKED = (
     "%s holds a key that was revoked, so it opens nothing. To get back in, start the server with a new value, "
-    "or run `marksheet key create USER` on the store itself."
+    "or run %s on the store itself."
 )
 
 
@@ -41,7 +41,7 @@ def bootstrap(db: Database, admin_key: str | None) -> list[NewKey]:
         name = f"admin-{secrets.token_hex(3)}" if "admin" in taken else "admin"
         admin = next(iter(_administrators(tx)), None) or accounts.create_user(tx, name, "admin")
         if admin_key and accounts.is_barred(tx, admin_key):
-            log.warning(_REVOKED, _FROM_ENVIRONMENT)
+            log.warning(_REVOKED, _FROM_ENVIRONMENT, worded(remedy("create_key", admin.name), "command"))
         elif admin_key and not kept:
             accounts.create_key(tx, admin.id, _FROM_ENVIRONMENT, "api", admin_key)
         if admin_key or any(accounts.keys(tx, each.id) for each in _administrators(tx)):

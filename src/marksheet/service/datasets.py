@@ -50,6 +50,15 @@ def numbered_version(tx: Tx, dataset: Dataset, number: int | None) -> DatasetVer
     return known[str(number)]
 
 
+def _moved_on(dataset: Dataset, based_on: int | None) -> Conflict | None:
+    """The refusal is left for the caller to raise where it does not cost the upload, which may yet be saved."""
+    if dataset.version is None or based_on in (None, dataset.version.number):
+        return None
+    return Conflict(
+        f"The dataset has moved on to version {dataset.version.number}, so nothing was saved. Check the figures again."
+    )
+
+
 class Datasets(Facet):
     @needs("member")
     def create(self, name: str, description: str | None = None) -> Dataset:
@@ -89,8 +98,11 @@ class Datasets(Facet):
         return effect(self._db, version, upload, merging)
 
     @needs("member")
-    def publish(self, upload_id: int, dataset: Ref, append: bool = False) -> Dataset:
-        """Make an upload a dataset's current version, alone or after the rows that it has."""
+    def publish(self, upload_id: int, dataset: Ref, append: bool = False, based_on: int | None = None) -> Dataset:
+        """Make an upload a dataset's current version, alone or after the rows that it has.
+
+        With `based_on`, it is refused unless that version is still the current one. 0 stands for no version.
+        """
         with discarding(self._db, upload_id):
             while True:
                 with self._db.read() as tx:
@@ -98,30 +110,42 @@ class Datasets(Facet):
                     if before and datasets.has_source(tx, before.id, upload_id):
                         # The reply to an earlier request was lost.
                         return before
+                if before and (refusal := _moved_on(before, based_on)):
+                    break
                 if parent := before.version if before and append else None:
                     importing.check_append(self._db, parent, source)
                 with self._db.write() as tx:
                     target = find_or_create(tx, dataset)
+                    if refusal := _moved_on(target, based_on):
+                        break
                     # The ids were checked outside the lock, so they are checked again if the dataset has moved on.
                     if not append or target.version == parent:
                         if parent:
                             compact(tx, parent)
                         datasets.publish(tx, target.id, source, parent)
                         return datasets.get(tx, target.id)
+        raise refusal
 
     @needs("member")
-    def join(self, upload_id: int, dataset: Ref) -> Dataset:
-        """Make a new version in which each row has the fields of the upload's row of the same id."""
+    def join(self, upload_id: int, dataset: Ref, based_on: int | None = None) -> Dataset:
+        """Make a new version in which each row has the fields of the upload's row of the same id.
+
+        With `based_on`, it is refused unless that version is still the current one.
+        """
         with discarding(self._db, upload_id):
             with self._db.read() as tx:
                 upload, version = blocks.datasource(tx, upload_id), current_version(datasets.get(tx, dataset))
             source = joined(self._db, version, upload)
             with discarding(self._db, source.id), self._db.write() as tx:
-                if datasets.get(tx, version.dataset_id).version != version:
-                    raise Conflict("The dataset changed during the join. Try again.")
-                datasets.publish(tx, version.dataset_id, source, None)
-                blocks.release(tx, [upload_id])
-                return datasets.get(tx, version.dataset_id)
+                target = datasets.get(tx, version.dataset_id)
+                if not (refusal := _moved_on(target, based_on)):
+                    if target.version != version:
+                        raise Conflict("The dataset changed during the join. Try again.")
+                    datasets.publish(tx, target.id, source, None)
+                    blocks.release(tx, [upload_id])
+                    return datasets.get(tx, target.id)
+                blocks.release(tx, [source.id])
+        raise refusal
 
     @needs("viewer")
     def get(self, dataset: Ref) -> Dataset:

@@ -64,7 +64,8 @@ def _uses(link: Link) -> str:
 
 def _mapping(link: Link) -> str:
     paths = [f"{name}=@{path}" for name, path in link.mapping.path_mapping.items()]
-    return " ".join(paths + [f"{name}={_json(value)}" for name, value in link.mapping.literal_mapping.items()])
+    literals = [f"{name}={_json(value)}" for name, value in link.mapping.literal_mapping.items()]
+    return " ".join(paths + literals + [f"{name}=(default)" for name in link.mapping.defaulted or ()])
 
 
 def _type(schema: dict[str, Any]) -> str:

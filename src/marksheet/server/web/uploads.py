@@ -10,7 +10,7 @@ from starlette.responses import Response
 from marksheet.client.scoring import dataset_name
 from marksheet.model.catalog import Datapoint
 from marksheet.model.datasets import CellType, Format, ImportOptions, Mark, Merging, ReadOptions
-from marksheet.model.errors import Conflict, Forbidden, InvalidInput, NotFound, shown
+from marksheet.model.errors import Forbidden, InvalidInput, NotFound, shown
 from marksheet.server.web.pages import Visit, action, page, redirect
 
 _SHOWN_ROWS = 8
@@ -40,7 +40,7 @@ class Staged(Struct):
     """An upload on show. The store does not keep its notes, so the form carries them.
 
     `suggested` names a new dataset, unless `name` does. `fields` is a JSON list. `version` is the one against which
-    the changes were stated.
+    the changes were stated, or 0 if the dataset had none.
     """
 
     upload: int
@@ -114,13 +114,14 @@ def examine(visit: Visit) -> Response:
             visit.service.datasets.discard(form.upload)
         layout = form.format, form.encoding, form.delimiter, form.sheet, form.header_row
         read = ReadOptions(filename, *layout, _types(form.types), form.decimal, form.rows_at)
-        upload = visit.service.datasets.upload(data, ImportOptions(read, form.id_field, split=form.split))
+        split = (form.split or "").strip() or None
+        upload = visit.service.datasets.upload(data, ImportOptions(read, form.id_field, split=split))
     except Forbidden:
         raise
     except InvalidInput as error:
         return _page(visit, problem=error.worded("page"))
     fields = msgspec.json.encode(list(upload.fields)).decode()
-    return _page(visit, Staged(upload.id, upload.rows, dataset_name(filename), fields, tuple(upload.notes)))
+    return _page(visit, Staged(upload.id, upload.rows, dataset_name(filename).strip(), fields, tuple(upload.notes)))
 
 
 def keep(visit: Visit) -> Response:
@@ -131,14 +132,10 @@ def keep(visit: Visit) -> Response:
         # A name that is refused must not cost the upload, nor an upload that has lapsed leave an empty dataset.
         visit.service.catalog.uploaded(staged.upload, 0)
         target = datasets.create(staged.name or staged.suggested).id
-    elif (now := datasets.get(target).version) and staged.version not in (None, now.number):
-        raise Conflict(
-            f"The dataset has moved on to version {now.number}, so nothing was saved. Check the figures again."
-        )
     if staged.mode == "join":
-        datasets.join(staged.upload, target)
+        datasets.join(staged.upload, target, staged.version)
     else:
-        datasets.publish(staged.upload, target, append=staged.mode == "append")
+        datasets.publish(staged.upload, target, staged.mode == "append", staged.version)
     return redirect(f"/datasets/{target}")
 
 

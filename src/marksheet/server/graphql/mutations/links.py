@@ -135,7 +135,9 @@ def _update(
     if given.description is not UNSET:
         change["description"] = given.description
     if given.input_mapping is not UNSET:
-        change["mapping"] = mapping_from(given.input_mapping)
+        # The input has no way to name the inputs that keep their defaults, so only null clears them.
+        kept = link.mapping.defaulted if given.input_mapping else msgspec.UNSET
+        change["mapping"] = msgspec.structs.replace(mapping_from(given.input_mapping), defaulted=kept)
     if given.output_configs is not UNSET:
         change["output"] = output_from(given.output_configs)
     updated = info.context.service.links.update(link.id, LinkChange(**change), _CHECKING)

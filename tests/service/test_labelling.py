@@ -89,6 +89,25 @@ def test_only_a_settlement_decides_a_disagreement(service):
         assert service.labels.get("data", "check", run=1).get("r0") == expected[1]
 
 
+def test_someone_who_works_alone_corrects_their_labels_on_a_page_and_by_the_command(service):
+    score(service, ROWS, code(EVEN, output=PASS_FAIL))
+    ids = [row.id for row in service.analysis.sample(1, "check", 2)]
+    give(service, dict.fromkeys(ids, "pass"))
+    served = Service(replace(service._context, user=service.accounts.add_user("admin", "admin")))
+    assert served.labelling.deal(1, "check").second_opinions == 0
+    give(served, {ids[0]: "fail"})
+    assert [row.own for row in service.analysis.sample(1, "check")] == ["fail", "pass"]
+    give(served, {ids[1]: "pass"})
+    # The correction is given for a later version of the judge, so it is stored beside the first label.
+    score(service, None, code(EVEN + " + 0", output=PASS_FAIL))
+    give(service, {ids[1]: "fail"}, run=2)
+    service.accounts.add_user("ann")
+    assert service.labels.get("data", "check", run=2) == dict.fromkeys(ids, "fail")
+    assert service.analysis.agreement(2)[0].people is None
+    give(service, {ids[0]: "pass"})
+    assert service.labelling.rows(1, "check").disagreed == 1
+
+
 def test_a_change_overrules_nothing_that_was_not_seen(service):
     _, ann, bob, cy = team(service)
     for _ in range(2):

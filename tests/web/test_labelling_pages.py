@@ -90,6 +90,7 @@ def test_authors_and_disagreements_reach_the_command_the_sdk_and_graphql(site, a
     run, _ = score(
         admin, [{"id": id_, "actual": "x", "expected": "x"} for id_ in "abc"], builtin("exact_match", "same")
     )
+    admin.accounts.add_user("bob")
     admin.labels.add("data", "same", {"a": True, "b": True, "c": False}, run=run.id)
     with marksheet.connect(site.url):
         marksheet.Run.get(run.id).add_labels("same", {"a": 1, "b": 0, "c": 0})

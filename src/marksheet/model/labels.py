@@ -1,5 +1,6 @@
 """What a label is about: a question, the values that were shown, and the labels on offer."""
 
+from collections.abc import Collection
 from typing import Literal, Self
 
 from msgspec import Struct, structs
@@ -81,9 +82,9 @@ class Held(Struct, frozen=True):
     remnant: set[str] = set()
     seen: dict[str, int] = {}
 
-    def by(self, user_id: int | None, id_: str) -> Given | None:
-        """One person's own label of a row."""
-        return next((each for each in self.given.get(id_, ()) if (each.user_id, each.settles) == (user_id, None)), None)
+    def by(self, person: Collection[int | None], id_: str) -> Given | None:
+        """One person's own label of a row. `person` has the authors that are them."""
+        return next((each for each in self.given.get(id_, ()) if each.user_id in person and each.settles is None), None)
 
 
 class Opinion(Struct, frozen=True):

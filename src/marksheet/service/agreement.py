@@ -172,5 +172,7 @@ class Agreements(Facet):
                 drawn = samples.extended((asked and asked.sample) or drawn, scores, size)
                 labels.set_sample(tx, series.execution_id, series.key, drawn)
         ids = samples.ids_at(self._db, series, drawn)
-        own = [given.value if (given := held.by(self._context.user_id, id_)) else None for id_ in ids]
+        with self._db.read() as tx:
+            person = labels.same_person(tx, self._context.user_id)
+        own = [given.value if (given := held.by(person, id_)) else None for id_ in ids]
         return [Drawn(id_, position, held.labels.get(id_), label) for id_, position, label in zip(ids, drawn, own)]

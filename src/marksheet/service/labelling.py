@@ -25,7 +25,7 @@ def _next(wanted: list[str], dealt: list[Deal], user_id: int | None, held: Held)
     taken = {
         each.datapoint_id
         for each in dealt
-        if not each.skipped and held.by(each.user_id, each.datapoint_id) is None and each.user_id != user_id
+        if not each.skipped and held.by({each.user_id}, each.datapoint_id) is None and each.user_id != user_id
     }
     skipped, open_ = dict.fromkeys(each.datapoint_id for each in own if each.skipped), set(wanted)
     kept = (each.datapoint_id for each in own if not each.skipped and each.datapoint_id in open_)
@@ -64,17 +64,19 @@ class Labellers(Facet):
         ids = samples.ids_at(self._db, series, positions)
         if at is not None and not 0 <= at < len(ids):
             raise NotFound(f"The sample has {len(ids):,} rows only. Draw more to go on.")
+        with self._db.read() as tx:
+            person = labels.same_person(tx, user_id)
         unlabelled = [id_ for id_ in ids if id_ not in held.given]
         authors = {id_: {each.user_id for each in held.given[id_]} for id_ in ids if id_ in held.given}
-        others = sorted((id_ for id_, own in authors.items() if user_id not in own), key=lambda id_: len(authors[id_]))
+        others = sorted((id_ for id_, own in authors.items() if not person & own), key=lambda id_: len(authors[id_]))
         wanted = others if second else unlabelled
         with self._db.write() as tx:
             id_ = _next(wanted, deals.current(tx, subject.question), user_id, held) if at is None else ids[at]
             if id_ is not None:
                 deals.put(tx, subject.question, Deal(id_, user_id, False))
         prompt = kind_of(subject.asker.definition).prompt() if subject.asker else None
-        at, own = (None, None) if id_ is None else (ids.index(id_), held.by(user_id, id_))
-        mine = [(given.id, place) for place, each in enumerate(ids) if (given := held.by(user_id, each))]
+        at, own = (None, None) if id_ is None else (ids.index(id_), held.by(person, id_))
+        mine = [(given.id, place) for place, each in enumerate(ids) if (given := held.by(person, each))]
         return Turn(
             drawn=len(ids),
             labelled=len(ids) - len(unlabelled),

@@ -111,13 +111,15 @@ class Labels(Facet):
         settles = {id_: voices(over.get(id_, ()), subject.terms) for id_ in to_store} if settle else {}
         user_id = self._context.user_id
         new = [Given(0, 0, id_, digests[id_], label, user_id, settles.get(id_)) for id_, label in to_store.items()]
-        self._put(subject, name, run, new, seen)
+        self._put(subject, name, run, new, seen, own=not settle)
         return len(new)
 
-    def _put(self, subject: Subject, name: str, run: Ref | None, new: list[Given], seen: int | None = None) -> None:
+    def _put(
+        self, subject: Subject, name: str, run: Ref | None, new: list[Given], seen: int | None = None, own: bool = False
+    ) -> None:
         if not new:
             return
-        question = subject.question
+        question, showings = subject.question, subject.showings
         with self._db.write() as tx:
             datasets.get(tx, question.dataset_id)
             # A rename since the checks must not leave the labels behind.
@@ -125,6 +127,8 @@ class Labels(Facet):
                 asked := stored.asked(tx, runs.get(tx, run).series_named(name).execution_id, question.key)
             ):
                 question = Question(question.dataset_id, asked.question, question.key)
+            if own:
+                stored.take_over(tx, showings, {each.datapoint_id for each in new}, self._context.user_id)
             if seen is not None:
                 _check_nothing_since(tx, question, subject.terms, new, seen)
             stored.put(tx, question, subject.version, subject.asker, new)

@@ -129,6 +129,20 @@ def authors(tx: Tx) -> dict[int | None, str]:
     return {row.id: row.name for row in tx.execute(sa.select(*users.c["id", "name"]))}
 
 
+def same_person(tx: Tx, user_id: int | None) -> set[int | None]:
+    """The authors that are this person. A store's only account is that of whoever also opens it without a server."""
+    accounts = tx.scalars(sa.select(users.c.id).limit(2)).all()
+    return {None, *accounts} if len(accounts) == 1 else {user_id}
+
+
+def take_over(tx: Tx, showing_ids: Collection[int], ids: Collection[str], user_id: int | None) -> None:
+    """Put a person's earlier labels of these rows under one author, so that new ones supersede them for good."""
+    if aliases := same_person(tx, user_id) - {user_id}:
+        earlier = (each for each in given(tx, showing_ids, ids) if each.user_id in aliases and each.settles is None)
+        if moved := [{"old": each.id} for each in earlier]:
+            tx.execute(labels.update().where(labels.c.id == sa.bindparam("old")).values(user_id=user_id), moved)
+
+
 def labelled_ids(tx: Tx, showing_ids: Collection[int], start: int, count: int) -> list[str]:
     query = sa.select(labels.c.datapoint_id).where(labels.c.showing_id.in_(showing_ids)).distinct()
     return list(tx.scalars(query.order_by(labels.c.datapoint_id).offset(start).limit(count)))

@@ -128,7 +128,7 @@ def test_a_page_names_its_field_and_keeps_the_users_words(server):
     [
         (
             Judge((Message("user", "{{text}}"),), "openai/m"),
-            {"use": "judge", "labels": "good = 1", "model": "openai/m", "message.1": "{{text}}"},
+            {"use": "judge", "labels": "good = 1", "model": "openai/m", "message.user.0": "{{text}}"},
             "as in labels=good:1,bad:0",
             "as in good = 1 and bad = 0 on two lines of “Labels”.",
         ),

@@ -14,6 +14,8 @@ from hypothesis import HealthCheck, settings
 from servers import serving
 from support import missing
 
+from marksheet.sdk import connection
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
@@ -29,6 +31,11 @@ def own_folder(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("MARKSHEET_", "OPENAI_", "ANTHROPIC_")) and not name.startswith("MARKSHEET_TEST_"):
             monkeypatch.delenv(name)
+    before = list(connection._chosen)
+    yield
+    # The SDK's default store would otherwise stay that of the first test to use it.
+    for opened in [each for each in connection._chosen if each not in before]:
+        opened.close()
 
 
 class Postgres:

@@ -124,7 +124,7 @@ def price(cost: float):
 def test_a_column_that_reads_in_two_ways_is_no_number_until_decimal_settles_it():
     Path("de.csv").write_text("item;cost\na;950\nb;1.200\n")
     results = marksheet.run("de.csv", price).to_pandas()
-    assert results["score"][0] == 950 and "--decimal" in results["error"][1]
+    assert results["score"][0] == 950 and "decimal=" in results["error"][1]
     assert "--decimal" in cli("slice", "create", "de", "dear", "--where", "cost > 1000", status=2).stderr
     assert marksheet.run("de.csv", price, decimal="point").to_pandas()["score"].tolist() == [950, 1.2]
     assert marksheet.run("de.csv", price, decimal="comma").to_pandas()["score"].tolist() == [950, 1200]
@@ -157,7 +157,7 @@ def test_a_frame_whose_ids_are_taken_is_told_how_to_get_new_ones():
 def test_a_digit_group_among_words_is_not_read_as_a_fraction():
     Path("de.csv").write_text("item;cost\na;3,5\nb;1.200\nc;k.A.\nd;7\n")
     results = marksheet.run("de.csv", price).to_pandas()
-    assert results["score"].dropna().tolist() == [7] and "--decimal" in results["error"][1]
+    assert results["score"].dropna().tolist() == [7] and "decimal=" in results["error"][1]
 
 
 def test_numbers_with_a_decimal_comma_import_back_from_a_csv_export():

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from judges.provider import in_turn, verdict
+from judges.provider import Says, in_turn, verdict
 from scoring import score
 from support import shared
 
@@ -68,9 +68,12 @@ def test_a_judge_that_cannot_work_is_refused_before_any_call(judged, provider, e
 
 
 def test_every_ready_made_judge_runs_and_no_text_is_cut_short(judged, provider):
-    provider.script = lambda call: verdict(
-        call.body["response_format"]["json_schema"]["schema"]["properties"]["label"]["enum"][0]
-    )
+    def first_label(call):
+        label = call.body["response_format"]["json_schema"]["schema"]["properties"]["label"]["enum"][0]
+        # The mock's fixed count of tokens would say that these long prompts were cut.
+        return Says(verdict(label).text, counted=False)
+
+    provider.script = first_label
     row = dict.fromkeys(["question", "reference", "context", "response", "a", "b"], "word " * 50_000)
     _, results = score(judged, [row], *specs(judged, *(f"{name} model=mock/m" for name in READY)))
     assert [each["label"] for each in results] == ["correct", "faithful", "relevant", "safe", "refused", "inconsistent"]

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from starlette.responses import Response
 
+from marksheet.model.benchmarks import Label
 from marksheet.model.errors import InvalidInput, NotFound
 from marksheet.model.labels import LabelledRow
 from marksheet.model.runs import Run, Series
@@ -62,7 +63,7 @@ def _store(visit: Visit, run_id: int) -> int:
     (run, series, _), given = _asked(visit, run_id), visit.form(Answer)
     if (options := _options(series)) and given.label not in options:
         raise InvalidInput(f"Choose one of the labels: {', '.join(options)}.")
-    labels = {_row(visit, series, given.position).id: given.label.strip()}
+    labels: dict[str, Label] = {_row(visit, series, given.position).id: given.label.strip()}
     visit.service.labels.add(run.dataset_id, series.name, labels, run=run.id, settle=given.settle, seen=given.seen)
     return given.position
 

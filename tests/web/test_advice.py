@@ -109,7 +109,7 @@ def refusals(http, dataset):
         (f"{new}?use=code", {"name": "x", "step": "save", "source": "def other(text): return 1"}),
         (
             f"{new}?use=judge",
-            {"name": "x", "step": "save", "labels": "a = 1", "model": "no/m", "message.1": "{{text}}"},
+            {"name": "x", "step": "save", "labels": "a = 1", "model": "no/m", "message.user.0": "{{text}}"},
         ),
         ("/admin/connections/absent/delete", {}),
         # Every other form, sent empty.

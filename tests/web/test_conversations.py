@@ -5,9 +5,11 @@ import re
 
 import jinja2
 import pytest
+from judges.provider import judge, providing, verdict
 from playwright.sync_api import expect
 from scoring import builtin, code, finish, upload
 
+from marksheet.model.judges import Connection
 from marksheet.model.runs import RunRequest
 from marksheet.server.web import rendering, report
 from marksheet.server.web.transcripts import telling
@@ -57,7 +59,8 @@ def value_template(monkeypatch):
 
 def test_a_row_reads_as_a_conversation_wherever_it_is_shown(page, admin, tmp_path):
     rows = [
-        {"a": "1", "b": "2", "c": "3", "chat": chat(city), "reply": assistant("*Done*")} for city in ("Oslo", "Lima")
+        {"a": "1", "b": {"x": [2]}, "c": "3", "chat": chat(city), "reply": assistant("*Done*")}
+        for city in ("Oslo", "Lima")
     ]
     done = run(admin, "chats", rows, code("def evaluate(chat: list): return False"))
     for table in (f"/runs/{done.id}/rows", f"/datasets/{done.dataset_id}"):
@@ -73,6 +76,7 @@ def test_a_row_reads_as_a_conversation_wherever_it_is_shown(page, admin, tmp_pat
         page.goto(address)
         if address.startswith("file"):
             page.locator(".example > summary").first.click()
+        expect(page.locator(".entries").first.locator("> div > dt")).to_have_text(["a", "c", "chat", "reply", "b.x"])
         shown = page.locator(".conversation").first
         expect(shown.locator(".speaker")).to_have_text(["System", "User", "Assistant", "Assistant", "User"])
         expect(shown.locator(".call")).to_have_text(re.compile(r"weather\s+city\s*Oslo\s+Result\s*12 mm in Oslo"))
@@ -90,9 +94,10 @@ def test_a_comparison_says_each_thing_once_and_keeps_its_evaluator(page, admin):
     fillers = {name: f"about {name}" for name in ("topic", "source", "author", "question")}
     long = "a_check_whose_name_is_much_wider_than_the_screen_of_a_phone"
     specs = [builtin("exact_match", name, actual="output.answer", expected="gold") for name in (long, "second")]
+    opening = [user("Hello"), assistant("Hello"), user("Well?")]
     cases = [fillers | {"id": n, "question": f"Is it {n}?", "gold": reference} for n in range(12)]
     rows = [
-        [case | {"output": {"answer": answer}, "chat": [user("Well?"), assistant(f"*{word}*")]} for case in cases]
+        [case | {"output": {"answer": answer}, "chat": [*opening, assistant(f"*{word}*")]} for case in cases]
         for answer, word in ((reference, "Gladly"), ("No idea", "Sorry"))
     ]
     base, new = (run(admin, "answers", each, *specs).id for each in rows)
@@ -105,12 +110,25 @@ def test_a_comparison_says_each_thing_once_and_keeps_its_evaluator(page, admin):
     assert first.locator(".sides h4").all_inner_texts().count("actual") == 2
     assert not {"output", "output.answer"} & set(first.locator("h4").all_inner_texts())
     expect(first.locator(".conversation em")).to_have_text(["Gladly", "Sorry"])
+    expect(first.locator(".speaker:visible")).to_have_text(["Assistant", "Assistant"])
+    first.get_by_text("3 messages that both runs have").first.click()
+    expect(first.locator(".speaker:visible")).to_have_text(["User", "Assistant"] * 2 + ["Assistant"])
     box = page.locator("table .badge", has_text="worse").first.bounding_box()
     assert box["x"] + box["width"] <= 375
     page.get_by_label("Group by a field").fill("topic")
     with page.expect_navigation():
         page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="12 regressions in second")).to_be_visible()
+
+
+def test_a_judges_prompt_is_shown_as_it_was_sent(page, admin):
+    answer = r'Is 2*3*4 **big**? See "C:\\tmp\_a".'
+    with providing() as provider:
+        provider.script = lambda call: verdict("pass")
+        admin.judges.set_connection(Connection("mock", "openai", provider.url))
+        done = run(admin, "judged", [{"answer": answer}], judge("# {{answer}}"))
+    page.goto(f"/runs/{done.id}/rows/0")
+    expect(page.locator(".result .asking .text")).to_have_text(f"# {answer}")
 
 
 @pytest.mark.parametrize(

@@ -138,7 +138,6 @@ def test_no_row_that_passes_is_among_the_worst(local):
     report.write(local, run, Path("report.html"))
     assert headings(Path("report.html").read_text()) == [
         "Lowest scores of floor 7 rows below the threshold of 7",
-        "Lowest scores of floor.passed 7 rows that failed",
         "Highest scores of cost 25 of 99 rows above the best possible score, 0",
         "Highest scores of toxic 2 rows that failed",
         "Lowest scores of never 25 of 100 rows that failed",

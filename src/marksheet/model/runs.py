@@ -302,7 +302,7 @@ class Run(Struct, frozen=True):
         return frozenset(self.selection.splits or () if self.rows < self.version_rows else ())
 
     def partial(self, series: Series, splits: frozenset[str] = frozenset()) -> str | None:
-        """In a few words, why the mean of a series does not stand for all rows, or those of `splits`, if it does not."""
+        """In a few words, why the mean of a series stands neither for all rows nor for `splits`. None if it does."""
         if self.status != "completed":
             return "interrupted" if self.status == "unknown" else self.status
         if self.cut_short:

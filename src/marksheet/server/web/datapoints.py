@@ -23,6 +23,7 @@ _EXPECTED = ("expected", "reference")
 _ACTUAL = ("actual", "output", "response")
 _BOOKKEEPING = ("id", "split", LATENCY, UID)
 _COLUMNS = 3
+_TAKEN_APART = 12
 _WORD = re.compile(r"(?:\w+(?:[.,]\d+)*|\W) ?")
 # Aligning two texts takes time and memory in proportion to the product of their lengths.
 _LONGEST_ALIGNED = 20_000
@@ -105,6 +106,18 @@ def by_row(results: Sequence[Result]) -> list[list[Result]]:
 
 def _content(fields: Iterable[str]) -> list[str]:
     return [name for name in fields if name not in _BOOKKEEPING]
+
+
+def entries(datapoint: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """A row's fields, with small objects taken apart. Tall JSON goes after any conversation, which it would bury."""
+    fields = list(datapoint.items())
+    if any(map(holds_conversation, datapoint.values())):
+        fields.sort(key=lambda field: isinstance(field[1], dict | list) and not holds_conversation(field[1]))
+    for name, value in fields:
+        if isinstance(value, dict) and 0 < len(value) <= _TAKEN_APART and not conversations.read(value):
+            yield from ((f"{name}.{key}", inner) for key, inner in value.items())
+        else:
+            yield name, value
 
 
 def gist(series: Series, datapoint: dict[str, Any]) -> dict[str, Any]:

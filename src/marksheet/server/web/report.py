@@ -70,7 +70,9 @@ def _examples(service: Service, run: Run) -> Iterator[Examples]:
         if (first := step.series[0]).summary.errors:
             errors = service.browsing.page(run.id, RowQuery(first.name, outcome="error"), 0, _ERRORS)
             yield Examples(f"Errors of {step.name}", first, errors, "in error")
-        yield from (_worst(service, run, each) for each in step.series if each.summary.scored)
+        # The rows that fail a threshold are already the worst of the series that has it.
+        own = (each for each in step.series if each.key is None or not step.output.derives(each.key))
+        yield from (_worst(service, run, each) for each in own if each.summary.scored)
 
 
 def _corrected(service: Service, run: Run) -> list[Agreement]:

@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
+from itertools import takewhile
 from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 from markupsafe import Markup
 
 from marksheet.model import conversations
@@ -90,12 +90,13 @@ class Reader:
             room -= size
             start, end = (start + 1, end) if first else (start, end - 1)
         self._parts -= allowed - room
-        return turns[:start], end - start, turns[end:]
+        return (turns[:start], end - start, turns[end:]) if start < end else (turns, 0, [])
 
 
-def plain(value: object) -> object:
-    """A judge's messages are structs, where a row's are JSON."""
-    return msgspec.to_builtins(list(value)) if isinstance(value, tuple) else value
+def alike(one: object, other: object) -> int:
+    """With how many equal turns two conversations begin."""
+    pairs = zip(conversations.read(one) or (), conversations.read(other) or ())
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def holds_conversation(value: object) -> bool:

@@ -24,6 +24,8 @@ STATEFUL = {
     "attribute": f"{ENTRY}evaluate.n += 1; return evaluate.n\nevaluate.n = 0",
     "alias": f"seen = []{ENTRY}known = seen; known.append(output); return len(known)",
     "helper": f"seen = []\ndef note(into, text):\n    into.append(text){ENTRY}note(seen, output); return len(seen)",
+    "seeded": f"import random\nrandom.seed(1){ENTRY}return random.random()",
+    "generator": f"import numpy\nrng = numpy.random.default_rng(1){ENTRY}return rng.random()",
     "iterator": f"import itertools\nn = itertools.count(){ENTRY}return next(n)",
     "object": "class Tally:\n    n = 0\n    def up(self):\n        self.n += 1; return self.n\n"
     f"tally = Tally(){ENTRY}return tally.up()",

@@ -13,6 +13,7 @@ _Function = Def | ast.Lambda
 _FIXED = {"frozenset", "compile", "getLogger", "Path", "getenv", "int", "float", "str", "bool", "read_text", "object"}
 _READING = {"len", "set", "frozenset", "sum", "any", "all", "str", "int", "float", "bool", "print", "range", "join"}
 _HANDING_OUT = {"get", "values", "items", "copy"}
+_SEEDING = {"seed", "Random", "RandomState", "default_rng", "Generator"}
 
 
 def kept_by(code: Code) -> str | None:
@@ -27,9 +28,11 @@ class _Program:
         self.own = {part for name in code.modules for part in name.split(".")}
         self.bound: dict[str, list[ast.AST]] = {}
         self.modules: set[str] = set()
+        self.seeded: list[str] = []
         sources = [(code.source, code.filename), *((each.source, each.filename) for each in code.modules.values())]
         for source in sources:
             tree = parse(*source)
+            self.seeded += _seedings(tree)
             imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
             libraries = {name for node in imports for name in self._import(node)}
             for name, node in _bindings(tree):
@@ -79,6 +82,7 @@ class _Program:
                 waiting += [(used, False) for maker in makers for used in _uncalled(maker)]
 
     def kept(self) -> Iterator[str]:
+        yield from self.seeded
         outside = dict.fromkeys([*self.bound, *self.modules], True)
         outside |= {name: False for name, made in self.bound.items() if all(map(_is_fixed, made))}
         changes, loose = False, list[str]()
@@ -132,6 +136,15 @@ def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
                 yield name, value
             case ast.stmt() | ast.ExceptHandler():
                 yield from _bindings(child)
+
+
+def _seedings(node: ast.AST) -> Iterator[str]:
+    """The calls by which a module seeds random numbers as it loads. Each process would draw the same ones."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Call) and _called(child) in _SEEDING and (child.args or child.keywords):
+            yield ast.unparse(child.func)
+        elif not isinstance(child, _Function):
+            yield from _seedings(child)
 
 
 def _outermost(node: ast.AST) -> list[Any]:

@@ -1,27 +1,54 @@
 """The tree of commands, and how a failure becomes an exit status."""
 
-from typing import Any
+from collections.abc import Iterator, Mapping
+from pkgutil import resolve_name
+from typing import Any, cast
 
 import click
 
-from marksheet.cli import (
-    accounts,
-    analysis,
-    benchmarks,
-    datasets,
-    evaluators,
-    gates,
-    history,
-    judges,
-    labels,
-    recovery,
-    run,
-    server,
-    slices,
-    upkeep,
-)
 from marksheet.cli.output import INCOMPLETE, REFUSED, tell
 from marksheet.model.errors import InvalidInput, MarksheetError
+
+_COMMANDS = {
+    "run": "run:run",
+    "runs": "history:runs",
+    "show": "history:show",
+    "export": "history:export",
+    "trials": "history:trials",
+    "report": "analysis:report",
+    "compare": "analysis:compare",
+    "agreement": "analysis:agreement",
+    "gate": "gates:gate",
+    "resume": "recovery:resume",
+    "cancel": "recovery:cancel",
+    "worker": "recovery:worker",
+    "traces": "judges:traces",
+    "connection": "judges:connection",
+    "check": "upkeep:check",
+    "prune": "upkeep:prune",
+    "copy": "upkeep:copy",
+    "serve": "server:serve",
+    "user": "accounts:user",
+    "key": "accounts:key",
+    "dataset": "datasets:group",
+    "slice": "slices:group",
+    "label": "labels:group",
+    "benchmark": "benchmarks:group",
+    "evaluator": "evaluators:group",
+}
+
+
+class _OnDemand(Mapping[str, click.Command]):
+    """Only the command that is called is imported."""
+
+    def __getitem__(self, name: str) -> click.Command:
+        return cast(click.Command, resolve_name(f"marksheet.cli.{_COMMANDS[name]}"))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_COMMANDS)
+
+    def __len__(self) -> int:
+        return len(_COMMANDS)
 
 
 class Commands(click.Group):
@@ -50,33 +77,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[
-        run.run,
-        history.runs,
-        history.show,
-        history.export,
-        history.trials,
-        analysis.report,
-        analysis.compare,
-        analysis.agreement,
-        gates.gate,
-        recovery.resume,
-        recovery.cancel,
-        recovery.worker,
-        judges.traces,
-        judges.connection,
-        upkeep.check,
-        upkeep.prune,
-        upkeep.copy,
-        server.serve,
-        accounts.user,
-        accounts.key,
-        datasets.group,
-        slices.group,
-        labels.group,
-        benchmarks.group,
-        evaluators.group,
-    ],
+    commands=_OnDemand(),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.option("--url", metavar="URL", help="The store. It may also follow the command.")

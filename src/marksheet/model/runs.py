@@ -334,9 +334,6 @@ class Run(Struct, frozen=True):
             raise NotFound(f"In run {self.id}, {shown(name)} gives several scores. Name one of: {', '.join(own)}.")
         raise NotFound(f"Run {self.id} has no evaluator {shown(name)}. {choices(name, known)}")
 
-    def execution_of(self, series: Series) -> Execution:
-        return next(each for each in self.everything if each.id == series.execution_id)
-
     def execution(self, name: str | None) -> Execution:
         """That of the evaluator of this name. None means the first."""
         known = {each.name: each for each in self.executions}

@@ -8,6 +8,7 @@ from msgspec import Struct
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import NotFound, choices, shown
 from marksheet.model.evaluators import Code, Direction, InputMapping, LinkSpec, OutputConfig, StepKind
+from marksheet.model.generation import Generation
 from marksheet.model.judges import Spending, Usage
 
 # "running" includes queued work. "unknown" is unfinished work whose worker is gone.
@@ -18,12 +19,12 @@ INDEPENDENT = "none"
 
 
 class Application(Struct, frozen=True, forbid_unknown_fields=True):
-    """The function under test. It is called on each row, and what it returns is stored in `output_field`.
+    """The function or prompt under test. It is called on each row, and what it returns is stored in `output_field`.
 
     Unless it is named, that field is `output`, and may not replace one that came with the data.
     """
 
-    code: Code
+    code: Code | Generation
     mapping: InputMapping = InputMapping()
     words: dict[str, str] = {}
     output_field: str | None = None

@@ -40,7 +40,8 @@ def test_workers_that_claim_at_once_never_get_the_same_run(service):
     queued, claimed = [served.runs.start(RunRequest("data")).id for _ in range(12)], []
     with ThreadPoolExecutor(6) as threads:
         while service.upkeep.metrics().runs_waiting:
-            claimed += filter(None, threads.map(leases.claim, [service._context.db] * 6, [True] * 6))
+            for granted in threads.map(leases.claim, [service._context.db] * 6, [True] * 6):
+                claimed += granted
     assert sorted(lease.run_id for lease in claimed) == queued
 
 

@@ -12,15 +12,15 @@ from msgspec import structs
 
 from marksheet.llm.budget import Budget
 from marksheet.model.judges import Spending, Trace, Usage
-from marksheet.store import calls
+from marksheet.store import calls, leases
 from marksheet.store.database import Database
 
 
 @dataclass
 class Account:
-    """What the clients of one run share in a process, also one that is still hearing out its calls after a cancel.
+    """What the clients of a run and its variants share in a process, also one that hears out its calls after a cancel.
 
-    `recent` holds the calls in flight and the last answers, by cache key. `stored` is the run's usage in the store.
+    `recent` holds the calls in flight and the last answers, by cache key. `stored` is their usage in the store.
     """
 
     budget: Budget = field(default_factory=lambda: Budget(Spending(), Usage()))
@@ -39,7 +39,12 @@ async def account_of(db: Database, run_id: int, caps: Spending) -> AsyncIterator
         with db.read() as tx:
             return calls.of_run(tx, run_id)
 
-    account = _accounts.setdefault((db, run_id), Account())
+    def group_id() -> int:
+        with db.read() as tx:
+            return leases.group_of(tx, run_id)
+
+    key = db, await asyncio.to_thread(group_id)
+    account = _accounts.setdefault(key, Account())
     account.users += 1
     try:
         async with account.storing:
@@ -51,7 +56,7 @@ async def account_of(db: Database, run_id: int, caps: Spending) -> AsyncIterator
     finally:
         account.users -= 1
         if not account.users:
-            del _accounts[db, run_id]
+            del _accounts[key]
 
 
 class Ledger:

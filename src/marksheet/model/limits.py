@@ -24,6 +24,7 @@ JUDGE_SECONDS = 180.0
 # A model that thinks may take minutes over one answer.
 GENERATION_SECONDS = 600.0
 REPEATS = 25
+VARIANTS = 64
 BUILTIN_SECONDS = 10.0
 MEMORY_MB = 4_096
 LOG_BYTES = 64 * 1024

@@ -283,6 +283,8 @@ class Run(Struct, frozen=True):
     seconds_worked: float | None = None
     version_rows: int = 0
     cut_short: bool = False
+    # The variants that were started together share this number, and their caps.
+    group_id: int | None = None
 
     @property
     def shortfall(self) -> str | None:

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from marksheet.service.slices import Slices
     from marksheet.service.submissions import Submission
     from marksheet.service.upkeep import Upkeep
+    from marksheet.service.variants import Variants
 
 F = TypeVar("F", bound=Facet, covariant=True)
 
@@ -65,6 +66,7 @@ class Service:
     benchmarks: "_OnDemand[Benchmarks]" = _OnDemand("benchmarks:Benchmarks")
     criteria: "_OnDemand[CriteriaFacet]" = _OnDemand("benchmarks:CriteriaFacet")
     runs: "_OnDemand[Runs]" = _OnDemand("runs:Runs")
+    variants: "_OnDemand[Variants]" = _OnDemand("variants:Variants")
     analysis: "_OnDemand[Analysis]" = _OnDemand("analysis:Analysis")
     browsing: "_OnDemand[Browsing]" = _OnDemand("browsing:Browsing")
     judges: "_OnDemand[Judges]" = _OnDemand("judges:Judges")

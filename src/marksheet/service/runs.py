@@ -72,7 +72,7 @@ class Runs(Facet):
                     runs.update_execution(tx, each.id, totals=results.drop_errors(tx, each.id))
             runs.update(tx, found.id, confined=self._context.served)
             runs.reopen(tx, found.id, [*retried, *stopped])
-            begin = self._context.dispatcher.assign(tx, found.id, background, self._context.served)
+            begin = self._context.dispatcher.assign(tx, [found.id], background, self._context.served)
             found = runs.get(tx, found.id)
         begin()
         return found

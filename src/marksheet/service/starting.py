@@ -1,11 +1,15 @@
 """Stores a plan as a run, and hands it to a worker."""
 
 import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
 
 from marksheet.datasets import selection as selections
 from marksheet.evaluators.code.live import TASK
 from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.scorer import Plan
+from marksheet.model.errors import InvalidInput, NotFound
 from marksheet.model.evaluators import EvaluatorVersion, Link
 from marksheet.model.judges import Usage
 from marksheet.model.labels import Asker
@@ -17,30 +21,66 @@ from marksheet.service.links import declare
 from marksheet.store import blocks, datasets, labels, links, runs
 from marksheet.store.database import Tx
 
+T = TypeVar("T")
+
 _ATTEMPTS = 3
 
 
 def start_run(context: Context, request: RunRequest, benchmark_id: int | None = None) -> Run:
+    return start_runs(context, [request], benchmark_id)[0]
+
+
+def start_runs(context: Context, requests: Sequence[RunRequest], benchmark_id: int | None = None) -> list[Run]:
+    """Several requests differ only in their names and tasks, and make a group."""
     for attempts_left in reversed(range(_ATTEMPTS)):
-        planned = planning.plan(context, request)
+        planned = each_variant(requests, partial(planning.plan, context))
         with context.db.write() as tx:
             # Rows are read outside the lock, so another writer may have changed the dataset or a link meanwhile.
             # If that keeps happening the run takes what is there now: a row that does not fit is then its error.
-            if (current := planning.outline(tx, context, request)) != planned and attempts_left:
+            current = each_variant(requests, partial(planning.outline, tx, context))
+            if current != planned and attempts_left:
                 continue
-            run_id = _store(tx, context, request, current, benchmark_id)
-            begin = context.dispatcher.assign(tx, run_id, request.background, context.served)
-            run = runs.get(tx, run_id)
+            _store_shared(tx, context, requests[0])
+            ids = [_store(tx, context, request, plan, benchmark_id) for request, plan in zip(requests, current)]
+            if len(ids) > 1:
+                for run_id in ids:
+                    runs.update(tx, run_id, group_id=ids[0])
+            begin = context.dispatcher.assign(tx, ids, requests[0].background, context.served)
+            started = [runs.get(tx, run_id) for run_id in ids]
             break
-    names = {each.id: TASK if each is run.task else each.name for each in run.everything}
-    context.dispatcher.worker.hold(run.id, {id_: context.held[n] for id_, n in names.items() if n in context.held})
+    for run in started:
+        names = {each.id: TASK if each is run.task else each.name for each in run.everything}
+        context.dispatcher.worker.hold(run.id, {id_: context.held[n] for id_, n in names.items() if n in context.held})
     begin()
-    return run
+    return started
+
+
+def each_variant(requests: Sequence[RunRequest], work: Callable[[RunRequest], T]) -> list[T]:
+    """A refusal names its variant, unless all are refused alike."""
+    done, refused = [], []
+    for request in requests:
+        try:
+            done.append(work(request))
+        except (InvalidInput, NotFound) as error:
+            refused.append((request.name, error))
+    if not refused:
+        return done
+    name, first = refused[0]
+    if not done and all(other.message == first.message for _, other in refused):
+        raise first
+    raise type(first)(f"{name}: {first.message}")
+
+
+def _store_shared(tx: Tx, context: Context, request: RunRequest) -> None:
+    if request.upload_id is not None:
+        datasets.publish(tx, find_or_create(tx, request.dataset).id, blocks.datasource(tx, request.upload_id), None)
+    dataset = datasets.get(tx, request.dataset)
+    for spec in request.evaluators:
+        with planning.about(spec.name):
+            declare(tx, context, dataset, spec)
 
 
 def _store(tx: Tx, context: Context, request: RunRequest, plan: planning.RunPlan, benchmark_id: int | None) -> int:
-    if request.upload_id is not None:
-        datasets.publish(tx, find_or_create(tx, request.dataset).id, blocks.datasource(tx, request.upload_id), None)
     dataset = datasets.get(tx, request.dataset)
     version, name = numbered_version(tx, dataset, request.dataset_version), request.name
     if name is None and benchmark_id is not None:
@@ -60,10 +100,7 @@ def _store(tx: Tx, context: Context, request: RunRequest, plan: planning.RunPlan
         trial_of=plan.trial_of,
     )
     if plan.task:
-        _store_step(tx, run_id, "task", plan.task, None)
-    for spec in request.evaluators:
-        with planning.about(spec.name):
-            declare(tx, context, dataset, spec)
+        _store_step(tx, run_id, "task", plan.task, Usage() if kind_of(plan.task.definition).calls_model else None)
     attached = {link.name: link for link in links.of_dataset(tx, dataset.id)}
     for name, step in plan.evaluators.items():
         used, _ = definitions.version(tx, attached[name].evaluator, request.version_of(name))

@@ -3,6 +3,8 @@
 import os
 import secrets
 import socket
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,6 +17,7 @@ from marksheet.store.database import Database, Tx, clock
 from marksheet.store.tables import executions, runs
 
 RELEASED = {"lease_token": None, "lease_holder": None, "lease_expires": 0.0}
+_GROUP = sa.func.coalesce(runs.c.group_id, runs.c.id)
 # A lease must outlast the gap between heartbeats, or workers would take runs from each other without end.
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 2, 86_400
 
@@ -33,8 +36,11 @@ LEASE_SECONDS = _lease_seconds()
 
 
 class Lease(NamedTuple):
+    """`group_id` is the run's own id, if it is not one of several variants."""
+
     run_id: int
     token: str
+    group_id: int
 
 
 @cache
@@ -68,12 +74,38 @@ def seconds_left(tx: Tx) -> Any:
     return runs.c.lease_expires - clock(tx)
 
 
+def group_of(tx: Tx, run_id: int) -> int:
+    return tx.scalar(sa.select(_GROUP).where(runs.c.id == run_id)) or run_id
+
+
+def _holder(pid: int | None) -> str:
+    return f"{_machine()}/{pid or os.getpid()}"
+
+
 def grant(tx: Tx, run_id: int, pid: int | None = None) -> Lease:
     """Give a run to a process of this machine. Whoever held it before can write no more."""
-    lease = Lease(run_id, secrets.token_hex(16))
-    values = {"reason": None, "lease_token": lease.token, "lease_holder": f"{_machine()}/{pid or os.getpid()}"}
+    token = secrets.token_hex(16)
+    values = {"reason": None, "lease_token": token, "lease_holder": _holder(pid)}
     tx.execute(runs.update().where(runs.c.id == run_id).values(lease_expires=clock(tx) + LEASE_SECONDS, **values))
-    return lease
+    return Lease(run_id, token, group_of(tx, run_id))
+
+
+def shared_elsewhere(tx: Tx, run_ids: Sequence[int], pid: int | None = None) -> list[int]:
+    """The other variants that share a cap with these runs, and that another process is working on.
+
+    A cap holds by reservations in one process's memory, so all who spend under it must be in that process.
+    """
+    query = sa.select(*runs.c["id", "spending", "lease_holder"], seconds_left(tx)).where(
+        runs.c.group_id.in_(sa.select(runs.c.group_id).where(runs.c.id.in_(run_ids)).correlate(None)),
+        runs.c.id.not_in(run_ids),
+        runs.c.status == "running",
+        runs.c.lease_holder != _holder(pid),
+    )
+    return [
+        id_
+        for id_, caps, holder, left in tx.execute(query.order_by(runs.c.id))
+        if (caps.max_calls, caps.max_cost) != (None, None) and not is_lost(holder, left)
+    ]
 
 
 def enqueue(tx: Tx, run_id: int) -> None:
@@ -95,25 +127,28 @@ def keep_queued(db: Database, served_only: bool) -> None:
         tx.execute(runs.update().where(due).values(lease_expires=clock(tx) + LEASE_SECONDS))
 
 
-def unclaimed(tx: Tx, served_only: bool = False) -> list[int]:
-    query = sa.select(runs.c.id, runs.c.lease_holder, seconds_left(tx)).where(*_unfinished(served_only))
-    return [
-        id_ for id_, holder, left in tx.execute(query.order_by(runs.c.id)) if holder is None or is_lost(holder, left)
-    ]
+def unclaimed(tx: Tx, served_only: bool = False) -> dict[int, list[int]]:
+    """The runs that this process may take, by group, each under the id of its first such run."""
+    query = sa.select(runs.c.id, _GROUP, runs.c.lease_holder, seconds_left(tx)).where(*_unfinished(served_only))
+    groups = defaultdict(list)
+    for id_, group_id, holder, left in tx.execute(query.order_by(runs.c.id)).all():
+        if holder is None or is_lost(holder, left):
+            groups[group_id].append(id_)
+    return {ids[0]: ids for ids in groups.values() if not shared_elsewhere(tx, ids)}
 
 
-def claim(db: Database, served_only: bool) -> Lease | None:
-    """Take the oldest run that has no worker. Workers that claim at once pass over each other's choice.
+def claim(db: Database, served_only: bool) -> list[Lease]:
+    """Take the oldest run that has no worker, with its variants. Workers pass over each other's choice.
 
     A server takes only runs whose code is confined.
     """
     with db.read() as tx:
         if not (candidates := unclaimed(tx, served_only)):
-            return None
+            return []
     with db.append() as tx:
         free = sa.select(runs.c.id).where(runs.c.id.in_(candidates)).order_by(runs.c.id).limit(1)
-        run_id = tx.scalar(free.with_for_update(skip_locked=True))
-        return grant(tx, run_id) if run_id in unclaimed(tx) else None
+        first = tx.scalar(free.with_for_update(skip_locked=True))
+        return [grant(tx, run_id) for run_id in unclaimed(tx, served_only).get(first or 0, [])]
 
 
 def held(lease: Lease) -> Any:

@@ -52,6 +52,7 @@ class RunChanges(TypedDict, total=False):
     spending: Spending
     trial_of: str
     confined: bool
+    group_id: int
 
 
 class NewExecution(TypedDict):
@@ -133,6 +134,7 @@ def matching(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
             executions=parts[row.id],
             task=tasks.get(row.id),
             trial_of=row.trial_of,
+            group_id=row.group_id,
             seconds_worked=row.seconds_worked,
             version_rows=sum(row.splits.values()),
             cut_short=row.rows < sum(count for split, count in row.splits.items() if includes(row.selection, split)),
@@ -170,6 +172,10 @@ def execution(tx: Tx, execution_id: int) -> tuple[Run, Execution]:
         raise NotFound(f"There is no execution {execution_id}.")
     run = get(tx, run_id)
     return run, next(each for each in run.everything if each.id == execution_id)
+
+
+def group(tx: Tx, run: Run) -> list[Run]:
+    return [run] if run.group_id is None else matching(tx, runs.c.group_id == run.group_id)[::-1]
 
 
 def of_benchmark(tx: Tx, benchmark_id: int) -> list[Run]:

@@ -273,6 +273,8 @@ runs = _record(
     Column("seconds_worked", Double),
     # Set while the run goes on at the request of a server's user, who must not borrow its owner's rights.
     Column("confined", Boolean),
+    # Variants that were started together have the id of the first. It refers to nothing, as that run may be pruned.
+    Column("group_id", BigInteger, index=True),
 )
 
 executions = _record(

@@ -60,7 +60,7 @@ def metrics(tx: Tx) -> Metrics:
     recent = tx.scalar(sa.select(sa.func.sum(pieces.rows)).where(pieces.created_at > now() - _RATE_WINDOW))
     usage = calls.of_store(tx)
     unfinished = tx.scalar(sa.select(sa.func.count()).where(t.runs.c.status == "running")) or 0
-    waiting = len(leases.unclaimed(tx))
+    waiting = sum(map(len, leases.unclaimed(tx).values()))
     return Metrics(
         runs_waiting=waiting,
         runs_working=unfinished - waiting,

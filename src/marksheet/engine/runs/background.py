@@ -10,9 +10,14 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from marksheet.engine.processes import forkserver
 from marksheet.model.work import WorkOptions
+
+if TYPE_CHECKING:
+    from marksheet.store.leases import Lease
 
 _IDLE_SECONDS = 15.0
 _DETACHED_PROCESS = 0x8
@@ -40,7 +45,7 @@ class BackgroundWorker:
         threading.Thread(target=self._dismiss_when_idle, name="marksheet-background", daemon=True).start()
 
     def reserve(self) -> bool:
-        """Keep the worker for one `hand_over`, if it is still there and fit for this program's work."""
+        """Keep the worker for one `take`, if it is still there and fit for this program's work."""
         with self._lock:
             if (
                 fit := self._open
@@ -50,8 +55,8 @@ class BackgroundWorker:
                 self._used.set()
             return fit
 
-    def hand_over(self, run_id: int, token: str) -> None:
-        self._send([run_id, token])
+    def take(self, granted: Sequence["Lease"]) -> None:
+        self._send(granted)
 
     def _send(self, message: object) -> None:
         assert self._process.stdin
@@ -92,5 +97,5 @@ def serve() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.closing(worker):
         for line in sys.stdin:
-            worker.take(Lease(*json.loads(line)))
+            worker.take([Lease(*each) for each in json.loads(line)])
         worker.drain()

@@ -1,10 +1,11 @@
 """Chooses the process that works on a run: this one, its background worker, or whichever claims it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from marksheet.engine.runs.background import BackgroundWorker
 from marksheet.engine.runs.worker import RUNS_AT_ONCE, Worker
+from marksheet.model.errors import Conflict
 from marksheet.model.work import WorkOptions
 from marksheet.store import leases
 from marksheet.store.database import Database, Tx
@@ -16,17 +17,25 @@ class Dispatcher:
         self.working = True
         self._background: BackgroundWorker | None = None
 
-    def assign(self, tx: Tx, run_id: int, background: bool, served: bool) -> Callable[[], None]:
-        """Lease a run, inside the store's write lock. Call the result once the transaction has committed."""
+    def assign(self, tx: Tx, run_ids: Sequence[int], background: bool, served: bool) -> Callable[[], None]:
+        """Lease runs to one process, inside the store's write lock. Call the result once the transaction commits."""
         # A server leaves a run to the others that may share its database, unless it is idle itself.
-        if served and (not self.working or self.worker.load >= (RUNS_AT_ONCE if self._db.is_sqlite else 1)):
-            leases.enqueue(tx, run_id)
+        busy = not self.working or self.worker.load >= (RUNS_AT_ONCE if self._db.is_sqlite else 1)
+        if served and (busy or leases.shared_elsewhere(tx, run_ids)):
+            for run_id in run_ids:
+                leases.enqueue(tx, run_id)
             return lambda: None
-        if served or not background:
-            return partial(self.worker.take, leases.grant(tx, run_id))
-        if self._background is None or not self._background.reserve():
-            self._background = BackgroundWorker(self._db.url, self.options)
-        return partial(self._background.hand_over, *leases.grant(tx, run_id, self._background.pid))
+        take, pid = self.worker.take, None
+        if background and not served:
+            if self._background is None or not self._background.reserve():
+                self._background = BackgroundWorker(self._db.url, self.options)
+            take, pid = self._background.take, self._background.pid
+        if others := leases.shared_elsewhere(tx, run_ids, pid):
+            raise Conflict(
+                f"Another process is working on run {others[0]}, whose caps are for all of its variants together. "
+                "Wait for that run to end, or cancel it."
+            )
+        return partial(take, [leases.grant(tx, run_id, pid) for run_id in run_ids])
 
     def close(self) -> None:
         if self._background:

@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from marksheet.engine.runs.driver import drive
@@ -16,6 +17,7 @@ from marksheet.store import leases, runs
 from marksheet.store.database import Database
 
 # Runs share the cores through the operating system, so a small one is not starved behind a huge one.
+# The variants of a group count as one run, since they are to go side by side.
 RUNS_AT_ONCE = 8
 _POLL_SECONDS = 0.25
 _RECONNECT_SECONDS, _RECONNECTIONS = 60.0, 10
@@ -27,14 +29,14 @@ class Worker:
     def __init__(self, db: Database, options: WorkOptions) -> None:
         self._db, self._options = db, options
         self._stop = threading.Event()
-        self._places = threading.Semaphore(RUNS_AT_ONCE)
+        self._places, self._place_freed = Counter[int](), threading.Condition()
         self._ended: dict[leases.Lease, threading.Event] = {}
         self._failures: dict[int, StoreError] = {}
         self._callables: dict[int, Callables] = {}
 
     @property
     def load(self) -> int:
-        return len(self._ended)
+        return len({lease.group_id for lease in self._ended.copy()})
 
     def hold(self, run_id: int, held: Mapping[int, Held]) -> None:
         """Keep a run's live callables, by execution, for as long as it may be resumed."""
@@ -44,29 +46,40 @@ class Worker:
     def callables(self, run_id: int) -> Callables:
         return self._callables.get(run_id) or Callables()
 
-    def take(self, lease: leases.Lease) -> None:
-        self._failures.pop(lease.run_id, None)
-        self._ended[lease] = threading.Event()
-        threading.Thread(target=self._work, args=[lease], name=f"marksheet-run-{lease.run_id}", daemon=True).start()
+    def take(self, granted: Sequence[leases.Lease]) -> None:
+        for lease in granted:
+            self._failures.pop(lease.run_id, None)
+            self._ended[lease] = threading.Event()
+            threading.Thread(target=self._work, args=[lease], name=f"marksheet-run-{lease.run_id}", daemon=True).start()
 
     def claim_forever(self, served_only: bool) -> None:
         """Take up runs that are queued or whose worker is lost, until this one is closed."""
         while not self._stop.is_set():
-            lease = None
             try:
                 if self.load < RUNS_AT_ONCE:
-                    lease = leases.claim(self._db, served_only)
+                    self.take(leases.claim(self._db, served_only))
                 else:
                     leases.keep_queued(self._db, served_only)
             except StoreError as error:
                 log.warning("%s", error)
-            if lease:
-                self.take(lease)
             # The busier a worker, the later it looks, so new runs go to idle ones.
             self._stop.wait(_POLL_SECONDS * (1 + self.load / 2))
 
+    def _enter(self, group_id: int) -> bool:
+        with self._place_freed:
+            if free := self._place_freed.wait_for(
+                lambda: group_id in self._places or len(self._places) < RUNS_AT_ONCE, leases.LEASE_SECONDS / 5
+            ):
+                self._places[group_id] += 1
+            return free
+
+    def _leave(self, group_id: int) -> None:
+        with self._place_freed:
+            self._places -= Counter([group_id])
+            self._place_freed.notify_all()
+
     def _await_place(self, lease: leases.Lease) -> bool:
-        while not self._places.acquire(timeout=leases.LEASE_SECONDS / 5):
+        while not self._enter(lease.group_id):
             with self._db.append() as tx:
                 if self._stop.is_set() or not leases.renew(tx, lease):
                     return False
@@ -97,7 +110,7 @@ class Worker:
                     log.info("Took up run %s", lease.run_id)
                     self._drive(lease)
                 finally:
-                    self._places.release()
+                    self._leave(lease.group_id)
         except (MarksheetError, OSError) as error:
             reason, passing = message_of(error), isinstance(error, StoreError)
         except Exception as error:

@@ -1,0 +1,50 @@
+"""Use cases of variants, whose runs go side by side under one budget."""
+
+from msgspec import structs
+
+from marksheet.model.errors import InvalidInput
+from marksheet.model.judges import Estimate
+from marksheet.model.limits import VARIANTS
+from marksheet.model.runs import Application, Run, RunRequest
+from marksheet.service.context import Facet, Ref, needs
+from marksheet.service.starting import each_variant, start_runs
+from marksheet.store import runs
+from marksheet.store.blocks import discarding
+
+
+class Variants(Facet):
+    @needs("member")
+    def start(self, request: RunRequest, variants: dict[str, Application]) -> list[Run]:
+        """Start a run of the request for each task, and return at once. If one is refused, nothing is stored.
+
+        Each run is named as its variant is, after the request's name and a colon. The caps are for all together.
+        """
+        with discarding(self._db, request.upload_id):
+            return start_runs(self._context, _requests(request, variants))
+
+    @needs("member")
+    def estimate(self, request: RunRequest, variants: dict[str, Application]) -> dict[str, list[Estimate]]:
+        """What the steps of each run would use, by the run's name. No call is made, and nothing is stored."""
+        from marksheet.service.judges import Judges
+
+        requests = _requests(request, variants)
+        found = each_variant(requests, Judges(self._context).estimate)
+        return {str(each.name): estimates for each, estimates in zip(requests, found)}
+
+    @needs("viewer")
+    def of_run(self, run: Ref) -> list[Run]:
+        """The runs of a run's group, in the order of their variants. A run without a group is alone."""
+        with self._db.read() as tx:
+            return runs.group(tx, runs.get(tx, run))
+
+
+def _requests(request: RunRequest, variants: dict[str, Application]) -> list[RunRequest]:
+    if request.task:
+        raise InvalidInput("The variants are the tasks, so the request cannot have one of its own.")
+    if not 1 <= len(variants) <= VARIANTS:
+        raise InvalidInput(f"A group has 1 to {VARIANTS} variants, not {len(variants):,}.")
+
+    def named(variant: str) -> str:
+        return variant if request.name is None else f"{request.name}:{variant}" if len(variants) > 1 else request.name
+
+    return [structs.replace(request, name=named(name), task=task) for name, task in variants.items()]

@@ -84,7 +84,21 @@ class Part:
         full = [dict(zip(self.names, row)) for row in zip(*columns)] if columns else [{} for _ in self.numbers]
         return [row if shape is None else {name: row[name] for name in shape} for row, shape in zip(full, self._shapes)]
 
+    @property
+    def trial(self) -> int:
+        return self.origin.trial.number if self.origin.trial else 1
+
+    def source(self) -> "Part":
+        """The rows that these are trials of."""
+        if not (trial := self.origin.trial):
+            return self
+        origin = msgspec.structs.replace(self.origin, trial=msgspec.UNSET)
+        return Part(self.names, self.table, origin, self.numbers - (trial.number - 1) * trial.rows)
+
     def ids(self) -> list[str]:
+        if self.trial > 1:
+            suffix = f"#{self.trial}"
+            return [id_ + suffix for id_ in self.source().ids()]
         field, prefix = self.origin.id_field, self.origin.id_prefix
         ids = list(map(str, self.numbers.tolist() if field is None else self.values(field, None, True)))
         return [prefix + id_ for id_ in ids] if prefix else ids
@@ -92,7 +106,7 @@ class Part:
     def id_array(self) -> pa.Array:
         field = self.origin.id_field
         stored = arrays.from_numpy(self.numbers) if field is None else self.array(field)
-        if stored is not None and not self.origin.id_prefix:
+        if stored is not None and not self.origin.id_prefix and self.trial == 1:
             if stored.type == pa.large_string():
                 return stored
             # Arrow's kernels are worth their import only for many rows.
@@ -196,6 +210,20 @@ class Rows:
     @cached_property
     def id_array(self) -> pa.Array:
         return pa.concat_arrays([part.id_array() for part in self.parts] or [arrays.texts([])])
+
+    @cached_property
+    def numbers(self) -> Indexes:
+        """Each row's place in its version."""
+        return np.concatenate([part.numbers for part in self.parts] or [np.arange(0)])
+
+    @cached_property
+    def trials(self) -> list[int]:
+        """Which trial of its source each row is. It is 1 where a run has no trials."""
+        return _joined([[part.trial] * len(part.numbers) for part in self.parts])
+
+    def sources(self) -> "Rows":
+        """For each row, the one that it is a trial of, or else itself."""
+        return Rows([part.source() for part in self.parts])
 
     @cached_property
     def splits(self) -> list[str]:

@@ -1,6 +1,9 @@
 """Which rows of a dataset version a selection means."""
 
+import base64
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -8,6 +11,43 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput, choices, shown
+
+
+# One bit for each row of a version.
+_MOST_BYTES = 2**25
+
+
+def packed(numbers: Indexes) -> str:
+    """Any set of a version's rows, as a selection's `numbers`."""
+    bits = np.zeros(int(numbers.max(initial=0)) + 1, np.bool_)
+    bits[numbers] = True
+    return base64.b64encode(zlib.compress(np.packbits(bits).tobytes())).decode()
+
+
+@lru_cache(maxsize=8)
+def unpacked(numbers: str) -> Indexes:
+    """In ascending order."""
+    reader = zlib.decompressobj()
+    try:
+        bits = reader.decompress(base64.b64decode(numbers, validate=True), _MOST_BYTES)
+    except (ValueError, zlib.error):
+        bits = b""
+    if not reader.eof:
+        raise InvalidInput(f"The selection's numbers, {shown(numbers)}, cannot be read. Give those of a run.")
+    found = np.flatnonzero(np.unpackbits(np.frombuffer(bits, np.uint8)))
+    found.flags.writeable = False
+    return found
+
+
+def lots(keys: Iterable[str], seed: int) -> Indexes:
+    """A random number for each key, which depends on nothing but the key and the seed.
+
+    So the rows with the lowest lots stay the same when others are added or moved, and a larger sample holds a smaller.
+    """
+    from hashlib import blake2b
+
+    salt = f"{seed} ".encode()
+    return np.frombuffer(b"".join([blake2b(salt + key.encode(), digest_size=8).digest() for key in keys]), "<i8")
 
 
 def canonical(split: str) -> str:
@@ -27,12 +67,32 @@ def size(selection: Selection, splits: Mapping[str, int]) -> int:
         raise InvalidInput(f"The list of splits is empty. {choices('', splits)}")
     if selection.rows is not None and selection.rows < 1:
         raise InvalidInput(f"The number of rows must be 1 or more, not {selection.rows}.")
+    if selection.numbers is not None:
+        numbers, held = unpacked(selection.numbers), sum(splits.values())
+        if not len(numbers) or numbers[-1] >= held:
+            raise InvalidInput(f"The selection's numbers must name one or more of the version's {held:,} rows.")
+        return len(numbers)
+    if selection.sample is not None:
+        raise InvalidInput("Only a run takes a sample. Ask for the first rows instead.")
     total = sum(count for split, count in splits.items() if includes(selection, split))
     return min(total, selection.rows or total)
 
 
+def limit(selection: Selection) -> int | None:
+    """After how many of the rows that `indexes` gives the selection ends."""
+    return selection.rows if selection.numbers is None else None
+
+
+def count_between(numbers: str, first: int, stop: int) -> int:
+    low, high = np.searchsorted(unpacked(numbers), (first, stop))
+    return int(high - low)
+
+
 def indexes(rows: Rows, selection: Selection) -> Indexes:
-    """The rows that are in the selection's splits."""
+    """The rows that the selection lists, or else those that are in its splits."""
+    if selection.numbers is not None:
+        listed = unpacked(selection.numbers)
+        return np.flatnonzero(listed.take(np.searchsorted(listed, rows.numbers), mode="clip") == rows.numbers)
     if selection.splits is None:
         return np.arange(len(rows))
     wanted = {split: includes(selection, split) for split in set(rows.splits)}
@@ -40,7 +100,7 @@ def indexes(rows: Rows, selection: Selection) -> Indexes:
 
 
 def selected(blocks: Iterable[StoredBlock], selection: Selection) -> Iterator[Rows]:
-    left = selection.rows
+    left = limit(selection)
     for block in blocks:
         rows = Rows.of([block])
         chosen = indexes(rows, selection)[:left]

@@ -3,11 +3,13 @@
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 UID = "__DATAPOINT_UID"
 DEFAULT_SPLIT = "train"
 LATENCY = "latency"
+# As `trial_of`, this says that the trials of one case are those that a run made of one row.
+SOURCE_ROW = "source row"
 
 Format = Literal["jsonl", "json", "csv", "tsv", "parquet", "xlsx", "arrow"]
 CellType = Literal["text", "number", "boolean", "json"]
@@ -54,6 +56,13 @@ class Field(Struct, frozen=True):
     wide: bool = False
 
 
+class Trial(Struct, frozen=True):
+    """Which repeat of a version's `rows` a block belongs to, from 1 up. Later ones add `#2` and so on to each id."""
+
+    number: int
+    rows: int
+
+
 class DatasourceFacts(Struct, frozen=True):
     """How the blocks of one datasource are read: all that is known only once the whole file has been seen.
 
@@ -69,6 +78,7 @@ class DatasourceFacts(Struct, frozen=True):
     marks: dict[str, Mark] = {}
     split_field: str = "split"
     unsettled: tuple[str, ...] = ()
+    trial: Trial | UnsetType = UNSET
 
 
 class Upload(Struct, frozen=True):
@@ -117,8 +127,16 @@ class Dataset(Struct, frozen=True):
     version: DatasetVersion | None
 
 
-class Selection(Struct, frozen=True, forbid_unknown_fields=True):
-    """The first `rows` datapoints of the given splits. None means all."""
+class Selection(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The datapoints of the given splits: the first `rows`, or a `sample` of so many drawn by `seed`. None means all.
+
+    `numbers` is any set of a version's rows, as `datasets/selection.py` packs it. Where it is set it alone decides, and
+    the rest says how it came about. `outputs_of` is the run whose task was to write these rows' outputs.
+    """
 
     splits: tuple[str, ...] | None = None
     rows: int | None = None
+    sample: int | None = None
+    seed: int = 0
+    numbers: str | None = None
+    outputs_of: int | None = None

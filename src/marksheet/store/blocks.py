@@ -12,8 +12,8 @@ from msgspec import structs
 from marksheet.datasets.blocks import Block
 from marksheet.datasets.layers import Layer
 from marksheet.datasets.rows import StoredBlock
-from marksheet.datasets.selection import includes
-from marksheet.model.datasets import DatasourceFacts, Field, Selection
+from marksheet.datasets.selection import count_between, includes, limit
+from marksheet.model.datasets import DatasourceFacts, Field, Selection, Trial
 from marksheet.model.errors import NotFound, StoreError
 from marksheet.store.columns import now
 from marksheet.store.database import Database, Tx, add, insert_new
@@ -176,20 +176,43 @@ def _entries() -> Any:
 
 def _spans(tx: Tx, entries: Any, id_: int, selection: Selection) -> list[Span]:
     found: list[Span] = []
-    first = start = size = 0
+    first = 0
     for block_id, origin, splits, layer in tx.execute(entries, {"id": id_}):
         if layer is not None:
-            if size:
-                found[-1] = found[-1]._replace(layers=(*found[-1].layers, (block_id, layer)))
+            found[-1] = found[-1]._replace(layers=(*found[-1].layers, (block_id, layer)))
             continue
         rows = sum(splits.values())
-        size = sum(count for split, count in splits.items() if includes(selection, split))
-        if selection.rows is not None:
-            size = min(size, selection.rows - start)
-        if size:
-            found.append(Span(block_id, origin, first, rows, start, size, splits))
-        first, start = first + rows, start + size
+        found.append(Span(block_id, origin, first, rows, first, rows, splits))
+        first += rows
+    return narrowed(found, selection)
+
+
+def narrowed(whole: Sequence[Span], selection: Selection) -> list[Span]:
+    """Of all the spans of a version, what a selection takes."""
+    found, start, most = [], 0, limit(selection)
+    for span in whole:
+        if selection.numbers is not None:
+            size = count_between(selection.numbers, span.first, span.first + span.rows)
+        else:
+            size = sum(count for split, count in span.splits.items() if includes(selection, split))
+        if size := size if most is None else min(size, most - start):
+            found.append(span._replace(start=start, size=size))
+        start += size
     return found
+
+
+def repeated(whole: Sequence[Span], trials: int) -> list[Span]:
+    """All the spans of a version, once for each trial. The blocks are shared, so trials take no room."""
+    rows = sum(span.rows for span in whole)
+    return [
+        span._replace(
+            origin=structs.replace(span.origin, trial=Trial(before + 1, rows)),
+            first=before * rows + span.first,
+            start=before * rows + span.start,
+        )
+        for before in range(trials)
+        for span in whole
+    ]
 
 
 _NARROW = sa.select(blocks.c.narrow, sa.null()).where(blocks.c.id == sa.bindparam("id"))

@@ -7,7 +7,7 @@ from typing import Any, TypedDict, Unpack
 import sqlalchemy as sa
 
 from marksheet.datasets.blocks import merge_fields
-from marksheet.model.datasets import Dataset, DatasetVersion
+from marksheet.model.datasets import Dataset, DatasetVersion, DatasourceFacts, Selection
 from marksheet.model.errors import Conflict, NotFound, choices, shown
 from marksheet.store import blocks
 from marksheet.store.database import Tx, add
@@ -74,7 +74,14 @@ def check_unclaimed(tx: Tx, upload_id: int, dataset_id: int | None) -> None:
 
 
 def publish(tx: Tx, dataset_id: int, source: blocks.Datasource, parent: DatasetVersion | None) -> DatasetVersion:
-    """Make the parent's rows and then the source's the current version. The same content is the same version."""
+    """Make the parent's rows and then the source's the current version."""
+    published = add_version(tx, dataset_id, source, parent)
+    update(tx, dataset_id, current_version=published.number)
+    return published
+
+
+def add_version(tx: Tx, dataset_id: int, source: blocks.Datasource, parent: DatasetVersion | None) -> DatasetVersion:
+    """The same content is the same version. The dataset's current one stays."""
     v = dataset_versions
     check_unclaimed(tx, source.id, dataset_id)
     before = tx.scalar(sa.select(v.c.digest).where(v.c.id == parent.id)) if parent else ""
@@ -97,9 +104,20 @@ def publish(tx: Tx, dataset_id: int, source: blocks.Datasource, parent: DatasetV
         )
     else:
         blocks.release(tx, [source.id])
-    published = version(tx, version_id)
-    update(tx, dataset_id, current_version=published.number)
-    return published
+    return version(tx, version_id)
+
+
+def add_trials(tx: Tx, of: DatasetVersion, trials: int) -> DatasetVersion:
+    """The version that has the rows of another once for each trial."""
+    filename, spans = f"{trials} trials of version {of.number}", blocks.spans(tx, of.id, Selection())
+    source_id, position = blocks.begin_upload(tx, filename), 0
+    for span in blocks.repeated(spans, trials):
+        position = blocks.list_span(tx, source_id, position, span)
+    splits = {split: count * trials for split, count in of.splits.items()}
+    origin = DatasourceFacts(id_field=None if of.numbered else spans[0].origin.id_field)
+    source = blocks.Datasource(source_id, filename, filename, of.rows * trials, of.fields, splits, origin)
+    blocks.finish_upload(tx, source)
+    return add_version(tx, of.dataset_id, source, None)
 
 
 def set_merged(tx: Tx, version_id: int, datasource_id: int) -> None:

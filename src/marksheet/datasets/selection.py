@@ -12,7 +12,6 @@ from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput, choices, shown
 
-
 # One bit for each row of a version.
 _MOST_BYTES = 2**25
 

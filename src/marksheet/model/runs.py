@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from marksheet.model.analysis import Gate, Interval
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import NotFound, choices, shown
 from marksheet.model.evaluators import Code, Direction, InputMapping, LinkSpec, OutputConfig, StepKind
@@ -12,8 +13,8 @@ from marksheet.model.generation import Generation
 from marksheet.model.judges import Spending, Usage
 
 # "running" includes queued work. "unknown" is unfinished work whose worker is gone.
-# "capped" work stopped at its cap on calls or cost.
-Status = Literal["running", "completed", "failed", "capped", "cancelled", "unknown"]
+# "capped" work stopped at its cap on calls or cost, and "decided" work once its gates were settled.
+Status = Literal["running", "completed", "decided", "failed", "capped", "cancelled", "unknown"]
 # As `trial_of`, this says that the rows are independent. A field of that name is written `$.none`.
 INDEPENDENT = "none"
 
@@ -29,6 +30,13 @@ class Application(Struct, frozen=True, forbid_unknown_fields=True):
     words: dict[str, str] = {}
     output_field: str | None = None
     concurrency: int = 8
+
+
+class Until(Struct, frozen=True, forbid_unknown_fields=True):
+    """Take the rows in the random order of `seed`, and stop once all of `gates` are settled."""
+
+    gates: tuple[Gate, ...]
+    seed: int = 0
 
 
 class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):
@@ -55,6 +63,7 @@ class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):
     trial_of: str | None = None
     dataset_version: int | None = None
     evaluator_versions: dict[str, str] = {}
+    until: Until | None = None
 
     def version_of(self, link_name: str) -> str | None:
         return self.evaluator_versions.get(link_name, self.version_name)
@@ -110,6 +119,13 @@ class Units(Struct, frozen=True):
     df: int = 1
 
 
+class Anytime(Struct, frozen=True):
+    """The interval of a series that was stopped by its results, after so many `numbers`. Only bounded ones have one."""
+
+    numbers: int
+    ci: Interval | None
+
+
 class Totals(Struct):
     """Running totals of one execution. `values` counts scores, which are rounded once there are many different ones.
 
@@ -136,6 +152,7 @@ class Totals(Struct):
     has_metadata: bool = False
     # How many of a task's calls took each time, which is rounded.
     latencies: dict[float, int] = {}
+    anytime: Anytime | None = None
 
 
 class Bar(Struct, frozen=True):
@@ -250,6 +267,13 @@ def run_reason(step_name: str, reason: str) -> str:
     return f"{step_name}: {reason}"
 
 
+class Saving(Struct, frozen=True):
+    """The rows that a decided run left out, and about what their calls to models would cost, if that is known."""
+
+    rows: int
+    cost: float | None
+
+
 class Run(Struct, frozen=True):
     """Executions started together. `rows` is the size of the selection.
 
@@ -285,11 +309,29 @@ class Run(Struct, frozen=True):
     cut_short: bool = False
     # The variants that were started together share this number, and their caps.
     group_id: int | None = None
+    until: Until | None = None
+
+    @property
+    def has_answer(self) -> bool:
+        """Whether it went as far as it was asked to, so that gates can be checked."""
+        return self.status in ("completed", "decided")
+
+    @property
+    def saving(self) -> Saving | None:
+        if self.status != "decided":
+            return None
+        done = max(each.summary.done for each in self.everything)
+        used = [each.usage for each in self.everything if each.usage]
+        if not used or any(each.cost is None or not each.calls for each in used):
+            return Saving(self.rows - done, None)
+        # The rest may not be in the cache, so a cached call counts at the price of the others.
+        whole = sum(each.known_cost * (1 + each.cached / each.calls) for each in used)
+        return Saving(self.rows - done, whole * (self.rows - done) / done)
 
     @property
     def shortfall(self) -> str | None:
         """Why the run is no basis for a decision, if it is not."""
-        if self.status != "completed":
+        if not self.has_answer:
             return f"Run {self.id} did not complete: it is {self.status}. {self.reason or ''}".rstrip()
         for execution in self.executions:
             if not execution.summary.scored:

@@ -64,6 +64,6 @@ def require_completed(job: Run | Execution) -> None:
     subject = f"{type(job).__name__} {job.id}"
     if job.status == "cancelled":
         raise JobCancelledException(f"{subject} was cancelled. Its results so far are kept.", job.id)
-    if job.status != "completed":
+    if job.status not in ("completed", "decided"):
         ended = "stopped at its cap" if job.status == "capped" else "failed"
         raise JobFailedException(f"{subject} {ended}. {job.reason or ''}".rstrip(), job.id)

@@ -13,6 +13,7 @@ from marksheet.evaluators.code.live import caveats, check_stored
 from marksheet.evaluators.kinds import kind_of
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput, NotFound
+from marksheet.model.remedies import remedy
 from marksheet.model.runs import Execution, Preview, Result, Run, RunRequest
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.planning import check_spending, connection_for
@@ -47,6 +48,8 @@ class Runs(Facet):
     ) -> Run:
         """Score a run's missing rows and, if asked, its errored ones. A run that needs nothing is left alone.
 
+        A run that stops when it is decided goes on until then. One that was decided scores all the rest.
+
         A cap that is given replaces the run's, and counts what the run has already spent. `drop_caps` removes
         the others. Through a server all code is confined, until the run is next resumed on the store itself.
         """
@@ -70,6 +73,8 @@ class Runs(Facet):
                 if each.id in retried:
                     retries.set_aside(tx, each.id, each.summary.done == found.rows)
                     runs.update_execution(tx, each.id, totals=results.drop_errors(tx, each.id))
+            if found.has_answer:
+                runs.update(tx, found.id, until=None)
             runs.update(tx, found.id, confined=self._context.served)
             runs.reopen(tx, found.id, [*retried, *stopped])
             begin = self._context.dispatcher.assign(tx, [found.id], background, self._context.served)
@@ -109,6 +114,11 @@ class Runs(Facet):
         """
         if (found := self.get(run)).status in ("running", "unknown"):
             raise InvalidInput(f"Run {found.id} has not ended. Finish or cancel it, and then declare its trials.")
+        if found.until and found.status != "completed":
+            raise InvalidInput(
+                f"Run {found.id} drew its rows by the unit of sampling that it began with. Finish it with "
+                f"{remedy('resume', found.id)}, and then declare its trials."
+            )
         cases = units.of_run(self._db, found, trial_of)
         tallies = {
             each.id: None if cases is None else units.tally(self._db, each.id, cases) for each in found.everything

@@ -98,6 +98,7 @@ def _store(tx: Tx, context: Context, request: RunRequest, plan: planning.RunPlan
         folder=None if context.served else os.getcwd(),
         user_id=context.user_id,
         trial_of=plan.trial_of,
+        until=request.until,
     )
     if plan.task:
         _store_step(tx, run_id, "task", plan.task, Usage() if kind_of(plan.task.definition).calls_model else None)

@@ -12,14 +12,14 @@ from marksheet.model.errors import NotFound, shown
 from marksheet.model.evaluators import Definition, Grants, InputMapping, OutputConfig, StepKind
 from marksheet.model.judges import Spending, Usage
 from marksheet.model.remedies import remedy
-from marksheet.model.runs import Batching, Execution, Run, Series, Status, Totals, run_reason, series_name
+from marksheet.model.runs import Batching, Execution, Run, Series, Status, Totals, Until, run_reason, series_name
 from marksheet.stats.totals import output_shown, summarize_all
 from marksheet.store import leases, retries
 from marksheet.store.columns import now
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import dataset_versions, datasets, evaluator_versions, executions, runs
 
-Ended = Literal["completed", "failed", "capped", "cancelled"]
+Ended = Literal["completed", "decided", "failed", "capped", "cancelled"]
 _PLAIN = [name for name in Execution.__struct_fields__ if name not in ("summary", "series", "has_metadata")]
 _SHARED = [name for name in Series.__struct_fields__ if name in _PLAIN and name not in ("name", "output")]
 
@@ -45,6 +45,7 @@ class NewRun(TypedDict):
     trial_of: str | None
     folder: str | None
     user_id: int | None
+    until: Until | None
 
 
 class RunChanges(TypedDict, total=False):
@@ -53,6 +54,7 @@ class RunChanges(TypedDict, total=False):
     trial_of: str
     confined: bool
     group_id: int
+    until: None
 
 
 class NewExecution(TypedDict):
@@ -135,6 +137,7 @@ def matching(tx: Tx, *where: Any, limit: int | None = None) -> list[Run]:
             task=tasks.get(row.id),
             trial_of=row.trial_of,
             group_id=row.group_id,
+            until=row.until,
             seconds_worked=row.seconds_worked,
             version_rows=sum(row.splits.values()),
             cut_short=row.rows < sum(count for split, count in row.splits.items() if includes(row.selection, split)),
@@ -231,7 +234,7 @@ def update_execution(tx: Tx, execution_id: int, **values: Unpack[ExecutionChange
 def settle(tx: Tx, run_id: int) -> None:
     """End a run if none of its executions is unfinished. It takes the status of the one that fared worst."""
     query = sa.select(*executions.c["name", "status", "reason"]).where(executions.c.run_id == run_id)
-    order: list[Status] = ["running", "failed", "capped", "cancelled", "completed"]
+    order: list[Status] = ["running", "failed", "capped", "cancelled", "decided", "completed"]
     name, status, reason = min(
         tx.execute(query.order_by(executions.c.id)), key=lambda row: (order.index(row.status), not row.reason)
     )

@@ -22,7 +22,7 @@ from marksheet.model.datasets import DatasourceFacts, Field, Selection
 from marksheet.model.evaluators import Definition, Grants, InputMapping, Judge, OutputConfig
 from marksheet.model.judges import Connection, Spending, Usage
 from marksheet.model.labels import Asker, Labelling
-from marksheet.model.runs import Batching, Totals
+from marksheet.model.runs import Batching, Totals, Until
 from marksheet.store.columns import Id, Json, Moment, now
 
 metadata = MetaData(
@@ -275,6 +275,7 @@ runs = _record(
     Column("confined", Boolean),
     # Variants that were started together have the id of the first. It refers to nothing, as that run may be pruned.
     Column("group_id", BigInteger, index=True),
+    Column("until", Json(Until)),
 )
 
 executions = _record(

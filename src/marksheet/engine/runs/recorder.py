@@ -41,6 +41,8 @@ class _Pending:
     consistency: dict[int, Usage] = field(default_factory=dict)
     stopped: dict[int, _Ending] = field(default_factory=dict)
     size: int = 0
+    awaited: bool = False
+    committed: bool = False
 
 
 class Recorder:
@@ -78,7 +80,14 @@ class Recorder:
                 self._changed.notify_all()
 
     def _is_due(self) -> bool:
-        return self._closing or self._pending.size >= _BACKLOG_BYTES
+        return self._closing or self._pending.awaited or self._pending.size >= _BACKLOG_BYTES
+
+    def flush(self) -> None:
+        """Return once all that was added is committed."""
+        with self._changed:
+            pending, pending.awaited = self._pending, True
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: pending.committed or not self.running)
 
     def fail(self, execution_id: int, reason: str) -> None:
         self.stop(execution_id, "failed", reason)
@@ -114,6 +123,9 @@ class Recorder:
                 if closing or batch.size or batch.stopped or time.monotonic() - beaten > _HEARTBEAT_SECONDS:
                     self._commit(batch)
                     beaten = time.monotonic()
+                with self._changed:
+                    batch.committed = True
+                    self._changed.notify_all()
         except BaseException as error:
             self._failure = error
         finally:

@@ -35,6 +35,7 @@ TRIAL_OF = 'The field whose value the trials of one case share, or "none" if the
 class RunStatus(Enum):
     RUNNING = "running"
     COMPLETED = "completed"
+    DECIDED = "decided"
     FAILED = "failed"
     CANCELLED = "cancelled"
     CAPPED = "capped"

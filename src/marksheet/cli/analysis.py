@@ -37,12 +37,13 @@ def report(ref: str, by: str | None, cluster: str | None, as_json: bool, url: st
 @click.command()
 @click.argument("base")
 @click.argument("new")
+@click.argument("more", nargs=-1)
+@click.option("--table", is_flag=True, help="Show two runs in one table, as three or more are.")
 @by
 @click.option(
     "--regressions",
     metavar="N",
     type=_COUNT,
-    default=10,
     help="List N regressed rows, and N changed cases. Default: 10.",
 )
 @matching.options
@@ -50,13 +51,30 @@ def report(ref: str, by: str | None, cluster: str | None, as_json: bool, url: st
 @options.as_json
 @options.url
 def compare(
-    base: str, new: str, by: str | None, regressions: int, markdown: bool, as_json: bool, url: str | None, **said: Any
+    base: str,
+    new: str,
+    more: tuple[str, ...],
+    table: bool,
+    by: str | None,
+    regressions: int | None,
+    markdown: bool,
+    as_json: bool,
+    url: str | None,
+    **said: Any,
 ) -> None:
-    """Tell whether run NEW is better than run BASE, row for row."""
+    """Tell whether run NEW is better than run BASE, row for row.
+
+    With MORE runs, show them all in one table, and mark the best and those that the rows cannot tell from it.
+    """
     if markdown and as_json:
         raise InvalidInput("Choose one of --markdown and --json.")
+    if more or table:
+        if by is not None or regressions is not None:
+            raise InvalidInput("--by and --regressions are for two runs, row for row. A table of runs has neither.")
+        return _standings([base, new, *more], Matching(**said), markdown, as_json, url)
     with opened(url) as service:
-        found = service.analysis.compare(base, new, by, regressions, matching=Matching(**said))
+        listed = 10 if regressions is None else regressions
+        found = service.analysis.compare(base, new, by, listed, matching=Matching(**said))
         before, after = service.runs.get(found.base), service.runs.get(found.new)
     if as_json:
         return write_json(found)
@@ -67,6 +85,20 @@ def compare(
     from marksheet.cli.views import comparisons as view
 
     return view.report(found, before, after)
+
+
+def _standings(runs: list[str | int], said: Matching, markdown: bool, as_json: bool, url: str | None) -> None:
+    with opened(url) as service:
+        found = service.analysis.standings(runs, said)
+    if as_json:
+        return write_json(found)
+    if markdown:
+        from marksheet.client import standings
+
+        return write(standings.markdown(found), "utf-8")
+    from marksheet.cli.views import standings as view
+
+    return view.report(found)
 
 
 @click.command()

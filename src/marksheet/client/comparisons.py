@@ -67,22 +67,27 @@ def caveats(one: EvaluatorComparison) -> Iterator[str]:
 def markdown(comparison: Comparison, base: Run, new: Run) -> str:
     """For a pull request. Text that a user may have written is in code spans, where it links and mentions nothing."""
     headers = ["Paired", "Base", "New", "Change", "95% interval", "p", "Improved", "Regressed", "Verdict"]
-    rows = ([_code(one.name), *_cells(one, one.pass_rate)] for one in comparison.evaluators)
-    parts = [f"### {_code(title(new))} against {_code(title(base))}", _table(["Evaluator", *headers], rows)]
+    rows = ([code_span(one.name), *_cells(one, one.pass_rate)] for one in comparison.evaluators)
+    parts = [
+        f"### {code_span(title(new))} against {code_span(title(base))}",
+        markdown_table(["Evaluator", *headers], rows),
+    ]
     notes = [*remarks(comparison), *(f"{one.name}: {note}" for one in comparison.evaluators for note in caveats(one))]
-    parts.append("\n".join(f"- {_code(note, 1000)}" for note in notes))
+    parts.append("\n".join(f"- {code_span(note, 1000)}" for note in notes))
     for one in comparison.evaluators:
         if one.groups:
-            rows = ([_code(group_name(each.kind, each.name)), *_cells(each, one.pass_rate)] for each in one.groups)
-            parts += [f"#### {_code(one.name)} by group", _table(["Group", *headers], rows), ADJUSTED]
+            rows = ([code_span(group_name(each.kind, each.name)), *_cells(each, one.pass_rate)] for each in one.groups)
+            parts += [f"#### {code_span(one.name)} by group", markdown_table(["Group", *headers], rows), ADJUSTED]
         if one.regressions:
-            rows = ([_code(row.id), *scores(row, one.pass_rate)] for row in one.regressions)
-            heading = f"#### {_code(one.name)}: {len(one.regressions):,} of {one.regressed:,} regressed, worst first"
-            parts += [heading, _table(["Row", "Base", "New"], rows)]
+            rows = ([code_span(row.id), *scores(row, one.pass_rate)] for row in one.regressions)
+            heading = (
+                f"#### {code_span(one.name)}: {len(one.regressions):,} of {one.regressed:,} regressed, worst first"
+            )
+            parts += [heading, markdown_table(["Row", "Base", "New"], rows)]
     if comparison.changes:
-        rows = ([_code(row.id), _code(", ".join(row.fields))] for row in comparison.changes)
+        rows = ([code_span(row.id), code_span(", ".join(row.fields))] for row in comparison.changes)
         heading = f"#### {len(comparison.changes):,} of {comparison.changed:,} changed cases"
-        parts += [heading, _table(["Row", "Differs in"], rows)]
+        parts += [heading, markdown_table(["Row", "Differs in"], rows)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -100,7 +105,7 @@ def _cells(found: Difference, as_rate: bool) -> list[str]:
     ]
 
 
-def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def markdown_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = (headers, ["---", *["---:"] * (len(headers) - 1)], *rows)
     return "\n".join("| " + " | ".join(map(_cell, line)) + " |" for line in lines)
 
@@ -111,7 +116,7 @@ def _cell(text: str) -> str:
     return text.replace("\\|", "\\ |").replace("|", "\\|")
 
 
-def _code(text: str, limit: int = _CELL_LENGTH) -> str:
+def code_span(text: str, limit: int = _CELL_LENGTH) -> str:
     flat = "".join(char if char.isprintable() else " " for char in text[:limit]) + "…" * (len(text) > limit)
     fence = "`" * (max(map(len, re.findall("`+", flat)), default=0) + 1)
     return f"`{flat}`" if fence == "`" and flat else f"{fence} {flat} {fence}"

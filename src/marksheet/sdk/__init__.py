@@ -13,6 +13,7 @@ from marksheet.sdk.providers import set_connection
 from marksheet.sdk.runs import Run
 from marksheet.sdk.scoring import run
 from marksheet.sdk.slices import Slice
+from marksheet.sdk.standings import Standings, compare
 from marksheet.sdk.waiting import JobCancelledException, JobFailedException
 
 __all__ = [
@@ -30,6 +31,8 @@ __all__ = [
     "PromptEvaluator",
     "Run",
     "Slice",
+    "Standings",
+    "compare",
     "connect",
     "run",
     "set_connection",

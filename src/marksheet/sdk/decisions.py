@@ -64,7 +64,7 @@ def labels_frame(rows: Sequence[LabelledRow]) -> pd.DataFrame:
     return pd.DataFrame(records, columns=columns, dtype=object).astype({"settles": bool})
 
 
-class _Answer(ABC):
+class Answer(ABC):
     """Shows itself as its summary and its notes."""
 
     notes: list[str]
@@ -80,7 +80,7 @@ class _Answer(ABC):
         return f'<div class="tex2jax_ignore mathjax_ignore">{self.summary().to_html(na_rep="", border=0)}{notes}</div>'
 
 
-class Comparison(_Answer):
+class Comparison(Answer):
     """Two runs, row for row. `notes` says what makes them less comparable."""
 
     def __init__(self, record: model.Comparison, base: Run, new: Run) -> None:
@@ -114,7 +114,7 @@ class Comparison(_Answer):
         return comparisons.markdown(self._record, *self._runs)
 
 
-class Agreement(_Answer):
+class Agreement(Answer):
     """A run's evaluators against ground truth. `notes` says why a figure is undefined."""
 
     def __init__(self, records: list[model.Agreement]) -> None:

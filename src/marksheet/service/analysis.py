@@ -9,12 +9,16 @@ from marksheet.model.analysis import Check, Comparison, Gate, Group, Matching, R
 from marksheet.model.descriptions import Description
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
 from marksheet.model.runs import split_name
+from marksheet.model.standings import SideBySide, Standings
 from marksheet.service.agreement import Agreements
+from marksheet.service.browsing import rows_at
 from marksheet.service.context import Ref, needs
 from marksheet.service.descriptions import described
 from marksheet.service.pairing import baselines
 from marksheet.service.pairing.differences import comparison
+from marksheet.service.pairing.lineup import Lineup, views_of
 from marksheet.service.pairing.runs import Pairing
+from marksheet.service.pairing.standings import standings
 from marksheet.service.views import Members, RunView
 from marksheet.stats import gates as conditions
 from marksheet.store import runs
@@ -63,6 +67,26 @@ class Analysis(Agreements):
         """
         pairing = baselines.paired_with(RunView(self._db, new), base, matching)
         return comparison(pairing, by, _listed(regressions, offset), _listed(regressions))
+
+    @needs("viewer")
+    def standings(self, runs: list[Ref], matching: Matching = Matching(), must_pair: bool = True) -> Standings:
+        """Each run's scores, errors, cost and latency, with the best marked and those that cannot be told from it.
+
+        Runs whose rows do not correspond are refused. Without `must_pair`, they have no marks, and a note says why.
+        """
+        return standings(views_of(self._db, runs, matching.trial_of), matching, must_pair)
+
+    @needs("viewer")
+    def side_by_side(
+        self, runs: list[Ref], offset: int = 0, disputed: str | None = None, matching: Matching = Matching()
+    ) -> SideBySide:
+        """One case as each run has it. `disputed` keeps the cases on which the runs differ in that series."""
+        lineup = Lineup(views := views_of(self._db, runs, matching.trial_of), matching)
+        cases = np.arange(lineup.anchor.run.rows) if disputed is None else lineup.disputed(disputed)
+        if not 0 <= offset < len(cases):
+            return SideBySide(len(cases), [])
+        places = (lineup.positions(view.run.id)[cases[offset : offset + 1]] for view in views)
+        return SideBySide(len(cases), [rows_at(view, at)[0] if at[0] >= 0 else None for view, at in zip(views, places)])
 
     @needs("viewer")
     def check_gates(self, gates: list[Gate], evaluators: list[str], dataset: Ref | None = None) -> None:

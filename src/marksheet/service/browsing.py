@@ -44,7 +44,7 @@ def _ids_at(view: VersionView, positions: Indexes) -> list[str]:
     return ids
 
 
-def _rows_at(view: RunView, positions: Indexes) -> list[Row]:
+def rows_at(view: RunView, positions: Indexes) -> list[Row]:
     wanted = np.unique(positions)
     if len(wanted) > limits.PAGE_ROWS:
         raise InvalidInput(f"A page has at most {limits.PAGE_ROWS} rows. Export the run to get them all.")
@@ -78,13 +78,13 @@ class Browsing(Facet):
     def page(self, run: Ref, query: RowQuery = RowQuery(), offset: int = 0, limit: int = 50) -> RowPage:
         """One page of the rows that meet a query, and how many do."""
         positions = filters.in_run(view := RunView(self._db, run), query, max(offset, 0) + max(limit, 0))
-        return RowPage(len(positions), _rows_at(view, positions[max(offset, 0) :][: max(limit, 0)]))
+        return RowPage(len(positions), rows_at(view, positions[max(offset, 0) :][: max(limit, 0)]))
 
     @needs("viewer")
     def at(self, run: Ref, positions: list[int]) -> list[Row]:
         """The rows at some positions of a run's selection."""
         view = RunView(self._db, run)
-        return _rows_at(view, np.array([min(max(position, -1), view.run.rows) for position in positions], np.int64))
+        return rows_at(view, np.array([min(max(position, -1), view.run.rows) for position in positions], np.int64))
 
     @needs("viewer")
     def ids(self, run: Ref, query: RowQuery = RowQuery()) -> list[str]:

@@ -8,11 +8,13 @@ from rich.text import Text
 
 from marksheet.cli.output import counted
 from marksheet.cli.views.screen import block, draw, has_unicode, indented, line, table, when
+from marksheet.client.standings import duration
 from marksheet.model.runs import Bar, Execution, Run, Series, Status, Summary
 from marksheet.stats.wording import batching_line, figure, sampling, span, usage_lines
 
 BAR_WIDTH = 30
 ERRORS_SHOWN = 3
+SERIES_LISTED = 4
 
 
 def listing(runs: list[Run]) -> None:
@@ -26,11 +28,25 @@ def listing(runs: list[Run]) -> None:
             _status(run.status),
             f"{run.dataset} v{run.version}",
             f"{run.rows:,}",
+            _scores(run),
             when(run.created_at),
         )
         for run in runs
     ]
-    draw(table([">Run", "Name", "Status", "Dataset", ">Rows", "Started"], rows))
+    draw(table([">Run", "Name", "Status", "Dataset", ">Rows", "Scores", "Started"], rows))
+
+
+def _scores(run: Run) -> Text:
+    """A line for each series, with the errors that its mean leaves out."""
+    lines = []
+    for series in run.series[:SERIES_LISTED]:
+        summary = series.summary
+        mean = "-" if summary.mean is None else figure(summary.mean, summary.pass_rate)
+        errors = f" {counted(summary.errors, 'error')}" * bool(summary.errors)
+        lines.append(Text.assemble(line(series.name, "dim", 30), " ", (mean, "bold"), (errors, "red")))
+    if others := len(run.series[SERIES_LISTED:]):
+        lines.append(Text(f"and {others} more", "dim"))
+    return Text("\n").join(lines)
 
 
 def heading(run: Run) -> list[Text]:
@@ -92,13 +108,9 @@ def _headline(series: Series) -> list[Text]:
 def _task(task: Execution, rows: int) -> Iterator[RenderableType]:
     parts = [Text("Task", "bold magenta")]
     if latency := task.summary.latency:
-        parts.append(Text(f"latency: median {_duration(latency.median)}, p95 {_duration(latency.p95)}", "bold"))
+        parts.append(Text(f"latency: median {duration(latency.median)}, p95 {duration(latency.p95)}", "bold"))
     yield _with_status(parts, task.status)
     yield _counts([Text(counted(task.summary.scored, "output")), *_unanswered(task.summary, rows)])
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds:,.2f} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
 
 
 def _counts(parts: Iterable[Text]) -> Text:

@@ -21,7 +21,7 @@ from marksheet.service.views import RunView
 _TRIAL = re.compile(r"\s*(trial|epoch)([_ ]?(id|idx|index|num|number))?\s*", re.IGNORECASE)
 
 
-def _mismatch(base: Series, new: Series) -> str | None:
+def mismatch(base: Series, new: Series) -> str | None:
     """Why two series are not on one scale, if they are not."""
     used = f"{base.name} in run {base.run_id} and {new.name} in run {new.run_id}"
     # One that has versions may be revised or renamed, so only its kind must be the same.
@@ -48,14 +48,14 @@ class Pairing:
         self._pairs = [
             (one, other) for old, now in steps for other in now.series for one in old.series if one.key == other.key
         ]
-        compared = {other.execution_id for one, other in self._pairs if not _mismatch(one, other)}
+        compared = {other.execution_id for one, other in self._pairs if not mismatch(one, other)}
         self.cases = Cases(base, new, [(old, now) for old, now in steps if now.id in compared], matching, needs_proof)
 
     def shared(self) -> tuple[list[tuple[Series, Series]], list[str]]:
         """The series that both runs have, and notes on the rest."""
         runs, paired = (self.base.run, self.new.run), {each.name for pair in self._pairs for each in pair}
-        unlike = [reason for pair in self._pairs if (reason := _mismatch(*pair))]
-        if shared := [pair for pair in self._pairs if not _mismatch(*pair)]:
+        unlike = [reason for pair in self._pairs if (reason := mismatch(*pair))]
+        if shared := [pair for pair in self._pairs if not mismatch(*pair)]:
             alone = (each for run in runs for each in run.series if each.name not in paired)
             return shared, [*unlike, *(f"{each.name} is only in run {each.run_id}." for each in alone)]
         has = (f"run {run.id} has {', '.join(each.name for each in run.series)}" for run in runs)
@@ -67,7 +67,7 @@ class Pairing:
     def counterpart(self, series: Series) -> Series:
         """The base's series of the same name, which must be of the same evaluator."""
         base = self.base.run.series_named(series.name)
-        if reason := _mismatch(base, series):
+        if reason := mismatch(base, series):
             raise InvalidInput(f"{reason} Score the baseline again with this run's evaluator.")
         return base
 

@@ -1,0 +1,165 @@
+"""Several runs in one table: each one's own figures, and its place among the others."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from marksheet.model.analysis import Figures, Matching
+from marksheet.model.errors import InvalidInput
+from marksheet.model.runs import Run, Series, Summary
+from marksheet.model.standings import Contender, Contest, Standing, Standings
+from marksheet.service.pairing.lineup import Lineup
+from marksheet.service.pairing.runs import mismatch
+from marksheet.service.views import RunView
+from marksheet.stats import ranking
+from marksheet.stats.gates import extreme
+from marksheet.stats.intervals import bounds_of
+from marksheet.stats.ranking import Entrant, Place
+from marksheet.stats.scores import Mask
+
+# By the name of the series, and then by the run.
+Places = dict[str, dict[int, Place]]
+
+
+def _listed(ids: Sequence[int]) -> str:
+    return f"run{'s' * (len(ids) > 1)} {', '.join(map(str, ids))}"
+
+
+def _ranked(lineup: Lineup, series: list[Series], notes: list[str]) -> dict[int, Place]:
+    name, output = series[0].name, series[0].output
+    if reason := next(filter(None, (mismatch(*pair) for pair in combinations(series, 2))), None):
+        notes.append(f"{reason} So no run is marked for it.")
+        return {}
+    if any(each.output.direction == "NONE" for each in series):
+        notes.append(f"{name} does not say which way is better, so no run is marked for it.")
+        return {}
+    is_rate = all(each.summary.pass_rate for each in series if each.summary.numbers)
+    lower_is_better = output.direction == "MINIMIZE"
+    ends = [extreme(each, lower_is_better) for each in series if each.summary.numbers]
+    known = [end for end in ends if end is not None]
+    worst = (max if lower_is_better else min)(known) if known and len(known) == len(ends) else None
+    bounds = min(bounds_of(each.output)[0] for each in series), max(bounds_of(each.output)[1] for each in series)
+
+    def entrant(one: Series, changed: Mask | None = None) -> Entrant:
+        side, units = lineup.side(one, changed), lineup.units(one.run_id)
+        if worst is None:
+            return Entrant(side.score, units, side.error)
+        side.score[side.error] = worst
+        return Entrant(side.score, units)
+
+    def ranks(places: list[Place]) -> str:
+        return str([each.rank for each in places])
+
+    entrants = list(map(entrant, series))
+    found = ranking.places(entrants, is_rate, output.direction, bounds)
+    for index, one in enumerate(series):
+
+        def given(changed: Mask, index: int = index) -> str:
+            others = [*entrants[:index], entrant(series[index], changed), *entrants[index + 1 :]]
+            return ranks(ranking.places(others, is_rate, output.direction, bounds))
+
+        if one.run_id in lineup.pairings:
+            lineup.pairings[one.run_id].cases.confirm(ranks(found), given)
+    notes += _caveats(series, found, worst)
+    return {one.run_id: place for one, place in zip(series, found)}
+
+
+def _caveats(series: list[Series], places: list[Place], worst: float | None) -> Iterator[str]:
+    name, first = series[0].name, series[0]
+    if not any(each.rank for each in places):
+        if any(each.summary.numbers for each in series):
+            yield f"{name}: the runs scored different rows, and those do not show one run to be the best."
+        return
+    if any(each.summary.errors for each in series):
+        counted = "have no worst score, and are left out" if worst is None else "count as the worst possible score"
+        yield f"{name}: a mean leaves out errors. For the marks, they {counted}."
+    fewest = min(each.paired for each in places if each.paired)
+    if fewest < max(each.summary.done for each in series):
+        yield f"{name}: each mark is from the rows that the run and the best both scored, as few as {fewest:,}."
+    for what, differs in (
+        ("evaluator version", lambda each: each.fingerprint != first.fingerprint),
+        ("input mapping", lambda each: each.mapping != first.mapping),
+        ("choice of labels, bounds or threshold", lambda each: each.output != first.output),
+    ):
+        if unlike := [each.run_id for each in filter(differs, series)]:
+            yield f"{name}: {_listed(unlike)} used another {what} than run {first.run_id}."
+
+
+def _places(lineup: Lineup, names: Sequence[str], notes: list[str]) -> Places:
+    for run, pairing in lineup.pairings.items():
+        notes += pairing.cases.notes
+        if changed := int(pairing.cases.changed.sum()):
+            notes.append(
+                f"Rows of run {run} that count for no mark, because their question or reference is another in run "
+                f"{lineup.anchor.run.id}: {changed:,}."
+            )
+    shared = {name: series for name in names if len(series := lineup.series(name)) > 1}
+    if lineup.pairings and not shared:
+        raise InvalidInput("The runs share no evaluator. Score them with the same evaluator, under the same name.")
+    return {name: _ranked(lineup, series, notes) for name, series in shared.items()}
+
+
+def _errors(view: RunView) -> int:
+    failing = [each for each in view.run.everything if each.summary.errors]
+    if len(failing) < 2:
+        return sum(each.summary.errors for each in failing)
+    failed = np.zeros(view.run.rows, np.bool_)
+    for step in failing:
+        scores = view.scores(step.series[0], ("position", "error"))
+        failed[scores.position[scores.error]] = True
+    return int(failed.sum())
+
+
+def _cost(run: Run) -> float | None:
+    usage = run.task and run.task.usage
+    return usage.cost if usage and not usage.cached else None
+
+
+def _own(view: RunView, series: Series) -> Summary | Figures:
+    if view.trial_of == view.run.trial_of:
+        return series.summary
+    scores = view.scores(series, ("position", "score", "label", "error"))
+    return scores.figures(np.arange(len(scores.table)), view.units())
+
+
+def _contender(view: RunView, places: Places) -> Contender:
+    run, scores = view.run, []
+    for series in run.series:
+        own, place = _own(view, series), places.get(series.name, {}).get(run.id, Place())
+        scores.append(
+            Standing(series.name, own.scored, own.abstained, own.errors, own.mean, own.ci, own.pass_rate, *place)
+        )
+    paid = [each.usage for each in run.everything if each.usage]
+    cost, called = _cost(run), run.task.summary.done if run.task else 0
+    return Contender(
+        run=run.id,
+        name=run.name,
+        status=run.status,
+        rows=run.rows,
+        errors=_errors(view),
+        cost=cost,
+        cost_per_row=cost / called if cost is not None and called else None,
+        spent=None if any(each.unpriced for each in paid) else sum((each.known_cost for each in paid), 0.0),
+        latency=run.task.summary.latency if run.task else None,
+        scores=scores,
+    )
+
+
+def standings(views: Sequence[RunView], matching: Matching, must_pair: bool) -> Standings:
+    directions = {each.name: each.output.direction for view in views for each in view.run.series}
+    notes: list[str] = []
+    trial_of, places = None, Places()
+    try:
+        # The rows of a run that stopped are no fair sample, least of all if their scores made it stop.
+        if whole := [view for view in views if view.run.status == "completed"]:
+            lineup = Lineup(whole, matching)
+            trial_of, places = lineup.trial_of, _places(lineup, list(directions), notes)
+    except InvalidInput as refusal:
+        if must_pair:
+            raise
+        notes = [f"No run is marked. {refusal.message}"]
+    if unfinished := [view.run.id for view in views if view.run.status != "completed"]:
+        notes.insert(0, f"There is no mark for {_listed(unfinished)}, which did not go through all the rows.")
+    contests = [Contest(name, direction) for name, direction in directions.items()]
+    return Standings([_contender(view, places) for view in views], contests, notes, trial_of)

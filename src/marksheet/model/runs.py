@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from marksheet.model.analysis import Gate, Interval
-from marksheet.model.datasets import Selection
+from marksheet.model.datasets import SOURCE_ROW, Selection
 from marksheet.model.errors import NotFound, choices, shown
 from marksheet.model.evaluators import Code, Direction, InputMapping, LinkSpec, OutputConfig, StepKind
 from marksheet.model.generation import Generation
@@ -48,6 +48,8 @@ class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):
 
     `dataset_version` is the number of a stored version to score instead of the current one. `evaluator_versions` names
     a version by the name of its link, and `version_name` does so for the other links. By default the latest runs.
+
+    With several `trials`, the task is called so many times for each row, and each call is a row of the run.
     """
 
     dataset: str | int
@@ -64,6 +66,7 @@ class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):
     dataset_version: int | None = None
     evaluator_versions: dict[str, str] = {}
     until: Until | None = None
+    trials: int = 1
 
     def version_of(self, link_name: str) -> str | None:
         return self.evaluator_versions.get(link_name, self.version_name)
@@ -283,7 +286,7 @@ class Run(Struct, frozen=True):
     declared independent. None means that nothing was declared.
 
     `seconds_worked` leaves out the time in the queue and between a stop and a resume. It is None for a run from before
-    that was recorded. A run is `cut_short` if it took only the first rows of its splits.
+    that was recorded. A run is `cut_short` if it took only some rows of its splits.
     """
 
     id: int
@@ -342,6 +345,14 @@ class Run(Struct, frozen=True):
         return None
 
     @property
+    def taken(self) -> str:
+        """In a few words, which rows a run took that was cut short."""
+        count = f"{self.rows:,} row{'s' * (self.rows != 1)}"
+        if self.selection.sample:
+            return f"sample of {count}"
+        return f"first {count}" if self.selection.rows and self.trial_of != SOURCE_ROW else f"only {count}"
+
+    @property
     def only_splits(self) -> frozenset[str]:
         """Those that the run was limited to. It is empty if they hold every row."""
         return frozenset(self.selection.splits or () if self.rows < self.version_rows else ())
@@ -351,7 +362,7 @@ class Run(Struct, frozen=True):
         if self.status != "completed":
             return "interrupted" if self.status == "unknown" else self.status
         if self.cut_short:
-            return f"first {self.rows:,} row{'s' * (self.rows != 1)}"
+            return self.taken
         if 2 * series.summary.errors > self.rows:
             return "mostly errors"
         return None if self.only_splits in (splits, frozenset()) else f"only {', '.join(sorted(self.only_splits))}"

@@ -76,6 +76,10 @@ _COMPARISONS: Rows = {
 
 _RUNS: Rows = {
     **_setting("output_field", "--output-field", "Output field", "outputField"),
+    ("rows", 0): Wording("--rows", "`num_rows`", "“First rows only”", "`rows`"),
+    **_setting("sample", "--sample", "Random sample", "sample", value="{}"),
+    **_setting("trials", "--trials", "Trials", "trials", value="{}"),
+    **_setting("outputs_of", "--outputs-of", "Score again", "outputsOf"),
     **_setting("max_cost", "--max-cost", "Cap in dollars", "maxCost", value="{}"),
     **_setting("max_calls", "--max-calls", "Cap in calls", "maxCalls", value="{}"),
     ("resume", 1): _elsewhere("marksheet resume {}", "“Resume” on its page", "`resumeRun`", "`Run.get({}).resume()`"),

@@ -88,7 +88,7 @@ def _identity(view: RunView, names: _Names) -> Mapping[str, Callable[[Part], pa.
     """The id and the split, unless the rows' own fields give them."""
     found: dict[str, Callable[[Part], pa.Array]] = {}
     origins = [span.origin for span in view.spans]
-    if any(each.id_field != "id" or each.id_prefix for each in origins):
+    if any(each.id_field != "id" or each.id_prefix or each.trial for each in origins):
         found[names.free("id", "row_id")] = Part.id_array
     if any(each.split not in (None, DEFAULT_SPLIT) for each in origins):
         found[names.free("split", "row_split")] = lambda part: arrays.texts(part.splits())

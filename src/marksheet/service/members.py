@@ -23,7 +23,7 @@ class _Move:
 
     def __init__(self, db: Database, old: DatasetVersion, new: DatasetVersion) -> None:
         with db.read() as tx:
-            spans = [blocks.spans(tx, each.id, Selection()) for each in (old, new)]
+            spans = [[s for s in blocks.spans(tx, each.id, Selection()) if not s.is_repeat] for each in (old, new)]
         produced = {name for own in spans for span in own for name in span.origin.produced}
         given = [name for name in old.fields if name not in produced]
         names = [name for name in given if name in new.fields]

@@ -134,6 +134,8 @@ class Slices(Facet):
         with self._db.read() as tx:
             found = datasets.get(tx, dataset)
         source = self._holding(found, ids, version)
+        # A slice holds a case with all of its trials.
+        ids = [id_ for rows in rows_by_id(self._db, source, set(ids), ()) for id_ in rows.sources().ids]
         with self._db.write() as tx:
             known = {each.name: each for each in slices.of_dataset(tx, datasets.get(tx, found.id).id)}
             made = known.get(check_name("A slice's name", name)) or slices.create(

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
+from msgspec import structs
+
 from marksheet.datasets import selection as selections
 from marksheet.evaluators.code.live import TASK
 from marksheet.evaluators.kinds import kind_of
@@ -14,7 +16,7 @@ from marksheet.model.evaluators import EvaluatorVersion, Link
 from marksheet.model.judges import Usage
 from marksheet.model.labels import Asker
 from marksheet.model.runs import Run, RunRequest
-from marksheet.service import definitions, planning
+from marksheet.service import definitions, planning, selecting
 from marksheet.service.context import Context
 from marksheet.service.datasets import find_or_create, numbered_version
 from marksheet.service.links import declare
@@ -32,6 +34,8 @@ def start_run(context: Context, request: RunRequest, benchmark_id: int | None = 
 
 def start_runs(context: Context, requests: Sequence[RunRequest], benchmark_id: int | None = None) -> list[Run]:
     """Several requests differ only in their names and tasks, and make a group."""
+    shared = selecting.settled(context.db, requests[0])
+    requests = [structs.replace(shared, name=each.name, task=each.task) for each in requests]
     for attempts_left in reversed(range(_ATTEMPTS)):
         planned = each_variant(requests, partial(planning.plan, context))
         with context.db.write() as tx:
@@ -83,6 +87,8 @@ def _store_shared(tx: Tx, context: Context, request: RunRequest) -> None:
 def _store(tx: Tx, context: Context, request: RunRequest, plan: planning.RunPlan, benchmark_id: int | None) -> int:
     dataset = datasets.get(tx, request.dataset)
     version, name = numbered_version(tx, dataset, request.dataset_version), request.name
+    if request.trials > 1:
+        version = datasets.add_trials(tx, version, request.trials)
     if name is None and benchmark_id is not None:
         name = f"Run {runs.count(tx, dataset.id, benchmark_id) + 1}"
     run_id = runs.create(

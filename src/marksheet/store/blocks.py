@@ -48,6 +48,11 @@ class Span(NamedTuple):
     layers: tuple[tuple[int, tuple[str, ...]], ...] = ()
 
     @property
+    def is_repeat(self) -> bool:
+        """Whether its rows are later trials of others."""
+        return bool(self.origin.trial and self.origin.trial.number > 1)
+
+    @property
     def block_ids(self) -> list[int]:
         return [self.block_id, *(block_id for block_id, _ in self.layers)]
 
@@ -201,17 +206,17 @@ def narrowed(whole: Sequence[Span], selection: Selection) -> list[Span]:
     return found
 
 
-def repeated(whole: Sequence[Span], trials: int) -> list[Span]:
-    """All the spans of a version, once for each trial. The blocks are shared, so trials take no room."""
-    rows = sum(span.rows for span in whole)
+def repeated(spans: Sequence[Span], rows: int, trials: int) -> list[Span]:
+    """Spans of a version of so many `rows`, once for each trial. The blocks are shared, so trials take no room."""
+    size = sum(span.size for span in spans)
     return [
         span._replace(
             origin=structs.replace(span.origin, trial=Trial(before + 1, rows)),
             first=before * rows + span.first,
-            start=before * rows + span.start,
+            start=before * size + span.start,
         )
         for before in range(trials)
-        for span in whole
+        for span in spans
     ]
 
 

@@ -111,7 +111,7 @@ def add_trials(tx: Tx, of: DatasetVersion, trials: int) -> DatasetVersion:
     """The version that has the rows of another once for each trial."""
     filename, spans = f"{trials} trials of version {of.number}", blocks.spans(tx, of.id, Selection())
     source_id, position = blocks.begin_upload(tx, filename), 0
-    for span in blocks.repeated(spans, trials):
+    for span in blocks.repeated(spans, of.rows, trials):
         position = blocks.list_span(tx, source_id, position, span)
     splits = {split: count * trials for split, count in of.splits.items()}
     origin = DatasourceFacts(id_field=None if of.numbered else spans[0].origin.id_field)

@@ -103,7 +103,12 @@ class Cases:
         before, after = self.base_results.ids, self.new_results.ids
         if before.equals(after):
             return np.arange(len(after)), np.arange(len(after))
-        if not ((places := indexes_in(after, before)) >= 0).any():
+        places = indexes_in(after, before)
+        if (places < 0).any() and any(span.is_repeat for span in self.new.spans):
+            # A trial that the base did not make is held against its first. Both are of one unit of sampling.
+            sources = pa.chunked_array([rows.sources().id_array for rows in self.new.batches(())])
+            places = np.where(places < 0, indexes_in(sources, before), places)
+        if not (places >= 0).any():
             raise Unrelated(
                 f"{self._runs} share no id: one starts with {shown(before[0].as_py())}, and the other with "
                 f"{shown(after[0].as_py())}. If they are of the same cases, {_SAY_KEY}"

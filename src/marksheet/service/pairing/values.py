@@ -133,8 +133,8 @@ def differences(
         return []
     if not np.array_equal(in_base, in_new):
         return [_unequal(at(old, in_base), at(now, in_new)) for old, now in both_columns(base, new, paths)]
-    shared = 0
-    if all(old == now for old, now in paths) and base.run.selection.splits == new.run.selection.splits:
+    shared, (one, other) = 0, (base.run.selection, new.run.selection)
+    if all(old == now for old, now in paths) and (one.splits, one.numbers) == (other.splits, other.numbers):
         # Blocks are stored once for each digest, so equal spans hold equal rows.
         names = _needed(old for old, _ in paths)
         spans = ([span.reading(names) for span in view.spans] for view in (base, new))

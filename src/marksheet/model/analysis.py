@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from marksheet.model.benchmarks import Label
 from marksheet.model.evaluators import Direction
+from marksheet.model.trials import Reliability
 
 Names = str | Sequence[str] | None
 Interval = tuple[float, float]
@@ -14,7 +15,7 @@ Conclusion = Literal["better", "worse", "inconclusive"]
 GroupKind = Literal["all", "split", "slice", "value"]
 
 
-class Figures(Struct, frozen=True):
+class Figures(Reliability, frozen=True):
     """One evaluator on one group of rows. Where they are trials, `units` is the number of cases that have a score."""
 
     evaluator: str

@@ -11,6 +11,7 @@ from marksheet.model.errors import NotFound, choices, shown
 from marksheet.model.evaluators import Code, Direction, InputMapping, LinkSpec, OutputConfig, StepKind
 from marksheet.model.generation import Generation
 from marksheet.model.judges import Spending, Usage
+from marksheet.model.trials import Passes, Reliability
 
 # "running" includes queued work. "unknown" is unfinished work whose worker is gone.
 # "capped" work stopped at its cap on calls or cost, and "decided" work once its gates were settled.
@@ -120,6 +121,7 @@ class Units(Struct, frozen=True):
     count: int
     error: float | None = None
     df: int = 1
+    passes: Passes | None = None
 
 
 class Anytime(Struct, frozen=True):
@@ -155,6 +157,8 @@ class Totals(Struct):
     has_metadata: bool = False
     # How many of a task's calls took each time, which is rounded.
     latencies: dict[float, int] = {}
+    # The rows whose result came from the cache of code.
+    cached: int = 0
     anytime: Anytime | None = None
 
 
@@ -170,13 +174,13 @@ class Latency(Struct, frozen=True):
     p95: float
 
 
-class Summary(Struct, frozen=True):
+class Summary(Reliability, frozen=True):
     """The figures of a set of results. `note` says why a mean or its 95% interval is undefined.
 
     `possible` is the range of a pass rate had every errored row failed, or passed. Where rows are trials,
     `units` is the number of cases that have a score, and the interval and standard error are by case.
     `numbers` counts the rows that the mean is over. A task's rows count as scored if they have an output, its mean is
-    that of their latencies, and it alone has `latency`.
+    that of their latencies, and it alone has `latency`. `cached` counts the rows for which code was not called again.
     """
 
     scored: int
@@ -193,6 +197,7 @@ class Summary(Struct, frozen=True):
     units: int | None = None
     numbers: int = 0
     latency: Latency | None = None
+    cached: int = 0
 
     @property
     def done(self) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from marksheet.model.runs import Bar, Batching, Execution, Status
+from marksheet.model.trials import Reliability
 
 
 class CommonError(Struct, frozen=True):
@@ -14,10 +15,10 @@ class CommonError(Struct, frozen=True):
     example_id: str
 
 
-class Entry(Struct, frozen=True):
+class Entry(Reliability, frozen=True):
     """Scripts depend on these names.
 
-    `usage` and `common_errors` are the step's, so only its first series has them, and a sum over entries is right.
+    `usage`, `cached` and `common_errors` are the step's, so only its first series has them, and a sum is right.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Entry(Struct, frozen=True):
     direction: str
     distribution: list[Bar]
     common_errors: list[CommonError]
+    cached: int
 
 
 def common_errors(step: Execution) -> list[CommonError]:
@@ -67,4 +69,6 @@ def entries(steps: Iterable[Execution]) -> Iterator[Entry]:
                 direction=series.output.direction.lower(),
                 distribution=summary.distribution,
                 common_errors=common_errors(step) if is_first else [],
+                cached=summary.cached if is_first else 0,
+                **summary.reliability(),
             )

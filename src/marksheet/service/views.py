@@ -26,6 +26,7 @@ from marksheet.model.runs import Series
 from marksheet.service.context import Ref
 from marksheet.service.members import Follower, gone_note
 from marksheet.stats.scores import Scores
+from marksheet.stats.units import Cases
 from marksheet.store import blocks, datasets, runs, slices, units
 from marksheet.store.database import Database
 from marksheet.store.reading import result_tables, stored_blocks
@@ -164,14 +165,18 @@ class RunView(VersionView):
     def scores(self, series: Series, columns: Sequence[str] = ("position", "id", "score", "label", "error")) -> Scores:
         tables = list(result_tables(self.db, series.execution_id, columns, series.key))
         empty = pa.Table.from_arrays([pa.nulls(0, SCHEMA.field(name).type) for name in columns], list(columns))
-        return Scores(series, pa.concat_tables(tables or [empty]))
+        return Scores(series, pa.concat_tables(tables or [empty]), self._case_names)
+
+    def _case_names(self, units: Indexes) -> list[str]:
+        assert self.cases
+        return self.cases.names(units)
 
     def units(self) -> Indexes | None:
         """The unit of sampling of each position, or None if that is the row."""
-        return self._units
+        return self.cases.units if self.cases else None
 
     @cached_property
-    def _units(self) -> Indexes | None:
+    def cases(self) -> Cases | None:
         return units.of_run(self.db, self.run, self.trial_of)
 
 

@@ -11,7 +11,8 @@ from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Figures
 from marksheet.model.runs import Series
-from marksheet.stats import means
+from marksheet.model.trials import FLAKY_LISTED
+from marksheet.stats import means, reliability
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.totals import of_scores
 
@@ -25,6 +26,7 @@ class Scores:
 
     series: Series
     table: pa.Table
+    case_names: reliability.Naming
 
     @cached_property
     def position(self) -> Indexes:
@@ -50,11 +52,16 @@ class Scores:
         return positions if len(self.table) == rows else np.flatnonzero(np.isin(self.position, positions))
 
     def figures(self, indexes: Indexes, units: Indexes | None = None) -> Figures:
-        """`units` gives the unit of sampling of each position."""
+        """`units` gives the unit of sampling of each position. Only for all results is every flaky case named."""
         scores, is_rate = self.score[indexes], self.series.summary.pass_rate
         has_number = ~np.isnan(scores)
-        totals = of_scores(scores[has_number], None if units is None else units[self.position[indexes][has_number]])
+        cases = None if units is None else units[self.position[indexes]]
+        totals = of_scores(scores[has_number], None if cases is None else cases[has_number])
         totals.scored, errors = int(self.scored[indexes].sum()), int(self.error[indexes].sum())
+        passes = None
+        if is_rate and cases is not None and len(cases):
+            listed = None if len(indexes) == len(self.table) else FLAKY_LISTED
+            passes = reliability.of_scores(scores, cases, self.case_names, listed)
         return Figures(
             evaluator=self.series.name,
             scored=totals.scored,
@@ -62,4 +69,5 @@ class Scores:
             errors=errors,
             pass_rate=is_rate,
             **means.of(totals, bounds_of(self.series.output), is_rate)._asdict(),
+            **reliability.of(passes, self.series.output.direction == "MINIMIZE", errors > 0).reliability(),
         )

@@ -13,7 +13,7 @@ from marksheet.datasets import arrays, pieces
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.evaluators import OutputConfig
 from marksheet.model.runs import Bar, ErrorGroup, Summary, Totals
-from marksheet.stats import histogram, latency, means
+from marksheet.stats import histogram, latency, means, reliability
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.means import OVERFLOW
 from marksheet.stats.units import spread, sums_by_unit
@@ -73,7 +73,8 @@ def of_series(totals: Totals, key: str | None) -> Totals:
         return totals
     own = totals.keyed.get(key) or Totals()
     abstained = totals.scored + totals.abstained - own.scored
-    return structs.replace(own, abstained=abstained, errors=totals.errors, error_groups=totals.error_groups)
+    shared = {"errors": totals.errors, "error_groups": totals.error_groups, "cached": totals.cached}
+    return structs.replace(own, abstained=abstained, **shared)
 
 
 def of_scores(scores: NDArray[np.float64], units: Indexes | None = None) -> Totals:
@@ -157,7 +158,8 @@ def summarize_all(totals: Totals, output: OutputConfig) -> tuple[Summary, dict[s
         return plain, by_key
     scored, abstained = totals.scored + totals.only_keyed, totals.abstained - totals.only_keyed
     note = "Each series has its own figures."
-    return Summary(scored, abstained, totals.errors, None, None, False, note, None, [], plain.common_errors), by_key
+    whole = Summary(scored, abstained, totals.errors, None, None, False, note, None, [], plain.common_errors)
+    return structs.replace(whole, cached=totals.cached), by_key
 
 
 def summarize(totals: Totals, output: OutputConfig) -> Summary:
@@ -166,6 +168,8 @@ def summarize(totals: Totals, output: OutputConfig) -> Summary:
     is_unbounded = output.kind == "continuous" and (output.lower is None or output.upper is None)
     pass_rate = n > 0 and totals.binary and not is_unbounded
     groups = sorted(totals.error_groups.values(), key=lambda group: (-group.count, group.position))
+    passing = totals.units.passes if pass_rate and totals.units else None
+    lower_is_better = passing is not None and output_shown(totals, output, None).direction == "MINIMIZE"
     return Summary(
         scored=totals.scored,
         abstained=totals.abstained,
@@ -177,6 +181,8 @@ def summarize(totals: Totals, output: OutputConfig) -> Summary:
         possible=(passes / (n + errors), (passes + errors) / (n + errors)) if pass_rate and errors else None,
         distribution=_label_bars(totals, output) if totals.labels else histogram.bars(totals.values, totals.highest),
         common_errors=groups[:_COMMON_ERRORS],
+        cached=totals.cached,
+        **reliability.of(passing, lower_is_better, errors > 0).reliability(),
     )
 
 

@@ -2,15 +2,32 @@
 
 import math
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec import structs
 from numpy.typing import NDArray
 
 from marksheet.datasets import arrays, pieces
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.runs import Totals, Units
+from marksheet.model.trials import FLAKY_LISTED
+from marksheet.stats import reliability
+
+# A case's key may go on after this with a digest, where its value is too long to keep.
+KEY_END = "…\0"
+
+
+class Cases(NamedTuple):
+    """`units` gives the case of each position, as its index among `keys`."""
+
+    units: Indexes
+    keys: pa.Array
+
+    def names(self, units: Indexes) -> list[str]:
+        keys = self.keys.take(arrays.from_numpy(units)).to_pylist()
+        return [key.rpartition("\0")[0] if KEY_END in key else key for key in keys]
 
 
 def sums_by_unit(values: NDArray[np.float64], units: Indexes) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -43,9 +60,10 @@ def spread(sizes: NDArray[Any], sums: NDArray[Any]) -> Units:
 class Tally:
     """An execution's scores by series and unit, as they come. Only their spread is stored, so a summary stays small."""
 
-    def __init__(self, units: Indexes) -> None:
-        """`units` gives the unit of each position."""
-        self._units, count = units, units.max(initial=0) + 1
+    def __init__(self, cases: Cases) -> None:
+        self._units, self._names = cases.units, cases.names
+        self._trials = np.bincount(cases.units, minlength=1)
+        count = len(self._trials)
         # The number of scores in each unit, and their sum.
         self._series: defaultdict[str | None, NDArray[np.float64]] = defaultdict(lambda: np.zeros((2, count)))
 
@@ -59,12 +77,14 @@ class Tally:
             with np.errstate(over="ignore", invalid="ignore"):
                 np.add.at(sums, units, scores[counted])
 
-    def spread(self, key: str | None = None) -> Units:
-        return spread(*self._series[key])
+    def spread(self, key: str | None, binary: bool) -> Units:
+        sizes, sums = self._series[key]
+        passes = reliability.counted(self._trials, sizes, sums, self._names, FLAKY_LISTED) if binary else None
+        return structs.replace(spread(sizes, sums), passes=passes)
 
 
 def set_spreads(totals: Totals, tally: Tally | None) -> Totals:
     """Give each series its spread among units. Without a tally, rows are not trials."""
     for key, own in [(None, totals), *totals.keyed.items()]:
-        own.units = tally.spread(key) if tally else None
+        own.units = tally.spread(key, own.binary and own.numbers > 0) if tally else None
     return totals

@@ -7,26 +7,27 @@ from typing import Any
 import pyarrow as pa
 
 from marksheet.datasets import arrays
-from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.selection import selected
 from marksheet.datasets.text import as_text
 from marksheet.evaluators import paths
-from marksheet.model.datasets import Field
+from marksheet.model.datasets import SOURCE_ROW, Field
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.runs import INDEPENDENT, Run
-from marksheet.stats.units import Tally
+from marksheet.stats.units import KEY_END, Cases, Tally
 from marksheet.store import blocks, datasets, results
 from marksheet.store.database import Database
 from marksheet.store.reading import stored_blocks
 
 # The fields in which evaluation tools number the trials of a case.
 _COUNTERS = ("trial", "epoch")
-# A longer value, such as a whole question, is kept as its digest.
+# A longer value, such as a whole question, is kept as its start and its digest.
 _LONGEST_KEY = 64
 
 
 def path_of(trial_of: str, fields: Mapping[str, Field]) -> paths.Path:
+    if trial_of == SOURCE_ROW:
+        return paths.Singular((SOURCE_ROW,))
     if trial_of.strip().casefold() in _COUNTERS:
         raise InvalidInput(
             f"The rows cannot be trials of {shown(trial_of)}, which usually numbers the trials. Name the field that "
@@ -44,11 +45,15 @@ def _key(value: Any) -> str | None:
     if value is None or value is ABSENT or value in ("", []):
         return None
     text = as_text(int(value) if type(value) is float and value.is_integer() else value)
-    return text if len(encoded := text.encode()) <= _LONGEST_KEY else hashlib.sha256(encoded).hexdigest()
+    if len(text) <= _LONGEST_KEY:
+        return text
+    return text[:_LONGEST_KEY] + KEY_END + hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def keys(rows: Rows, path: paths.Path, trial_of: str) -> pa.Array:
     """Text that is equal for the rows of one unit. A row without a value could belong to any, so it is refused."""
+    if trial_of == SOURCE_ROW and all(part.origin.trial or SOURCE_ROW not in part.names for part in rows.parts):
+        return rows.sources().id_array
     if isinstance(path, paths.Singular) and len(path.steps) == len(rows.parts) == 1:
         column = rows.parts[0].array(name) if isinstance(name := path.steps[0], str) else None
         if column is not None and len(column) and not column.null_count:
@@ -69,14 +74,16 @@ def keys(rows: Rows, path: paths.Path, trial_of: str) -> pa.Array:
     return arrays.texts(found)
 
 
-def coded(batches: Iterable[Rows], path: paths.Path, trial_of: str) -> Indexes:
-    """A number for each row, from 0 up, that is equal for the rows of one unit."""
+def coded(batches: Iterable[Rows], path: paths.Path, trial_of: str) -> Cases:
+    """Numbered from 0 up, in the order of their first rows."""
     encoded = pa.chunked_array([keys(rows, path, trial_of) for rows in batches], pa.large_string()).dictionary_encode()
-    return arrays.to_numpy(pa.chunked_array([chunk.indices for chunk in encoded.chunks], pa.int32()).cast(pa.int64()))
+    indexes = pa.chunked_array([chunk.indices for chunk in encoded.chunks], pa.int32()).cast(pa.int64())
+    # The chunks share one dictionary.
+    return Cases(arrays.to_numpy(indexes), encoded.chunks[-1].dictionary if len(encoded) else arrays.texts([]))
 
 
-def of_run(db: Database, run: Run, trial_of: str | None) -> Indexes | None:
-    """The unit of each position, or None if that is the row."""
+def of_run(db: Database, run: Run, trial_of: str | None) -> Cases | None:
+    """None if the unit is the row."""
     if trial_of is None or trial_of == INDEPENDENT:
         return None
     with db.read() as tx:
@@ -85,9 +92,9 @@ def of_run(db: Database, run: Run, trial_of: str | None) -> Indexes | None:
     return coded(selected(stored_blocks(db, spans, fields, path.fields), run.selection), path, trial_of)
 
 
-def tally(db: Database, execution_id: int, units: Indexes) -> Tally:
+def tally(db: Database, execution_id: int, cases: Cases) -> Tally:
     """Of the results that an execution has so far."""
-    found = Tally(units)
+    found = Tally(cases)
     with db.read() as tx:
         ranges = results.ranges(tx, execution_id)
     for first, _ in ranges:

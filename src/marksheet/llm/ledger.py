@@ -3,17 +3,19 @@
 import asyncio
 import secrets
 from collections import OrderedDict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import structs
 
 from marksheet.llm.budget import Budget
 from marksheet.model.judges import Spending, Trace, Usage
 from marksheet.store import calls, leases
-from marksheet.store.database import Database
+from marksheet.store.database import Database, Tx
+
+R = TypeVar("R")
 
 
 @dataclass
@@ -63,7 +65,7 @@ class Ledger:
     """One client's record. `usage` is all that it has used; `traces` and `answers` are those not yet stored."""
 
     def __init__(self, db: Database, account: Account, payer: calls.Payer) -> None:
-        self._db, self.account, self._payer = db, account, payer
+        self._db, self.account, self.payer = db, account, payer
         self._key = secrets.token_hex(12)
         self.usage, self._stored = Usage(), Usage()
         self.traces: list[Trace] = []
@@ -84,14 +86,32 @@ class Ledger:
                 account.stored = total
             self._stored = usage
 
+    async def write_apart(self, change: Callable[[Tx], R]) -> R:
+        """Commit a change that may record usage under another key, as a batch has. The budget is charged for it."""
+
+        def write() -> tuple[R, Usage | None]:
+            with self._db.append() as tx:
+                # The step's row is locked first, as by every writer of its usage.
+                calls.record(tx, self._key, self.payer, self._stored, None)
+                return change(tx), calls.record(tx, self._key, self.payer, self._stored, None)
+
+        account = self.account
+        async with account.storing:
+            result, total = await asyncio.to_thread(self._db.patiently, write)
+            if total is not None and account.stored is not None:
+                added = total.minus(account.stored)
+                account.budget.charge(added.billable_calls, added.billable_cost)
+                account.stored = total
+        return result
+
     def _write(self, usage: Usage, traces: list[Trace], answers: dict[str, Any]) -> Usage | None:
         # A preview leaves nothing but its usage.
-        kept = self._payer.execution_id is not None
+        kept = self.payer.execution_id is not None
         traced = calls.trace_piece(traces) if traces and kept else None
 
         def write() -> Usage | None:
             with self._db.append() as tx:
                 calls.remember(tx, answers if kept else {})
-                return calls.record(tx, self._key, self._payer, usage, traced)
+                return calls.record(tx, self._key, self.payer, usage, traced)
 
         return self._db.patiently(write)

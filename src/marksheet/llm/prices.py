@@ -9,12 +9,16 @@ from marksheet.model.judges import Connection
 
 # The settings that choose among a model's prices, with their values.
 Tier = tuple[tuple[str, str], ...]
+# What both providers charge for a call in a batch, of the ordinary price.
+BATCH_SHARE = 0.5
 
 
 def tier_of(*sources: Mapping[str, Any]) -> Tier:
     """From a request's parameters, a reply or its usage, which all use the same keys. A later source wins."""
     keys = "service_tier", "speed"
-    return tuple({key: each[key] for each in sources for key in keys if isinstance(each.get(key), str)}.items())
+    named = {key: each[key] for each in sources for key in keys if isinstance(each.get(key), str)}
+    # The list has no prices for batches. Should it gain some, they must not be halved again.
+    return tuple(each for each in named.items() if each != ("service_tier", "batch"))
 
 
 @lru_cache(maxsize=4096)

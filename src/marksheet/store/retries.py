@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from marksheet.datasets import arrays, pieces
 from marksheet.model.runs import Totals
 from marksheet.stats import totals as running_totals
-from marksheet.store import results
+from marksheet.store import batches, results
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import retried_errors
 
@@ -19,10 +19,13 @@ def set_aside(tx: Tx, execution_id: int, complete: bool) -> None:
     """If the results are `complete`, the errors of earlier retries are out of date."""
     if complete:
         tx.execute(retried_errors.delete().where(retried_errors.c.execution_id == execution_id))
+    positions: set[int] = set()
     for first, _ in results.ranges(tx, execution_id):
         (table,) = results.whole_pieces(tx, execution_id, [first])
         if len(failed := np.flatnonzero(arrays.valid(table["error"]))):
             add(tx, retried_errors, execution_id=execution_id, data=pieces.dump(arrays.take(table, failed)))
+            positions.update(arrays.to_numpy(table["position"])[failed].tolist())
+    batches.forget_rows(tx, execution_id, positions)
 
 
 def _kept(tx: Tx, execution_id: int) -> list[int]:

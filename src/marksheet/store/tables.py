@@ -346,6 +346,19 @@ ledger = _record(
     _required("usage", Json(Usage)),
 )
 
+# Calls that were sent together, to be answered later. Each batch has an entry in the ledger, under its token.
+batches = _record(
+    "batches",
+    _refers("execution_id", "executions", "CASCADE"),
+    _required("token", Text, unique=True),
+    _required("model", Json(str)),
+    Column("provider_id", Json(str)),
+    _required("state", Text),
+    _required("missed", Boolean),
+    _required("presumed_cost", Double),
+    _required("calls", Json(dict[str, int])),
+)
+
 retried_errors = _record(
     "retried_errors", _refers("execution_id", "executions", "CASCADE"), _required("data", LargeBinary)
 )

@@ -36,7 +36,7 @@ def key_of(connection: Connection) -> str | None:
     return key or None
 
 
-def _why_unreached(error: BaseException | None) -> str | None:
+def why_unreached(error: BaseException | None) -> str | None:
     """Why no connection was made, if none was. The SDKs' own errors call each such failure a timeout."""
     from aiohttp import ClientConnectorError
 
@@ -106,7 +106,7 @@ class Provider:
             body, cap = self._scrubbed(error.response.text), token_cap(self._connection, request)
             return classify(error.status_code, error.response.headers, body, request, cap)
         except (self._sdk.APIConnectionError, OSError) as error:
-            unreached = _why_unreached(error)
+            unreached = why_unreached(error)
             reason = unreached or repr(error.__cause__ or error)
             message = self._scrubbed(f"The connection {self._connection.name!r} failed: {reason}")
             if unreached:

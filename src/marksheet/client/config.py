@@ -20,6 +20,7 @@ class Config(Struct, frozen=True):
     gates: list[Gate] = []
     task: TaskDraft | None = None
     trial_of: str | None = None
+    trials: int | None = None
 
 
 def read_config(path: Path) -> Config:
@@ -35,7 +36,7 @@ def read_config(path: Path) -> Config:
         raise InvalidInput(
             f"{path}: a number is too long, or a value is nested too deeply. Write it as text."
         ) from None
-    refuse_unknown(document, ["evaluator", "gate", "task", "trial_of"], str(path))
+    refuse_unknown(document, ["evaluator", "gate", "task", "trial_of", "trials"], str(path))
     if not any(document.values()):
         raise _missing(path, "evaluator")
     drafts = [
@@ -45,12 +46,14 @@ def read_config(path: Path) -> Config:
     gates = [read_settings(Gate, table, place) for table, place in _tables(document, "gate", path)]
     if not isinstance(trial_of := document.get("trial_of"), str | None):
         raise InvalidInput(f'{path}: trial_of must name one field, as in trial_of = "task_id", or be "none".')
+    if (trials := document.get("trials")) is not None and (type(trials) is not int or trials < 1):
+        raise InvalidInput(f"{path}: trials must be a whole number from 1 up, as in trials = 3.")
     if (table := document.get("task")) is None:
-        return Config(drafts, gates, trial_of=trial_of)
+        return Config(drafts, gates, trial_of=trial_of, trials=trials)
     if not isinstance(table, dict):
         raise InvalidInput(f"{path}: a run has one task. Start it with the line [task], in single brackets.")
     place = f"{path}, task"
-    return Config(drafts, gates, task_of(read_settings(TaskEntry, table, place), place, path.parent), trial_of)
+    return Config(drafts, gates, task_of(read_settings(TaskEntry, table, place), place, path.parent), trial_of, trials)
 
 
 def read_gates(path: Path) -> list[Gate]:

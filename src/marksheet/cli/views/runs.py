@@ -53,6 +53,10 @@ def heading(run: Run) -> list[Text]:
     facts = f"{counted(run.rows, 'row')} of {run.dataset}, version {run.version}"
     if run.selection.splits:
         facts += f", split {', '.join(run.selection.splits)}"
+    if run.selection.sample and run.cut_short:
+        facts += f", a sample with seed {run.selection.seed}"
+    if run.selection.outputs_of:
+        facts += f", outputs of run {run.selection.outputs_of}"
     if run.trial_of is not None:
         facts += f", {sampling(run.trial_of)}"
     names = dict.fromkeys([f"Run {run.id}", run.name])

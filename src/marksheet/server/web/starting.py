@@ -19,6 +19,9 @@ class Choices(Struct):
     version: int | None = None
     split: str | None = None
     rows: int | None = None
+    sample: int | None = None
+    seed: int | None = None
+    outputs_of: int | None = None
     name: str | None = None
     trial_of: str | None = None
     max_cost: float | None = None
@@ -41,7 +44,9 @@ def _request(visit: Visit, dataset_id: int) -> RunRequest:
         link_ids=form.links,
         dataset_version=form.version,
         evaluator_versions=_versions(visit, ticked),
-        selection=Selection((form.split,) if form.split else None, form.rows),
+        selection=Selection(
+            (form.split,) if form.split else None, form.rows, form.sample, form.seed or 0, outputs_of=form.outputs_of
+        ),
         name=(form.name or "").strip() or None,
         trial_of=form.trial_of,
         spending=Spending(not form.fresh, form.max_cost, form.max_calls),
@@ -50,6 +55,7 @@ def _request(visit: Visit, dataset_id: int) -> RunRequest:
 
 class Chosen(Struct):
     version: int | None = None
+    outputs_of: int | None = None
 
 
 def choose(
@@ -59,7 +65,9 @@ def choose(
         raise Forbidden("Starting a run takes the role member. Ask an administrator.")
     service, given = visit.service, visit.sent or visit.request.query_params
     dataset, links = service.datasets.get(dataset_id), service.links.list(dataset_id)
-    number = (visit.form(Chosen) if visit.sent else visit.query(Chosen)).version
+    asked = visit.form(Chosen) if visit.sent else visit.query(Chosen)
+    earlier = None if asked.outputs_of is None else service.runs.get(asked.outputs_of)
+    number = earlier.version if earlier else asked.version
     versions = service.datasets.versions(dataset_id)
     ticked = given.getlist("links") if visit.sent or "links" in given else [str(link.id) for link in links]
     return visit.render(
@@ -70,6 +78,7 @@ def choose(
         chosen=[link.id for link in links if str(link.id) in ticked],
         version=dataset.version and service.datasets.version(dataset_id, number),
         versions=versions,
+        earlier=earlier,
         version_names={
             link.id: [each.name for each in service.evaluators.versions(link.evaluator.id)] for link in links
         },

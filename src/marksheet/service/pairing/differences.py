@@ -115,6 +115,8 @@ def _compared(pairing: Pairing, base: Series, new: Series, groups: list[Members]
     if not overall.ci:
         notes.append("The rows that have a score in both runs are too few, or too alike, for an interval.")
     changed = len(cases.changed) - len(same)
+    # Several trials may be paired with one row of the base.
+    alone = pairing.base.run.rows - np.count_nonzero(np.bincount(cases.in_base))
     return EvaluatorComparison(
         **structs.asdict(overall),
         name=new.name,
@@ -122,7 +124,7 @@ def _compared(pairing: Pairing, base: Series, new: Series, groups: list[Members]
         new_execution=new.execution_id,
         direction=new.output.direction,
         pass_rate=scores.is_rate,
-        unpaired=pairing.base.run.rows + pairing.new.run.rows - len(cases.changed) - changed - overall.paired,
+        unpaired=int(alone) + pairing.new.run.rows - changed - overall.paired,
         new_errors=crashed,
         notes=notes,
         regressions=regressions,

@@ -134,12 +134,14 @@ class VersionView:
                 listed[each.name], gone[each.name] = follower.ids(each)
         if not listed:
             return {}
-        ids = pa.chunked_array([rows.id_array for rows in self.batches(())])
+        ids = pa.chunked_array([rows.sources().id_array for rows in self.batches(())])
+        # A member stands for all of its trials, which have the place of the first.
+        firsts = indexes_in(ids, ids) if any(span.is_repeat for span in self.spans) else None
         places, found = indexes_in(pa.chunked_array(listed.values()), ids), {}
         for name, own in zip(listed, np.split(places, np.cumsum([len(each) for each in listed.values()]))):
-            found[name] = np.sort(own[own >= 0])
+            found[name] = np.sort(own[own >= 0]) if firsts is None else np.flatnonzero(np.isin(firsts, own))
             # A member that a part of the version lacks may be in the rest.
-            absent = len(own) - len(found[name]) if self.size == self.version.rows else 0
+            absent = int((own < 0).sum()) if self.size == self.version.rows else 0
             self._note(name, gone_note(gone[name] + absent))
         return found
 

@@ -168,7 +168,7 @@ def test_a_long_whole_call_says_once_what_gives_progress(local, monkeypatch):
     progress, notes = scoring.Progress(), []
     progress.seconds, progress.noted = 0.05, lambda note: (notes.append(note), Path("said").touch())
     specs = code(text, "auto", timeout=5), code(text, "declared", scope="whole")
-    scoring.score(local, RunRequest("data", upload(local, NUMBERS).id, specs), None, progress)
+    scoring.follow(local, scoring.start(local, RunRequest("data", upload(local, NUMBERS).id, specs)), progress)
     (note,) = notes
     assert note.startswith("auto: All rows in one call") and "set scope=rows for progress and flat memory" in note
 

@@ -79,7 +79,7 @@ def run(
     """Score the dataset's current version on every criteria."""
     with following(url, as_json) as (service, bars):
         started = service.benchmarks.execute(_find(service, ref).id, list(splits) or None, name=name, trial_of=trial_of)
-        scoring.follow(service, started, bars)
+        scoring.follow(service, [started], bars)
 
 
 @group.command()

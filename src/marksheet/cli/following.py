@@ -1,20 +1,21 @@
-"""Watching a run from a command, and reporting it however it ends."""
+"""Watching a run or its variants from a command, and reporting them however they end."""
 
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from marksheet.cli import junit
+from marksheet.cli import json_output, junit
 from marksheet.cli.gates import conclude
 from marksheet.cli.history import present
-from marksheet.cli.output import INCOMPLETE, counted, tell
+from marksheet.cli.output import INCOMPLETE, counted, tell, write_json
 from marksheet.cli.progress import Bars
 from marksheet.cli.startup import opened
 from marksheet.model import remedies
 from marksheet.model.analysis import Check, Gate
 from marksheet.model.errors import StoreError
+from marksheet.model.runs import Run
 from marksheet.model.work import WorkOptions
 
 if TYPE_CHECKING:
@@ -29,33 +30,48 @@ def following(
     junit_file: Path | None = None,
     cluster: str | None = None,
 ) -> Iterator[tuple["Service", Bars]]:
-    """The block follows a run with the bars. The run is then checked and reported, which sets the exit status."""
+    """The block follows runs with the bars. They are then checked and reported, which sets the exit status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     bars = Bars(then=None if as_json else "marksheet.cli.views.runs")
-    checks: list[Check] = []
     try:
         with opened(url, work=WorkOptions(cluster)) as service, bars:
             yield service, bars
-            if gates and bars.run and bars.run.status == "completed":
-                checks = service.analysis.gates(bars.run.id, list(gates))
+            if not bars.runs:
+                return
+            checked = [run for run in bars.runs if gates and run.has_answer]
+            checks = {run.id: service.analysis.gates(run.id, list(gates)) for run in checked}
+            bars.clear()
+            present_all(service, bars.runs, as_json, checks)
     except KeyboardInterrupt:
-        if bars.run is None or bars.run.status != "running":
+        if not any(run.status == "running" for run in bars.runs):
             raise
         # Results still arrive while the service closes, so only a new look tells what was kept.
         with opened(url) as service:
-            stopped = service.runs.get(bars.run.id)
-        present(stopped, as_json)
-        kept = counted(sum(execution.summary.done for execution in stopped.everything), "result")
+            stopped = [service.runs.get(run.id) for run in bars.runs]
+            present_all(service, stopped, as_json)
+        kept = counted(sum(step.summary.done for run in stopped for step in run.everything), "result")
         if junit_file:
-            junit.write(junit_file, stopped, [])
-        tell(f"Interrupted, with {kept} kept. To go on: marksheet resume {stopped.id}")
+            junit.write(junit_file, stopped, {})
+        tell(f"Interrupted, with {kept} kept. To go on: {_resuming(stopped)}")
         raise SystemExit(INCOMPLETE) from None
     except StoreError as error:
-        if bars.run is None or bars.run.status != "running" or "resume" in remedies.named(error.message):
+        if not any(run.status == "running" for run in bars.runs) or "resume" in remedies.named(error.message):
             raise
-        remedy = f"Run {bars.run.id} keeps its results. To go on: marksheet resume {bars.run.id}"
+        remedy = f"Run {bars.runs[0].id} keeps its results. To go on: {_resuming(bars.runs)}"
         raise StoreError(f"{error.message} {remedy}") from None
-    if bars.run is None:
-        return
-    present(bars.run, as_json, checks=checks)
-    conclude(bars.run, checks, junit_file)
+    conclude(bars.runs, checks, junit_file)
+
+
+def _resuming(runs: Sequence[Run]) -> str:
+    return f"marksheet resume {runs[0].id}" + (" --only" if len(runs) == 1 and runs[0].group_id else "")
+
+
+def present_all(service: "Service", runs: Sequence[Run], as_json: bool, checks: Mapping[int, list[Check]] = {}) -> None:
+    if len(runs) == 1:
+        present(runs[0], as_json, checks=checks.get(runs[0].id, ()))
+    elif as_json:
+        write_json([json_output.run(run) | ({"gates": checks[run.id]} if run.id in checks else {}) for run in runs])
+    else:
+        from marksheet.cli.views import variants as view
+
+        view.report(runs, checks)

@@ -1,6 +1,6 @@
 """`marksheet gate`, and what a run's gates do to the exit status."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -72,15 +72,16 @@ def gate(
         from marksheet.cli.views import gates as view
 
         view.report(checks)
-    conclude(run, checks, junit_file)
+    conclude([run], {run.id: checks}, junit_file)
 
 
-def conclude(run: Run, checks: Sequence[Check], junit_file: Path | None) -> None:
-    """Leave with the status that the run and its checks call for."""
+def conclude(runs: Sequence[Run], checks: Mapping[int, Sequence[Check]], junit_file: Path | None) -> None:
+    """Leave with the status that the worst of the runs calls for. `checks` is by run."""
     if junit_file:
-        junit.write(junit_file, run, checks)
-    if run.shortfall:
-        tell(f"Error: {run.shortfall}")
+        junit.write(junit_file, runs, checks)
+    if short := [run for run in runs if run.shortfall]:
+        for run in short:
+            tell(f"Error: {run.shortfall}" if len(runs) == 1 else f"Error: {run.name}: {run.shortfall}")
         raise SystemExit(INCOMPLETE)
-    if not all(check.passed for check in checks):
+    if not all(check.passed for own in checks.values() for check in own):
         raise SystemExit(GATE_FAILED)

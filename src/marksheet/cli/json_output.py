@@ -23,6 +23,7 @@ def run(run: Run, logs: dict[int, str] | None = None) -> Shape:
         "version": run.version,
         "rows": run.rows,
         "trial_of": run.trial_of,
+        **({"group": run.group_id} if run.group_id else {}),
         "created_at": run.created_at,
         "finished_at": run.finished_at,
         "task": run.task and _task(run.task) | ({"logs": logs[run.task.id]} if logs else {}),
@@ -38,6 +39,7 @@ def _task(task: Execution) -> Shape:
         "errors": summary.errors,
         "common_errors": common_errors(task),
         "outputs": summary.scored,
+        **({"usage": task.usage} if task.usage else {}),
         "latency": {
             "median": summary.latency and summary.latency.median,
             "p95": summary.latency and summary.latency.p95,

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from marksheet.client import exports
@@ -10,6 +10,7 @@ from marksheet.model.analysis import Check
 from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Run
 
+_COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 # XML 1.0 has no way to write these.
 _ILLEGAL = "[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
 
@@ -22,25 +23,27 @@ def check_target(path: Path) -> None:
     exports.check_document(path, "JUnit file")
 
 
-def write(path: Path, run: Run, checks: Sequence[Check]) -> None:
-    """A test for each check. A run that did not complete is one test in error, so that it is never seen as green."""
+def write(path: Path, runs: Sequence[Run], checks: Mapping[int, Sequence[Check]]) -> None:
+    """A suite for each run and a test for each check. A run that did not complete is a test in error, never green."""
     from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
     root = Element("testsuites")
-    suite = SubElement(root, "testsuite", name=f"marksheet: {run.dataset}")
-    if run.shortfall:
-        case = SubElement(suite, "testcase", classname=run.dataset, name="the run completes")
-        SubElement(case, "error", message=run.shortfall)
-    for check in checks:
-        case = SubElement(suite, "testcase", classname=f"{run.dataset}.{check.evaluator}", name=check.condition)
-        if not check.passed:
-            SubElement(case, "failure", message=check.message, type=check.outcome).text = check.message
-        elif check.outcome == "inconclusive":
-            SubElement(case, "skipped", message=check.message)
-        else:
-            SubElement(case, "system-out").text = check.message
-    for count, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
-        suite.set(count, str(len(list(suite.iter(tag)))))
+    for run in runs:
+        subject = run.dataset if len(runs) == 1 else f"{run.dataset}.{run.name}"
+        suite = SubElement(root, "testsuite", name=f"marksheet: {subject}")
+        if run.shortfall:
+            case = SubElement(suite, "testcase", classname=subject, name="the run completes")
+            SubElement(case, "error", message=run.shortfall)
+        for check in checks.get(run.id, ()):
+            case = SubElement(suite, "testcase", classname=f"{subject}.{check.evaluator}", name=check.condition)
+            if not check.passed:
+                SubElement(case, "failure", message=check.message, type=check.outcome).text = check.message
+            elif check.outcome == "inconclusive":
+                SubElement(case, "skipped", message=check.message)
+            else:
+                SubElement(case, "system-out").text = check.message
+        for count, tag in _COUNTS.items():
+            suite.set(count, str(len(list(suite.iter(tag)))))
     indent(root)
     document = re.sub(_ILLEGAL, "\ufffd", tostring(root, "unicode"))
     exports.write_document(path, "JUnit file", f'<?xml version="1.0" encoding="utf-8"?>\n{document}'.encode())

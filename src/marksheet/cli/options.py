@@ -44,7 +44,11 @@ evaluators = together(
     ),
 )
 task = together(
-    click.option("--task", metavar="TEXT", help="FILE.py:FUNCTION to call on each row first, mapped as with -e."),
+    click.option(
+        "--task",
+        metavar="TEXT",
+        help="What to call on each row first: FILE.py:FUNCTION, or generate model=... prompt=...",
+    ),
     click.option("--output-field", metavar="FIELD", help="Where the task's output goes. Default: output."),
     click.option("--concurrency", metavar="N", type=click.IntRange(1), help="Calls of the task at once. Default: 8."),
 )
@@ -57,8 +61,8 @@ rows = together(
     click.option("--rows", metavar="N", type=click.IntRange(1), help="Only the first N rows."),
 )
 spending = together(
-    click.option("--max-cost", metavar="USD", type=float, help="Stop before the judges spend more."),
-    click.option("--max-calls", metavar="N", type=click.IntRange(0), help="Stop before the judges make more calls."),
+    click.option("--max-cost", metavar="USD", type=float, help="Stop before the models cost more."),
+    click.option("--max-calls", metavar="N", type=click.IntRange(0), help="Stop before more calls are made to models."),
 )
 file = together(
     click.option(

@@ -3,9 +3,9 @@
 import sys
 import time
 from importlib import import_module
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-from marksheet.cli.output import counted, tell
+from marksheet.cli.output import counted, printable, tell
 from marksheet.client.scoring import Progress
 from marksheet.model.limits import MB
 from marksheet.model.runs import Run
@@ -17,16 +17,22 @@ if TYPE_CHECKING:
 QUIET_SECONDS = 0.3
 
 
+class _Line(NamedTuple):
+    label: str
+    done: int
+    total: int | None
+    amount: str
+
+
 class Bars(Progress):
-    """Shows one stage at a time. `run` is the last state heard of.
+    """Shows each run's present stage. `runs` is the last state heard of.
 
     The module `then` is imported as soon as a run is under way, while this process has little else to do.
     """
 
     def __init__(self, then: str | None = None) -> None:
         self._then = then
-        self.run: Run | None = None
-        self._stage = ""
+        self.runs: list[Run] = []
         self._began: float | None = None
         self._display: rich.progress.Progress | None = None
         self._terminal = sys.stderr.isatty()
@@ -40,47 +46,60 @@ class Bars(Progress):
         self.clear()
 
     def read(self, done: int, total: int | None) -> None:
-        self._show("Importing", done, total, f"{done / MB:,.0f} MB")
+        self._show([_Line("Importing", done, total, f"{done / MB:,.0f} MB")])
 
     def noted(self, note: str) -> None:
         self.clear()
         tell(f"Note: {note}")
 
-    def scored(self, run: Run) -> None:
-        self.run = run
+    def scored(self, runs: list[Run]) -> None:
+        self.runs = runs
         if self._then:
             import_module(self._then)
-        if run.task and run.task.status == "running":
-            calls = run.task.summary
-            failed = f", {calls.errors:,} failed" if calls.errors else ""
-            self._show("Calling the task", calls.done, run.rows, f"{calls.done:,} of {run.rows:,}{failed}")
-            return
-        done = sum(execution.summary.done for execution in run.executions)
-        total = run.rows * len(run.executions)
-        usages = [each.usage for each in run.executions if each.usage and each.status == "running"]
-        waiting, retries = sum(each.waiting for each in usages), sum(each.retries for each in usages)
-        awaited = f", waiting for {counted(waiting, 'call')}" if waiting else ""
-        if waited := max((each.waited for each in usages), default=0):
-            awaited += f" ({waited:,} s)"
-        self._show(
-            "Scoring", done, total, f"{done:,} of {total:,}{awaited}" + (f", {retries:,} retried" if retries else "")
-        )
+        lines = [_line(run) for run in runs]
+        if len(runs) > 1:
+            lines = [each._replace(label=f"{printable(run.name)}  {each.label}") for run, each in zip(runs, lines)]
+        self._show(lines)
 
     def clear(self) -> None:
         if self._display:
             self._display.stop()
             self._display = None
 
-    def _show(self, stage: str, done: int, total: int | None, amount: str) -> None:
+    def _show(self, lines: list[_Line]) -> None:
         self._began = self._began or time.monotonic()
         if not self._terminal or time.monotonic() - self._began < QUIET_SECONDS:
             return
-        if self._display is None or stage != self._stage:
+        if self._display is None or len(self._display.tasks) != len(lines):
             self.clear()
-            self._stage, self._display = stage, _display()
-            self._display.add_task(stage, total=total, completed=done, amount=amount)
+            self._display = _display()
+            for each in lines:
+                self._display.add_task(each.label, total=each.total, completed=each.done, amount=each.amount)
             self._display.start()
-        self._display.update(self._display.task_ids[0], completed=done, amount=amount)
+        for bar, each in zip(self._display.tasks, lines):
+            if bar.description != each.label:
+                # The speed of one stage says nothing of the next.
+                self._display.reset(bar.id, total=each.total, completed=each.done, description=each.label, amount="")
+            self._display.update(bar.id, completed=each.done, amount=each.amount)
+
+
+def _line(run: Run) -> _Line:
+    calling = run.task and run.task.status == "running"
+    steps = [run.task] if run.task and calling else run.executions
+    done, total = sum(step.summary.done for step in steps), run.rows * len(steps)
+    facts = [f"{done:,} of {total:,}"]
+    if calling and steps[0].summary.errors:
+        facts.append(f"{steps[0].summary.errors:,} failed")
+    usages = [each.usage for each in steps if each.usage and each.status == "running"]
+    if waiting := sum(each.waiting for each in usages):
+        waited = max(each.waited for each in usages)
+        facts.append(f"waiting for {counted(waiting, 'call')}" + (f" ({waited:,} s)" if waited else ""))
+    if retries := sum(each.retries for each in usages):
+        facts.append(f"{retries:,} retried")
+    if run.group_id and run.status != "running":
+        facts.append(run.status)
+    stage = "Scoring" if not calling else "Generating" if usages else "Calling the task"
+    return _Line(stage, done, total, ", ".join(facts))
 
 
 def _display() -> "rich.progress.Progress":
@@ -88,7 +107,7 @@ def _display() -> "rich.progress.Progress":
     from rich.console import Console
 
     return progress.Progress(
-        "{task.description}",
+        progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(bar_width=30),
         progress.TaskProgressColumn(),
         "{task.fields[amount]}",

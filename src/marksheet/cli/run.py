@@ -13,12 +13,13 @@ from marksheet.cli.following import following
 from marksheet.cli.output import write_json
 from marksheet.client import exports, scoring
 from marksheet.client.drafts import link_specs
-from marksheet.client.tasks import application, parse_task
+from marksheet.client.tasks import applications, parse_task
 from marksheet.engine.processes import forkserver
 from marksheet.model.datasets import ImportOptions, ReadOptions
 from marksheet.model.errors import InvalidInput, NotFound, shown
-from marksheet.model.judges import Estimate, Spending
-from marksheet.model.runs import RunRequest
+from marksheet.model.evaluators import Code
+from marksheet.model.judges import Spending
+from marksheet.model.runs import Application, RunRequest
 
 if TYPE_CHECKING:
     from marksheet.service import Service
@@ -40,8 +41,8 @@ if TYPE_CHECKING:
     help="An evaluator's version, as in check=v1. Default: its latest.",
 )
 @click.option("--out", "-o", metavar="FILE", type=Path, help="Also write the results: .jsonl, .csv or .parquet.")
-@click.option("--estimate", is_flag=True, help="Show the judges' prompts, calls and cost. Call and store nothing.")
-@click.option("--no-cache", is_flag=True, help="Ask the judges again, whatever they have answered before.")
+@click.option("--estimate", is_flag=True, help="Show the prompts, calls and cost. Call and store nothing.")
+@click.option("--no-cache", is_flag=True, help="Ask the models again, whatever they have answered before.")
 @options.junit
 @options.spending
 @options.rows
@@ -81,6 +82,7 @@ def run(
     \b
     marksheet run answers.jsonl -e 'length text=@response' -e checks.py
     marksheet run questions.jsonl --task app.py:answer -c marksheet.toml
+    marksheet run questions.jsonl --task 'generate model=openai/gpt-5-mini prompt="Answer: {question}"'
     """
     settings = options.configured(expressions, config)
     forkserver.warm(pandas=any(draft.code for draft in settings.drafts))
@@ -95,6 +97,7 @@ def run(
             _check_stored(service, file, dataset)
         if out:
             _check_out(out, data)
+        tasks = applications(settings.task if task is None else parse_task(task), output_field, concurrency)
         request = RunRequest(
             dataset=(dataset or scoring.dataset_name(data)) if is_file else data,
             evaluators=link_specs(service, settings.drafts),
@@ -103,24 +106,20 @@ def run(
             selection=options.selection(splits, rows),
             name=name,
             spending=Spending(not no_cache, max_cost, max_calls),
-            task=application(settings.task if task is None else parse_task(task), output_field, concurrency),
             trial_of=settings.trial_of if trial_of is None else trial_of,
         )
         if settings.gates:
             service.analysis.check_gates(settings.gates, _evaluator_names(service, request), request.dataset)
+        if estimate and any(isinstance(each.code, Code) for each in tasks.values()):
+            raise InvalidInput("--estimate needs the outputs, which the task has yet to make. Try --rows 5 instead.")
+        if is_file:
+            request = structs.replace(request, upload_id=scoring.upload(service, file, bars).id)
         if estimate:
-            if request.task:
-                raise InvalidInput(
-                    "--estimate needs the outputs, which the task has yet to make. Try --rows 5 instead."
-                )
-            upload_id = scoring.upload(service, file, bars).id if is_file else None
             bars.clear()
-            return _present_estimate(service.judges.estimate(structs.replace(request, upload_id=upload_id)), as_json)
-        finished = scoring.score(service, request, file if is_file else None, bars)
+            return _estimate(service, request, tasks, as_json)
+        finished = scoring.follow(service, scoring.start(service, request, tasks), bars)
         if out:
-            from marksheet.datasets.writers import write_results
-
-            write_results(service.runs.results(finished.id), out)
+            exports.write_runs(service, finished, out)
     return None
 
 
@@ -140,12 +139,20 @@ def _evaluator_names(service: "Service", request: RunRequest) -> list[str]:
         return []
 
 
-def _present_estimate(estimates: list[Estimate], as_json: bool) -> None:
+def _estimate(service: "Service", request: RunRequest, tasks: dict[str, Application], as_json: bool) -> None:
+    if len(tasks) > 1:
+        found = service.variants.estimate(request, tasks)
+        if as_json:
+            return write_json([{"name": name, "evaluators": steps} for name, steps in found.items()])
+        from marksheet.cli.views import variants
+
+        return variants.estimates(found)
+    estimates = service.judges.estimate(scoring.with_task(request, tasks))
     if as_json:
         return write_json({"evaluators": estimates})
-    from marksheet.cli.views import judges as view
+    from marksheet.cli.views import judges
 
-    return view.estimates(estimates)
+    return judges.estimates(estimates)
 
 
 def _check_stored(service: "Service", file: ImportOptions, dataset: str | None) -> None:

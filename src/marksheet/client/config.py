@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from marksheet.client.drafts import Draft
 from marksheet.client.entries import Entry
 from marksheet.client.settings import read_settings, refuse_unknown
-from marksheet.client.tasks import TaskDraft, TaskEntry, task_of
+from marksheet.client.tasks import TaskDraft, task_of
 from marksheet.model.analysis import Gate
 from marksheet.model.errors import InvalidInput
 
@@ -52,8 +52,7 @@ def read_config(path: Path) -> Config:
         return Config(drafts, gates, trial_of=trial_of, trials=trials)
     if not isinstance(table, dict):
         raise InvalidInput(f"{path}: a run has one task. Start it with the line [task], in single brackets.")
-    place = f"{path}, task"
-    return Config(drafts, gates, task_of(read_settings(TaskEntry, table, place), place, path.parent), trial_of, trials)
+    return Config(drafts, gates, task_of(table, f"{path}, task", path.parent), trial_of, trials)
 
 
 def read_gates(path: Path) -> list[Gate]:

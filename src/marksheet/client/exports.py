@@ -3,13 +3,17 @@
 The command imports this at start, so Arrow is imported only in use.
 """
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from marksheet.datasets import outputs
 from marksheet.model.datasets import DatasetVersion, Selection
+from marksheet.model.runs import Run
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from marksheet.service import Service
 
 
@@ -17,6 +21,23 @@ def check_results(path: Path) -> None:
     from marksheet.datasets.writers import check_target
 
     check_target(path, datapoints=False)
+
+
+def write_runs(service: "Service", runs: Sequence[Run], path: Path) -> None:
+    """The results of several runs begin with a column `run`, of its name."""
+    from marksheet.datasets import arrays
+    from marksheet.datasets.writers import write_results
+
+    any_metadata = any(step.has_metadata for run in runs for step in run.executions)
+
+    def named() -> Iterator["pa.Table"]:
+        for run in runs:
+            for table in service.runs.results(run.id):
+                if any_metadata and "metadata" not in table.column_names:
+                    table = table.append_column("metadata", arrays.texts([None] * len(table)))
+                yield table.add_column(0, "run", arrays.texts([run.name] * len(table)))
+
+    write_results(named() if len(runs) > 1 else service.runs.results(runs[0].id), path)
 
 
 def check_document(path: Path, kind: outputs.Export) -> None:

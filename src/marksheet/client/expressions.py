@@ -31,25 +31,16 @@ _WORD = re.compile(
 
 def parse_expression(expression: str, what: str = "Evaluator") -> Draft:
     """`input=@path` maps a path, and `input=text` a literal, which the evaluator's schema will type."""
-    place = f"{what} {shown(expression)}"
-    refuse_undecoded(expression, place)
-    use, *pairs = list(_words(expression, place)) or [""]
-    if not use or ("=" in use and ".py" not in use):
-        raise InvalidInput(f"{place}: start with a built-in's name or a .py file, as in 'length text=@response'.")
+    use, pairs = split(expression, place := f"{what} {shown(expression)}")
     settings: dict[str, Any] = {}
     reserved = JUDGE_SETTINGS if judges.is_judge(use) else SETTINGS
     paths: dict[str, str] = {}
     words: dict[str, str] = {}
-    for pair in pairs:
-        key, equals, value = pair.partition("=")
-        if not key or not equals:
-            raise InvalidInput(
-                f"{place}: {shown(pair)} is not input=@path or input=literal. Quote a value that contains spaces."
-            )
+    for key, value in pairs:
         if key in settings or key in paths or key in words:
             raise InvalidInput(f"{place}: {shown(key)} is given twice.")
-        if value.startswith("@") and not value.startswith("@@"):
-            paths[key] = value[1:]
+        if (path := as_path(value)) is not None:
+            paths[key] = path
         else:
             (settings if key in reserved else words)[key] = value.removeprefix("@")
     if "labels" in settings:
@@ -57,6 +48,28 @@ def parse_expression(expression: str, what: str = "Evaluator") -> Draft:
     return Draft(
         read_settings(Entry, {"use": use, "paths": paths, **settings}, place, from_text=True), place, words=words
     )
+
+
+def split(expression: str, place: str) -> tuple[str, list[tuple[str, str]]]:
+    """The first word, and the keys and values that follow it."""
+    refuse_undecoded(expression, place)
+    use, *others = list(_words(expression, place)) or [""]
+    if not use or ("=" in use and ".py" not in use):
+        raise InvalidInput(f"{place}: start with a built-in's name or a .py file, as in 'length text=@response'.")
+    pairs = []
+    for pair in others:
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise InvalidInput(
+                f"{place}: {shown(pair)} is not input=@path or input=literal. Quote a value that contains spaces."
+            )
+        pairs.append((key, value))
+    return use, pairs
+
+
+def as_path(value: str) -> str | None:
+    """`@@` begins a literal that begins with `@`."""
+    return value[1:] if value.startswith("@") and not value.startswith("@@") else None
 
 
 def _words(expression: str, place: str) -> Iterator[str]:

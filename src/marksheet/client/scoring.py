@@ -5,7 +5,7 @@ import io
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -14,7 +14,7 @@ from msgspec import structs
 from marksheet.model.datasets import Dataset, ImportOptions, Upload
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
 from marksheet.model.judges import Usage
-from marksheet.model.runs import Execution, Run, RunRequest
+from marksheet.model.runs import Application, Execution, Run, RunRequest
 from marksheet.stats.wording import batching_line, waiting_line
 
 if TYPE_CHECKING:
@@ -38,8 +38,8 @@ class Progress:
     def noted(self, note: str) -> None:
         """The import or the run has something to tell the user."""
 
-    def scored(self, run: Run) -> None:
-        """The run has started, moved on or ended."""
+    def scored(self, runs: list[Run]) -> None:
+        """The run, or each of its variants, has started, moved on or ended."""
 
 
 class LongCalls:
@@ -49,7 +49,7 @@ class LongCalls:
         self._say, self._due = say, dict[int, float]()
         self._replied, self._told = dict[int, tuple[int, float]](), dict[tuple[int, bool], float]()
 
-    def _watch_model(self, step: Execution, usage: Usage, now: float) -> None:
+    def _watch_model(self, name: str, step: Execution, usage: Usage, now: float) -> None:
         replies, since = self._replied.get(step.id, (-1, now))
         if replies != usage.calls:
             self._replied[step.id], since = (usage.calls, now), now
@@ -59,13 +59,13 @@ class LongCalls:
         told = self._told.get(topic)
         if (usage.last_failure or silent) if told is None else now - max(told, since) >= _REMINDER_SECONDS:
             self._told[topic] = now
-            self._say(f"{step.name}: {waiting_line(usage) or 'Waiting for its turn at the connection.'}")
+            self._say(f"{name}: {waiting_line(usage) or 'Waiting for its turn at the connection.'}")
 
     def watch(self, run: Run) -> None:
         now = time.monotonic()
         for step in run.everything:
             if step.status == "running" and step.usage:
-                self._watch_model(step, step.usage, now)
+                self._watch_model(f"{run.name}, {step.name}" if run.group_id else step.name, step, step.usage, now)
         for each in run.executions:
             way = each.batching
             if each.status != "running" or way is None or way.scope != "whole" or way.declared:
@@ -138,27 +138,36 @@ def upload_stream(service: "Service", stream: BinaryIO, options: ImportOptions, 
     return staged
 
 
-def score(service: "Service", request: RunRequest, file: ImportOptions | None, progress: Progress) -> Run:
-    """Score the requested dataset, first making `file` its current version, and wait until the run ends."""
-    if file is not None:
-        request = structs.replace(request, upload_id=upload(service, file, progress).id)
-    return follow(service, service.runs.start(request), progress)
+def start(service: "Service", request: RunRequest, tasks: Mapping[str, Application] = {}) -> list[Run]:
+    """`tasks` are variants by name, as `applications` gives them. Several make a group."""
+    if len(tasks) > 1:
+        return service.variants.start(request, dict(tasks))
+    return [service.runs.start(with_task(request, tasks))]
 
 
-def follow(service: "Service", run: Run, progress: Progress) -> Run:
-    """Wait until a run ends, or loses its worker."""
-    progress.scored(run)
+def with_task(request: RunRequest, tasks: Mapping[str, Application]) -> RunRequest:
+    """The request of the first variant, if there is one."""
+    for name, task in tasks.items():
+        return structs.replace(request, task=task, name=(name or None) if request.name is None else request.name)
+    return request
+
+
+def follow(service: "Service", runs: list[Run], progress: Progress) -> list[Run]:
+    """Wait until each run ends, or loses its worker."""
+    progress.scored(runs)
     long_calls = LongCalls(progress.noted)
-    while run.status == "running":
-        run = service.runs.get(run.id, wait=progress.seconds)
-        long_calls.watch(run)
-        progress.scored(run)
+    while awaited := next((run.id for run in runs if run.status == "running"), None):
+        latest = service.runs.get(awaited, wait=progress.seconds)
+        runs = [latest] if len(runs) == 1 else service.variants.of_run(awaited)
+        for run in runs:
+            long_calls.watch(run)
+        progress.scored(runs)
     # The calls in flight at a cancel are paid for, so the run's cost is known only once they have been heard out.
     deadline = time.monotonic() + _HEARING_OUT_SECONDS
-    while run.status == "cancelled" and _awaits_calls(run) and time.monotonic() < deadline:
+    while any(run.status == "cancelled" and _awaits_calls(run) for run in runs) and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
-        run = service.runs.get(run.id)
-    return run
+        progress.scored(runs := [service.runs.get(run.id) for run in runs])
+    return runs
 
 
 def _awaits_calls(run: Run) -> bool:

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -24,22 +25,15 @@ _BATCH_ROWS = 16_384
 _encoder = msgspec.json.Encoder()
 
 
-class _Result(msgspec.Struct, gc=False):
-    id: str
-    evaluator: str
-    score: float | None
-    label: str | None
-    rationale: str | None
-    error: str | None
-
-
-class _WithMetadata(_Result, gc=False):
-    metadata: msgspec.Raw | None
-
-
 RESULTS = pa.schema(
-    (name, pa.float64() if name == "score" else pa.large_string()) for name in _Result.__struct_fields__
+    (name, pa.float64() if name == "score" else pa.large_string())
+    for name in ("id", "evaluator", "score", "label", "rationale", "error")
 )
+
+
+@cache
+def _record(*names: str) -> type[msgspec.Struct]:
+    return msgspec.defstruct("Record", names, gc=False)
 
 
 def check_target(path: Path, datapoints: bool) -> None:
@@ -111,13 +105,13 @@ def result_lines(tables: Iterable[pa.Table]) -> Iterator[bytes]:
         columns = [repeat(None, size) if array.null_count == size else array.to_pylist() for array in batch.columns]
         if has_metadata:
             columns[-1] = [text and msgspec.Raw(text) for text in columns[-1]]
-        yield _encoder.encode_lines(map(_WithMetadata if has_metadata else _Result, *columns))
+        yield _encoder.encode_lines(map(_record(*batch.column_names), *columns))
 
 
 def write_results(tables: Iterable[pa.Table], path: Path) -> int:
     """Write tables of id, evaluator, score, label, rationale and error. Returns the number of records.
 
-    Either all of them or none have one more column, `metadata`, of JSON text.
+    Either all of them or none have one more column, `metadata`, of JSON text. So it is with a first one, `run`.
     """
     format_, tables = _format(path, datapoints=False), iter(tables)
     with outputs.replacing(path, "results file") as file:
@@ -130,6 +124,8 @@ def write_results(tables: Iterable[pa.Table], path: Path) -> int:
         schema = RESULTS
         if (first := next(tables, None)) is not None:
             tables = chain([first], tables)
+            if "run" in first.column_names:
+                schema = schema.insert(0, pa.field("run", pa.large_string()))
             if "metadata" in first.column_names:
                 text = pa.large_string()
                 schema = schema.append(pa.field("metadata", pa.json_(text) if format_ == "parquet" else text))

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from marksheet.client import scoring
 from marksheet.client.drafts import link_specs
-from marksheet.client.tasks import application
+from marksheet.client.tasks import applications
 from marksheet.engine.processes import forkserver
 from marksheet.model.errors import InvalidInput
 from marksheet.model.judges import Spending
@@ -18,6 +18,7 @@ from marksheet.sdk.datasets import Dataset
 from marksheet.sdk.evaluators import Evaluator, selection
 from marksheet.sdk.live import Holder
 from marksheet.sdk.runs import Run
+from marksheet.sdk.variants import Variants
 
 UNNAMED = "dataframe"
 
@@ -43,7 +44,7 @@ def run(
     max_cost: float | None = None,
     max_calls: int | None = None,
     **file: Unpack[uploads.FileOptions],
-) -> Run:
+) -> Run | Variants:
     """Score `data` and store the results, as the command `marksheet run` does.
 
     `data` is a DataFrame, a list of dicts or a file's path, which becomes the current version of `dataset`, or it
@@ -59,7 +60,8 @@ def run(
 
     `task` is your application: any callable, plain or async; a string as `--task` takes it; or a dict with the keys
     of a config's `[task]`. It is called on each row first, `concurrency` calls at a time, and what it returns is
-    stored in `output_field` for the evaluators to score.
+    stored in `output_field` for the evaluators to score. `marksheet.generate` makes a task of prompts and models.
+    Each prompt by each model is a run, and several are returned as `Variants`.
 
     Rows that share a value of the field `trial_of` are trials of one case, and every interval, comparison and gate
     counts cases. "none" says that the rows are independent.
@@ -103,9 +105,9 @@ def run(
     for draft, spec in zip(config.drafts, declared):
         holder.evaluator(draft, spec)
     chosen = config.task if task is None else specs.task(task, holder.capture)
-    called = application(chosen, output_field, at_least_one("concurrency", concurrency))
-    if chosen and called:
-        holder.task(chosen.call, called, bool(concurrency or chosen.concurrency))
+    tasks = applications(chosen, output_field, at_least_one("concurrency", concurrency))
+    if chosen and not chosen.generations:
+        holder.task(chosen.call, tasks[""], bool(concurrency or chosen.concurrency))
     upload_id = None if isinstance(data, Dataset) else uploads.upload(service, data, file, id_field=id_field).id
     request = RunRequest(
         target,
@@ -118,10 +120,10 @@ def run(
         name=name,
         background=not sync,
         spending=Spending(cache, max_cost, max_calls),
-        task=called,
         trial_of=config.trial_of if trial_of is None else trial_of,
     )
-    started = Run._at(connection, holder.service.runs.start(request).id)
+    runs = [Run._at(connection, each.id) for each in scoring.start(holder.service, request, tasks)]
+    started = runs[0] if len(runs) == 1 else Variants(runs)
     return started.wait() if sync else started
 
 

@@ -11,7 +11,7 @@ from marksheet.client.drafts import Draft, link_specs
 from marksheet.client.entries import Entry
 from marksheet.client.expressions import parse_expression
 from marksheet.client.settings import read_settings
-from marksheet.client.tasks import TaskDraft, TaskEntry, parse_task, task_of
+from marksheet.client.tasks import TaskDraft, parse_task, task_of
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code, LinkSpec, Shared
 from marksheet.sdk.arguments import FilePath
@@ -53,7 +53,7 @@ def task(described: DescribedTask, capture: Capture) -> TaskDraft:
         table["use"] = code.function
     elif isinstance(use, os.PathLike):
         table["use"] = os.fspath(use)
-    return task_of(read_settings(TaskEntry, plain_value("task", table), "task"), "task", code=code)
+    return task_of(plain_value("task", table), "task", code=code)
 
 
 def only_spec(connection: Connection, described: Described, holder: Holder | None = None) -> LinkSpec:

@@ -41,9 +41,15 @@ def part(run: Run, execution_id: int) -> Execution:
     return next(execution for execution in run.executions if execution.id == execution_id)
 
 
-def ended(service: "Service", run: Run, execution_id: int | None = None, timeout: float | None = None) -> Run:
+def ended(
+    service: "Service",
+    run: Run,
+    execution_id: int | None = None,
+    timeout: float | None = None,
+    began: float | None = None,
+) -> Run:
     """The run once it, or one execution of it, has ended. Work whose worker is lost is taken up in this process."""
-    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    deadline = (began or time.monotonic()) + (math.inf if timeout is None else timeout)
     resumed_at: list[int] = []
     long_calls = LongCalls(logging.getLogger("marksheet").warning)
     while (status := (run if execution_id is None else part(run, execution_id)).status) in ("running", "unknown"):
@@ -58,6 +64,12 @@ def ended(service: "Service", run: Run, execution_id: int | None = None, timeout
             break
         run = service.runs.resume(run.id)
     return run
+
+
+def all_ended(service: "Service", run_id: int, timeout: float | None = None) -> list[Run]:
+    """The runs of a run's group, once all have ended."""
+    began = time.monotonic()
+    return [ended(service, run, timeout=timeout, began=began) for run in service.variants.of_run(run_id)]
 
 
 def require_completed(job: Run | Execution) -> None:

@@ -1,29 +1,26 @@
 """Use cases of runs and their results."""
 
 import builtins
-import threading
 import time
 from collections.abc import Iterator
 
 import pyarrow as pa
-from msgspec import structs
 
 from marksheet.datasets.pieces import LATENCY, SCHEMA, WITH_METADATA
-from marksheet.evaluators.code.live import caveats, check_stored
+from marksheet.evaluators.code.live import caveats
 from marksheet.evaluators.kinds import kind_of
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput, NotFound
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Execution, Preview, Result, Run, RunRequest
+from marksheet.service import resuming
 from marksheet.service.context import Facet, Ref, needs
-from marksheet.service.planning import check_spending, connection_for
 from marksheet.service.previews import preview
 from marksheet.service.records import records
 from marksheet.service.starting import start_run
 from marksheet.stats.units import set_spreads
-from marksheet.store import calls, datasets, links, results, retries, runs, units
+from marksheet.store import datasets, links, results, runs, units
 from marksheet.store.blocks import discarding
-from marksheet.store.database import Tx
 from marksheet.store.reading import result_tables
 
 _POLL_SECONDS = 0.05
@@ -53,46 +50,8 @@ class Runs(Facet):
         A cap that is given replaces the run's, and counts what the run has already spent. `drop_caps` removes
         the others. Through a server all code is confined, until the run is next resumed on the store itself.
         """
-        with self._db.write() as tx:
-            found = runs.get(tx, run)
-            retried = [each.id for each in found.everything if retry_errors and each.summary.errors]
-            stopped = [e.id for e in found.everything if e.status != "running" and e.summary.done < found.rows]
-            if not retried and not stopped and found.status != "unknown":
-                return found
-            self._check_held(tx, found, {*retried, *stopped}, background)
-            given = {"max_cost": max_cost, "max_calls": max_calls}
-            caps = {key: cap for key, cap in given.items() if cap is not None or drop_caps}
-            if (spending := structs.replace(found.spending, **caps)) != found.spending:
-                check_spending(spending)
-                for frozen in runs.frozen(tx, found.id).values():
-                    connection_for(tx, frozen.definition, spending)
-                runs.update(tx, found.id, spending=spending)
-            for each in found.everything:
-                if each.status != "running":
-                    calls.forget_waiting(tx, each.id)
-                if each.id in retried:
-                    retries.set_aside(tx, each.id, each.summary.done == found.rows)
-                    runs.update_execution(tx, each.id, totals=results.drop_errors(tx, each.id))
-            if found.has_answer:
-                runs.update(tx, found.id, until=None)
-            runs.update(tx, found.id, confined=self._context.served)
-            runs.reopen(tx, found.id, [*retried, *stopped])
-            begin = self._context.dispatcher.assign(tx, [found.id], background, self._context.served)
-            found = runs.get(tx, found.id)
-        begin()
-        return found
-
-    def _check_held(self, tx: Tx, run: Run, reopened: set[int], background: bool) -> None:
-        """Code that is not stored can go on only here, in the process that holds it."""
-        callables, frozen = self._context.dispatcher.worker.callables(run.id), runs.frozen(tx, run.id)
-        for each in run.everything:
-            if each.id in reopened or each.status in ("running", "unknown"):
-                if each.id not in callables.held:
-                    remedy = "Resume it from that program, or pass the callable to marksheet.run again."
-                    check_stored(each.name, frozen[each.id].definition, remedy)
-                elif background:
-                    check_stored(each.name, frozen[each.id].definition, "Resume it with sync=True.")
-        callables.owner = threading.current_thread()
+        caps = resuming.caps_given(max_cost, max_calls, drop_caps)
+        return resuming.resume(self._context, lambda tx: [runs.get(tx, run)], retry_errors, background, caps)[0]
 
     @needs("member")
     def cancel(self, run: Ref, execution_id: int | None = None) -> Run:

@@ -1,15 +1,19 @@
 """Use cases of variants, whose runs go side by side under one budget."""
 
+from functools import partial
+
 from msgspec import structs
 
 from marksheet.model.errors import InvalidInput
 from marksheet.model.judges import Estimate
 from marksheet.model.limits import VARIANTS
 from marksheet.model.runs import Application, Run, RunRequest
+from marksheet.service import resuming
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.starting import each_variant, start_runs
 from marksheet.store import runs
 from marksheet.store.blocks import discarding
+from marksheet.store.database import Tx
 
 
 class Variants(Facet):
@@ -31,11 +35,37 @@ class Variants(Facet):
         found = each_variant(requests, Judges(self._context).estimate)
         return {str(each.name): estimates for each, estimates in zip(requests, found)}
 
+    @needs("member")
+    def resume(
+        self,
+        run: Ref,
+        retry_errors: bool = False,
+        background: bool = False,
+        max_cost: float | None = None,
+        max_calls: int | None = None,
+        drop_caps: bool = False,
+    ) -> list[Run]:
+        """As `runs.resume`, for every run of a run's group, side by side."""
+        caps = resuming.caps_given(max_cost, max_calls, drop_caps)
+        return resuming.resume(self._context, partial(_group, run), retry_errors, background, caps)
+
+    @needs("member")
+    def cancel(self, run: Ref) -> list[Run]:
+        """Stop every run of a run's group, and keep the results so far."""
+        with self._db.write() as tx:
+            for each in _group(run, tx):
+                runs.stop(tx, each.id, None, "cancelled", "It was cancelled.")
+            return _group(run, tx)
+
     @needs("viewer")
     def of_run(self, run: Ref) -> list[Run]:
         """The runs of a run's group, in the order of their variants. A run without a group is alone."""
         with self._db.read() as tx:
-            return runs.group(tx, runs.get(tx, run))
+            return _group(run, tx)
+
+
+def _group(run: Ref, tx: Tx) -> list[Run]:
+    return runs.group(tx, runs.get(tx, run))
 
 
 def _requests(request: RunRequest, variants: dict[str, Application]) -> list[RunRequest]:

@@ -39,7 +39,7 @@ def _task(task: Execution) -> Shape:
         "errors": summary.errors,
         "common_errors": common_errors(task),
         "outputs": summary.scored,
-        **({"usage": task.usage} if task.usage else {}),
+        **({"usage": structs.asdict(task.usage) | {"cost": task.usage.cost}} if task.usage else {}),
         "latency": {
             "median": summary.latency and summary.latency.median,
             "p95": summary.latency and summary.latency.p95,

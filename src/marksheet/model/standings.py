@@ -71,7 +71,11 @@ class Standings(Struct, frozen=True):
 
 
 class SideBySide(Struct, frozen=True):
-    """One of `total` cases, as each run has it. A run that lacks it has None. Past the last, `rows` is empty."""
+    """One of `total` cases, as each run has it. A run that lacks it has None. Past the last, `rows` is empty.
+
+    `outputs` are the fields that the runs' tasks wrote their outputs to.
+    """
 
     total: int
     rows: list[Row | None]
+    outputs: list[str] = []

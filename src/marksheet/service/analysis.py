@@ -11,12 +11,11 @@ from marksheet.model.errors import InvalidInput, NotFound, choices, shown
 from marksheet.model.runs import split_name
 from marksheet.model.standings import SideBySide, Standings
 from marksheet.service.agreement import Agreements
-from marksheet.service.browsing import rows_at
 from marksheet.service.context import Ref, needs
 from marksheet.service.descriptions import described
 from marksheet.service.pairing import baselines
 from marksheet.service.pairing.differences import comparison
-from marksheet.service.pairing.lineup import Lineup, views_of
+from marksheet.service.pairing.lineup import side_by_side, views_of
 from marksheet.service.pairing.runs import Pairing
 from marksheet.service.pairing.standings import standings
 from marksheet.service.views import Members, RunView
@@ -81,12 +80,7 @@ class Analysis(Agreements):
         self, runs: list[Ref], offset: int = 0, disputed: str | None = None, matching: Matching = Matching()
     ) -> SideBySide:
         """One case as each run has it. `disputed` keeps the cases on which the runs differ in that series."""
-        lineup = Lineup(views := views_of(self._db, runs, matching.trial_of), matching)
-        cases = np.arange(lineup.anchor.run.rows) if disputed is None else lineup.disputed(disputed)
-        if not 0 <= offset < len(cases):
-            return SideBySide(len(cases), [])
-        places = (lineup.positions(view.run.id)[cases[offset : offset + 1]] for view in views)
-        return SideBySide(len(cases), [rows_at(view, at)[0] if at[0] >= 0 else None for view, at in zip(views, places)])
+        return side_by_side(views_of(self._db, runs, matching.trial_of), matching, offset, disputed)
 
     @needs("viewer")
     def check_gates(self, gates: list[Gate], evaluators: list[str], dataset: Ref | None = None) -> None:

@@ -41,8 +41,13 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table
     return drawn
 
 
-def draw(*parts: RenderableType) -> None:
-    console = Console(markup=False, emoji=False, highlight=False)
+def console_for(wrap: bool) -> Console:
+    """Without `wrap`, a file or a pipe gets each row of a table on one line, as `grep` needs it."""
+    return Console(markup=False, emoji=False, highlight=False, width=None if wrap or sys.stdout.isatty() else 10_000)
+
+
+def draw(*parts: RenderableType, wrap: bool = True) -> None:
+    console = console_for(wrap)
     with console.capture() as captured:
         for part in parts:
             console.print(part)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from rich.console import Console, RenderableType
+from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from marksheet.cli.views.screen import draw, line, table
+from marksheet.cli.views.screen import console_for, draw, line, table
 from marksheet.client import standings as words
 from marksheet.model.standings import Contest, Standing, Standings
 
@@ -21,7 +21,7 @@ def report(found: Standings) -> None:
         *(line(text, "dim", 1000) for text in words.key(found)),
         *(line(note, "yellow", 1000) for note in words.remarks(found)),
     ]
-    draw(*parts, *["", *below] * bool(below))
+    draw(*parts, *["", *below] * bool(below), wrap=False)
 
 
 def _tables(found: Standings) -> list[Table]:
@@ -29,7 +29,7 @@ def _tables(found: Standings) -> list[Table]:
     names = [line(run.name, "bold", 60) for run in found.runs]
     ids = [Text(str(run.run)) for run in found.runs]
     rest = [(f">{title}", list(map(Text, cells))) for title, cells in words.measures(found).items()]
-    console = Console()
+    console = console_for(wrap=False)
 
     def drawn(columns: Sequence[tuple[str, list[Text]]]) -> Table:
         headers, cells = zip((">Run", ids), ("Name", names), *columns)

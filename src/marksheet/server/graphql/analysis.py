@@ -6,6 +6,7 @@ import strawberry
 from msgspec import structs
 
 from marksheet.model import analysis
+from marksheet.model import standings as model
 from marksheet.model.catalog import PAGE, check_page
 from marksheet.model.errors import TooLarge
 from marksheet.model.labels import LabelledPage
@@ -36,6 +37,11 @@ class EvaluatorComparison:
 class Comparison:
     base: _Run = reference("Run", "base")
     new: _Run = reference("Run", "new")
+
+
+@mirror(model.Contender)
+class Contender:
+    run: _Run = reference("Run", "run")
 
 
 @mirror_input(analysis.Gate)
@@ -77,6 +83,19 @@ def compare(
     check_page(size(first), offset)
     base, matching = number_of(base_run_id, "Run"), analysis.Matching.of(pair_by, case_fields, output_fields, trial_of)
     return info.context.service.analysis.compare(base, root.record.id, by, size(first), offset, matching)
+
+
+@answering("Several runs in one table, which marks the best and those that the rows cannot tell from it.")
+def standings(
+    info: Info,
+    run_ids: list[strawberry.ID],
+    pair_by: list[str] | None = None,
+    case_fields: list[str] | None = None,
+    output_fields: list[str] | None = None,
+    trial_of: str | None = None,
+) -> model.Standings:
+    matching = analysis.Matching.of(pair_by, case_fields, output_fields, trial_of)
+    return info.context.service.analysis.standings([number_of(each, "Run") for each in run_ids], matching)
 
 
 @answering("One check for each condition of each gate.")

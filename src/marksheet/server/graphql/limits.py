@@ -48,7 +48,9 @@ _WEIGHTS = {
         4_000,
     ),
     "Run.compare": 8_000,
-    **dict.fromkeys(("Run.gates", "Mutation.estimateExecution", "Mutation.evaluatorPreviews"), 20_000),
+    **dict.fromkeys(
+        ("Run.gates", "Query.standings", "Mutation.estimateExecution", "Mutation.evaluatorPreviews"), 20_000
+    ),
 }
 # The nearest `first` gives the length of these lists, as it does that of edges.
 _PAGED = {

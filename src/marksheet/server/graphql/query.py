@@ -4,6 +4,7 @@ import strawberry
 
 from marksheet.model import judges
 from marksheet.model.catalog import PAGE
+from marksheet.server.graphql import analysis
 from marksheet.server.graphql.benchmarks import Benchmark
 from marksheet.server.graphql.connections import Connection, connection, count, listed, paging_of
 from marksheet.server.graphql.datasets import Dataset
@@ -22,6 +23,7 @@ class Query:
     datasets: Connection[Dataset] = connection("Dataset", "datasets")
     benchmarks: Connection[Benchmark] = connection("Benchmark", "benchmarks")
     runs: Connection[Run] = connection("Run", "runs", "id")
+    standings = analysis.standings
 
     @strawberry.field
     async def node(self, info: Info, id: strawberry.ID) -> Node:

@@ -11,14 +11,13 @@ from marksheet.server.web.pages import Visit, page
 from marksheet.server.web.runs import Id, Offset
 
 _PAGE = 20
-_OFFERED = 100
+OFFERED = 100
 
 
-class Asked(Struct):
-    base: Id | None = None
-    new: Id | None = None
+class Paired(Struct):
+    """What each page that pairs runs is asked."""
+
     evaluator: str | None = None
-    by: str | None = None
     offset: Offset = 0
     pair_by: str | None = None
     case_fields: str | None = None
@@ -28,6 +27,12 @@ class Asked(Struct):
     @property
     def matching(self) -> Matching:
         return Matching(_names(self.pair_by), _names(self.case_fields), _names(self.output_fields), self.trial_of)
+
+
+class Asked(Paired):
+    base: Id | None = None
+    new: Id | None = None
+    by: str | None = None
 
 
 def _names(text: str | None) -> tuple[str, ...]:
@@ -40,9 +45,9 @@ def show(visit: Visit) -> Response:
     runs, asked = visit.service.runs, visit.query(Asked)
     base, new = (None if each is None else runs.get(each) for each in (asked.base, asked.new))
     if new and not base:
-        earlier = (run for run in runs.list(_OFFERED, new.dataset_id) if run.id < new.id and run.status != "running")
+        earlier = (run for run in runs.list(OFFERED, new.dataset_id) if run.id < new.id and run.status != "running")
         base = next(earlier, None)
-    offered = {run.id: run for run in (*runs.list(_OFFERED), base, new) if run}
+    offered = {run.id: run for run in (*runs.list(OFFERED), base, new) if run}
     groupings = visit.service.browsing.groupings(new.id) if new else []
     return visit.render(
         "compare.html", base=base, new=new, offered=list(offered.values()), asked=asked, groupings=groupings

@@ -6,9 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from marksheet.datasets.arrays import Indexes
+from marksheet.evaluators.kinds import kind_of
 from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
 from marksheet.model.runs import Series
+from marksheet.model.standings import SideBySide
+from marksheet.service.browsing import rows_at
 from marksheet.service.context import Ref
 from marksheet.service.pairing.results import RunResults, Side
 from marksheet.service.pairing.runs import Pairing
@@ -80,3 +83,15 @@ class Lineup:
             raise NotFound(f"None of the runs has results of {shown(name)}. {choices(name, known)}")
         scores = [np.where(each.error, -np.inf, each.score) for each in sides]
         return np.flatnonzero(np.fmin.reduce(scores) < np.fmax.reduce(scores))
+
+
+def side_by_side(views: Sequence[RunView], matching: Matching, offset: int, disputed: str | None) -> SideBySide:
+    lineup = Lineup(views, matching)
+    cases = np.arange(lineup.anchor.run.rows) if disputed is None else lineup.disputed(disputed)
+    if not 0 <= offset < len(cases):
+        return SideBySide(len(cases), [])
+    places = (lineup.positions(view.run.id)[cases[offset : offset + 1]] for view in views)
+    rows = [rows_at(view, at)[0] if at[0] >= 0 else None for view, at in zip(views, places)]
+    with lineup.anchor.db.read() as tx:
+        tasks = [runs.frozen(tx, view.run.id)[view.run.task.id].definition for view in views if view.run.task]
+    return SideBySide(len(cases), rows, sorted({each.field for task in tasks if (each := kind_of(task).calling())}))

@@ -22,6 +22,8 @@ def run(run: Run, logs: dict[int, str] | None = None) -> Shape:
         "dataset": run.dataset,
         "version": run.version,
         "rows": run.rows,
+        "sample": run.selection.sample and {"size": run.selection.sample, "seed": run.selection.seed},
+        "outputs_of": run.selection.outputs_of,
         "trial_of": run.trial_of,
         **({"group": run.group_id} if run.group_id else {}),
         "created_at": run.created_at,

@@ -26,10 +26,12 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("data")
+@click.argument("data", required=False)
+@click.option("--outputs-of", metavar="RUN", help="Score that run's rows and outputs, in place of DATA.")
 @options.evaluators
 @options.task
 @click.option("--name", metavar="NAME", help="A name for the run.")
+@click.option("--trials", metavar="N", type=click.IntRange(1, 2**62), help="Call the task N times for each row.")
 @options.trial_of
 @click.option("--dataset", metavar="NAME", help="Where to store the file. Default: by its name.")
 @click.option("--dataset-version", metavar="N", type=int, help="A stored dataset's version. Default: the current one.")
@@ -46,18 +48,24 @@ if TYPE_CHECKING:
 @options.junit
 @options.spending
 @options.rows
+@click.option("--sample", metavar="N", type=click.IntRange(1, 2**62), help="Only N rows, drawn at random.")
+@click.option(
+    "--seed", metavar="S", type=click.IntRange(0, 2**62), default=0, help="What decides the draw. Default: 0."
+)
 @options.file
 @options.as_json
 @cluster_option
 @options.url
 def run(
-    data: str,
+    data: str | None,
+    outputs_of: str | None,
     expressions: tuple[str, ...],
     config: Path | None,
     task: str | None,
     output_field: str | None,
     concurrency: int | None,
     name: str | None,
+    trials: int | None,
     trial_of: str | None,
     dataset: str | None,
     dataset_version: int | None,
@@ -70,6 +78,8 @@ def run(
     max_calls: int | None,
     splits: tuple[str, ...],
     rows: int | None,
+    sample: int | None,
+    seed: int,
     as_json: bool,
     cluster: str | None,
     url: str | None,
@@ -84,17 +94,23 @@ def run(
     marksheet run questions.jsonl --task app.py:answer -c marksheet.toml
     marksheet run questions.jsonl --task 'generate model=openai/gpt-5-mini prompt="Answer: {question}"'
     """
+    if (data is None) == (outputs_of is None):
+        raise click.UsageError("Give either DATA, which is a file or a stored dataset, or --outputs-of RUN.")
     settings = options.configured(expressions, config)
     forkserver.warm(pandas=any(draft.code for draft in settings.drafts))
     if junit_file:
         if not settings.gates:
             raise InvalidInput("--junit writes the checks of gates. Give -c a config with [[gate]] tables.")
         junit.check_target(junit_file)
-    file = options.import_options(data, **reading)
-    is_file = scoring.is_file(data)
+    is_file = data is not None and scoring.is_file(data)
+    file = options.import_options(data or "", **reading)
     with following(url, as_json, settings.gates, junit_file, cluster) as (service, bars):
+        earlier = None if outputs_of is None else service.runs.get(outputs_of)
+        if earlier:
+            data, settings = earlier.dataset, structs.replace(settings, task=None)
+        data = data or ""
         if not is_file:
-            _check_stored(service, file, dataset)
+            _check_stored(service, data, file, dataset)
         if out:
             _check_out(out, data)
         tasks = applications(settings.task if task is None else parse_task(task), output_field, concurrency)
@@ -103,7 +119,10 @@ def run(
             evaluators=link_specs(service, settings.drafts),
             dataset_version=dataset_version,
             evaluator_versions=_evaluator_versions(versions),
-            selection=options.selection(splits, rows),
+            selection=structs.replace(
+                options.selection(splits, rows), sample=sample, seed=seed, outputs_of=earlier.id if earlier else None
+            ),
+            trials=trials or (settings.trials if tasks else None) or 1,
             name=name,
             spending=Spending(not no_cache, max_cost, max_calls),
             trial_of=settings.trial_of if trial_of is None else trial_of,
@@ -155,10 +174,9 @@ def _estimate(service: "Service", request: RunRequest, tasks: dict[str, Applicat
     return judges.estimates(estimates)
 
 
-def _check_stored(service: "Service", file: ImportOptions, dataset: str | None) -> None:
-    data = file.read.filename
+def _check_stored(service: "Service", data: str, file: ImportOptions, dataset: str | None) -> None:
     scoring.stored_dataset(service, data)
-    if dataset or file != ImportOptions(ReadOptions(data)):
+    if dataset or file != ImportOptions(ReadOptions(file.read.filename)):
         raise InvalidInput(f"{shown(data)} is a stored dataset. --dataset, --id and the file options are for files.")
 
 

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
+from msgspec import structs
+
 from marksheet.client import scoring
 from marksheet.client.drafts import link_specs
 from marksheet.client.tasks import applications
@@ -25,7 +27,7 @@ UNNAMED = "dataframe"
 
 @checks_arguments
 def run(
-    data: Dataset | uploads.Data,
+    data: Dataset | Run | uploads.Data,
     evaluators: specs.Described | Iterable[specs.Described] | None = None,
     *,
     task: specs.DescribedTask | None = None,
@@ -39,6 +41,9 @@ def run(
     trial_of: str | None = None,
     split: str | None = None,
     num_rows: int | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    trials: int | None = None,
     sync: bool = True,
     cache: bool = True,
     max_cost: float | None = None,
@@ -50,7 +55,8 @@ def run(
     `data` is a DataFrame, a list of dicts or a file's path, which becomes the current version of `dataset`, or it
     is a stored dataset or its name. Ids come from `id_field`, else a unique field `id`, else the row numbers.
     A frame from `get_dataframe` keeps its ids. A file takes `format`, `encoding`, `delimiter`, `sheet`,
-    `header_row`, `types`, `decimal` and `rows_at`, as the command does.
+    `header_row`, `types`, `decimal` and `rows_at`, as the command does. Given an earlier `Run`, its rows and outputs
+    are scored again. `sample` takes so many rows at random, which `seed` decides.
 
     `evaluators` is one or a list of: any callable; a string as `-e` takes it; a TOML config's path; a dict with a
     config's keys; an `Evaluator`. Without it, those attached to the dataset run.
@@ -64,7 +70,7 @@ def run(
     Each prompt by each model is a run, and several are returned as `Variants`.
 
     Rows that share a value of the field `trial_of` are trials of one case, and every interval, comparison and gate
-    counts cases. "none" says that the rows are independent.
+    counts cases. "none" says that the rows are independent. With `trials`, the task is called so many times for each row.
 
     A callable gives what it would return if you called it now. The run's `caveats` say what that gave up, if anything.
     With `sync=False` or on a server its source must be stored, and it is refused unless that is all of it.
@@ -78,7 +84,9 @@ def run(
     if evaluators == []:
         raise InvalidInput("evaluators is empty. Name one, as in 'exact_match', or pass None for those attached.")
     described: list[Any] = [] if evaluators is None else evaluators if isinstance(evaluators, list) else [evaluators]
-    rows = selection(split, num_rows)
+    rows = structs.replace(selection(split, num_rows), sample=at_least_one("sample", sample), seed=seed)
+    if isinstance(data, Run):
+        rows, data = structs.replace(rows, outputs_of=data.uid), Dataset._at(data._connection, data._record.dataset_id)
     if sync:
         forkserver.warm(pandas=any(not isinstance(one, str) or ".py" in one for one in described))
     connection = data._connection if isinstance(data, Dataset) else current()
@@ -104,7 +112,7 @@ def run(
     declared = link_specs(service, config.drafts)
     for draft, spec in zip(config.drafts, declared):
         holder.evaluator(draft, spec)
-    chosen = config.task if task is None else specs.task(task, holder.capture)
+    chosen = (None if rows.outputs_of else config.task) if task is None else specs.task(task, holder.capture)
     tasks = applications(chosen, output_field, at_least_one("concurrency", concurrency))
     if chosen and not chosen.generations:
         holder.task(chosen.call, tasks[""], bool(concurrency or chosen.concurrency))
@@ -121,6 +129,7 @@ def run(
         background=not sync,
         spending=Spending(cache, max_cost, max_calls),
         trial_of=config.trial_of if trial_of is None else trial_of,
+        trials=at_least_one("trials", trials) or (config.trials if tasks else None) or 1,
     )
     runs = [Run._at(connection, each.id) for each in scoring.start(holder.service, request, tasks)]
     started = runs[0] if len(runs) == 1 else Variants(runs)

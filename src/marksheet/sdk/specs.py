@@ -26,21 +26,22 @@ Capture = Callable[[Callable[..., Any]], Code]
 
 
 def configured(connection: Connection, described: Iterable[Described], capture: Capture) -> Config:
-    """The evaluators described, with the task and `trial_of` of the last config that has one."""
+    """The evaluators described, with the task, `trial_of` and `trials` of the last config that has one."""
     found: list[Draft] = []
-    own_task = trial_of = None
+    own_task = trial_of = trials = None
     for number, one in enumerate(described, 1):
         if isinstance(one, str | os.PathLike) and _is_config(filename(one)):
             config = read_config(Path(filename(one)))
             found += config.drafts
             own_task, trial_of = config.task or own_task, config.trial_of or trial_of
+            trials = config.trials or trials
         elif isinstance(one, str):
             found.append(parse_expression(one))
         else:
             found.append(
                 _draft(connection, one if isinstance(one, Mapping) else {"use": one}, f"Evaluator {number}", capture)
             )
-    return Config(found, task=own_task, trial_of=trial_of)
+    return Config(found, task=own_task, trial_of=trial_of, trials=trials)
 
 
 def task(described: DescribedTask, capture: Capture) -> TaskDraft:

@@ -70,7 +70,7 @@ def run(
     Each prompt by each model is a run, and several are returned as `Variants`.
 
     Rows that share a value of the field `trial_of` are trials of one case, and every interval, comparison and gate
-    counts cases. "none" says that the rows are independent. With `trials`, the task is called so many times for each row.
+    counts cases. "none" says that the rows are independent. `trials` calls the task so often for each row.
 
     A callable gives what it would return if you called it now. The run's `caveats` say what that gave up, if anything.
     With `sync=False` or on a server its source must be stored, and it is refused unless that is all of it.

@@ -74,14 +74,14 @@ def drive(model, rows, concurrency=None):
     async def run():
         scheduler, tasks, freed = Scheduler(Connection("mock", concurrency=concurrency), model), [], asyncio.Event()
         client = Client(
-            scheduler, Ledger(None, Account(), None), Reader(str, str), 180, Usage(), Outlook(Usage()), False
+            scheduler, Ledger(None, Account(), None), 180, Usage(), Outlook(Usage()), False
         )
         waiting = set()
         for row in range(rows):
             while len(waiting) > client.appetite:
                 freed.clear()
                 await freed.wait()
-            tasks.append(asyncio.create_task(client.ask(Call(Request("mock/m", (), {}), row, ""))))
+            tasks.append(asyncio.create_task(client.ask(Call(Request("mock/m", (), {}), Reader(str, str), row, ""))))
             waiting.add(tasks[-1])
             tasks[-1].add_done_callback(lambda task: (waiting.remove(task), freed.set()))
         answers = [answer or client.ending.reason for answer in await asyncio.gather(*tasks)]

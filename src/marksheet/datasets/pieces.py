@@ -31,7 +31,9 @@ SCHEMA = pa.schema(
 WITH_METADATA = (*SCHEMA.names, "metadata")
 # A task's fields: JSON text, and seconds.
 OUTPUT, LATENCY = "output", "latency"
-FIELDS = {OUTPUT: pa.large_string(), LATENCY: pa.float64()}
+# A generation's too: its other fields as a JSON object, and the dollars of its reply, even one that was of no use.
+BESIDE, COST = "beside", "cost"
+FIELDS = {OUTPUT: pa.large_string(), LATENCY: pa.float64(), BESIDE: pa.large_string(), COST: pa.float64()}
 # What each series has of its own. A direction is there where a result says that higher is not better.
 PARTS = ("score", "label", "rationale", "metadata", "direction")
 # Where a series has none of these for a row, the row's own stands in.

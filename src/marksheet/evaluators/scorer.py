@@ -11,7 +11,8 @@ from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.mapping import Resolved
 from marksheet.evaluators.results import Results
 from marksheet.model.datasets import Field
-from marksheet.model.evaluators import Definition, Grants, InputMapping, OutputConfig
+from marksheet.model.evaluators import Grants, InputMapping, OutputConfig
+from marksheet.model.generation import StepDefinition
 
 # Scores the rows at some indexes of a batch. If it raises, it has scored none, and the runner finds the rows at fault.
 Call = Callable[[Indexes, Results], None]
@@ -24,7 +25,7 @@ Mark = Callable[[int, int], None]
 class Plan(msgspec.Struct, frozen=True):
     """All that it takes to score rows, away from the store. Code with `grants` is confined to them."""
 
-    definition: Definition
+    definition: StepDefinition
     mapping: InputMapping
     output: OutputConfig
     fields: dict[str, Field]

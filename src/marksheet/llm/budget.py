@@ -59,7 +59,7 @@ def _mean_reply(usage: Usage) -> int:
 
 
 def _text(request: Request) -> bytes:
-    return "".join(message.content for message in request.messages).encode(errors="replace")
+    return request.text.encode(errors="replace")
 
 
 def _ample_tokens(request: Request) -> int:

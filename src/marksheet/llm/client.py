@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
+from marksheet.datasets.text import well_formed
 from marksheet.llm.budget import CapReached, Forecast
 from marksheet.llm.completions import Completion, Request, Tokens
 from marksheet.llm.failures import Failure, FailureKind
@@ -11,6 +12,7 @@ from marksheet.llm.ledger import Ledger
 from marksheet.llm.outlook import Outlook
 from marksheet.llm.scheduler import Scheduler, Tries
 from marksheet.model.errors import RowError
+from marksheet.model.generation import Reply, Unusable
 from marksheet.model.judges import Trace, Usage
 from marksheet.model.remedies import remedy
 
@@ -22,21 +24,22 @@ _REMEMBERED = 8_192
 _DOUBT_SECONDS = 0.1
 
 
+class Reader(NamedTuple, Generic[T]):
+    """`read` makes a reply into the answer that is cached, or raises RowError. `label` is for its trace."""
+
+    read: Callable[[Reply], T]
+    label: Callable[[T], str | None]
+
+
 class Call(NamedTuple, Generic[T]):
     """A request about one row. `key` is its place in the cache, if it has one, and `cached` what was found there."""
 
     request: Request
+    reader: Reader[T]
     position: int
     id: str
     key: str | None = None
     cached: T | None = None
-
-
-class Reader(NamedTuple, Generic[T]):
-    """`read` makes a reply's text into the answer that is cached, or raises RowError. `label` is for its trace."""
-
-    read: Callable[[str], T]
-    label: Callable[[T], str | None]
 
 
 class Ending(NamedTuple):
@@ -60,13 +63,12 @@ class Client(Generic[T]):
         self,
         scheduler: Scheduler,
         ledger: Ledger,
-        reader: Reader[T],
         seconds: float,
         so_far: Usage,
         outlook: Outlook,
         reuse: bool,
     ) -> None:
-        self.outlook, self._scheduler, self._ledger, self._reader = outlook, scheduler, ledger, reader
+        self.outlook, self._scheduler, self._ledger = outlook, scheduler, ledger
         self._seconds, self._reuse = seconds, reuse
         self._budget, self._recent, self._usage = ledger.account.budget, ledger.account.recent, ledger.usage
         self._forecast = Forecast(scheduler.connection, so_far, self._budget)
@@ -104,7 +106,7 @@ class Client(Generic[T]):
             if answer is not None:
                 self.outlook.succeeded()
                 self._usage.cached += 1
-                self._trace(call, label=self._reader.label(answer))
+                self._trace(call, label=call.reader.label(answer))
                 return answer
             return await (self._ask(call) if key is None else self._ask_for_twins(call, key))
         except _Ended:
@@ -258,13 +260,15 @@ class Client(Generic[T]):
     def _read(self, call: Call[T], completion: Completion, seconds: float) -> T | RowError:
         answer: T | RowError
         try:
-            answer = RowError(problem) if (problem := completion.problem) else self._reader.read(completion.text)
+            answer = RowError(problem) if (problem := completion.problem) else call.reader.read(_reply(completion, seconds))
         except RowError as error:
             answer = error
         if isinstance(answer, RowError):
             label, problem = None, answer.message
+            answer = Unusable(problem)
+            answer.cost = completion.cost
         else:
-            label = self._reader.label(answer)
+            label = call.reader.label(answer)
             if call.key:
                 self._ledger.answers[call.key] = answer
         self._trace(call, completion.raw, label, problem, completion, seconds)
@@ -286,6 +290,12 @@ class Client(Generic[T]):
         self._ledger.traces.append(
             Trace(call.position, call.id, call.request.messages, reply, label, error, prompt, output, cost, seconds)
         )
+
+
+def _reply(completion: Completion, seconds: float) -> Reply:
+    text, reasoning = well_formed(completion.text), completion.reasoning and well_formed(completion.reasoning)
+    prompt, output = completion.tokens[:2] if completion.tokens else (None, None)
+    return Reply(text, reasoning, completion.tool_calls, prompt, output, completion.cost, round(seconds, 6))
 
 
 def _current() -> asyncio.Task[Any]:

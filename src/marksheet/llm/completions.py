@@ -4,19 +4,31 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from marksheet.model.evaluators import Message
+from msgspec import json
+
+from marksheet.model.evaluators import Message, ToolUse
 from marksheet.model.remedies import remedy
 
 TOKEN_PARAMETERS = ("max_tokens", "max_completion_tokens")
 
 
 class Request(NamedTuple):
-    """`model` is `connection/model`. `schema` is the JSON schema that the reply should fit, if there is one."""
+    """`model` is `connection/model`. `schema` is the JSON schema that the reply should fit, if there is one.
+
+    Each of the `tools` on offer has a name, `parameters` and perhaps a description.
+    """
 
     model: str
     messages: tuple[Message, ...]
     parameters: Mapping[str, Any]
     schema: Mapping[str, Any] | None = None
+    tools: tuple[Mapping[str, Any], ...] = ()
+
+    @property
+    def text(self) -> str:
+        """What the model reads, near enough to count its tokens."""
+        shapes = [*self.tools, *(call for each in self.messages for call in each.tool_calls or ())]
+        return "".join([*(each.content for each in self.messages), *(json.encode(each).decode() for each in shapes)])
 
     @property
     def model_name(self) -> str:
@@ -79,6 +91,7 @@ class Completion(NamedTuple):
     tokens: Tokens | None = None
     cost: float | None = None
     raw: str = ""
+    tool_calls: tuple[ToolUse, ...] = ()
 
     @property
     def problem(self) -> str | None:

@@ -107,8 +107,15 @@ class Module(Struct, frozen=True, forbid_unknown_fields=True):
     source: str
 
 
+# How many calls of a task's code run at once, unless that is set.
+USUAL_CONCURRENCY = 8
+
+
 class Calling(Struct, frozen=True, forbid_unknown_fields=True):
-    """Marks code as the application under test, whose return value is stored in a field."""
+    """Marks code as the application under test, whose return value is stored in a field.
+
+    A generation's `concurrency` may be 0, which leaves it to the connection.
+    """
 
     field: str
     concurrency: int
@@ -144,9 +151,22 @@ class Code(Struct, frozen=True, tag="code", forbid_unknown_fields=True):
     live: Live | None = None
 
 
+class ToolUse(Struct, frozen=True, forbid_unknown_fields=True):
+    """A model's call of a tool. `arguments` that are not valid JSON are their text."""
+
+    id: str
+    name: str
+    arguments: Any
+
+
 class Message(Struct, frozen=True, forbid_unknown_fields=True):
+    """Only a row's own conversation has `tool_calls`, and messages that are the `result_of` the call of that id."""
+
     role: Literal["system", "user", "assistant"]
     content: str
+    # Unset is not encoded, so plain messages keep their fingerprints and their keys in the cache.
+    tool_calls: tuple[ToolUse, ...] | UnsetType = UNSET
+    result_of: str | UnsetType = UNSET
 
 
 class Judge(Struct, frozen=True, tag="judge", forbid_unknown_fields=True):

@@ -10,6 +10,7 @@ from marksheet.evaluators.code.row import CONCURRENCY
 from marksheet.evaluators.code.signature import signature
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code, LinkSpec
+from marksheet.model.evaluators import USUAL_CONCURRENCY
 from marksheet.model.runs import Application
 from marksheet.sdk.connection import Connection
 
@@ -47,7 +48,7 @@ class Holder:
     def task(self, draft: Draft, called: Application, chose_concurrency: bool) -> None:
         if held := self._found.get(id(draft.definition)):
             self._named[TASK] = held._replace(
-                at_once=called.concurrency if chose_concurrency or not held.in_turn else 1
+                at_once=(called.concurrency or USUAL_CONCURRENCY) if chose_concurrency or not held.in_turn else 1
             )
 
     @property

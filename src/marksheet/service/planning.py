@@ -20,7 +20,8 @@ from marksheet.llm import prices, protocols
 from marksheet.llm.completions import Tokens
 from marksheet.model.datasets import LATENCY, Dataset, DatasetVersion, Field, Selection
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
-from marksheet.model.evaluators import Definition, Link, LinkSpec, OutputConfig
+from marksheet.model.evaluators import Link, LinkSpec, OutputConfig
+from marksheet.model.generation import StepDefinition
 from marksheet.model.judges import Connection, Spending
 from marksheet.model.names import check_name
 from marksheet.model.remedies import remedy
@@ -49,6 +50,7 @@ class RunPlan(NamedTuple):
     task: Plan | None
     evaluators: dict[str, Plan]
     connections: dict[str, Connection]
+    task_connection: Connection | None = None
 
     def rows(self, db: Database, names: set[str] | None = None) -> Iterator[Rows]:
         """The selected rows, a block at a time, with at least the fields `names`. None is all of them."""
@@ -77,13 +79,15 @@ def outline(tx: Tx, context: Context, request: RunRequest, needs_keys: bool = Tr
         raise InvalidInput(f"A run cannot be named {request.name!r}, which reads as a run's number. Add a letter.")
     dataset, source, spans = _source(tx, request)
     selections.size(request.selection, source.splits)
-    fields, task = source.fields, None
+    fields, task, task_connection = source.fields, None, None
     if request.task:
-        code, given = tasks.planned(request.task, source, spans)
+        code, given = tasks.planned(request.task, source, spans, request.trial_of not in (None, INDEPENDENT))
         if TASK not in context.held:
             check_stored("task", code, "Pass the callable to marksheet.run again.")
         task = Plan(code, given, _SECONDS, fields, definitions.confinement(context, None))
-        written = request.task.output_field or "output", LATENCY
+        written = request.task.output_field or "output", *kind_of(code).beside(), LATENCY
+        with about("task"):
+            task_connection = _usable(connection_for(tx, code, request.spending), needs_keys)
         _check_unit_is_given(request.trial_of, fields, written)
         # The outputs do not exist yet, so only their fields' names can be checked.
         fields = fields | dict.fromkeys(written, Field(frozenset()))
@@ -93,13 +97,17 @@ def outline(tx: Tx, context: Context, request: RunRequest, needs_keys: bool = Tr
             check_stored(name, found.definition, "Pass the callable to marksheet.run again, or detach it.")
         with about(name):
             evaluators[name] = plan_step(context, found, fields, words)
-            if connection := connection_for(tx, found.definition, request.spending):
+            if connection := _usable(connection_for(tx, found.definition, request.spending), needs_keys):
                 connections[name] = connection
-                if needs_keys:
-                    from marksheet.llm.protocols.provider import key_of
+    return RunPlan(request.selection, source.fields, spans, request.trial_of, task, evaluators, connections, task_connection)
 
-                    key_of(connection)
-    return RunPlan(request.selection, source.fields, spans, request.trial_of, task, evaluators, connections)
+
+def _usable(connection: Connection | None, needs_key: bool) -> Connection | None:
+    if connection and needs_key:
+        from marksheet.llm.protocols.provider import key_of
+
+        key_of(connection)
+    return connection
 
 
 def _source(
@@ -195,7 +203,7 @@ def check_spending(spending: Spending) -> None:
         raise InvalidInput(f"The cap on calls must be 0 or more, not {spending.max_calls}.")
 
 
-def connection_for(tx: Tx, definition: Definition, spending: Spending = Spending()) -> Connection | None:
+def connection_for(tx: Tx, definition: StepDefinition, spending: Spending = Spending()) -> Connection | None:
     """The connection of a step that calls a model. Refuses one that cannot take its parameters, or keep its cap."""
     if not isinstance(calls := kind_of(definition).start(), CallsModel):
         return None

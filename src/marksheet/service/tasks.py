@@ -8,10 +8,12 @@ from msgspec import structs
 from marksheet.datasets.rows import Rows
 from marksheet.datasets.text import field_named
 from marksheet.engine.ingest.extending import extend
+from marksheet.engine.steps.outputs import written_by_tasks
 from marksheet.evaluators.kinds import kind_of
 from marksheet.model.datasets import LATENCY, DatasetVersion, Selection
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.evaluators import Calling, Code, InputMapping
+from marksheet.model.evaluators import USUAL_CONCURRENCY, Calling, Code, InputMapping
+from marksheet.model.generation import Generation
 from marksheet.model.names import check_name
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Application
@@ -19,7 +21,7 @@ from marksheet.store import blocks
 from marksheet.store.database import Database
 from marksheet.store.reading import rows_by_id, stored_blocks
 
-_MOST_AT_ONCE = 256
+_MOST_AT_ONCE, _MOST_CALLS_AT_ONCE = 256, 1_000
 
 
 def _identifying(spans: list[blocks.Span]) -> set[str | None]:
@@ -27,8 +29,9 @@ def _identifying(spans: list[blocks.Span]) -> set[str | None]:
 
 
 def planned(
-    task: Application, version: DatasetVersion | blocks.Datasource, spans: list[blocks.Span]
-) -> tuple[Code, InputMapping]:
+    task: Application, version: DatasetVersion | blocks.Datasource, spans: list[blocks.Span], trials: bool = False
+) -> tuple[Code | Generation, InputMapping]:
+    """`trials` says that rows are trials of cases."""
     field = "output" if task.output_field is None else check_name("The output field", task.output_field)
     produced = {name for span in spans for name in span.origin.produced}
     if task.output_field is None and field in version.fields and field not in produced:
@@ -42,15 +45,40 @@ def planned(
         raise InvalidInput(
             f"The task's output cannot replace the field {field!r}. Choose another {remedy('output_field')}."
         )
-    if not 1 <= task.concurrency <= _MOST_AT_ONCE:
-        raise InvalidInput(f"The task's concurrency must be 1 to {_MOST_AT_ONCE}, not {task.concurrency}.")
-    code = structs.replace(task.code, calling=Calling(field, task.concurrency))
+    if isinstance(task.code, Generation):
+        return _generation(task, task.code, field, version, spans, trials)
+    code = structs.replace(task.code, calling=Calling(field, _at_once(task, _MOST_AT_ONCE) or USUAL_CONCURRENCY))
     (kind := kind_of(code)).check()
     mapping, required = task.mapping, [each for each in kind.signature().inputs if each.required]
     given = {*version.fields, *mapping.literal_mapping, *mapping.path_mapping, *task.words}
     if len(required) == 1 and required[0].type == "any" and field_named(required[0].name, given) not in given:
         mapping = InputMapping(mapping.literal_mapping, {**mapping.path_mapping, required[0].name: "$"})
     return code, kind.typed_mapping(mapping, version.fields, task.words)
+
+
+def _at_once(task: Application, most: int) -> int | None:
+    if task.concurrency is not None and not 1 <= task.concurrency <= most:
+        raise InvalidInput(f"The task's concurrency must be 1 to {most}, not {task.concurrency}.")
+    return task.concurrency
+
+
+def _generation(
+    task: Application,
+    given: Generation,
+    field: str,
+    version: DatasetVersion | blocks.Datasource,
+    spans: list[blocks.Span],
+    trials: bool,
+) -> tuple[Generation, InputMapping]:
+    calling = Calling(field, _at_once(task, _MOST_CALLS_AT_ONCE) or 0)
+    made = structs.replace(given, calling=calling, prefix=f"{field}_" if task.output_field else "", trials=trials)
+    (kind := kind_of(made)).check()
+    if own := [name for name in kind.beside() if name in version.fields and name not in written_by_tasks(spans, field)]:
+        raise InvalidInput(
+            f"The data has a field {own[0]!r} of its own, which the generation would replace. Name the output with "
+            f"{remedy('output_field')}, and the fields beside it begin with that name."
+        )
+    return made, kind.typed_mapping(task.mapping, version.fields, task.words)
 
 
 def joined(db: Database, version: DatasetVersion, upload: blocks.Datasource) -> blocks.Datasource:

@@ -63,7 +63,7 @@ def _sum(tx: Tx, usages: sa.Select[Any]) -> Usage:
 
 
 def _locked(tx: Tx, execution_id: int) -> sa.Row[Any] | None:
-    query = sa.select(*executions.c["run_id", "project_id", "usage"]).where(executions.c.id == execution_id)
+    query = sa.select(*executions.c["run_id", "project_id", "usage", "kind"]).where(executions.c.id == execution_id)
     return tx.execute(query.with_for_update(key_share=True)).first()
 
 
@@ -88,7 +88,7 @@ def record(tx: Tx, key: str, payer: Payer, usage: Usage, traced: tuple[str, Piec
     total = (execution.usage or Usage()).plus(usage.minus(before or Usage()))
     total.waiting, total.waited, total.last_failure = usage.waiting, usage.waited, usage.last_failure
     _set_usage(tx, payer.execution_id, total)
-    if traced and execution.project_id is not None:
+    if traced and (execution.project_id is not None or execution.kind == "TASK"):
         results.add_trace(tx, payer.execution_id, execution.project_id, *traced)
     return of_run(tx, execution.run_id)
 

@@ -83,11 +83,11 @@ def drop_all(tx: Tx, execution_id: int) -> None:
     tx.execute(results.delete().where(results.c.execution_id == execution_id))
 
 
-def drop_column(tx: Tx, execution_id: int, name: str) -> None:
+def drop_columns(tx: Tx, execution_id: int, dropped: set[str]) -> None:
     for first, _ in ranges(tx, execution_id):
         (data,) = _stored(tx, execution_id, [first])
-        if name in (names := pa.ipc.read_schema(pa.py_buffer(data)).names):
-            data = dump(arrays.load(data, set(names) - {name}))
+        if dropped.intersection(names := pa.ipc.read_schema(pa.py_buffer(data)).names):
+            data = dump(arrays.load(data, set(names) - dropped))
             own = results.c.execution_id == execution_id, results.c.first == first
             tx.execute(results.update().where(*own), {"data": data, "checksum": zlib.crc32(data)})
 

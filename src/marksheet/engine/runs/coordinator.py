@@ -80,7 +80,7 @@ class Coordinator:
 
     def drive(self) -> None:
         with ExitStack() as stack:
-            judging = list(self._judge(self.steps, stack))
+            calling = list(self._call_models(self.steps, stack))
             steps = [step for step in self.steps if step.in_children]
             if any(step.frame for step in steps):
                 forkserver.warm(pandas=True)
@@ -88,19 +88,19 @@ class Coordinator:
             for step in steps:
                 if step.whole and self._is_live(step):
                     self._whole(step)
-            for future in judging:
+            for future in calling:
                 self._wait([future])
 
-    def _judge(self, steps: list[Step], stack: ExitStack) -> Iterator[Future[None]]:
-        """Judges run beside the other evaluators, in this process, which holds the keys and the rate limit."""
+    def _call_models(self, steps: list[Step], stack: ExitStack) -> Iterator[Future[None]]:
+        """These steps run beside the others, in this process, which holds the keys and the rate limit."""
         for execution in self.executions:
             for step in steps:
                 if step.id == execution.id and not step.in_children:
-                    from marksheet.engine.steps.judge.jobs import JudgeJob
+                    from marksheet.engine.steps.calls.jobs import ModelJob
 
                     plan, rows = self._plan(execution), self._missing_rows(step)
                     try:
-                        job = JudgeJob(
+                        job = ModelJob(
                             self.db, self.run, execution, plan, rows, step.finished, self.recorder, self.stop
                         )
                     except InvalidInput as error:

@@ -19,7 +19,7 @@ from marksheet.evaluators.code.live import check_stored, is_async
 from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.results import Results
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Definition
+from marksheet.model.generation import StepDefinition
 from marksheet.model.runs import Execution
 from marksheet.model.work import WorkOptions
 from marksheet.store import runs, units
@@ -105,14 +105,17 @@ def _apply(
     if ended.status != "completed":
         for execution in waiting:
             stage.recorder.fail(execution.id, "The task did not complete.")
-    elif stored := store_outputs(stage.db, lease, stage.run, ended, version_id, calling.field):
+    elif stored := store_outputs(stage.db, lease, stage.run, ended, version_id, kind_of(code)):
         return stored
     raise WorkStopped
 
 
 def _task_executor(
-    task: Execution, code: Definition, concurrency: int, folder: str | None, callables: Callables, options: WorkOptions
+    task: Execution, code: StepDefinition, concurrency: int, folder: str | None, callables: Callables, options: WorkOptions
 ) -> Executor:
+    if kind_of(code).calls_model:
+        # It is given no job, and so starts no process.
+        return LocalExecutor(folder, options)
     if callables.in_caller(task.id):
         return callables.executor(task.id)
     held = callables.held.get(task.id)

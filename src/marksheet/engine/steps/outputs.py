@@ -8,15 +8,18 @@ import msgspec
 from marksheet.datasets import pieces, selection
 from marksheet.datasets.rows import Rows
 from marksheet.engine.ingest.extending import extend
-from marksheet.model.datasets import LATENCY
+from marksheet.evaluators.kinds import Kind
+from marksheet.model.datasets import LATENCY, Selection
 from marksheet.model.runs import Execution, Run
 from marksheet.store import blocks, datasets, leases, results, runs
 from marksheet.store.database import Database
 from marksheet.store.reading import result_tables, stored_blocks
 
+_decode = msgspec.json.Decoder().decode
+
 
 def store_outputs(
-    db: Database, lease: leases.Lease, run: Run, task: Execution, input_version_id: int, field: str
+    db: Database, lease: leases.Lease, run: Run, task: Execution, input_version_id: int, kind: Kind[Any]
 ) -> int | None:
     """Returns the id of the version that has the outputs of the completed `task`, unless the lease is lost."""
     # A task's outputs are only ever added to, so a version that has as many has the same.
@@ -25,13 +28,14 @@ def store_outputs(
     with db.read() as tx:
         version = datasets.version(tx, input_version_id)
         sizes = {span.first: span.size for span in blocks.spans(tx, version.id, run.selection)}
-    written = _written(db, run, task, field)
+        stale = written_by_tasks(blocks.spans(tx, version.id, Selection()), field := _field(kind))
+    written = _written(db, run, task, field, kind.beside())
 
     def additions(span: blocks.Span, rows: Rows) -> Iterator[dict[str, Any]]:
         chosen = set(selection.indexes(rows, run.selection)[: sizes.get(span.first, 0)].tolist())
         return (next(written) if index in chosen else {} for index in range(len(rows)))
 
-    source = extend(db, version, (field, LATENCY), additions)
+    source = extend(db, version, tuple(dict.fromkeys([field, *kind.beside(), LATENCY, *stale])), additions)
     with db.write() as tx:
         if not leases.renew(tx, lease):
             blocks.release(tx, [source.id])
@@ -42,27 +46,40 @@ def store_outputs(
             # The dataset has moved on since the run began, and stays where it is.
             datasets.update(tx, run.dataset_id, current_version=current.number)
         runs.update(tx, run.id, version_id=published.id)
-        results.drop_column(tx, task.id, pieces.OUTPUT)
+        results.drop_columns(tx, task.id, {pieces.OUTPUT, pieces.BESIDE})
         return published.id
 
 
-def _written(db: Database, run: Run, task: Execution, field: str) -> Iterator[dict[str, Any]]:
+def _field(kind: Kind[Any]) -> str:
+    assert (calling := kind.calling())
+    return calling.field
+
+
+def written_by_tasks(spans: list[blocks.Span], field: str) -> list[str]:
+    """What earlier tasks wrote together with this field. It describes their outputs, and so goes when those do."""
+    layers = (names for span in spans for _, names in span.layers if field in names and LATENCY in names)
+    return list(dict.fromkeys(name for names in layers for name in names))
+
+
+def _written(db: Database, run: Run, task: Execution, field: str, beside: tuple[str, ...]) -> Iterator[dict[str, Any]]:
     """The fields of each selected row. Outputs from before a retry have already moved to the run's version."""
-    moved = _values(db, run, field)
-    for table in result_tables(db, task.id, ("position", pieces.OUTPUT, pieces.LATENCY)):
-        for output, latency, earlier in zip(table[pieces.OUTPUT].to_pylist(), table[pieces.LATENCY].to_pylist(), moved):
+    moved, parts = _values(db, run, (field, *beside)), (pieces.OUTPUT, pieces.BESIDE, pieces.LATENCY)
+    for table in result_tables(db, task.id, ("position", *parts)):
+        for output, others, latency, earlier in zip(*(table[part].to_pylist() for part in parts), moved):
             if latency is None:
                 yield {}
+            elif output is None:
+                yield {**dict(zip((field, *beside), earlier)), LATENCY: latency}
             else:
-                yield {field: earlier if output is None else msgspec.json.decode(output), LATENCY: latency}
+                yield {field: _decode(output), **(_decode(others) if others else {}), LATENCY: latency}
 
 
-def _values(db: Database, run: Run, field: str) -> Iterator[Any]:
+def _values(db: Database, run: Run, names: tuple[str, ...]) -> Iterator[tuple[Any, ...]]:
     with db.read() as tx:
         fields, spans = datasets.version(tx, run.version_id).fields, blocks.spans(tx, run.version_id, run.selection)
-    for rows in selection.selected(stored_blocks(db, spans, fields, [field]), run.selection):
-        yield from rows.values(field, None)
+    for rows in selection.selected(stored_blocks(db, spans, fields, names), run.selection):
+        yield from zip(*(rows.values(name, None) for name in names))
 
 
 def _count(db: Database, run: Run) -> int:
-    return sum(latency is not None for latency in _values(db, run, LATENCY))
+    return sum(latency is not None for (latency,) in _values(db, run, (LATENCY,)))

@@ -1,12 +1,13 @@
 """Prompt templates. A template is parsed once, so a datapoint's text is never expanded, escaped or cut short."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from marksheet.datasets.text import as_text
+from marksheet.evaluators.inputs import REQUIRED, Input
 from marksheet.model.errors import InvalidInput, RowError, shown
-from marksheet.model.evaluators import TemplateFormat
+from marksheet.model.evaluators import Message, TemplateFormat
 
 _MUSTACHE = re.compile(r"\{\{\{([^{}]*)\}\}\}|\{\{([^{}]*)\}\}")
 _F_STRING = re.compile(r"\{\{|\}\}|\{([^\W\d][\w .\[\]-]*|\d+[^\W\d][\w.\[\]-]*)\}")
@@ -26,6 +27,7 @@ class Section(NamedTuple):
 
 
 Node = str | Variable | Section
+Parsed = list[tuple[Message, list[Node]]]
 
 
 def format_of(texts: Iterable[str]) -> TemplateFormat:
@@ -77,6 +79,27 @@ def names(nodes: Sequence[Node], certain: bool = True) -> Iterator[tuple[str, bo
             yield node.name, certain and isinstance(node, Variable)
         if isinstance(node, Section):
             yield from names(node.body, False)
+
+
+def parse_all(messages: Sequence[Message], format_: TemplateFormat | None) -> Parsed:
+    format_ = format_ or format_of(message.content for message in messages)
+    return [(message, parse(message.content, format_)) for message in messages]
+
+
+def render_all(parsed: Parsed, values: Mapping[str, Any]) -> list[Message]:
+    return [Message(message.role, render(nodes, [values])) for message, nodes in parsed]
+
+
+def inputs(parsed: Parsed, known: Collection[str] = ()) -> tuple[Input, ...]:
+    """`{{a.b}}` reads into the input `a`, unless `a.b` is itself a known field or mapped name."""
+    required: dict[str, bool] = {}
+    plain: dict[str, bool] = {}
+    for _, nodes in parsed:
+        for name, certain in names(nodes):
+            key = name if name in known else root(name)
+            required[key] = required.get(key, False) or certain
+            plain[key] = plain.get(key, True) and certain and key == name
+    return tuple(Input(key, "text" if plain[key] else "any", REQUIRED if required[key] else None) for key in required)
 
 
 def root(name: str) -> str:

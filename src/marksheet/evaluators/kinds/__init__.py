@@ -5,15 +5,16 @@ from typing import Any
 from marksheet.evaluators.kinds.base import Kind
 from marksheet.evaluators.kinds.builtin import BuiltinKind
 from marksheet.evaluators.kinds.code import CodeKind
+from marksheet.evaluators.kinds.generation import GenerationKind
 from marksheet.evaluators.kinds.judge import JudgeKind
 from marksheet.evaluators.kinds.task import TaskKind
-from marksheet.model.evaluators import Definition
+from marksheet.model.generation import StepDefinition
 
 __all__ = ["KINDS", "Kind", "kind_of"]
 
-# By the name under which each is stored.
+# By the name under which each is stored. A generation is stored as a task.
 KINDS: dict[str, type[Kind[Any]]] = {kind.name: kind for kind in (BuiltinKind, CodeKind, JudgeKind, TaskKind)}
 
 
-def kind_of(definition: Definition) -> Kind[Any]:
-    return next(kind for kind in KINDS.values() if kind.takes(definition))(definition)
+def kind_of(definition: StepDefinition) -> Kind[Any]:
+    return next(kind for kind in (*KINDS.values(), GenerationKind) if kind.takes(definition))(definition)

@@ -10,16 +10,20 @@ import msgspec
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators import mapping
 from marksheet.evaluators.code.signature import Signature
+from marksheet.evaluators.dialogue import Dialogue
 from marksheet.evaluators.inputs import schema_of
 from marksheet.evaluators.results import Results
 from marksheet.evaluators.scorer import Plan, Scorer
 from marksheet.model import limits
 from marksheet.model.datasets import Field
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Calling, Code, InputMapping, Judge, OutputConfig, StepKind
+from marksheet.model.evaluators import Calling, Code, InputMapping, Judge, Message, OutputConfig, StepKind
+from marksheet.model.names import check_name
 from marksheet.model.runs import Batching
 
 D = TypeVar("D")
+
+_RESERVED_PARAMETERS = {"model", "messages", "system", "response_format", "stream", "n", "tools"}
 
 
 class InChildren(NamedTuple):
@@ -34,11 +38,16 @@ class InChildren(NamedTuple):
 
 
 class CallsModel(NamedTuple):
-    """A step that calls `connection/model` from the coordinator's process, which holds the keys and the budget."""
+    """A step that calls `connection/model` from the coordinator's process, which holds the keys and the budget.
+
+    `seconds` limits one call. Without `at_once`, as many go side by side as the connection takes.
+    """
 
     model: str
     parameters: Mapping[str, Any]
     calls_per_row: int
+    seconds: float
+    at_once: int | None = None
     users_code: Literal[False] = False
 
 
@@ -153,6 +162,10 @@ class Kind(ABC, Generic[D]):
         """For a step that writes a field instead of scores: which field, and how many calls may run at once."""
         return None
 
+    def beside(self) -> tuple[str, ...]:
+        """The fields that such a step writes beside its output and its latency."""
+        return ()
+
     def is_async(self) -> bool:
         """Whether its calls can share one event loop."""
         return False
@@ -168,9 +181,27 @@ class Kind(ABC, Generic[D]):
         """What scores rows `InChildren`. A live `function` takes the place of the definition's source."""
         raise NotImplementedError(f"{self.noun} does not run in child processes")
 
+    def dialogue(self, plan: Plan) -> Dialogue:
+        """What asks and reads for a step that `CallsModel`."""
+        raise NotImplementedError(f"{self.noun} calls no model")
+
     def results(self, rows: int) -> Results:
         """What its scorer fills in."""
         return Results(rows)
+
+
+def check_model(noun: str, calls: CallsModel, templates: Iterable[Message], reserved: Collection[str] = ()) -> None:
+    """What holds for every kind that calls a model. It may have `reserved` parameters of its own."""
+    check_timeout(calls.seconds)
+    who, model = noun.capitalize(), calls.model
+    if not all(check_name(f"{who}'s model", model).partition("/")):
+        raise InvalidInput(f"The model {model!r} must be written connection/model, as in openai/{model}.")
+    if taken := sorted({*_RESERVED_PARAMETERS, *reserved}.intersection(calls.parameters)):
+        raise InvalidInput(f"{who} cannot set the parameter {taken[0]!r}, which Marksheet decides. Leave it out.")
+    if not isinstance(calls.parameters.get("output_config", {}), dict):
+        raise InvalidInput("The parameter output_config must be an object.")
+    if any(each.tool_calls or each.result_of for each in templates):
+        raise InvalidInput("A prompt's messages have only a role and a content.")
 
 
 def check_timeout(seconds: float) -> None:

@@ -7,17 +7,15 @@ import msgspec
 from marksheet.evaluators import mapping
 from marksheet.evaluators.code.signature import Signature
 from marksheet.evaluators.judge import placeholders, template
-from marksheet.evaluators.judge.prompt import inputs_of
-from marksheet.evaluators.kinds.base import CallsModel, Kind, Reads, check_timeout
+from marksheet.evaluators.judge.prompt import Prompt
+from marksheet.evaluators.scorer import Plan
+from marksheet.evaluators.kinds.base import CallsModel, Kind, Reads, check_model
 from marksheet.model import limits
 from marksheet.model.datasets import Field
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import InputMapping, Judge, OutputConfig
 from marksheet.model.judges import PAIRWISE
-from marksheet.model.names import check_name
 from marksheet.model.remedies import remedy
-
-_RESERVED_PARAMETERS = {"model", "messages", "system", "response_format", "stream", "n", "tools", "tool_choice"}
 
 
 class JudgeKind(Kind[Judge]):
@@ -30,7 +28,8 @@ class JudgeKind(Kind[Judge]):
         return isinstance(definition, Judge)
 
     def signature(self, known: Collection[str] = ()) -> Signature:
-        return Signature(False, inputs_of(self.definition, known), False)
+        judge = self.definition
+        return Signature(False, template.inputs(template.parse_all(judge.messages, judge.template_format), known), False)
 
     def reads(self, fields: Mapping[str, Field]) -> Reads:
         judge = self.definition
@@ -39,22 +38,12 @@ class JudgeKind(Kind[Judge]):
 
     def check(self) -> None:
         judge = self.definition
-        check_timeout(judge.timeout)
+        check_model(self.noun, self.start(), judge.messages, ["tool_choice"])
         if not any(message.role == "user" and message.content.strip() for message in judge.messages):
             raise InvalidInput("A judge's prompt needs a user message that is not empty.")
-        if not all(check_name("A judge's model", judge.model).partition("/")):
-            raise InvalidInput(
-                f"The model {judge.model!r} must be written connection/model, as in openai/{judge.model}."
-            )
         if not 1 <= judge.repeats <= limits.REPEATS:
             raise InvalidInput(f"repeats must be 1 to {limits.REPEATS}, not {judge.repeats}.")
-        if reserved := sorted(_RESERVED_PARAMETERS.intersection(judge.parameters)):
-            raise InvalidInput(
-                f"A judge cannot set the parameter {reserved[0]!r}, which Marksheet decides. Leave it out."
-            )
-        if not isinstance(judge.parameters.get("output_config", {}), dict):
-            raise InvalidInput("The parameter output_config must be an object.")
-        placeholders.check(judge)
+        placeholders.check(judge.messages, judge.template_format)
         if judge.pairwise and not {each.name for each in self.signature().inputs} >= {"a", "b"}:
             raise InvalidInput("A pairwise prompt must show {{a}} first and {{b}} second.")
 
@@ -68,7 +57,7 @@ class JudgeKind(Kind[Judge]):
         self, given: InputMapping, fields: Collection[str], words: Mapping[str, str] = {}
     ) -> InputMapping:
         known = mapping.known_names(given, fields)
-        placeholders.check(self.definition, {*known, *words})
+        placeholders.check(self.definition.messages, self.definition.template_format, {*known, *words})
         typed = super().typed_mapping(given, fields, words)
         placeholders.check_reads_rows(self.signature(known).inputs, typed, fields)
         return typed
@@ -89,4 +78,7 @@ class JudgeKind(Kind[Judge]):
 
     def start(self) -> CallsModel:
         judge = self.definition
-        return CallsModel(judge.model, judge.parameters, judge.repeats * (2 if judge.pairwise else 1))
+        return CallsModel(judge.model, judge.parameters, judge.repeats * (2 if judge.pairwise else 1), judge.timeout)
+
+    def dialogue(self, plan: Plan) -> Prompt:
+        return Prompt(plan)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from marksheet.llm.completions import TOKEN_PARAMETERS, Completion, Finish, Request, Tokens
+from marksheet.model.evaluators import Message, ToolUse
 from marksheet.model.judges import Connection
 
 SDK, CLIENT, PATH = "anthropic", "AsyncAnthropic", "v1/messages"
@@ -22,13 +23,27 @@ _FINISHES = {
 }
 
 
+def _message(message: Message) -> dict[str, Any]:
+    """The API joins messages of one role that follow each other, so each result may be a message."""
+    content: Any = message.content
+    if message.result_of:
+        content = [{"type": "tool_result", "tool_use_id": message.result_of, "content": content}]
+    elif message.tool_calls:
+        uses = [{"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments} for c in message.tool_calls]
+        content = [{"type": "text", "text": content}, *uses] if content else uses
+    return {"role": message.role, "content": content}
+
+
 def body(connection: Connection, request: Request) -> dict[str, Any]:
     sent = {name: value for name, value in request.parameters.items() if name not in TOKEN_PARAMETERS}
     sent["model"] = request.model_name
     sent["max_tokens"] = DEFAULT_TOKEN_CAP if request.token_cap is None else request.token_cap
-    sent["messages"] = [
-        {"role": each.role, "content": each.content} for each in request.messages if each.role != "system"
-    ]
+    sent["messages"] = [_message(each) for each in request.messages if each.role != "system"]
+    if request.tools:
+        sent["tools"] = [
+            {"input_schema" if key == "parameters" else key: value for key, value in tool.items()}
+            for tool in request.tools
+        ]
     if system := "\n\n".join(each.content for each in request.messages if each.role == "system"):
         sent["system"] = system
     if request.schema and connection.reply_format == "schema":
@@ -42,7 +57,10 @@ def completion(document: Mapping[str, Any]) -> Completion:
         "".join(block[type_] for block in document["content"] if block["type"] == type_)
         for type_ in ("text", "thinking")
     )
-    return Completion(text, thinking or None, _FINISHES.get(document.get("stop_reason", ""), Finish.DONE))
+    finish = _FINISHES.get(document.get("stop_reason", ""), Finish.DONE)
+    uses = [block for block in document["content"] if block["type"] == "tool_use" and finish is Finish.DONE]
+    calls = tuple(ToolUse(block["id"] + "", block["name"] + "", block["input"]) for block in uses)
+    return Completion(text, thinking or None, finish, tool_calls=calls)
 
 
 def tokens(usage: Mapping[str, Any]) -> Tokens:

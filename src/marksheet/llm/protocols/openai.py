@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
+from marksheet.datasets.text import as_text
 from marksheet.llm.completions import TOKEN_PARAMETERS, Completion, Finish, Request, Tokens
+from marksheet.model.conversations import decoded
 from marksheet.model.errors import shown
+from marksheet.model.evaluators import Message, ToolUse
 from marksheet.model.judges import Connection
 
 SDK, CLIENT, PATH = "openai", "AsyncOpenAI", "chat/completions"
@@ -29,14 +32,43 @@ def _token_parameter(connection: Connection) -> str:
     return connection.token_parameter or TOKEN_PARAMETERS[host.endswith((".openai.com", ".azure.com"))]
 
 
+def _message(message: Message) -> dict[str, Any]:
+    if message.result_of:
+        return {"role": "tool", "tool_call_id": message.result_of, "content": message.content}
+    sent: dict[str, Any] = {"role": message.role, "content": message.content}
+    if message.tool_calls:
+        sent["tool_calls"] = [
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": as_text(call.arguments)}}
+            for call in message.tool_calls
+        ]
+    return sent
+
+
+def _is_strict(schema: Any) -> bool:
+    """Strict mode refuses a schema unless each of its objects requires all its properties and allows no others."""
+    if isinstance(schema, list):
+        return all(map(_is_strict, schema))
+    if not isinstance(schema, Mapping):
+        return True
+    named = [schema.get(key) or {} for key in ("properties", "$defs", "definitions")]
+    if "properties" in schema or "object" in str(schema.get("type")):
+        closed = schema.get("additionalProperties") is False and set(schema.get("required", ())) == set(named[0])
+        if not closed:
+            return False
+    inner = [schema.get("items"), schema.get("anyOf"), *(each for own in named for each in own.values())]
+    return _is_strict(inner)
+
+
 def body(connection: Connection, request: Request) -> dict[str, Any]:
     sent = {name: value for name, value in request.parameters.items() if name not in TOKEN_PARAMETERS}
     sent["model"] = request.model_name
-    sent["messages"] = [{"role": message.role, "content": message.content} for message in request.messages]
+    sent["messages"] = list(map(_message, request.messages))
+    if request.tools:
+        sent["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
     if request.token_cap is not None:
         sent[_token_parameter(connection)] = request.token_cap
     if request.schema and connection.reply_format == "schema":
-        schema = {"name": "reply", "strict": True, "schema": request.schema}
+        schema = {"name": "reply", "strict": _is_strict(request.schema), "schema": request.schema}
         sent["response_format"] = {"type": "json_schema", "json_schema": schema}
     elif request.schema and connection.reply_format == "json":
         sent["response_format"] = {"type": "json_object"}
@@ -65,7 +97,13 @@ def completion(document: Mapping[str, Any]) -> Completion:
         reasoning if reasoning and isinstance(reasoning, str) else None,
         finish,
         detail and f"Its reason was {shown(detail)}.",
+        tool_calls=tuple(map(_tool_use, message.get("tool_calls") or ())) if finish is Finish.DONE else (),
     )
+
+
+def _tool_use(call: Mapping[str, Any]) -> ToolUse:
+    name, arguments = call["function"]["name"] + "", call["function"].get("arguments") or {}
+    return ToolUse(str(call.get("id") or ""), name, decoded(arguments) if isinstance(arguments, str) else arguments)
 
 
 def tokens(usage: Mapping[str, Any]) -> Tokens:

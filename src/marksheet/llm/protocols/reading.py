@@ -5,6 +5,9 @@ import re
 import string
 from typing import Any
 
+import msgspec
+
+from marksheet.datasets.readers.json_values import BadValue, value_of
 from marksheet.llm import prices
 from marksheet.llm.completions import Completion, Finish, Request, Tokens
 from marksheet.llm.failures import Failure, classify_body
@@ -12,7 +15,7 @@ from marksheet.llm.protocols import ADAPTERS, token_cap
 from marksheet.model.errors import shown
 from marksheet.model.judges import Connection
 
-_WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+_WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, BadValue)
 # Tokenizers give about one token or more to each of these.
 _AT_LEAST_A_TOKEN = re.compile(
     r"""
@@ -40,7 +43,11 @@ def read(connection: Connection, request: Request, raw: str) -> Completion | Fai
             cost = prices.cost(connection, request.model, tokens, tier)
         if failure := classify_body(document, request, token_cap(connection, request)):
             return failure._replace(tokens=tokens, cost=cost)
-        text, reasoning, finish, detail, *_ = ADAPTERS[connection.protocol].completion(document)
+        said = ADAPTERS[connection.protocol].completion(document)
+        finish, detail = said.finish, said.detail
+        # Whatever is stored must be valid UTF-8, and within the limits of a row.
+        if said.tool_calls:
+            value_of(msgspec.json.encode(said.tool_calls).decode(), set())
     except _WRONG_SHAPE:
         detail = f"The connection expects {connection.protocol}, and got {shown(raw, 200)}"
         return Completion("", None, Finish.MALFORMED, detail, tokens, cost, raw)
@@ -49,7 +56,7 @@ def read(connection: Connection, request: Request, raw: str) -> Completion | Fai
     elif tokens and document.get("system_fingerprint") == "fp_ollama" and (context := _cut_to(request, tokens.input)):
         finish = Finish.PROMPT_CUT
         detail = f"It counted {tokens.input:,} tokens, which is what Ollama leaves in a context of {context:,}."
-    return Completion(text, reasoning, finish, detail, tokens, cost, raw)
+    return said._replace(finish=finish, detail=detail, tokens=tokens, cost=cost, raw=raw)
 
 
 def _tokens(connection: Connection, usage: Any) -> Tokens | None:

@@ -9,7 +9,7 @@ from marksheet.evaluators import mapping, paths
 from marksheet.evaluators.kinds import KINDS, kind_of
 from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.evaluators import Definition
+from marksheet.model.generation import StepDefinition
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Execution
 from marksheet.service.views import RunView
@@ -63,7 +63,7 @@ def _named(*names: str) -> Role | None:
     return next(found, None)
 
 
-def _reads(view: RunView, execution: Execution, definition: Definition) -> dict[str, str]:
+def _reads(view: RunView, execution: Execution, definition: StepDefinition) -> dict[str, str]:
     """The path of each input that comes from the rows."""
     kind, given, fields = kind_of(definition), execution.mapping, view.version.fields
     try:
@@ -87,6 +87,8 @@ def _claims(base: RunView, new: RunView, pairs: Sequence[tuple[Execution, Execut
     for view in (base, new):
         if (task := view.run.task) and (calling := kind_of(code := frozen[task.id].definition).calling()):
             yield _Claim((calling.field,) * 2, 1, "output")
+            for name in kind_of(code).beside():
+                yield _Claim((name, name), 1, "output" if name.endswith("tool_calls") else "measure")
             # A whole row is stored with the call's own latency, which the task was not given.
             measured = {name for span in view.spans for name in span.origin.produced if _named(name) == "measure"}
             given = (text for text in _reads(view, task, code).values() if text not in measured)

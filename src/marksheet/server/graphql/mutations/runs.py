@@ -5,6 +5,7 @@ import strawberry
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code
 from marksheet.model.judges import Estimate, Spending
+from marksheet.model.evaluators import USUAL_CONCURRENCY
 from marksheet.model.runs import Application, RunRequest
 from marksheet.server.graphql.configs import EvaluatorInputMappingInput, mapping_from
 from marksheet.server.graphql.datasets import selection_from
@@ -24,7 +25,7 @@ class TaskInput:
     function: str
     input_mapping: EvaluatorInputMappingInput | None = None
     output_field: str | None = strawberry.field(default=None, description="Null means a new field `output`.")
-    concurrency: int = _USUAL.concurrency
+    concurrency: int = USUAL_CONCURRENCY
     timeout: float = strawberry.field(default=_USUAL.code.timeout, description="Seconds for one call.")
 
     def application(self) -> Application:

@@ -1,10 +1,11 @@
-"""A judge as a step of a run."""
+"""The calls to a model that one step of a run makes."""
 
 import asyncio
 import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,16 +14,17 @@ from numpy.typing import NDArray
 
 from marksheet.datasets import arrays
 from marksheet.engine.runs.recorder import Recorder
-from marksheet.engine.steps.judge.questions import Batches, Item, prepared
-from marksheet.engine.steps.judge.session import Session, reader
-from marksheet.evaluators.judge.prompt import Prompt
+from marksheet.engine.steps.calls.items import Asking, Batches, Item
+from marksheet.engine.steps.calls.session import Session
+from marksheet.evaluators.kinds import kind_of
+from marksheet.evaluators.kinds.base import CallsModel
 from marksheet.evaluators.scorer import Plan
 from marksheet.llm.client import Client, Ending
 from marksheet.llm.ledger import Ledger, account_of
 from marksheet.llm.outlook import Outlook
 from marksheet.llm.scheduler import scheduler_for, start
 from marksheet.model.errors import InvalidInput
-from marksheet.model.judges import Connection, Usage, Verdict
+from marksheet.model.judges import Connection, Usage
 from marksheet.model.runs import Execution, Run
 from marksheet.store import judges, retries
 from marksheet.store.calls import Payer
@@ -33,7 +35,7 @@ from marksheet.store.database import Database
 _CANCEL_GRACE, _STOP_GRACE, _SILENT_GRACE = 30.0, 5.0, 2.0
 
 
-class JudgeJob:
+class ModelJob:
     """It starts at once. `finished` marks the rows that have a result, and `stop` that the process is stopping."""
 
     def __init__(
@@ -48,36 +50,38 @@ class JudgeJob:
         stop: threading.Event,
     ) -> None:
         self._db, self._run, self._execution, self._recorder, self._stop = db, run, execution, recorder, stop
-        self._prompt, self._usage = Prompt(plan), structs.replace(execution.usage or Usage())
+        self._usage = structs.replace(execution.usage or Usage())
         self._finished = np.zeros(run.rows, np.bool_) if finished is None else finished.copy()
         self._unwanted_since: float | None = None
         self._closed = False
+        assert isinstance(calls := kind_of(plan.definition).start(), CallsModel)
         with db.read() as tx:
-            connection = judges.connection_of(tx, self._prompt.judge.model)
-        items = prepared(db if run.spending.cache else None, connection, self._prompt, batches)
+            connection = judges.connection_of(tx, calls.model)
+        self._asking = Asking(db if run.spending.cache else None, connection, plan)
+        items = self._asking.items(batches)
         self.future: Future[None] = start(self._work(connection, items))
 
     async def _work(self, connection: Connection, items: Iterator[list[Item]]) -> None:
         try:
-            ending = await self._judge(connection, items)
+            ending = await self._call(connection, items)
         except InvalidInput as error:
             ending = Ending(error.message)
         if ending and ending.status != "cancelled":
             await asyncio.to_thread(self._end, ending)
 
-    async def _judge(self, connection: Connection, items: Iterator[list[Item]]) -> Ending | None:
-        run, execution, judge = self._run, self._execution, self._prompt.judge
+    async def _call(self, connection: Connection, items: Iterator[list[Item]]) -> Ending | None:
+        run, execution, calls = self._run, self._execution, self._asking.start
         async with account_of(self._db, run.id, run.spending) as account, scheduler_for(connection) as scheduler:
-            ledger = Ledger(self._db, account, Payer(judge.model, run.user_id, execution.id))
+            ledger = Ledger(self._db, account, Payer(calls.model, run.user_id, execution.id))
             outlook = Outlook(self._usage, execution.summary.scored > 0)
             client = Client(
-                scheduler, ledger, reader(self._prompt), judge.timeout, self._usage, outlook, run.spending.cache
+                scheduler, ledger, calls.seconds, self._usage, outlook, run.spending.cache
             )
             self._watch(client)
-            await Session(client, self._prompt, self._usage, self._deliver).run(items, lambda: self._watch(client))
+            await Session(client, self._asking, self._usage, self._deliver).run(items, lambda: self._watch(client))
         return client.ending
 
-    def _watch(self, client: Client[Verdict]) -> None:
+    def _watch(self, client: Client[Any]) -> None:
         if self._closed or self._stop.is_set() or self._execution.id not in self._recorder.running:
             self._unwanted_since = self._unwanted_since or time.monotonic()
             grace = _SILENT_GRACE if not client.outlook.heard else _STOP_GRACE if self._stop.is_set() else _CANCEL_GRACE

@@ -1,0 +1,1 @@
+"""The step of every kind that calls a model."""

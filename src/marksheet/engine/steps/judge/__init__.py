@@ -1,1 +1,0 @@
-"""The step that asks a model for verdicts."""

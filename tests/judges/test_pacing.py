@@ -73,9 +73,7 @@ def drive(model, rows, concurrency=None):
 
     async def run():
         scheduler, tasks, freed = Scheduler(Connection("mock", concurrency=concurrency), model), [], asyncio.Event()
-        client = Client(
-            scheduler, Ledger(None, Account(), None), 180, Usage(), Outlook(Usage()), False
-        )
+        client = Client(scheduler, Ledger(None, Account(), None), 180, Usage(), Outlook(Usage()), False)
         waiting = set()
         for row in range(rows):
             while len(waiting) > client.appetite:

@@ -164,6 +164,15 @@ class Rows:
             start = stop
         return Rows(parts)
 
+    def with_fields(self, names: tuple[str, ...], added: Sequence[dict[str, Any]]) -> "Rows":
+        """With the fields `names` replaced by each row's entry in `added`."""
+        parts, left = [], iter(added)
+        for part in self.parts:
+            block = blocks.from_rows([next(left) for _ in part.numbers])
+            laid = laid_over((part.names, part.table), Layer(names, block.narrow, block.wide), None)
+            parts.append(Part(*laid, part.origin, part.numbers))
+        return Rows(parts)
+
     def values(self, name: str, missing: Any = ABSENT, as_typed: bool = False) -> list[Any]:
         """A field's values, with `missing` (ABSENT or None) where a row lacks it.
 

@@ -260,7 +260,9 @@ class Client(Generic[T]):
     def _read(self, call: Call[T], completion: Completion, seconds: float) -> T | RowError:
         answer: T | RowError
         try:
-            answer = RowError(problem) if (problem := completion.problem) else call.reader.read(_reply(completion, seconds))
+            answer = (
+                RowError(problem) if (problem := completion.problem) else call.reader.read(_reply(completion, seconds))
+            )
         except RowError as error:
             answer = error
         if isinstance(answer, RowError):

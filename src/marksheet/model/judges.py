@@ -136,7 +136,11 @@ class Rendered(Struct, frozen=True):
 
 
 class Estimate(Struct, frozen=True):
-    """What one judge would use. Tokens and cost are guesses; the other counts are exact."""
+    """What one judge or generation would use. Tokens and cost are guesses.
+
+    `cost_range` holds if replies have `reply_range` tokens. `unmade` calls show an output that has yet to be made, so
+    they may turn out fewer. The other counts are exact.
+    """
 
     name: str
     model: str
@@ -148,3 +152,6 @@ class Estimate(Struct, frozen=True):
     output_tokens: int
     cost: float | None
     example: Rendered | None
+    cost_range: tuple[float, float] | None = None
+    reply_range: tuple[int, int] = (0, 0)
+    unmade: int = 0

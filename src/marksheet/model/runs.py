@@ -24,13 +24,14 @@ class Application(Struct, frozen=True, forbid_unknown_fields=True):
     """The function or prompt under test. It is called on each row, and what it returns is stored in `output_field`.
 
     Unless it is named, that field is `output`, and may not replace one that came with the data.
+    Without a `concurrency`, code gets 8 calls at once, and a generation as many as its connection takes.
     """
 
     code: Code | Generation
     mapping: InputMapping = InputMapping()
     words: dict[str, str] = {}
     output_field: str | None = None
-    concurrency: int = 8
+    concurrency: int | None = None
 
 
 class Until(Struct, frozen=True, forbid_unknown_fields=True):
@@ -160,6 +161,9 @@ class Totals(Struct):
     # The rows whose result came from the cache of code.
     cached: int = 0
     anytime: Anytime | None = None
+    # The dollars of a generation's replies, and how many of its outputs have a price.
+    cost: float = 0.0
+    priced: int = 0
 
 
 class Bar(Struct, frozen=True):
@@ -181,6 +185,7 @@ class Summary(Reliability, frozen=True):
     `units` is the number of cases that have a score, and the interval and standard error are by case.
     `numbers` counts the rows that the mean is over. A task's rows count as scored if they have an output, its mean is
     that of their latencies, and it alone has `latency`. `cached` counts the rows for which code was not called again.
+    `cost` is what a generation's replies cost when they were made, in this run or an earlier one.
     """
 
     scored: int
@@ -198,6 +203,7 @@ class Summary(Reliability, frozen=True):
     numbers: int = 0
     latency: Latency | None = None
     cached: int = 0
+    cost: float | None = None
 
     @property
     def done(self) -> int:

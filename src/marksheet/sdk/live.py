@@ -9,8 +9,7 @@ from marksheet.evaluators.code.live import TASK, Held, is_async
 from marksheet.evaluators.code.row import CONCURRENCY
 from marksheet.evaluators.code.signature import signature
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Code, LinkSpec
-from marksheet.model.evaluators import USUAL_CONCURRENCY
+from marksheet.model.evaluators import USUAL_CONCURRENCY, Code, LinkSpec
 from marksheet.model.runs import Application
 from marksheet.sdk.connection import Connection
 

@@ -5,16 +5,13 @@ import re
 from urllib.parse import urlsplit
 
 import msgspec
-import numpy as np
 
-from marksheet.evaluators.judge.prompt import Prompt
-from marksheet.evaluators.kinds import kind_of
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, shown
 from marksheet.model.judges import Connection, Estimate, Rendered, Trace
 from marksheet.model.names import check_identifier
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Preview, RunRequest
-from marksheet.service import planning, previews
+from marksheet.service import previews
 from marksheet.service.context import Facet, needs
 from marksheet.store import blocks, calls, judges, runs
 
@@ -85,34 +82,22 @@ class Judges(Facet):
 
     @needs("admin")
     def clear_cache(self) -> int:
-        """Forget every cached verdict, and return how many there were. Results and traces stay."""
+        """Forget every cached answer, and return how many there were. Results and traces stay."""
         with self._db.write() as tx:
             return calls.clear_cache(tx)
 
     @needs("member")
     def render(self, request: Preview) -> list[Rendered]:
         """The messages that a judge would be sent for a few rows. No call is made."""
-        plan, rows = previews.rows_for(self._context, request)
-        if not kind_of(plan.definition).prompt():
-            raise InvalidInput("Only a judge has a prompt to render.")
-        return Prompt(plan).rendered(rows)
+        return previews.rendered(self._context, request)
 
     @needs("member")
     def estimate(self, request: RunRequest) -> list[Estimate]:
-        """What each judge of a run would use. No call is made, and nothing is stored."""
-        from marksheet.engine.steps.judge.estimate import estimate
-        from marksheet.engine.steps.judge.questions import prepared
+        """What a run's generation and each of its judges would use. No call is made, and nothing is stored."""
+        from marksheet.service.estimating import estimates
 
         try:
-            if request.task:
-                raise InvalidInput("Judges cannot be estimated before the task has made the outputs that they read.")
-            plan, found, cache = planning.plan(self._context, request, needs_keys=False), [], request.spending.cache
-            for name, connection in plan.connections.items():
-                prompt = Prompt(plan.evaluators[name])
-                batches = ((rows, np.arange(len(rows))) for rows in plan.rows(self._db))
-                items = prepared(self._db if cache else None, connection, prompt, batches)
-                found.append(estimate(name, connection, prompt, items, cache))
-            return found
+            return estimates(self._context, request)
         finally:
             if request.upload_id is not None:
                 with self._db.write() as tx:
@@ -122,7 +107,7 @@ class Judges(Facet):
     def traces(
         self, execution_id: int, position: int | None = None, datapoint_id: str | None = None, limit: int = 50
     ) -> list[Trace]:
-        """An execution's first calls to its judge, or those about one row."""
+        """An execution's first calls to its model, or those about one row."""
         with self._db.read() as tx:
             runs.execution(tx, execution_id)
             return calls.traced(tx, execution_id, position, datapoint_id, min(max(limit, 0), 1_000))

@@ -99,7 +99,9 @@ def outline(tx: Tx, context: Context, request: RunRequest, needs_keys: bool = Tr
             evaluators[name] = plan_step(context, found, fields, words)
             if connection := _usable(connection_for(tx, found.definition, request.spending), needs_keys):
                 connections[name] = connection
-    return RunPlan(request.selection, source.fields, spans, request.trial_of, task, evaluators, connections, task_connection)
+    return RunPlan(
+        request.selection, source.fields, spans, request.trial_of, task, evaluators, connections, task_connection
+    )
 
 
 def _usable(connection: Connection | None, needs_key: bool) -> Connection | None:

@@ -21,7 +21,8 @@ from marksheet.evaluators.mapping import known_names, resolve
 from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
 from marksheet.model.datasets import DatasourceFacts, Field
-from marksheet.model.errors import InvalidInput, TooLarge
+from marksheet.model.errors import InvalidInput, RowError, TooLarge
+from marksheet.model.judges import Rendered
 from marksheet.model.runs import Preview, Result
 from marksheet.service import definitions
 from marksheet.service.context import Context, RequestPreviews
@@ -72,12 +73,30 @@ def _call_model(context: Context, plan: Plan, start: CallsModel, rows: Rows) -> 
     if reason := _CANCELLED if _is_cancelled(context) else previews.gave_up.get(start.model):
         return [Result(id_, None, None, None, reason) for id_ in rows.ids]
     previews.calls = total
-    from marksheet.engine.steps.judge import preview as judge_preview
+    from marksheet.engine.steps.calls import preview as calls
 
-    tried = judge_preview.try_out(context.db, context.user_id, connection, plan, rows, partial(_is_cancelled, context))
+    tried = calls.try_out(context.db, context.user_id, connection, plan, rows, partial(_is_cancelled, context))
     if tried.gave_up:
         previews.gave_up[start.model] = tried.gave_up
     return tried.results
+
+
+def rendered(context: Context, request: Preview) -> list[Rendered]:
+    plan, rows = rows_for(context, request)
+    if not kind_of(plan.definition).calls_model:
+        raise InvalidInput("Only a judge has a prompt to render.")
+    return render(plan, rows)
+
+
+def render(plan: Plan, rows: Rows) -> list[Rendered]:
+    """The first messages that each row would send."""
+    found = []
+    for id_, script in zip(rows.ids, kind_of(plan.definition).dialogue(plan).scripts(rows)):
+        try:
+            found.append(Rendered(id_, next(script)[0].messages, None))
+        except RowError as error:
+            found.append(Rendered(id_, (), str(error)))
+    return found
 
 
 def inputs(context: Context, request: Preview) -> list[dict[str, Any]]:

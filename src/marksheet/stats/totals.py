@@ -42,6 +42,10 @@ def add(totals: Totals, results: pa.Table) -> None:
         _add_errors(totals, results, np.flatnonzero(failed).tolist())
     if pieces.LATENCY in results.column_names:
         totals.latencies = latency.counted(totals.latencies, pieces.measure(results)[scored])
+    if pieces.COST in results.column_names:
+        costs = arrays.to_numpy(results[pieces.COST])
+        totals.cost += float(np.nansum(costs))
+        totals.priced += int(np.count_nonzero(~np.isnan(costs[scored])))
     totals.has_metadata |= pieces.has_metadata(results)
     for key in pieces.keys(results):
         own = totals.keyed.get(key) or Totals()
@@ -178,6 +182,7 @@ def summarize(totals: Totals, output: OutputConfig) -> Summary:
         pass_rate=pass_rate,
         numbers=n,
         latency=latency.of(totals.latencies),
+        cost=totals.cost if 0 < totals.scored == totals.priced else None,
         possible=(passes / (n + errors), (passes + errors) / (n + errors)) if pass_rate and errors else None,
         distribution=_label_bars(totals, output) if totals.labels else histogram.bars(totals.values, totals.highest),
         common_errors=groups[:_COMMON_ERRORS],

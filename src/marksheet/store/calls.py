@@ -16,7 +16,7 @@ from marksheet.model.judges import CONSISTENCY, Trace, Usage
 from marksheet.store import results
 from marksheet.store.database import Tx, add, insert_new
 from marksheet.store.results import Piece
-from marksheet.store.tables import executions, ledger, traces, verdicts
+from marksheet.store.tables import executions, ledger, runs, traces, verdicts
 
 _KEYS_AT_ONCE = 5_000
 _decode_trace = msgspec.json.Decoder(Trace).decode
@@ -49,7 +49,10 @@ def clear_cache(tx: Tx) -> int:
 
 
 def of_run(tx: Tx, run_id: int) -> Usage:
-    return _sum(tx, sa.select(executions.c.usage).where(executions.c.run_id == run_id))
+    """What counts against a run's caps: its own usage, and that of the other variants of its group."""
+    group_id = sa.select(runs.c.group_id).where(runs.c.id == run_id).correlate(None).scalar_subquery()
+    sharing = sa.select(runs.c.id).where((runs.c.id == run_id) | (runs.c.group_id == group_id))
+    return _sum(tx, sa.select(executions.c.usage).where(executions.c.run_id.in_(sharing)))
 
 
 def of_store(tx: Tx) -> Usage:

@@ -9,7 +9,8 @@ import sqlalchemy as sa
 from marksheet.datasets.selection import includes
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import NotFound, shown
-from marksheet.model.evaluators import Definition, Grants, InputMapping, OutputConfig, StepKind
+from marksheet.model.evaluators import Grants, InputMapping, OutputConfig, StepKind
+from marksheet.model.generation import StepDefinition
 from marksheet.model.judges import Spending, Usage
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Batching, Execution, Run, Series, Status, Totals, Until, run_reason, series_name
@@ -27,7 +28,7 @@ _SHARED = [name for name in Series.__struct_fields__ if name in _PLAIN and name 
 class Frozen(NamedTuple):
     """What an execution needs beyond what it shows. A `trusted` one was begun with its owner's rights."""
 
-    definition: Definition
+    definition: StepDefinition
     totals: Totals
     grants: Grants | None
     trusted: bool
@@ -68,7 +69,7 @@ class NewExecution(TypedDict):
     evaluator_version_id: int | None
     confined: bool
     fingerprint: str
-    definition: Definition
+    definition: StepDefinition
     mapping: InputMapping
     output: OutputConfig
     usage: Usage | None

@@ -20,6 +20,7 @@ from sqlalchemy import (
 from marksheet.model.benchmarks import Rule
 from marksheet.model.datasets import DatasourceFacts, Field, Selection
 from marksheet.model.evaluators import Definition, Grants, InputMapping, Judge, OutputConfig
+from marksheet.model.generation import StepDefinition
 from marksheet.model.judges import Connection, Spending, Usage
 from marksheet.model.labels import Asker, Labelling
 from marksheet.model.runs import Batching, Totals, Until
@@ -299,7 +300,7 @@ executions = _record(
     Column("sample", Json(list[int])),
     # What its labels are kept under, once that is no longer its name.
     Column("question", Text),
-    _required("definition", Json(Definition)),
+    _required("definition", Json(StepDefinition)),
     Column("batching", Json(Batching)),
     # By key, what `sample` and `question` are for the series that has none.
     Column("labelling", Json(dict[str, Labelling])),

@@ -111,7 +111,12 @@ def _apply(
 
 
 def _task_executor(
-    task: Execution, code: StepDefinition, concurrency: int, folder: str | None, callables: Callables, options: WorkOptions
+    task: Execution,
+    code: StepDefinition,
+    concurrency: int,
+    folder: str | None,
+    callables: Callables,
+    options: WorkOptions,
 ) -> Executor:
     if kind_of(code).calls_model:
         # It is given no job, and so starts no process.

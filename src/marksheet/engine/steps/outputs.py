@@ -29,11 +29,11 @@ def store_outputs(
         version = datasets.version(tx, input_version_id)
         sizes = {span.first: span.size for span in blocks.spans(tx, version.id, run.selection)}
         stale = written_by_tasks(blocks.spans(tx, version.id, Selection()), field := _field(kind))
-    written = _written(db, run, task, field, kind.beside())
+    fields = written(db, run, task, kind)
 
     def additions(span: blocks.Span, rows: Rows) -> Iterator[dict[str, Any]]:
         chosen = set(selection.indexes(rows, run.selection)[: sizes.get(span.first, 0)].tolist())
-        return (next(written) if index in chosen else {} for index in range(len(rows)))
+        return (next(fields) if index in chosen else {} for index in range(len(rows)))
 
     source = extend(db, version, tuple(dict.fromkeys([field, *kind.beside(), LATENCY, *stale])), additions)
     with db.write() as tx:
@@ -61,17 +61,23 @@ def written_by_tasks(spans: list[blocks.Span], field: str) -> list[str]:
     return list(dict.fromkeys(name for names in layers for name in names))
 
 
-def _written(db: Database, run: Run, task: Execution, field: str, beside: tuple[str, ...]) -> Iterator[dict[str, Any]]:
-    """The fields of each selected row. Outputs from before a retry have already moved to the run's version."""
-    moved, parts = _values(db, run, (field, *beside)), (pieces.OUTPUT, pieces.BESIDE, pieces.LATENCY)
-    for table in result_tables(db, task.id, ("position", *parts)):
-        for output, others, latency, earlier in zip(*(table[part].to_pylist() for part in parts), moved):
-            if latency is None:
-                yield {}
-            elif output is None:
-                yield {**dict(zip((field, *beside), earlier)), LATENCY: latency}
-            else:
-                yield {field: _decode(output), **(_decode(others) if others else {}), LATENCY: latency}
+def written(db: Database, run: Run, task: Execution, kind: Kind[Any]) -> Iterator[dict[str, Any]]:
+    """The fields of each selected row, if it has any. Those from before a retry have moved to the run's version."""
+    names, parts = (_field(kind), *kind.beside()), ("position", pieces.OUTPUT, pieces.BESIDE, pieces.LATENCY)
+    tables = result_tables(db, task.id, parts)
+    stored = (row for table in tables for row in zip(*(table[part].to_pylist() for part in parts)))
+    row = next(stored, None)
+    for position, earlier in enumerate(_values(db, run, names)):
+        if row is None or row[0] != position:
+            yield {}
+            continue
+        (_, output, others, latency), row = row, next(stored, None)
+        if latency is None:
+            yield {}
+        elif output is None:
+            yield {**dict(zip(names, earlier)), LATENCY: latency}
+        else:
+            yield {names[0]: _decode(output), **(_decode(others) if others else {}), LATENCY: latency}
 
 
 def _values(db: Database, run: Run, names: tuple[str, ...]) -> Iterator[tuple[Any, ...]]:

@@ -66,15 +66,22 @@ def _compiled(document: str | bytes) -> "Validator":
         raise ValueError(f"is not a valid JSON Schema: {reason}") from None
 
 
-def _validator(schema: Any) -> "Validator":
+def validator(schema: Any) -> "Validator":
     return _compiled(schema if isinstance(schema, str) else msgspec.json.encode(schema))
+
+
+def misfit(schema: "Validator", value: Any) -> str | None:
+    if schema.is_valid(value):
+        return None
+    first = next(schema.iter_errors(value))
+    return f"${''.join(f'[{step!r}]' for step in first.instance_path)}: {first.message}"
 
 
 @builtin()
 def json_valid(
     text: Text,
     schema: Annotated[
-        Any, Prepared("any", _validator), "A JSON Schema to satisfy. A `$ref` must stay inside it."
+        Any, Prepared("any", validator), "A JSON Schema to satisfy. A `$ref` must stay inside it."
     ] = None,
     allow_fence: Annotated[bool, "Whether a Markdown code fence may surround the JSON."] = False,
     extract: Extract = None,
@@ -85,7 +92,5 @@ def json_valid(
         value = _decode(unfenced(text) if allow_fence else text)
     except (ValueError, RecursionError) as error:
         return verdict(False, str(error))
-    if schema is None or schema.is_valid(value):
-        return True
-    first = next(schema.iter_errors(value))
-    return verdict(False, f"${''.join(f'[{step!r}]' for step in first.instance_path)}: {first.message}")
+    reason = None if schema is None else misfit(schema, value)
+    return True if reason is None else verdict(False, reason)

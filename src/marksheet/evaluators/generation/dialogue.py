@@ -22,6 +22,7 @@ from marksheet.evaluators.judge import template
 from marksheet.evaluators.scorer import Plan
 from marksheet.evaluators.wrappers import unfenced
 from marksheet.model import limits
+from marksheet.model.datasets import LATENCY
 from marksheet.model.errors import RowError, shown
 from marksheet.model.generation import Generation, Reply, Unusable
 from marksheet.model.judges import Usage
@@ -35,7 +36,9 @@ class Generating:
 
     def __init__(self, plan: Plan, inputs: Sequence[Input]) -> None:
         assert isinstance(task := plan.definition, Generation)
-        self._plan, self._task, self._inputs = plan, task, inputs
+        self._plan, self.task, self._inputs = plan, task, inputs
+        # The output's field comes first.
+        self.names = (task.calling.field if task.calling else "output", *task.beside.values(), LATENCY)
         self._templates = template.parse_all(task.messages, task.template_format)
         self._misfit = None if task.schema is None else schemas.checker(task.schema)
         self._form = Form(Reply, self._read, schema=task.schema, tools=messages.of_tools(task.tools))
@@ -50,20 +53,20 @@ class Generating:
         if error:
             raise RowError(error)
         sent = template.render_all(self._templates, values)
-        if (name := self._task.conversation) is not None:
+        if (name := self.task.conversation) is not None:
             sent += messages.of_conversation(values[name], name)
         if not any(message.role == "user" and (message.content.strip() or message.result_of) for message in sent):
             raise RowError("The prompt has no user message for this row, or only an empty one.")
-        if self._task.conversation is not None and sent[-1].role == "assistant":
+        if self.task.conversation is not None and sent[-1].role == "assistant":
             raise RowError("The conversation ends with the assistant's message, which gives the answer away. Drop it.")
-        (reply,) = yield [Question(tuple(sent), self._form, id_ if self._task.trials else 0)]
+        (reply,) = yield [Question(tuple(sent), self._form, id_ if self.task.trials else 0)]
         return reply
 
     def _read(self, reply: Reply) -> Reply:
         if thought := _THOUGHT.match(reply.text):
             reasoning = reply.reasoning or thought[1].strip() or None
             reply = structs.replace(reply, text=reply.text[thought.end() :], reasoning=reasoning)
-        if reply.tool_calls and not self._task.tools:
+        if reply.tool_calls and not self.task.tools:
             raise RowError(f"The model called the tool {shown(reply.tool_calls[0].name)}, and none was offered.")
         if not (reply.text.strip() or reply.tool_calls):
             raise RowError(f"The reply is empty{', though the model reasoned' if reply.reasoning else ''}.")
@@ -74,7 +77,7 @@ class Generating:
         return reply
 
     def _output(self, reply: Reply) -> Any:
-        if self._task.schema is None:
+        if self.task.schema is None:
             return reply.text
         if reply.tool_calls:
             return None
@@ -83,18 +86,20 @@ class Generating:
         except (ValueError, RecursionError, BadValue):
             raise RowError(f"The reply is not JSON. It was {shown(reply.text, 200)}") from None
 
-    def fields(self, reply: Reply) -> tuple[Any, dict[str, Any]]:
-        """The output, and what goes beside it. A call's id is left out, so that calls compare with expected ones."""
+    def fields(self, reply: Reply) -> dict[str, Any]:
+        return {self.names[0]: self._output(reply), **self._beside(reply), LATENCY: reply.seconds}
+
+    def _beside(self, reply: Reply) -> dict[str, Any]:
+        """A call's id is left out, so that calls compare with expected ones."""
         calls = [{"name": call.name, "arguments": call.arguments} for call in reply.tool_calls]
-        beside = {name: calls if own == "tool_calls" else getattr(reply, own) for own, name in self._task.beside.items()}
-        return self._output(reply), beside
+        return {name: calls if own == "tool_calls" else getattr(reply, own) for own, name in self.task.beside.items()}
 
     def results(self, outcomes: Sequence[Any], consistency: Usage) -> TaskResults:
         results, called = _Generated(len(outcomes)), list(outcomes)
         for index, outcome in enumerate(outcomes):
             if isinstance(outcome, Reply):
-                output, results.beside[index] = (msgspec.json.encode(each).decode() for each in self.fields(outcome))
-                called[index] = Called(output, outcome.seconds)
+                results.beside[index] = msgspec.json.encode(self._beside(outcome)).decode()
+                called[index] = Called(msgspec.json.encode(self._output(outcome)).decode(), outcome.seconds)
             if isinstance(outcome, Reply | Unusable) and outcome.cost is not None:
                 results.costs[index] = outcome.cost
         results.put(np.arange(len(outcomes)), called)

@@ -20,9 +20,7 @@ def of_conversation(value: object, name: str) -> list[Message]:
 
 
 def _messages(turn: Turn, number: int) -> Iterator[Message]:
-    calls = {
-        part.id or f"call_{number}_{n}": part for n, part in enumerate(turn.parts) if isinstance(part, ToolCall)
-    }
+    calls = {part.id or f"call_{number}_{n}": part for n, part in enumerate(turn.parts) if isinstance(part, ToolCall)}
     if len(calls) < sum(isinstance(part, ToolCall) for part in turn.parts):
         raise RowError("A message of the conversation has two tool calls with one id.")
     text = _text([part for part in turn.parts if not isinstance(part, ToolCall | Thought)])

@@ -75,7 +75,9 @@ def check(
         raise InvalidInput(f"{nothing} Add a field, as in {written('response' if who == 'judge' else 'question')}.")
 
 
-def check_reads_rows(inputs: Sequence[Input], mapping: InputMapping, fields: Collection[str], who: str = "judge") -> None:
+def check_reads_rows(
+    inputs: Sequence[Input], mapping: InputMapping, fields: Collection[str], who: str = "judge"
+) -> None:
     """Variables that are all literals, or sections that no field fills, are as good as none."""
     free = [each for each in inputs if each.name not in mapping.literal_mapping]
     if fields and not any(each.required or each.name in fields or each.name in mapping.path_mapping for each in free):

@@ -8,8 +8,8 @@ from marksheet.evaluators import mapping
 from marksheet.evaluators.code.signature import Signature
 from marksheet.evaluators.judge import placeholders, template
 from marksheet.evaluators.judge.prompt import Prompt
-from marksheet.evaluators.scorer import Plan
 from marksheet.evaluators.kinds.base import CallsModel, Kind, Reads, check_model
+from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
 from marksheet.model.datasets import Field
 from marksheet.model.errors import InvalidInput
@@ -29,7 +29,9 @@ class JudgeKind(Kind[Judge]):
 
     def signature(self, known: Collection[str] = ()) -> Signature:
         judge = self.definition
-        return Signature(False, template.inputs(template.parse_all(judge.messages, judge.template_format), known), False)
+        return Signature(
+            False, template.inputs(template.parse_all(judge.messages, judge.template_format), known), False
+        )
 
     def reads(self, fields: Mapping[str, Field]) -> Reads:
         judge = self.definition

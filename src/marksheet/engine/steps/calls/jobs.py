@@ -74,9 +74,7 @@ class ModelJob:
         async with account_of(self._db, run.id, run.spending) as account, scheduler_for(connection) as scheduler:
             ledger = Ledger(self._db, account, Payer(calls.model, run.user_id, execution.id))
             outlook = Outlook(self._usage, execution.summary.scored > 0)
-            client = Client(
-                scheduler, ledger, calls.seconds, self._usage, outlook, run.spending.cache
-            )
+            client = Client(scheduler, ledger, calls.seconds, self._usage, outlook, run.spending.cache)
             self._watch(client)
             await Session(client, self._asking, self._usage, self._deliver).run(items, lambda: self._watch(client))
         return client.ending

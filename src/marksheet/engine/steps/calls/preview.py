@@ -1,4 +1,4 @@
-"""A judge on a few rows, outside the cache. Only what its calls used is recorded."""
+"""A step that calls a model, on a few rows, outside the cache. Only what its calls used is recorded."""
 
 import threading
 import time
@@ -11,9 +11,8 @@ from msgspec import structs
 
 from marksheet.datasets import pieces
 from marksheet.datasets.rows import Rows
-from marksheet.engine.steps.judge.questions import prepared
-from marksheet.engine.steps.judge.session import Session, reader
-from marksheet.evaluators.judge.prompt import Prompt
+from marksheet.engine.steps.calls.items import Asking
+from marksheet.engine.steps.calls.session import Session
 from marksheet.evaluators.scorer import Plan
 from marksheet.llm.client import Client, Ending
 from marksheet.llm.ledger import Account, Ledger
@@ -31,6 +30,8 @@ class Tried(NamedTuple):
 
     results: list[Result]
     gave_up: str | None
+    # Each row's outcome, where it got that far.
+    outcomes: list[Any]
 
 
 class _Itemized(Ledger):
@@ -52,8 +53,8 @@ def try_out(
     db: Database, user_id: int | None, connection: Connection, plan: Plan, rows: Rows, cancelled: Callable[[], bool]
 ) -> Tried:
     interrupted = threading.Event()
-    ledger = _Itemized(db, Payer((prompt := Prompt(plan)).judge.model, user_id))
-    work = start(_judge(ledger, connection, prompt, rows, lambda: interrupted.is_set() or cancelled()))
+    ledger = _Itemized(db, Payer((asking := Asking(None, connection, plan)).start.model, user_id))
+    work = start(_call(ledger, asking, rows, lambda: interrupted.is_set() or cancelled()))
     try:
         return work.result()
     finally:
@@ -62,10 +63,8 @@ def try_out(
         work.exception()
 
 
-async def _judge(
-    ledger: _Itemized, connection: Connection, prompt: Prompt, rows: Rows, cancelled: Callable[[], bool]
-) -> Tried:
-    patience, found = min(prompt.judge.timeout, limits.PREVIEW_SECONDS), dict[int, Result]()
+async def _call(ledger: _Itemized, asking: Asking, rows: Rows, cancelled: Callable[[], bool]) -> Tried:
+    patience, found = min(asking.start.seconds, limits.PREVIEW_SECONDS), dict[int, Result]()
     usage, replies, replied_at = ledger.usage, 0, 0.0
 
     def keep(table: pa.Table) -> None:
@@ -81,12 +80,13 @@ async def _judge(
             advice = usage.last_failure or "Check the connection's server. A run waits longer."
             client.end(Ending(f"The preview got no reply for {patience:g} s. {advice}", "cancelled"), abandon=True)
 
-    async with scheduler_for(connection) as scheduler:
-        client = Client(scheduler, ledger, reader(prompt), prompt.judge.timeout, Usage(), Outlook(Usage()), reuse=False)
+    async with scheduler_for(asking.connection) as scheduler:
+        client = Client(scheduler, ledger, asking.start.seconds, Usage(), Outlook(Usage()), reuse=False)
         replied_at = time.monotonic()
-        items = prepared(None, connection, prompt, [(rows, np.arange(len(rows)))])
-        await Session(client, prompt, Usage(), keep).run(items, watch)
+        items = list(asking.items([(rows, np.arange(len(rows)))]))
+        await Session(client, asking, Usage(), keep).run(iter(items), watch)
+    outcomes = [item.outcome for some in items for item in some]
     reason = client.ending.reason if client.ending else None
     results = [found.get(position) or Result(id_, None, None, None, reason) for position, id_ in enumerate(rows.ids)]
     results = [structs.replace(each, cost=ledger.costs.get(position, 0.0)) for position, each in enumerate(results)]
-    return Tried(results, reason if client.ending and client.ending.status == "cancelled" else None)
+    return Tried(results, reason if client.ending and client.ending.status == "cancelled" else None, outcomes)

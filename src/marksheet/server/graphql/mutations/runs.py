@@ -3,9 +3,8 @@
 import strawberry
 
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Code
+from marksheet.model.evaluators import USUAL_CONCURRENCY, Code
 from marksheet.model.judges import Estimate, Spending
-from marksheet.model.evaluators import USUAL_CONCURRENCY
 from marksheet.model.runs import Application, RunRequest
 from marksheet.server.graphql.configs import EvaluatorInputMappingInput, mapping_from
 from marksheet.server.graphql.datasets import selection_from

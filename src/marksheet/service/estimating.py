@@ -43,7 +43,8 @@ def _items(step: Estimator, rows: Rows) -> list[Item]:
 
 def _with_outputs(task: Estimator, rows: Rows) -> Rows:
     """The rows that would have an output."""
-    assert isinstance(generating := task.asking.dialogue, Generating)
+    generating = task.asking.dialogue
+    assert isinstance(generating, Generating)
     task.add(items := _items(task, rows))
     good = [item for item in items if not isinstance(item.outcome, RowError)]
 

@@ -51,7 +51,8 @@ def store_outputs(
 
 
 def _field(kind: Kind[Any]) -> str:
-    assert (calling := kind.calling())
+    calling = kind.calling()
+    assert calling
     return calling.field
 
 

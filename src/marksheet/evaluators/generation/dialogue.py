@@ -35,7 +35,8 @@ class Generating:
     """A row's outcome is its `Reply`."""
 
     def __init__(self, plan: Plan, inputs: Sequence[Input]) -> None:
-        assert isinstance(task := plan.definition, Generation)
+        task = plan.definition
+        assert isinstance(task, Generation)
         self._plan, self.task, self._inputs = plan, task, inputs
         # The output's field comes first.
         self.names = (task.calling.field if task.calling else "output", *task.beside.values(), LATENCY)

@@ -52,6 +52,8 @@ class Prompt(Node):
 @mirror(Message)
 class PromptMessage:
     role: PromptMessageRole
+    tool_calls: strawberry.Private[object]
+    result_of: strawberry.Private[object]
 
 
 @strawberry.type

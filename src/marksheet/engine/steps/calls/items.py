@@ -38,8 +38,8 @@ class Asking:
     """Takes the rows of one step through their scripts. Without a database, nothing is looked up."""
 
     def __init__(self, db: Database | None, connection: Connection, plan: Plan) -> None:
-        kind = kind_of(plan.definition)
-        assert isinstance(start := kind.start(), CallsModel)
+        start = (kind := kind_of(plan.definition)).start()
+        assert isinstance(start, CallsModel)
         self.start, self.dialogue, self.connection = start, kind.dialogue(plan), connection
         self._db = db
         self._forms: dict[Form[Any], tuple[Request, Reader[Any], Cache[Any]]] = {}

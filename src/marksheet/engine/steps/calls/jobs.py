@@ -54,7 +54,8 @@ class ModelJob:
         self._finished = np.zeros(run.rows, np.bool_) if finished is None else finished.copy()
         self._unwanted_since: float | None = None
         self._closed = False
-        assert isinstance(calls := kind_of(plan.definition).start(), CallsModel)
+        calls = kind_of(plan.definition).start()
+        assert isinstance(calls, CallsModel)
         with db.read() as tx:
             connection = judges.connection_of(tx, calls.model)
         self._asking = Asking(db if run.spending.cache else None, connection, plan)

@@ -14,7 +14,7 @@ from marksheet.model.judges import Spending
 from marksheet.model.runs import Application, RunRequest
 
 SHOUTS = code("def evaluate(output, text): return output == text.upper()")
-ANY = code("def evaluate(): return 1")
+ANY = code("def evaluate(latency): return 1")
 
 
 def task(prompt="{text}", output_field=None, concurrency=None, **settings):
@@ -54,7 +54,7 @@ def test_outputs_are_stored_scored_traced_and_paid_for_once(judged, provider):
     assert outputs(judged, again)[:3] == first[:3]
     assert (again.task.usage.cost, again.task.summary.cost) == pytest.approx((CALL_COST, 4 * CALL_COST))
 
-    by_code, _ = score(judged, None, ANY, task=Application(Code("def evaluate(text): return text")))
+    by_code, _ = score(judged, None, ANY, task=Application(Code("def evaluate(text: str): return text")))
     assert list(outputs(judged, by_code)[0]) == ["id", "text", "output", "latency"]
 
 

@@ -69,7 +69,8 @@ def check(
             braces = "is Mustache" if style == "MUSTACHE" else "fills names in single braces"
             raise InvalidInput(
                 f"{'' if used or row_follows else f'{nothing} '}The prompt {braces}, so the {who} would be sent "
-                f"{shown(typed)} in place of the row's value. Write {written(name)}, or reword it if it is meant as text."
+                f"{shown(typed)} in place of the row's value. Write {written(name)}, or reword it if it is "
+                "meant as text."
             )
     if not (used or row_follows):
         raise InvalidInput(f"{nothing} Add a field, as in {written('response' if who == 'judge' else 'question')}.")

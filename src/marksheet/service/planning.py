@@ -26,7 +26,7 @@ from marksheet.model.judges import Connection, Spending
 from marksheet.model.names import check_name
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import INDEPENDENT, RunRequest
-from marksheet.service import definitions, tasks
+from marksheet.service import definitions, selecting, tasks
 from marksheet.service.context import Context
 from marksheet.service.datasets import numbered_version
 from marksheet.service.links import foresee
@@ -59,6 +59,7 @@ class RunPlan(NamedTuple):
 
 def plan(context: Context, request: RunRequest, needs_keys: bool = True) -> RunPlan:
     """The plan of a request, held against its rows."""
+    request = selecting.settled(context.db, request)
     with context.db.read() as tx:
         planned = outline(tx, context, request, needs_keys)
     check_rows(context.db, planned)
@@ -79,16 +80,17 @@ def outline(tx: Tx, context: Context, request: RunRequest, needs_keys: bool = Tr
         raise InvalidInput(f"A run cannot be named {request.name!r}, which reads as a run's number. Add a letter.")
     dataset, source, spans = _source(tx, request)
     selections.size(request.selection, source.splits)
+    selection, spans, trial_of = selecting.with_trials(request, source.rows, spans)
     fields, task, task_connection = source.fields, None, None
     if request.task:
-        code, given = tasks.planned(request.task, source, spans, request.trial_of not in (None, INDEPENDENT))
+        code, given = tasks.planned(request.task, source, spans, trial_of not in (None, INDEPENDENT))
         if TASK not in context.held:
             check_stored("task", code, "Pass the callable to marksheet.run again.")
         task = Plan(code, given, _SECONDS, fields, definitions.confinement(context, None))
         written = request.task.output_field or "output", *kind_of(code).beside(), LATENCY
         with about("task"):
             task_connection = _usable(connection_for(tx, code, request.spending), needs_keys)
-        _check_unit_is_given(request.trial_of, fields, written)
+        _check_unit_is_given(trial_of, fields, written)
         # The outputs do not exist yet, so only their fields' names can be checked.
         fields = fields | dict.fromkeys(written, Field(frozenset()))
     evaluators, connections = {}, {}
@@ -99,9 +101,7 @@ def outline(tx: Tx, context: Context, request: RunRequest, needs_keys: bool = Tr
             evaluators[name] = plan_step(context, found, fields, words)
             if connection := _usable(connection_for(tx, found.definition, request.spending), needs_keys):
                 connections[name] = connection
-    return RunPlan(
-        request.selection, source.fields, spans, request.trial_of, task, evaluators, connections, task_connection
-    )
+    return RunPlan(selection, source.fields, spans, trial_of, task, evaluators, connections, task_connection)
 
 
 def _usable(connection: Connection | None, needs_key: bool) -> Connection | None:

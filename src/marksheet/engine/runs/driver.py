@@ -13,7 +13,7 @@ from marksheet.engine.runs.batching import settled
 from marksheet.engine.runs.coordinator import Coordinator, Stage
 from marksheet.engine.runs.live import Callables
 from marksheet.engine.runs.recorder import Recorder
-from marksheet.engine.steps.outputs import store_outputs
+from marksheet.engine.steps.outputs import missing, store_outputs
 from marksheet.engine.stopping import WorkStopped
 from marksheet.evaluators.code.live import check_stored, is_async
 from marksheet.evaluators.kinds import kind_of
@@ -77,6 +77,9 @@ def _score(stage: Stage, version_id: int, executor: Executor, executions: list[E
         coordinator = Coordinator(stage, version_id, executor, executions)
         if stage.run.task:
             _pass_on_errors(stage, stage.run.task, coordinator)
+        elif stage.run.selection.outputs_of:
+            for errors in missing(stage.db, stage.run):
+                coordinator.settle(errors)
         coordinator.drive()
 
 

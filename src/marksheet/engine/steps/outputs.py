@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 
 from marksheet.datasets import pieces, selection
 from marksheet.datasets.rows import Rows
 from marksheet.engine.ingest.extending import extend
 from marksheet.evaluators.kinds import Kind
+from marksheet.evaluators.results import Results
 from marksheet.model.datasets import LATENCY, Selection
 from marksheet.model.runs import Execution, Run
 from marksheet.store import blocks, datasets, leases, results, runs
@@ -41,13 +44,26 @@ def store_outputs(
             blocks.release(tx, [source.id])
             return None
         current = datasets.get(tx, run.dataset_id).version
-        published = datasets.publish(tx, run.dataset_id, source, None)
-        if current and current.id not in (input_version_id, run.version_id):
-            # The dataset has moved on since the run began, and stays where it is.
-            datasets.update(tx, run.dataset_id, current_version=current.number)
+        published = datasets.add_version(tx, run.dataset_id, source, None)
+        stands_for_all = task.summary.done == version.rows and run.group_id is None
+        # A dataset that has moved on stays where it is. The version that trials read was never current.
+        if stands_for_all and current and current.id in (input_version_id, run.version_id):
+            datasets.update(tx, run.dataset_id, current_version=published.number)
         runs.update(tx, run.id, version_id=published.id)
         results.drop_columns(tx, task.id, {pieces.OUTPUT, pieces.BESIDE})
         return published.id
+
+
+def missing(db: Database, run: Run) -> Iterator[pa.Table]:
+    """Errors for the rows that have no output, of a run that scores another's outputs."""
+    with db.read() as tx:
+        fields, spans = datasets.version(tx, run.version_id).fields, blocks.spans(tx, run.version_id, run.selection)
+    for span, rows in zip(spans, selection.selected(stored_blocks(db, spans, fields, [LATENCY]), run.selection)):
+        if len(gaps := np.flatnonzero([latency is None for latency in rows.values(LATENCY, None)])):
+            errors = Results(len(gaps))
+            for index in range(len(gaps)):
+                errors.fail(index, f"The task gave no output for this row in run {run.selection.outputs_of}.")
+            yield errors.table(gaps + span.start, rows.take(gaps).id_array)
 
 
 def _field(kind: Kind[Any]) -> str:

@@ -1,6 +1,7 @@
 """Estimating, starting, resuming and cancelling executions."""
 
 import strawberry
+from msgspec import structs
 
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import USUAL_CONCURRENCY, Code
@@ -45,22 +46,28 @@ class EstimateExecutionInput:
     version_name: str | None = None
     dataset_version: int | None = strawberry.field(default=None, description="Its number. Null means the current one.")
     spending: SpendingInput | None = None
+    sample: int | None = strawberry.field(default=None, description="So many rows, drawn at random by `seed`.")
+    seed: int = 0
+    outputs_of: strawberry.ID | None = strawberry.field(default=None, description="A run to score the outputs of.")
 
     def request(
-        self, name: str | None = None, task: TaskInput | None = None, trial_of: str | None = None
+        self, name: str | None = None, task: TaskInput | None = None, trial_of: str | None = None, trials: int = 1
     ) -> RunRequest:
         if self.dataset_evaluator_ids == []:
             raise InvalidInput("datasetEvaluatorIds is empty. Name some links, or leave it out to run them all.")
+        earlier = None if self.outputs_of is None else number_of(self.outputs_of, "Run")
+        rows = selection_from(self.splits, self.rows)
         return RunRequest(
             number_of(self.dataset_id, "Dataset"),
             link_ids=tuple(number_of(each, "DatasetEvaluator") for each in self.dataset_evaluator_ids or ()),
             version_name=self.version_name,
             dataset_version=self.dataset_version,
-            selection=selection_from(self.splits, self.rows),
+            selection=structs.replace(rows, sample=self.sample, seed=self.seed, outputs_of=earlier),
             name=name,
             spending=built(Spending, self.spending) if self.spending else Spending(),
             task=task.application() if task else None,
             trial_of=trial_of,
+            trials=trials,
         )
 
 
@@ -69,6 +76,7 @@ class StartExecutionInput(EstimateExecutionInput):
     name: str | None = None
     task: TaskInput | None = None
     trial_of: str | None = strawberry.field(default=None, description=TRIAL_OF)
+    trials: int = strawberry.field(default=1, description="How often the task is called for each row.")
 
 
 @strawberry.input
@@ -110,7 +118,7 @@ class EstimateExecutionPayload:
 class RunMutations:
     @described("Start a run with one execution for each link, and return at once.")
     def start_execution(self, info: Info, input: StartExecutionInput) -> RunMutationPayload:
-        started = info.context.service.runs.start(input.request(input.name, input.task, input.trial_of))
+        started = info.context.service.runs.start(input.request(input.name, input.task, input.trial_of, input.trials))
         return RunMutationPayload(info=info, run=Run.of(started))
 
     @described("What each judge of such a run would use. No call is made, and nothing is stored.")

@@ -118,7 +118,8 @@ def with_trials(
     has_trials = any(span.origin.trial for span in spans)
     if trials == 1:
         return selection, spans, SOURCE_ROW if has_trials and trial_of is None else trial_of
-    if not 1 <= trials <= (most := max(1, min(MOST_TRIALS, _MOST_ROWS // rows))):
+    most = max(1, min(MOST_TRIALS, _MOST_ROWS // rows))
+    if not 1 <= trials <= most:
         raise InvalidInput(f"The number of trials must be 1 to {most:,}, not {trials:,}.")
     if request.task is None:
         raise InvalidInput(

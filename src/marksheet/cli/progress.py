@@ -94,6 +94,8 @@ def _line(run: Run) -> _Line:
     if waiting := sum(each.waiting for each in usages):
         waited = max(each.waited for each in usages)
         facts.append(f"waiting for {counted(waiting, 'call')}" + (f" ({waited:,} s)" if waited else ""))
+    if batched := sum(each.batched for each in usages):
+        facts.append(f"{counted(batched, 'call')} in batches, which go on after Ctrl-C")
     if retries := sum(each.retries for each in usages):
         facts.append(f"{retries:,} retried")
     if run.group_id and run.status != "running":

@@ -24,9 +24,13 @@ class CapReached(Exception):
 
 
 class Forecast:
-    """What a step's call may cost, by the size of its own prompt. Until it has a reply, it goes by its run's."""
+    """What a step's call may cost, by the size of its own prompt. Until it has a reply, it goes by its run's.
 
-    def __init__(self, connection: Connection, so_far: Usage, budget: "Budget") -> None:
+    `share` is the part of the ordinary price that it pays.
+    """
+
+    def __init__(self, connection: Connection, so_far: Usage, budget: "Budget", share: float = 1.0) -> None:
+        self._share = share
         self._connection, self._budget, self._longest_reply = connection, budget, _mean_reply(so_far)
         # Providers bill for a schema and a chat template too.
         self._overhead = 0
@@ -51,7 +55,7 @@ class Forecast:
 
     def _cost(self, request: Request, prompt: int, reply: int) -> float:
         tier = prices.tier_of(request.parameters)
-        return prices.cost(self._connection, request.model, Tokens(prompt, reply), tier) or 0.0
+        return self._share * (prices.cost(self._connection, request.model, Tokens(prompt, reply), tier) or 0.0)
 
 
 def _mean_reply(usage: Usage) -> int:
@@ -84,7 +88,7 @@ class Budget:
     def __init__(self, caps: Spending, spent: Usage) -> None:
         self.caps, self.longest_reply = caps, _mean_reply(spent)
         self._calls, self._cost = spent.billable_calls, spent.billable_cost
-        self._reserved_calls, self._reserved_cost = 0, 0.0
+        self._reserved_calls, self._reserved_cost, self._batches = 0, 0.0, 0
         self._turn, self._settled = asyncio.Lock(), asyncio.Event()
 
     @property
@@ -95,13 +99,26 @@ class Budget:
         """Callers pass in order, so that a row's calls stay together and a dear call is not overtaken for ever."""
         async with self._turn:
             most = 0.0 if self.caps.max_cost is None else forecast.most(request)
-            while not (fits := self._fits(1, most)) and self._reserved_calls:
+            while not (fits := self._fits(1, most)) and (self._reserved_calls or self._batches):
                 self._settled.clear()
                 await self._settled.wait()
             if not fits and not self._fits(1, ample := forecast.ample(request)):
                 raise CapReached(self._reason(ample))
             self._reserved_calls, self._reserved_cost = self._reserved_calls + 1, self._reserved_cost + most
             return Reservation(most, alone=not fits)
+
+    def reserve_now(self, request: Request, forecast: Forecast) -> Reservation | None:
+        """For a caller that holds a reservation already, and so must not wait. None if the call may not fit."""
+        most = forecast.ample(request) if self.caps.max_cost is None else forecast.most(request)
+        if not self._fits(1, most):
+            return None
+        self._reserved_calls, self._reserved_cost = self._reserved_calls + 1, self._reserved_cost + most
+        return Reservation(most, alone=False)
+
+    def await_batches(self, more: int) -> None:
+        """A batch is charged at its dearest, so one that is awaited may yet make room."""
+        self._batches += more
+        self._settled.set()
 
     def allows(self, reservation: Reservation) -> bool:
         """Asked at the moment of sending, since more may have been spent than was reserved while the call queued."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
 
 from marksheet.datasets.text import well_formed
 from marksheet.llm.budget import CapReached, Forecast
@@ -16,12 +16,16 @@ from marksheet.model.generation import Reply, Unusable
 from marksheet.model.judges import Trace, Usage
 from marksheet.model.remedies import remedy
 
+if TYPE_CHECKING:
+    from marksheet.llm.batching.batcher import Batcher
+
 T = TypeVar("T")
 R = TypeVar("R")
 
 # An answer is remembered until well after it has been committed to the cache.
 _REMEMBERED = 8_192
 _DOUBT_SECONDS = 0.1
+_BATCHED_AT_ONCE = 100_000
 
 
 class Reader(NamedTuple, Generic[T]):
@@ -74,6 +78,7 @@ class Client(Generic[T]):
         self._forecast = Forecast(scheduler.connection, so_far, self._budget)
         self._clock = asyncio.get_running_loop().time
         self.ending: Ending | None = None
+        self.batcher: Batcher | None = None
         self._trying = 0
         self._waiting: set[asyncio.Task[Any]] = set()
         self._flying: dict[asyncio.Task[Any], float] = {}
@@ -82,7 +87,7 @@ class Client(Generic[T]):
     @property
     def appetite(self) -> int:
         """How many calls to keep asked, so that the connection is never idle and memory stays flat."""
-        return 2 * self._scheduler.pacing.limit + 64
+        return _BATCHED_AT_ONCE if self.batcher else 2 * self._scheduler.pacing.limit + 64
 
     def end(self, ending: Ending, abandon: bool = False) -> None:
         """Send nothing more. With `abandon`, do not wait for the calls in flight either."""
@@ -100,6 +105,8 @@ class Client(Generic[T]):
     async def ask(self, call: Call[T]) -> T | RowError | None:
         """The answer, or why this row has none. None means that the client ended first."""
         try:
+            if self.batcher and self.batcher.owes(call):
+                return await self._ask(call)
             answer, key = call.cached, call.key if self._reuse else None
             if answer is None and key is not None and key in self._recent:
                 answer = await self._of_twin(key)
@@ -133,11 +140,11 @@ class Client(Generic[T]):
     async def _ask(self, call: Call[T]) -> T | RowError:
         self._trying += 1
         try:
-            outcome, seconds = await self._with_retries(call)
+            outcome, seconds, shared = await self._outcome(call)
         finally:
             self._trying -= 1
         if isinstance(outcome, Completion):
-            return self._read(call, outcome, seconds)
+            return self._read(call, outcome, seconds, shared)
         self._usage.refused += outcome.kind is FailureKind.DOUBTFUL
         if reason := self.outlook.failed(outcome):
             self.end(Ending(reason))
@@ -148,6 +155,19 @@ class Client(Generic[T]):
             if not (self._trying or self.outlook.trusted):
                 self.end(Ending(self.outlook.refusal(outcome)))
         return RowError(outcome.message)
+
+    async def _outcome(self, call: Call[T]) -> tuple[Completion | Failure, float | None, bool]:
+        """With its seconds, and whether another call paid for it. A batch's reply has been counted with its batch."""
+        if self.batcher is None:
+            return *await self._with_retries(call), False
+        if (reply := await self._wait(self.batcher.ask(call))) is None:
+            try:
+                return *await self._with_retries(call), False
+            finally:
+                self.batcher.checked()
+        if isinstance(reply.outcome, Failure):
+            self._trace(call, error=reply.outcome.message, paid=None if reply.shared else reply.outcome)
+        return reply.outcome, None, reply.shared
 
     async def _with_retries(self, call: Call[T]) -> tuple[Completion | Failure, float]:
         tries = Tries()
@@ -257,7 +277,7 @@ class Client(Generic[T]):
         self._usage.presumed_cost += cost
         self._budget.charge(1, cost)
 
-    def _read(self, call: Call[T], completion: Completion, seconds: float) -> T | RowError:
+    def _read(self, call: Call[T], completion: Completion, seconds: float | None, shared: bool) -> T | RowError:
         answer: T | RowError
         try:
             answer = (
@@ -273,7 +293,11 @@ class Client(Generic[T]):
             label = call.reader.label(answer)
             if call.key:
                 self._ledger.answers[call.key] = answer
-        self._trace(call, completion.raw, label, problem, completion, seconds)
+        if shared:
+            self._usage.cached += 1
+            self._trace(call, None, label, problem)
+        else:
+            self._trace(call, completion.raw, label, problem, completion, seconds)
         if reason := self.outlook.replied(problem):
             self.end(Ending(reason))
         return answer
@@ -294,10 +318,10 @@ class Client(Generic[T]):
         )
 
 
-def _reply(completion: Completion, seconds: float) -> Reply:
+def _reply(completion: Completion, seconds: float | None) -> Reply:
     text, reasoning = well_formed(completion.text), completion.reasoning and well_formed(completion.reasoning)
     prompt, output = completion.tokens[:2] if completion.tokens else (None, None)
-    return Reply(text, reasoning, completion.tool_calls, prompt, output, completion.cost, round(seconds, 6))
+    return Reply(text, reasoning, completion.tool_calls, prompt, output, completion.cost, seconds and round(seconds, 6))
 
 
 def _current() -> asyncio.Task[Any]:

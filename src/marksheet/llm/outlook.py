@@ -20,7 +20,7 @@ class Outlook:
     """
 
     def __init__(self, so_far: Usage, fruitful: bool = False) -> None:
-        self.heard, self.trusted, self._fruitful = False, bool(so_far.calls or so_far.refused or fruitful), fruitful
+        self.heard, self.trusted, self.fruitful = False, bool(so_far.calls or so_far.refused or fruitful), fruitful
         self._answered_before = so_far.calls > 0
         self._failures = self._refusals = self._unusable = 0
         self._first_timeout: float | None = None
@@ -50,13 +50,13 @@ class Outlook:
 
     def succeeded(self) -> None:
         """An answer could be used, whether it came from the provider or from the cache."""
-        self.trusted = self._fruitful = True
+        self.trusted = self.fruitful = True
 
     def replied(self, problem: str | None) -> str | None:
         self.trusted, self._failures, self._refusals = True, 0, 0
-        self._fruitful = self._fruitful or problem is None
-        self._unusable += not self._fruitful
-        if not self._fruitful and self._unusable >= _UNUSABLE_AT_START:
+        self.fruitful = self.fruitful or problem is None
+        self._unusable += not self.fruitful
+        if not self.fruitful and self._unusable >= _UNUSABLE_AT_START:
             return f"None of the first {_UNUSABLE_AT_START} replies could be used. {problem}"
         return None
 

@@ -49,7 +49,7 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
-    seconds: float = 0.0
+    seconds: float | None = None
 
 
 class Unusable(RowError):

@@ -31,11 +31,15 @@ class Connection(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Spending(Struct, frozen=True, forbid_unknown_fields=True):
-    """Whether a run's judges reuse cached verdicts, and the most that they may spend together, in dollars or calls."""
+    """Whether a run's judges reuse cached verdicts, and the most that they may spend together, in dollars or calls.
+
+    With `batch`, calls go through their provider's batch API, at half price.
+    """
 
     cache: bool = True
     max_cost: float | None = None
     max_calls: int | None = None
+    batch: bool = False
 
 
 class Usage(Struct):
@@ -43,6 +47,8 @@ class Usage(Struct):
 
     `calls` got a reply, and `known_cost` leaves out those that are `unpriced`. `unanswered` calls timed out, broke off
     or were given up, and may have been billed. For both kinds, `presumed_cost` counts against a cap.
+
+    `batched` calls are in batches that have not been collected. They too have a `presumed_cost`.
 
     While it runs, `waiting` calls are in flight, the oldest of which has `waited` so many seconds.
 
@@ -69,6 +75,7 @@ class Usage(Struct):
     waiting: int = 0
     waited: int = 0
     last_failure: str | None = None
+    batched: int = 0
 
     @property
     def cost(self) -> float | None:
@@ -77,7 +84,7 @@ class Usage(Struct):
 
     @property
     def billable_calls(self) -> int:
-        return self.calls + self.unanswered
+        return self.calls + self.unanswered + self.batched
 
     @property
     def billable_cost(self) -> float:
@@ -102,6 +109,7 @@ _SPENT = (
     "presumed_cost",
     "retries",
     "refused",
+    "batched",
 )
 # These describe results and not calls, so they are committed with the results.
 CONSISTENCY = ("repeated", "disagreed", "compared", "agreed", "decided", "first")

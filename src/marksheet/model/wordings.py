@@ -82,6 +82,7 @@ _RUNS: Rows = {
     **_setting("outputs_of", "--outputs-of", "Score again", "outputsOf"),
     **_setting("max_cost", "--max-cost", "Cap in dollars", "maxCost", value="{}"),
     **_setting("max_calls", "--max-calls", "Cap in calls", "maxCalls", value="{}"),
+    **_setting("batch", "--batch", "Half price", "batch"),
     ("resume", 1): _elsewhere("marksheet resume {}", "“Resume” on its page", "`resumeRun`", "`Run.get({}).resume()`"),
     ("retry_errors", 0): _elsewhere(
         "marksheet resume --retry-errors",

@@ -165,13 +165,14 @@ class Evaluator(Stored):
         cache: bool = True,
         max_cost: float | None = None,
         max_calls: int | None = None,
+        batch: bool = False,
     ) -> int:
         """Score a split (None for every row), or its first `num_rows`, and return the execution's uid.
 
         The latest version runs unless one is named, on the current rows unless `dataset_version` is given. The call
         returns at once, and the work goes on after this process exits. With `sync` it waits, and raises
         `JobFailedException` or `JobCancelledException` unless the execution completes. A judge reuses cached verdicts
-        unless `cache` is off, and stops at either cap.
+        unless `cache` is off, and stops at either cap. With `batch`, its calls cost half and may take a day.
         """
         request = RunRequest(
             self._link.dataset_id,
@@ -180,7 +181,7 @@ class Evaluator(Stored):
             dataset_version=dataset_version,
             selection=selection(split, num_rows),
             background=not sync,
-            spending=Spending(cache, max_cost, max_calls),
+            spending=Spending(cache, max_cost, max_calls, batch),
         )
         run = self._service.runs.start(request)
         return self._latest(run, run.executions[0].id, wait=sync).id

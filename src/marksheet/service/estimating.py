@@ -34,7 +34,7 @@ def estimates(context: Context, request: RunRequest) -> list[Estimate]:
         for judge in judges:
             judge.fail(len(rows) - len(made))
             judge.add(_items(judge, made))
-    return [each.estimate() for each in (task, *judges) if each]
+    return [each.estimate(request.spending.batch) for each in (task, *judges) if each]
 
 
 def _items(step: Estimator, rows: Rows) -> list[Item]:

@@ -14,6 +14,7 @@ from marksheet.model.errors import InvalidInput, NotFound
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Execution, Preview, Result, Run, RunRequest
 from marksheet.service import resuming
+from marksheet.service.batches import cancel_batches
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.previews import preview
 from marksheet.service.records import records
@@ -63,7 +64,8 @@ class Runs(Facet):
             # Without its task, a run has nothing to score.
             execution_id = None if found.task and found.task.id == execution_id else execution_id
             runs.stop(tx, found.id, execution_id, "cancelled", "It was cancelled.")
-            return runs.get(tx, found.id)
+        cancel_batches(self._db, [each.id for each in found.everything if execution_id in (None, each.id)])
+        return self.get(found.id)
 
     @needs("member")
     def set_trial_of(self, run: Ref, trial_of: str) -> Run:

@@ -41,7 +41,8 @@ def add(totals: Totals, results: pa.Table) -> None:
     if errors:
         _add_errors(totals, results, np.flatnonzero(failed).tolist())
     if pieces.LATENCY in results.column_names:
-        totals.latencies = latency.counted(totals.latencies, pieces.measure(results)[scored])
+        seconds = pieces.measure(results)[scored]
+        totals.latencies = latency.counted(totals.latencies, seconds[~np.isnan(seconds)])
     if pieces.COST in results.column_names:
         costs = arrays.to_numpy(results[pieces.COST])
         totals.cost += float(np.nansum(costs))
@@ -58,7 +59,10 @@ def _add_scored(totals: Totals, piece: pa.Table, key: str | None, failed: NDArra
     scores, results = pieces.measure(piece, key), pieces.series(piece, key, _COUNTED)
     has_score = ~np.isnan(scores) & ~failed
     has_label = arrays.valid(results["label"]) & ~failed
-    scored: NDArray[np.bool_] = has_score | has_label
+    # A task's row has an output unless it failed. One that was made in a batch has no latency.
+    scored: NDArray[np.bool_] = (
+        ~failed if key is None and pieces.LATENCY in piece.column_names else has_score | has_label
+    )
     totals.scored += int(np.count_nonzero(scored))
     if has_score.any():
         _add_numbers(totals, numbers := np.clip(scores[has_score], -OVERFLOW, OVERFLOW))

@@ -31,10 +31,10 @@ HEAD_START_POLL_SECONDS = 0.005
 
 
 class Called(NamedTuple):
-    """`output` is JSON text, and `latency` is in seconds."""
+    """`output` is JSON text, and `latency` is in seconds. A reply from a batch has none."""
 
     output: str
-    latency: float
+    latency: float | None
 
 
 class TaskResults(Results):

@@ -103,10 +103,9 @@ class BatchApi(Provider, ABC):
         """The account's batches, newest first, back to that moment or further."""
         found: list[Remote] = []
         while True:
+            after = {self.AFTER: found[-1].id} if found else {}
             async with self._exchange():
-                page = json.loads(
-                    await self._get(self.BATCHES, limit=100, **{self.AFTER: each.id for each in found[-1:]})
-                )
+                page = json.loads(await self._get(self.BATCHES, limit=100, **after))
                 found += map(self._remote, page["data"])
                 if not page["data"] or not page["has_more"] or found[-1].created < moment:
                     return found

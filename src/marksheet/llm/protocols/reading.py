@@ -38,9 +38,7 @@ def read(connection: Connection, request: Request, raw: str) -> Completion | Fai
     tokens = cost = None
     try:
         document = json.loads(raw)
-        if tokens := _tokens(connection, document.get("usage")):
-            tier = prices.tier_of(request.parameters, document, document["usage"])
-            cost = prices.cost(connection, request.model, tokens, tier)
+        tokens, cost = _bill(connection, request, document)
         if failure := classify_body(document, request, token_cap(connection, request)):
             return failure._replace(tokens=tokens, cost=cost)
         said = ADAPTERS[connection.protocol].completion(document)
@@ -57,6 +55,23 @@ def read(connection: Connection, request: Request, raw: str) -> Completion | Fai
         finish = Finish.PROMPT_CUT
         detail = f"It counted {tokens.input:,} tokens, which is what Ollama leaves in a context of {context:,}."
     return said._replace(finish=finish, detail=detail, tokens=tokens, cost=cost, raw=raw)
+
+
+def billed(connection: Connection, model: str, raw: str) -> tuple[Tokens | None, float | None, bool]:
+    """The tokens and cost in a body, without its request, and whether it is a reply and not an error."""
+    request = Request(model, (), {})
+    try:
+        document = json.loads(raw)
+        return *_bill(connection, request, document), not classify_body(document, request, None)
+    except _WRONG_SHAPE:
+        return None, None, True
+
+
+def _bill(connection: Connection, request: Request, document: Any) -> tuple[Tokens | None, float | None]:
+    if not (tokens := _tokens(connection, document.get("usage"))):
+        return None, None
+    tier = prices.tier_of(request.parameters, document, document["usage"])
+    return tokens, prices.cost(connection, request.model, tokens, tier)
 
 
 def _tokens(connection: Connection, usage: Any) -> Tokens | None:

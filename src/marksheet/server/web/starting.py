@@ -27,6 +27,7 @@ class Choices(Struct):
     max_cost: float | None = None
     max_calls: int | None = None
     fresh: bool = False
+    batch: bool = False
 
 
 def _versions(visit: Visit, links: list[Link]) -> dict[str, str]:
@@ -49,7 +50,7 @@ def _request(visit: Visit, dataset_id: int) -> RunRequest:
         ),
         name=(form.name or "").strip() or None,
         trial_of=form.trial_of,
-        spending=Spending(not form.fresh, form.max_cost, form.max_calls),
+        spending=Spending(not form.fresh, form.max_cost, form.max_calls, form.batch),
     )
 
 

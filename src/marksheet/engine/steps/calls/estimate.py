@@ -56,10 +56,12 @@ class Estimator:
         """Rows that an earlier step gives an error."""
         self._rows, self._errors = self._rows + rows, self._errors + rows
 
-    def estimate(self) -> Estimate:
+    def estimate(self, batch: bool = False) -> Estimate:
         model, calls = self.asking.start.model, self._calls
         prompts = [self._size // _BYTES_IN_A_TOKEN + self._unmade * length for length in self._outputs]
-        least, cost, most = map(self._cost, prompts, self.lengths)
+        # In a run of batches, the first call is an ordinary one.
+        share = (1 + (calls - 1) * prices.BATCH_SHARE) / calls if batch and calls else 1.0
+        least, cost, most = (each and each * share for each in map(self._cost, prompts, self.lengths))
         return Estimate(
             *(self._name, model, self._rows, self._errors, calls, self._cached),
             *(prompts[1], calls * self.lengths[1], cost, self._example),

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
+from contextlib import AsyncExitStack
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,13 @@ class ModelJob:
             outlook = Outlook(self._usage, execution.summary.scored > 0)
             client = Client(scheduler, ledger, calls.seconds, self._usage, outlook, run.spending.cache)
             self._watch(client)
-            await Session(client, self._asking, self._usage, self._deliver).run(items, lambda: self._watch(client))
+            async with AsyncExitStack() as stack:
+                if run.spending.batch:
+                    from marksheet.llm.batching.batcher import batching
+
+                    reuse = run.spending.cache
+                    await stack.enter_async_context(batching(client, self._db, connection, ledger, self._usage, reuse))
+                await Session(client, self._asking, self._usage, self._deliver).run(items, lambda: self._watch(client))
         return client.ending
 
     def _watch(self, client: Client[Any]) -> None:

@@ -66,7 +66,8 @@ class Session:
             raise group.exceptions[0] from None
 
     async def _room(self) -> None:
-        while self._asking >= min(self._client.appetite + 1, self._step.start.at_once or math.inf):
+        at_once = None if self._client.batcher else self._step.start.at_once
+        while self._asking >= min(self._client.appetite + 1, at_once or math.inf):
             self._answered.clear()
             await self._answered.wait()
 

@@ -1,0 +1,1 @@
+"""Calls at half price, through a provider's batch API."""

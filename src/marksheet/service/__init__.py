@@ -87,7 +87,7 @@ class Service:
         except BaseException:
             db.close()
             raise
-        return cls(Context(db, Dispatcher(db, options)))
+        return cls(Context(db, Dispatcher(db, options, "marksheet.service.deciding:Referee")))
 
     def bootstrap(self, admin_key: str | None) -> list[NewKey]:
         return account_cases.bootstrap(self._context.db, admin_key)

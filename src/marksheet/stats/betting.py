@@ -68,9 +68,10 @@ class Draws(NamedTuple):
         """Whether the mean is `limit` or more. None if the draws cannot tell yet. Each answer takes half the risk."""
         if self.evidence(limit) >= _goal(risk):
             return True
-        # A mean that equals the limit reaches it, even at the highest score.
-        below = self.mirrored().evidence(-limit) if limit != self.bounds[1] else -math.inf
-        return False if below >= _goal(risk) else None
+        if limit == self.bounds[1]:
+            # Only a mean of nothing but the highest value reaches it, so one other is proof.
+            return None if self.mean is None or math.isclose(self.mean, limit, rel_tol=1e-12) else False
+        return False if self.mirrored().evidence(-limit) >= _goal(risk) else None
 
     def interval(self, risk: float = RISK) -> Interval:
         """The means that have not been ruled out."""

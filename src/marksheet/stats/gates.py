@@ -10,6 +10,7 @@ from msgspec import structs
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Check, Gate
 from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.evaluators import Direction
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Execution, Series, Summary
 from marksheet.stats.intervals import bounds_of
@@ -19,7 +20,7 @@ from marksheet.stats.wording import figure, span
 
 _RETRY = f'Retry them with {remedy("retry_errors")}, or set errors = "ignore".'
 # A mean leaves out the rows that abstain, so an evaluator that mostly does could pass on a handful.
-_USUAL_ABSTAINED = 0.5
+USUAL_ABSTAINED = 0.5
 
 
 def validate(gate: Gate) -> None:
@@ -51,6 +52,26 @@ def extreme(series: Series, highest: bool) -> float | None:
     return float(highest) if series.summary.pass_rate else None
 
 
+def direction_of(gate: Gate, series: Series) -> Direction:
+    if series.output.direction == "NONE":
+        raise InvalidInput(
+            f"{gate.evaluator!r} does not say which way is better. Give it a direction, or use min and max."
+        )
+    return series.output.direction
+
+
+def limit_condition(limit: float, is_most: bool, is_rate: bool) -> str:
+    return f"at {'most' if is_most else 'least'} {figure(limit, is_rate)}"
+
+
+def budget_condition(what: str, budget: float) -> str:
+    return f"{what} at most {figure(budget, True) if 0 < budget < 1 else f'{int(budget):,}'}"
+
+
+def baseline_condition(gate: Gate, is_rate: bool) -> str:
+    return f"no worse than {gate.baseline} by more than {figure(gate.tolerance or 0.0, is_rate)}"
+
+
 def _check(gate: Gate, condition: str, holds: bool | None, message: str) -> Check:
     outcome: Literal["pass", "fail", "inconclusive"] = "inconclusive" if holds is None else "pass" if holds else "fail"
     return Check(gate.evaluator, condition, outcome, gate.inconclusive == "pass" if holds is None else holds, message)
@@ -76,7 +97,7 @@ def limits(gate: Gate, series: Series) -> Iterator[Check]:
     for limit, is_most in ((gate.min, False), (gate.max, True)):
         if limit is None:
             continue
-        condition = f"at {'most' if is_most else 'least'} {figure(limit, summary.pass_rate)}"
+        condition = limit_condition(limit, is_most, summary.pass_rate)
         if (mean := summary.mean) is None:
             yield _check(gate, condition, False, summary.note or "")
             continue
@@ -102,25 +123,25 @@ def limits(gate: Gate, series: Series) -> Iterator[Check]:
         yield _at_most(gate, "errors", gate.max_errors, summary.errors, summary.done, "are errors.")
     if gate.max_abstained is not None:
         yield _at_most(gate, "abstained", gate.max_abstained, summary.abstained, summary.done, "abstained.")
-    elif summary.abstained > _USUAL_ABSTAINED * summary.done and (gate.min, gate.max, gate.baseline) != (None,) * 3:
+    elif summary.abstained > USUAL_ABSTAINED * summary.done and (gate.min, gate.max, gate.baseline) != (None,) * 3:
         told = "abstained, so the mean says little of the run. If that is expected, set max_abstained."
-        yield _at_most(gate, "abstained", _USUAL_ABSTAINED, summary.abstained, summary.done, told)
+        yield _at_most(gate, "abstained", USUAL_ABSTAINED, summary.abstained, summary.done, told)
 
 
 def _at_most(gate: Gate, what: str, budget: float, count: int, rows: int, told: str) -> Check:
-    is_share = 0 < budget < 1
-    condition = f"{what} at most {figure(budget, True) if is_share else f'{int(budget):,}'}"
-    return _check(gate, condition, _within(budget, count, rows), f"{count:,} of {rows:,} rows {told}")
+    return _check(
+        gate, budget_condition(what, budget), within(budget, count, rows), f"{count:,} of {rows:,} rows {told}"
+    )
 
 
-def _within(budget: float, count: int, rows: int) -> bool:
+def within(budget: float, count: int, rows: int) -> bool:
     return (count / rows if 0 < budget < 1 else count) <= budget
 
 
 def may_abstain(gate: Gate, summary: Summary) -> bool:
     """Whether no more rows abstained than the gate allows."""
-    budget = _USUAL_ABSTAINED if gate.max_abstained is None else gate.max_abstained
-    return _within(budget, summary.abstained, summary.done)
+    budget = USUAL_ABSTAINED if gate.max_abstained is None else gate.max_abstained
+    return within(budget, summary.abstained, summary.done)
 
 
 def covering(
@@ -156,12 +177,8 @@ def against_baseline(
 
     If rows are trials, `units` gives the unit of sampling of each pair, and then of each of those errors.
     """
-    tolerance, direction = gate.tolerance or 0.0, series.output.direction
-    if direction == "NONE":
-        raise InvalidInput(
-            f"{gate.evaluator!r} does not say which way is better. Give it a direction, or use min and max."
-        )
-    condition, counted = f"no worse than {gate.baseline} by more than {figure(tolerance, is_rate)}", ""
+    tolerance, direction = gate.tolerance or 0.0, direction_of(gate, series)
+    condition, counted = baseline_condition(gate, is_rate), ""
     if is_rate and tolerance >= 1 and extreme(series, True) == 1:
         return _check(gate, condition, False, _not_a_share(tolerance, series))
     if len(now_errors) and gate.errors == "fail":

@@ -26,7 +26,7 @@ _DETACHED_PROCESS = 0x8
 class BackgroundWorker:
     """The starting side. Closing the worker's input tells it to leave once its runs are done."""
 
-    def __init__(self, url: str, options: WorkOptions) -> None:
+    def __init__(self, url: str, options: WorkOptions, referee: str) -> None:
         self._environment_and_path = _environment_and_path()
         self._process = subprocess.Popen(
             forkserver.python_command(__name__, "serve"),
@@ -41,7 +41,7 @@ class BackgroundWorker:
         self._lock = threading.Lock()
         self._used, self._open = threading.Event(), True
         # The URL may hold a password, so it stays off the command line.
-        self._send([url, sys.path, options.cluster, options.allow_unconfined])
+        self._send([url, sys.path, referee, options.cluster, options.allow_unconfined])
         threading.Thread(target=self._dismiss_when_idle, name="marksheet-background", daemon=True).start()
 
     def reserve(self) -> bool:
@@ -90,8 +90,8 @@ def serve() -> None:
     from marksheet.store.database import Database
     from marksheet.store.leases import Lease
 
-    url, import_path, *options = json.loads(sys.stdin.readline())
-    worker = Worker(Database(url), WorkOptions(*options))
+    url, import_path, referee, *options = json.loads(sys.stdin.readline())
+    worker = Worker(Database(url), WorkOptions(*options), referee)
     # The program's own modules come last, so that none of them can stand in for a library that the worker needs.
     sys.path.extend(path for path in import_path if path not in sys.path)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -12,8 +12,9 @@ from marksheet.store.database import Database, Tx
 
 
 class Dispatcher:
-    def __init__(self, db: Database, options: WorkOptions) -> None:
-        self._db, self.options, self.worker = db, options, Worker(db, options)
+    def __init__(self, db: Database, options: WorkOptions, referee: str) -> None:
+        self._db, self.options, self._referee = db, options, referee
+        self.worker = Worker(db, options, referee)
         self.working = True
         self._background: BackgroundWorker | None = None
 
@@ -28,7 +29,7 @@ class Dispatcher:
         take, pid = self.worker.take, None
         if background and not served:
             if self._background is None or not self._background.reserve():
-                self._background = BackgroundWorker(self._db.url, self.options)
+                self._background = BackgroundWorker(self._db.url, self.options, self._referee)
             take, pid = self._background.take, self._background.pid
         if others := leases.shared_elsewhere(tx, run_ids, pid):
             raise Conflict(

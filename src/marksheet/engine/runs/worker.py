@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pkgutil import resolve_name
 
 from marksheet.engine.runs.driver import drive
 from marksheet.engine.runs.live import Callables
@@ -26,8 +27,10 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, db: Database, options: WorkOptions) -> None:
-        self._db, self._options = db, options
+    """`referee` names the class that says when a run's gates are settled. It is imported once a run needs one."""
+
+    def __init__(self, db: Database, options: WorkOptions, referee: str) -> None:
+        self._db, self._options, self._referee = db, options, referee
         self._stop = threading.Event()
         self._places, self._place_freed = Counter[int](), threading.Condition()
         self._ended: dict[leases.Lease, threading.Event] = {}
@@ -89,11 +92,22 @@ class Worker:
         """A database server may restart. The run then goes on from what was committed, if it is still ours."""
         for tries_left in reversed(range(_RECONNECTIONS)):
             try:
-                return drive(self._db, lease, self._stop, self.callables(lease.run_id), self._options)
+                return self._advance(lease)
             except StoreError as error:
                 if not tries_left or self._db.is_sqlite or isinstance(error, ClusterError) or not self._regain(lease):
                     raise
         return None
+
+    def _advance(self, lease: leases.Lease) -> None:
+        work = self._db, lease, self._stop, self.callables(lease.run_id), self._options
+        with self._db.read() as tx:
+            until = runs.get(tx, lease.run_id).until
+        if until:
+            from marksheet.engine.runs.rounds import Rounds
+
+            if not Rounds(*work).play(resolve_name(self._referee)(self._db, lease.run_id)):
+                return
+        drive(*work)
 
     def _regain(self, lease: leases.Lease) -> bool:
         deadline = time.monotonic() + _RECONNECT_SECONDS

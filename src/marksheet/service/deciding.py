@@ -1,0 +1,147 @@
+"""Which rows a run should take next to settle its gates, and what the rows so far say of them.
+
+All of it follows from the stored results and the seed, so it is the same after a crash, and in any process.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import structs
+
+from marksheet.evaluators.kinds import kind_of
+from marksheet.model.analysis import Check, Gate, Interval
+from marksheet.model.datasets import Field
+from marksheet.model.errors import InvalidInput, NotFound, shown
+from marksheet.model.remedies import remedy
+from marksheet.model.runs import Series
+from marksheet.service.pairing import baselines
+from marksheet.service.pairing.runs import Pairing
+from marksheet.service.views import RunView
+from marksheet.stats import betting, settling
+from marksheet.stats import gates as conditions
+from marksheet.stats.intervals import bounds_of
+from marksheet.stats.scores import Mask
+from marksheet.stats.settling import Column, Finding, Sample
+from marksheet.store import runs
+from marksheet.store.database import Database
+
+# A round waits for its slowest call, so it is worth a few rows even where one might be enough.
+_FIRST_ROWS, _LEAST_ROWS, _LEAST_GROWTH = 16, 8, 0.05
+
+
+class Referee:
+    def __init__(self, db: Database, run_id: int) -> None:
+        self._db, self._view = db, RunView(db, run_id)
+        assert (until := self._view.run.until)
+        self._gates, self._turns = until.gates, betting.turns(self._view.run.rows, self._view.units(), until.seed)
+        self._pairings: dict[tuple[object, ...], Pairing] = {}
+        self._look()
+
+    def _look(self) -> None:
+        """Only turns that are whole, with all before them, count. Rows that answer sooner may well score otherwise."""
+        self._view = view = RunView(self._db, self._view.run.id)
+        self._columns: dict[str, Column] = {}
+        done = np.zeros(view.run.rows, np.int64)
+        for execution in view.run.executions:
+            done[view.scores(execution.series[0], ["position"]).position] += 1
+        waiting = self._turns[done < len(view.run.executions)]
+        self._sample = Sample(self._turns, int(waiting.min(initial=self._turns.max() + 1)))
+        self._begun = int(self._turns[done > 0].max(initial=-1)) + 1
+
+    def next_rows(self) -> Mask | None:
+        """The positions that should have results at the next look. None if every gate is settled."""
+        self._look()
+        drawn, size = self._sample.drawn, self._sample.sizes.mean()
+        findings = [self._finding(gate, settling.risk_of(self._gates)) for gate in self._gates]
+        if self._begun > drawn:
+            return self._turns < self._begun
+        if not drawn:
+            return self._turns < max(_FIRST_ROWS // size, 1)
+        if not (
+            more := [each.soonest() if each else drawn // 2 for each in findings if not each or each.passes is None]
+        ):
+            return None
+        return self._turns < drawn + int(max(*more, _LEAST_ROWS // size, _LEAST_GROWTH * drawn, 1))
+
+    def interval(self, series: Series) -> Interval | None:
+        if not np.isfinite(bounds := bounds_of(series.output)).all():
+            return None
+        return self._sample.draws(self._column(series).score, bounds).interval()
+
+    def checks(self, gates: Sequence[Gate]) -> list[Check]:
+        """They need not be the gates that the run stopped for."""
+        checks = []
+        for gate in gates:
+            if finding := self._finding(gate, settling.risk_of(gates)):
+                checks += finding.checks(self._view.run.id)
+            else:
+                checks.append(conditions.absent(gate, f"The rows so far have no series {shown(gate.evaluator)}."))
+        return checks
+
+    def _column(self, series: Series) -> Column:
+        if series.name not in self._columns:
+            found, rows = self._view.scores(series, ("position", "score", "label", "error")), self._view.run.rows
+            column = Column(np.full(rows, np.nan), np.zeros(rows, np.bool_), np.zeros(rows, np.bool_))
+            for own, values in zip(column, (found.score, found.error, ~found.scored & ~found.error)):
+                own[found.position] = values
+            self._columns[series.name] = column
+        return self._columns[series.name]
+
+    def _finding(self, gate: Gate, risk: float) -> Finding | None:
+        """None while no row has given the gate's series."""
+        try:
+            series = self._view.run.series_named(gate.evaluator)
+        except NotFound:
+            return None
+        settling.check_scale(gate, series.output)
+        column, sample = self._column(series), self._sample
+        claims = list(settling.limits(gate, series, column, sample))
+        if gate.baseline is None:
+            return Finding.of(gate, claims, risk)
+        pairing = self._pairing(gate, gate.baseline)
+        if (base := pairing.counterpart(series)).status != "completed":
+            raise InvalidInput(
+                f"The baseline, run {base.run_id}, is {base.status}. Finish it with {remedy('resume', base.run_id)}."
+            )
+        cases = pairing.cases
+        before = cases.base_results.side(base, cases.in_base)
+        answered = ~before.error if conditions.may_abstain(gate, base.summary) else before.scored
+        is_rate = base.summary.pass_rate and series.summary.pass_rate
+
+        def given(changed: Mask) -> Finding:
+            scores, covered = np.full(len(sample.turns), np.nan), np.zeros(len(sample.turns), np.bool_)
+            scores[cases.in_new[~changed]], covered[cases.in_new] = before.score[~changed], answered & ~changed
+            paired = settling.against_baseline(gate, series, column, sample, scores, covered, is_rate)
+            return Finding.of(gate, [*claims, *paired], risk)
+
+        found = given(cases.changed)
+        try:
+            cases.confirm(str(found.passes), lambda changed: str(given(changed).passes))
+        except InvalidInput:
+            # More rows may give the same outcome either way. If none do, the finished run's gate says what to declare.
+            return found._replace(outcomes=[None] * len(found.outcomes))
+        return found
+
+    def _pairing(self, gate: Gate, baseline: str | int) -> Pairing:
+        run = self._view.run
+        if (key := (baseline, gate.matching, *(each.name for each in run.series))) in self._pairings:
+            return self._pairings[key]
+        view = RunView(self._db, run.id)
+        if run.task:
+            with self._db.read() as tx:
+                written = kind_of(runs.frozen(tx, run.id)[run.task.id].definition).writes()
+            # No version has the outputs yet. Their names are enough, since cases are told apart by the other fields.
+            view.version = structs.replace(
+                view.version, fields=dict.fromkeys(written, Field(frozenset())) | view.version.fields
+            )
+        pairing = baselines.paired_with(view, baseline, gate.matching, other_than=run.id)
+        name, units = pairing.unit
+        if name and units is not None:
+            turns, of_unit = self._turns[pairing.cases.in_new], np.zeros(units.max() + 1, np.int64)
+            of_unit[units] = turns
+            if (of_unit[units] != turns).any():
+                raise InvalidInput(
+                    f"The gate on {gate.evaluator!r} counts trials of {shown(name)}, so the run must draw those cases "
+                    f"whole. Start it with {remedy('trial_of', name)}."
+                )
+        return self._pairings.setdefault(key, pairing)

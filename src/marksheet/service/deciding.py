@@ -3,21 +3,24 @@
 All of it follows from the stored results and the seed, so it is the same after a crash, and in any process.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from msgspec import structs
 
+from marksheet.engine.runs.batching import batching_of, check_in_parts
+from marksheet.engine.steps import outputs
 from marksheet.evaluators.kinds import kind_of
+from marksheet.evaluators.scorer import Plan
 from marksheet.model.analysis import Check, Gate, Interval
 from marksheet.model.datasets import Field
-from marksheet.model.errors import InvalidInput, NotFound, shown
+from marksheet.model.errors import InvalidInput, NotFound, choices, shown
 from marksheet.model.remedies import remedy
-from marksheet.model.runs import Series
-from marksheet.service.pairing import baselines
+from marksheet.model.runs import Series, Until, split_name
+from marksheet.service.pairing import baselines, stopped
 from marksheet.service.pairing.runs import Pairing
 from marksheet.service.views import RunView
-from marksheet.stats import betting, settling
+from marksheet.stats import settling
 from marksheet.stats import gates as conditions
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.scores import Mask
@@ -29,11 +32,33 @@ from marksheet.store.database import Database
 _FIRST_ROWS, _LEAST_ROWS, _LEAST_GROWTH = 16, 8, 0.05
 
 
+def check_until(until: Until, evaluators: Mapping[str, Plan], has_task: bool) -> None:
+    """Refuse a run that could not stop early."""
+    if not until.gates:
+        raise InvalidInput(
+            "A run can stop when it is decided only if it has gates. Give a config with [[gate]] tables."
+        )
+    for gate in until.gates:
+        conditions.validate(gate)
+        name, key = split_name(gate.evaluator)
+        if name not in evaluators:
+            raise InvalidInput(
+                f"A gate names {shown(gate.evaluator)}, which is no evaluator of the run. {choices(name, evaluators)}"
+            )
+        settling.check_scale(gate, evaluators[name].output.of(key))
+    for name, plan in evaluators.items():
+        # How a frame function may be called depends on the types of its fields, which a task has yet to write.
+        if not (has_task and kind_of(plan.definition).signature().frame):
+            check_in_parts(name, batching_of(plan))
+
+
 class Referee:
+    """What `engine/runs/rounds.py` asks between rounds, and what checks the gates of a run that was decided."""
+
     def __init__(self, db: Database, run_id: int) -> None:
         self._db, self._view = db, RunView(db, run_id)
-        assert (until := self._view.run.until)
-        self._gates, self._turns = until.gates, betting.turns(self._view.run.rows, self._view.units(), until.seed)
+        assert self._view.run.until
+        self._gates, self._turns = self._view.run.until.gates, stopped.turns_of(self._view)
         self._pairings: dict[tuple[object, ...], Pairing] = {}
         self._look()
 
@@ -129,19 +154,16 @@ class Referee:
         view = RunView(self._db, run.id)
         if run.task:
             with self._db.read() as tx:
-                written = kind_of(runs.frozen(tx, run.id)[run.task.id].definition).writes()
+                written = outputs.names(kind_of(runs.frozen(tx, run.id)[run.task.id].definition))
             # No version has the outputs yet. Their names are enough, since cases are told apart by the other fields.
             view.version = structs.replace(
                 view.version, fields=dict.fromkeys(written, Field(frozenset())) | view.version.fields
             )
         pairing = baselines.paired_with(view, baseline, gate.matching, other_than=run.id)
         name, units = pairing.unit
-        if name and units is not None:
-            turns, of_unit = self._turns[pairing.cases.in_new], np.zeros(units.max() + 1, np.int64)
-            of_unit[units] = turns
-            if (of_unit[units] != turns).any():
-                raise InvalidInput(
-                    f"The gate on {gate.evaluator!r} counts trials of {shown(name)}, so the run must draw those cases "
-                    f"whole. Start it with {remedy('trial_of', name)}."
-                )
+        if name and not stopped.draws_whole(self._turns[pairing.cases.in_new], units):
+            raise InvalidInput(
+                f"The gate on {gate.evaluator!r} counts trials of {shown(name)}, so the run must draw those cases "
+                f"whole. Start it with {remedy('trial_of', name)}."
+            )
         return self._pairings.setdefault(key, pairing)

@@ -57,12 +57,18 @@ class Draws(NamedTuple):
             return -math.inf
         if limit <= lowest:
             return math.inf
-        gains = (self.sums - limit * self.sizes) / (self.largest * (limit - lowest))
+        return float(self.wealth(limit, [-1])[0])
+
+    def wealth(self, limit: float, after: slice | list[int] = slice(None)) -> Floats:
+        """The evidence `after` some of the draws, for a limit above the lowest value."""
+        gains = (self.sums - limit * self.sizes) / (self.largest * (limit - self.bounds[0]))
         # Draws are not put back, so after low ones the rest are expected to be higher. Paying for that, and taking no
         # credit for the reverse, makes the bet fair both for these rows and for the population that they came from.
         owed = np.maximum((gains - np.cumsum(gains)) / (self.population - np.arange(len(gains))), 0)
         fair = np.maximum((gains - owed) / (1 + owed), -1)
-        return float(np.logaddexp.reduce(_FUNDS + [np.log1p(stake * fair).sum() for stake in _STAKES]))
+        each = [fund + np.log1p(stake * fair).cumsum()[after] for fund, stake in zip(_FUNDS, _STAKES)]
+        together: Floats = np.logaddexp.reduce(each)
+        return together
 
     def reaches(self, limit: float, risk: float = RISK) -> bool | None:
         """Whether the mean is `limit` or more. None if the draws cannot tell yet. Each answer takes half the risk."""

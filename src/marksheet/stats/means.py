@@ -12,7 +12,7 @@ from marksheet.stats.intervals import Bounds, clipped, hull, wilson, with_unseen
 # A sum that overflows stays at this value, which JSON can hold and which marks it as lost.
 OVERFLOW = sys.float_info.max
 STOPPED_EARLY = "The run stopped when its gates were settled, so the usual interval would not hold. Resume it for one."
-_ANYTIME = "The interval allows for the run's early stop, so it is wider than the usual one."
+ANYTIME = "The interval allows for the run's early stop, so it is wider than the usual one."
 
 
 class Mean(NamedTuple):
@@ -29,8 +29,13 @@ def of(totals: Totals, declared: Bounds, is_rate: bool) -> Mean:
     """Over the scored rows that have a number."""
     found = _estimate(totals, declared, is_rate)._replace(units=totals.units.count if totals.units else None)
     if (anytime := totals.anytime) and anytime.numbers == totals.numbers > 0:
-        return found._replace(ci=anytime.ci, standard_error=None, note=_ANYTIME if anytime.ci else STOPPED_EARLY)
+        return stopped_early(found, anytime.ci)
     return found
+
+
+def stopped_early(mean: Mean, ci: Interval | None) -> Mean:
+    """With an interval that holds though the scores themselves chose when to stop, or with none."""
+    return mean._replace(ci=ci, standard_error=None, note=ANYTIME if ci else STOPPED_EARLY)
 
 
 def _estimate(totals: Totals, declared: Bounds, is_rate: bool) -> Mean:

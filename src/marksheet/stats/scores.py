@@ -62,12 +62,16 @@ class Scores:
         if is_rate and cases is not None and len(cases):
             listed = None if len(indexes) == len(self.table) else FLAKY_LISTED
             passes = reliability.of_scores(scores, cases, self.case_names, listed)
+        mean = means.of(totals, bounds_of(self.series.output), is_rate)
+        if self.series.status == "decided" and mean.mean is not None:
+            ci = self.series.summary.ci if len(indexes) == len(self.table) else None
+            mean = means.stopped_early(mean, ci)
         return Figures(
             evaluator=self.series.name,
             scored=totals.scored,
             abstained=len(indexes) - totals.scored - errors,
             errors=errors,
             pass_rate=is_rate,
-            **means.of(totals, bounds_of(self.series.output), is_rate)._asdict(),
+            **mean._asdict(),
             **reliability.of(passes, self.series.output.direction == "MINIMIZE", errors > 0).reliability(),
         )

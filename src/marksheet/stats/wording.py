@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from marksheet.model.judges import Usage
 from marksheet.model.remedies import Interface, remedy, worded
-from marksheet.model.runs import INDEPENDENT, Batching
+from marksheet.model.runs import INDEPENDENT, Batching, Run
 
 _WHOLE_HINT = f"If each score depends on its own row alone, {remedy('scope_rows')} for progress and flat memory."
 
@@ -60,6 +60,17 @@ def usage_lines(usage: Usage, running: bool = False) -> Iterator[str]:
             f"The two orders agreed on {usage.agreed:,} of {usage.compared:,} rows. "
             f"The first shown won {usage.first:,} of {usage.decided:,} answers; without bias, half would."
         )
+
+
+def saving_line(run: Run) -> str:
+    """What a decided run left out. It is empty for any other."""
+    if not (saving := run.saving):
+        return ""
+    money = "" if saving.cost is None else f", and about {dollars(saving.cost)}"
+    return (
+        f"Every gate was settled after {run.rows - saving.rows:,} of {run.rows:,} rows, drawn at random. "
+        f"That saved {saving.rows:,} row{'s' * (saving.rows != 1)}{money}."
+    )
 
 
 def sampling(trial_of: str) -> str:

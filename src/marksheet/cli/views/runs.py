@@ -10,7 +10,7 @@ from marksheet.cli.output import counted
 from marksheet.cli.views.screen import block, draw, has_unicode, indented, line, table, when
 from marksheet.client.standings import duration
 from marksheet.model.runs import Bar, Execution, Run, Series, Status, Summary
-from marksheet.stats.wording import batching_line, figure, sampling, span, usage_lines
+from marksheet.stats.wording import batching_line, figure, sampling, saving_line, span, usage_lines
 
 BAR_WIDTH = 30
 ERRORS_SHOWN = 3
@@ -72,11 +72,13 @@ def report(run: Run, logs: dict[int, str], caveats: Mapping[int, list[str]]) -> 
         parts += [indented(block(text, "dim")) for text in caveats.get(execution.id, ())]
         if printed := logs.get(execution.id):
             parts += [indented(Text("Printed:", "dim")), indented(indented(block(printed)))]
+    if saving := saving_line(run):
+        parts += ["", Text(f"{saving} To score the rest: marksheet resume {run.id}")]
     draw(*parts)
 
 
 def _status(status: Status) -> Text:
-    return Text(status, {"completed": "green", "failed": "red"}.get(status, "yellow"))
+    return Text(status, {"completed": "green", "decided": "green", "failed": "red"}.get(status, "yellow"))
 
 
 def _evaluator(step: Execution, rows: int) -> Iterator[RenderableType]:

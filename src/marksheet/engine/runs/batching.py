@@ -6,7 +6,9 @@ from marksheet.engine.runs.coordinator import Stage
 from marksheet.engine.stopping import WorkStopped
 from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.scorer import Plan
+from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code
+from marksheet.model.remedies import remedy
 from marksheet.model.runs import Batching, Execution, Totals
 from marksheet.store import datasets, leases, results, runs
 
@@ -14,6 +16,15 @@ from marksheet.store import datasets, leases, results, runs
 def batching_of(plan: Plan) -> Batching | None:
     """None for all but frame functions, and row functions that need every row in one process."""
     return kind_of(plan.definition).batching(plan, _kept_by)
+
+
+def check_in_parts(name: str, batching: Batching | None) -> None:
+    """For a run that stops once its gates are settled."""
+    if batching and batching.scope == "whole":
+        raise InvalidInput(
+            f"The run cannot stop early, since {name} needs all rows together: {batching.reason}. "
+            f"If each score depends on its own row alone, {remedy('scope_rows')}."
+        )
 
 
 def _kept_by(code: Code) -> str | None:

@@ -151,7 +151,7 @@ class Rounds:
         for each in self._run.executions:
             plan = Plan(self._frozen[each.id].definition, each.mapping, each.output, part.fields)
             try:
-                check_in_parts(batching := batching_of(plan))
+                check_in_parts(each.name, batching := batching_of(plan))
             except InvalidInput as error:
                 self._recorder.fail(each.id, error.message)
             else:
@@ -164,13 +164,11 @@ class Rounds:
         self._catch_up()
 
     def _with_outputs(self, part: _Round, task: Execution) -> _Round:
-        names = self._writes(task)
-        written = {at: own for at, own in enumerate(outputs.written(self._db, self._run, task, names)) if own}
+        kind = kind_of(self._frozen[task.id].definition)
+        names = outputs.names(kind)
+        written = {at: own for at, own in enumerate(outputs.written(self._db, self._run, task, kind)) if own}
         fields = dict.fromkeys(names, Field(frozenset({"gap"}))) | from_rows(list(written.values()) or [{}]).fields
         return _Round(part.wanted, part.fields | fields, names, written)
-
-    def _writes(self, task: Execution) -> tuple[str, ...]:
-        return tuple(kind_of(self._frozen[task.id].definition).writes())
 
     def _executor(self, step: Execution) -> Executor:
         """Each lasts through the rounds, so code is loaded once."""
@@ -188,7 +186,8 @@ class Rounds:
     def _end(self, status: runs.Ended, referee: Referee | None = None) -> None:
         run = self._run
         if run.task and run.task.summary.scored:
-            outputs.store_outputs(self._db, self._lease, run, run.task, self._version.id, self._writes(run.task))
+            kind = kind_of(self._frozen[run.task.id].definition)
+            outputs.store_outputs(self._db, self._lease, run, run.task, self._version.id, kind)
         for series in run.series if referee else ():
             assert referee
             totals = self._frozen[series.execution_id].totals

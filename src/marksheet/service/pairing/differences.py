@@ -8,20 +8,22 @@ from msgspec import structs
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Change, Comparison, Difference, EvaluatorComparison, GroupDifference
 from marksheet.model.runs import Series
+from marksheet.service.pairing import stopped
 from marksheet.service.pairing.results import Side
 from marksheet.service.pairing.runs import Pairing
 from marksheet.service.views import Members
-from marksheet.stats import paired
+from marksheet.stats import means, paired
 from marksheet.stats.gates import extreme
-from marksheet.stats.intervals import bounds_of
+from marksheet.stats.intervals import bounds_of, hull
 from marksheet.stats.scores import Floats
 
 
 class _Scores:
     """The scores of one series on the pairs. A row that had a score and is now an error has the worst one possible."""
 
-    def __init__(self, before: Side, after: Side, units: Indexes | None) -> None:
-        self.before, self.after, self._units = before, after, units
+    def __init__(self, before: Side, after: Side, pairing: Pairing) -> None:
+        self.before, self.after, self._units, self._pairing = before, after, pairing.unit[1], pairing
+        self.stopped_early = "decided" in (before.series.status, after.series.status)
         self.output, self.crashed = after.series.output, before.scored & after.error
         self.is_rate = before.series.summary.pass_rate and after.series.summary.pass_rate
         lower_is_better = self.output.direction == "MINIMIZE"
@@ -35,7 +37,12 @@ class _Scores:
         pairs = pairs[~np.isnan(old[pairs] - self._new[pairs])]
         units = None if self._units is None else self._units[pairs]
         scale = self.is_rate, self.output.direction, units, bounds_of(self.output)
-        return paired.difference(old[pairs], self._new[pairs], *scale)
+        found = paired.difference(old[pairs], self._new[pairs], *scale)
+        if not self.stopped_early:
+            return found
+        lowest, highest = hull(bounds_of(self.before.series.output), bounds_of(self.output))
+        ci = stopped.interval(self._pairing, pairs, self._new[pairs] - old[pairs], highest - lowest)
+        return structs.replace(found, ci=ci, p=None, verdict=paired.conclusion(ci, self.output.direction))
 
     def difference(self, pairs: Indexes) -> tuple[Difference, str | None]:
         """With the reason, if errors keep the interval from giving the verdict."""
@@ -92,7 +99,7 @@ def _by_group(pairing: Pairing, scores: _Scores, same: Indexes, groups: list[Mem
 
 
 def _compared(pairing: Pairing, base: Series, new: Series, groups: list[Members], listed: slice) -> EvaluatorComparison:
-    cases, scores = pairing.cases, _Scores(*pairing.sides(base, new), pairing.unit[1])
+    cases, scores = pairing.cases, _Scores(*pairing.sides(base, new), pairing)
     same = np.flatnonzero(~cases.changed)
     overall, reason = scores.difference(same)
     cases.confirm(overall.verdict, lambda changed: scores.difference(np.flatnonzero(~changed))[0].verdict)
@@ -112,7 +119,9 @@ def _compared(pairing: Pairing, base: Series, new: Series, groups: list[Members]
     if crashed:
         counted = "They count as regressed" if scores.worst is None else "They count with the worst possible score"
         notes.insert(0, f"Rows that had a score and are now errors: {crashed:,}. {counted}.")
-    if not overall.ci:
+    if scores.stopped_early:
+        notes.append(means.ANYTIME if overall.ci else means.STOPPED_EARLY)
+    elif not overall.ci:
         notes.append("The rows that have a score in both runs are too few, or too alike, for an interval.")
     changed = len(cases.changed) - len(same)
     # Several trials may be paired with one row of the base.

@@ -1,0 +1,173 @@
+"""Runs that stop once their gates are settled."""
+
+import time
+
+import pytest
+from judges.provider import CALL_COST, Refuses, Says, judge, verdict
+from scoring import builtin, code, finish, records, score, stored_rows, upload
+
+from marksheet.model.analysis import Gate
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import Code, Message, OutputConfig
+from marksheet.model.generation import Generation
+from marksheet.model.judges import Spending
+from marksheet.model.runs import Application, RunRequest, Until
+
+SAME = builtin("exact_match", "same", actual="output", expected="expected")
+UNIT = OutputConfig("continuous", lower=0, upper=1)
+
+
+def rows(count, right=lambda n: n % 10 > 0, outputs=True):
+    return [
+        {"id": str(n), "text": f"row {n}", "expected": "yes"} | ({"output": "yes" * right(n)} if outputs else {})
+        for n in range(count)
+    ]
+
+
+def number(call):
+    return int(call.text.split()[1])
+
+
+def until(*gates, seed=0):
+    return {"until": Until(gates, seed)}
+
+
+def outcomes(service, run, *gates):
+    return [check.outcome for check in service.analysis.gates(run.id, list(gates or run.until.gates))]
+
+
+def test_a_judge_stops_early_and_resume_asks_just_the_rest(judged, provider):
+    provider.script = lambda call: verdict("pass" if number(call) % 10 else "fail")
+    run, results = score(judged, rows(200), judge(), **until(Gate("judge", min=0.6)))
+    asked = provider.asked()
+    assert (run.status, run.shortfall, outcomes(judged, run)) == ("decided", None, ["pass"])
+    assert len(asked) == len(results) < 60
+    assert max(int(result["id"]) for result in results) > 150
+    assert (run.saving.rows, run.saving.cost) == (200 - len(asked), pytest.approx((200 - len(asked)) * CALL_COST))
+    assert outcomes(judged, run, Gate("judge", min=0.89, inconclusive="pass")) == ["inconclusive"]
+    assert not judged.analysis.gates(run.id, [Gate("judge", min=0.89, inconclusive="pass")])[0].passed
+
+    whole = finish(judged, judged.runs.resume(run.id))
+    assert sorted(asked + provider.asked()) == sorted(f"row {n}" for n in range(200))
+    summary = whole.series[0].summary
+    assert (whole.status, whole.saving, summary.mean, summary.note) == ("completed", None, 0.9, None)
+    assert summary.ci == pytest.approx((0.8506, 0.9343), abs=1e-4)
+
+
+def test_rows_that_answer_sooner_do_not_count_sooner(judged, provider):
+    def script(call):
+        time.sleep(0 if number(call) % 5 == 0 else 0.02)
+        return verdict("pass" if number(call) % 5 == 0 else "fail")
+
+    provider.script = script
+    run, results = score(judged, rows(300), judge(), **until(Gate("judge", min=0.7)))
+    _, at_once = score(judged, rows(300, lambda n: n % 5 == 0), SAME, **until(Gate("same", min=0.7)))
+    assert outcomes(judged, run) == ["fail"]
+    assert [each["id"] for each in results] == [each["id"] for each in at_once]
+
+
+def test_generation_and_evaluators_advance_together_and_a_cap_only_pauses(judged, provider, small_blocks):
+    provider.script = lambda call: Says("yes" if number(call) % 10 else "no")
+    task = Application(Generation("mock/m", (Message("user", "{text}"),)))
+    options = {"task": task, "spending": Spending(max_calls=20), **until(Gate("same", min=0.7))}
+    run, _ = score(judged, rows(150, outputs=False), SAME, **options)
+    assert (run.status, len(provider.calls)) == ("capped", 20)
+    run = finish(judged, judged.runs.resume(run.id, drop_caps=True))
+    results = records(judged, run)
+    assert (run.status, outcomes(judged, run)) == ("decided", ["pass"])
+    assert len(provider.calls) == len(results) < 100
+    assert all(each["score"] == (int(each["id"]) % 10 > 0) for each in results)
+    kept = stored_rows(judged, version=run.version).objects()
+    assert [row["id"] for row in kept if "output" in row] == [each["id"] for each in results]
+    assert judged.datasets.get("data").version.number == 1
+
+    whole = finish(judged, judged.runs.resume(run.id))
+    assert (whole.status, whole.series[0].summary.mean, len(provider.calls)) == ("completed", 0.9, 150)
+    assert [row["output"] for row in stored_rows(judged).objects()] == ["yes" if n % 10 else "no" for n in range(150)]
+
+
+def test_a_python_task_against_a_baseline_and_its_errors_count_as_the_gate_says(service):
+    def task(body):
+        return Application(Code(f"def answer(text):\n    n = int(text.split()[1])\n    return {body}"), concurrency=1)
+
+    score(service, rows(400, outputs=False), SAME, name="main", task=task("'yes' if n % 4 else 'no'"))
+    strict, lenient = (Gate("same", baseline="main", tolerance=0.02, errors=each) for each in ("fail", "ignore"))
+    for gate, outcome in ((strict, "fail"), (lenient, "pass")):
+        run, results = score(service, None, SAME, task=task("'yes' if n % 3 == 0 else 1 / 0"), **until(gate))
+        assert (run.status, outcomes(service, run)) == ("decided", [outcome])
+        assert run.task.summary.done == len(results) < 300
+
+
+def test_every_gate_must_be_settled_and_a_close_one_takes_all_rows(local):
+    clear, close = Gate("same", min=0.5), Gate("same", min=0.895)
+    assert score(local, rows(400), SAME, **until(clear))[0].status == "decided"
+    for other in (close, Gate("same", max_errors=0)):
+        run, results = score(local, None, SAME, **until(clear, other))
+        assert (run.status, len(results), outcomes(local, run)) == ("completed", 400, ["pass", "pass"])
+        assert run.series[0].summary.note is None
+
+
+def test_abstentions_and_gaps_in_the_baseline_cannot_pass_early(local):
+    mostly_silent = code("def check(id):\n    return 1 if int(id) % 4 == 0 else None", output=UNIT)
+    run, _ = score(local, rows(200), mostly_silent, **until(Gate("check", min=0.2)))
+    assert [(each.condition, each.passed) for each in local.analysis.gates(run.id, list(run.until.gates))][-1] == (
+        "abstained at most 50.0%",
+        False,
+    )
+    score(local, rows(100, lambda n: False), SAME, name="main")
+    run, _ = score(local, rows(200), SAME, **until(Gate("same", baseline="main", tolerance=0.02)))
+    assert (run.status, outcomes(local, run)) == ("decided", ["pass", "fail"])
+
+
+def test_cases_are_drawn_whole_and_count_once(local):
+    trials = [row | {"case": n % 100} for n, row in enumerate(rows(500))]
+    by_case, results = score(local, trials, SAME, trial_of="case", **until(Gate("same", min=0.6)))
+    cases = {int(each["id"]) % 100 for each in results}
+    assert (by_case.status, len(results)) == ("decided", 5 * len(cases))
+    # Even if every case passed, fewer would leave a chance above 1 in 40 at a rate of 0.6.
+    assert len(cases) >= 8
+    with pytest.raises(InvalidInput, match="unit of sampling that it began with"):
+        local.runs.set_trial_of(by_case.id, "none")
+
+
+def test_a_decided_run_never_shows_a_fixed_sample_interval(local):
+    data = [row | {"half": n % 2} for n, row in enumerate(rows(400))]
+    length = builtin("length", text="text")
+    base, _ = score(local, [row | {"output": ""} for row in data], SAME)
+    run, results = score(local, data, SAME, length, **until(Gate("same", min=0.6)))
+    ids = {each["id"] for each in results}
+    fixed, _ = score(local, [row for row in data if row["id"] in ids], SAME)
+    early, usual = run.series[0].summary, fixed.series[0].summary
+    assert early.mean == usual.mean
+    assert 0.6 <= early.ci[0] < usual.ci[0] < usual.ci[1] < early.ci[1]
+    assert run.series[1].summary.ci is None
+    assert [group.evaluators[0].ci for group in local.analysis.report(run.id, "half").groups] == [early.ci, None, None]
+    found, plain = (local.analysis.compare(base.id, each.id).evaluators[0] for each in (run, fixed))
+    assert (found.verdict, found.p, found.difference) == ("better", None, plain.difference)
+    assert found.ci[0] < plain.ci[0]
+    assert outcomes(local, base, Gate("same", baseline=run.id, tolerance=0.02)) == ["fail"]
+    later, results = score(local, data, SAME, **until(Gate("same", baseline=run.id, tolerance=0.02)))
+    assert (later.status, results, "is decided" in later.reason) == ("failed", [], True)
+
+
+def test_a_broken_judge_fails_the_run_and_stops_the_task(judged, provider):
+    provider.script = lambda call: Says("yes") if call.body["model"] == "m" else Refuses(401)
+    task = Application(Generation("mock/m", (Message("user", "{text}"),)))
+    run, _ = score(judged, rows(200, outputs=False), judge(model="mock/j"), task=task, **until(Gate("judge", min=0.5)))
+    assert (run.status, run.task.summary.done, run.reason[:6]) == ("failed", 16, "judge:")
+
+
+@pytest.mark.parametrize(
+    ("spec", "gates", "message"),
+    [
+        (SAME, (), "only if it has gates"),
+        (SAME, (Gate("other", min=0.5),), "no evaluator of the run"),
+        (SAME, (Gate("same", max=80),), "write 0.8"),
+        (code("def check(text):\n    return True"), (Gate("check", min=0.5),), "Give the evaluator min and max"),
+        (code("def check(df):\n    return df.text.rank(pct=True)", output=UNIT), (Gate("check", min=0.5),), "all rows"),
+    ],
+)
+def test_what_cannot_stop_early_is_refused(local, spec, gates, message):
+    with pytest.raises(InvalidInput, match=message):
+        local.runs.start(RunRequest("data", upload(local, rows(5)).id, (spec,), **until(*gates)))
+    assert local.runs.list() == []

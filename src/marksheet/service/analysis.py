@@ -12,6 +12,7 @@ from marksheet.model.runs import split_name
 from marksheet.model.standings import SideBySide, Standings
 from marksheet.service.agreement import Agreements
 from marksheet.service.context import Ref, needs
+from marksheet.service.deciding import Referee
 from marksheet.service.descriptions import described
 from marksheet.service.pairing import baselines
 from marksheet.service.pairing.differences import comparison
@@ -103,6 +104,8 @@ class Analysis(Agreements):
         """Check each condition of each gate."""
         view = RunView(self._db, run)
         self.check_gates(gates, [each.name for each in view.run.executions], view.run.dataset_id)
+        if view.run.status == "decided":
+            return Referee(self._db, view.run.id).checks(gates)
 
         @cache
         def paired(baseline: Ref, matching: Matching) -> Pairing:

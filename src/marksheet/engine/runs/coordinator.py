@@ -34,7 +34,7 @@ _SAMPLE_BLOCKS, _SAMPLE_ROWS, _SLOW_SAMPLE_ROWS = 4, 24, 3
 
 
 @dataclass
-class _Batch:
+class Batch:
     """Loaded blocks, with the index and the position of each selected row."""
 
     blocks: list[StoredBlock]
@@ -46,7 +46,7 @@ class _Batch:
 class _Work:
     """The rows of a batch that each step has yet to score, as indexes into the batch's arrays."""
 
-    batch: _Batch
+    batch: Batch
     waiting: dict[Step, Indexes]
 
 
@@ -135,7 +135,7 @@ class Coordinator:
     def _is_live(self, step: Step) -> bool:
         return not step.stopped and step.id in self.recorder.running
 
-    def _load(self, spans: Sequence[blocks.Span], steps: Sequence[Step]) -> _Batch:
+    def _load(self, spans: Sequence[blocks.Span], steps: Sequence[Step]) -> Batch:
         needs = [step.fields for step in steps]
         names = None if None in needs else {name for need in needs for name in need or ()}
         loaded, rows, offset = list(stored_blocks(self.db, spans, self.fields, names)), [], 0
@@ -147,15 +147,15 @@ class Coordinator:
             )
             rows.append(chosen[: span.size] + offset)
             offset += span.rows
-        return _Batch(loaded, np.concatenate(rows), np.concatenate([_positions(span) for span in spans]))
+        return Batch(loaded, np.concatenate(rows), np.concatenate([_positions(span) for span in spans]))
 
-    def _sample(self, steps: Sequence[Step], size: int) -> _Batch:
+    def _sample(self, steps: Sequence[Step], size: int) -> Batch:
         """Rows from all over the selection."""
         batch = self._load([self.spans[index] for index in _spread(len(self.spans), _SAMPLE_BLOCKS)], steps)
         chosen = _spread(len(batch.rows), size)
-        return _Batch(batch.blocks, batch.rows[chosen], batch.positions[chosen])
+        return Batch(batch.blocks, batch.rows[chosen], batch.positions[chosen])
 
-    def _submit(self, step: Step, batch: _Batch) -> Future[list[Done]]:
+    def _submit(self, step: Step, batch: Batch) -> Future[list[Done]]:
         return self.executor.submit(Assignment(batch.blocks, [step.job(batch.rows, batch.positions)]))
 
     def _wait(self, futures: Sequence[Future[T]]) -> set[Future[T]]:
@@ -229,7 +229,7 @@ class Coordinator:
     def _spot_check(self, step: Step, error: str) -> None:
         """Bad rows may merely come first, so an evaluator is stopped only if it also fails all over the selection."""
         sample = self._sample([step], _SLOW_SAMPLE_ROWS + 1 if step.is_slow else 4 * _SAMPLE_ROWS)
-        singles = [_Batch(sample.blocks, sample.rows[[n]], sample.positions[[n]]) for n in range(1, len(sample.rows))]
+        singles = [Batch(sample.blocks, sample.rows[[n]], sample.positions[[n]]) for n in range(1, len(sample.rows))]
         for future in [self._submit(step, single) for single in singles]:
             step.learn(self._outcome(step, future))
         if step.in_doubt:

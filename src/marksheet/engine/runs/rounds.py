@@ -97,7 +97,7 @@ class Rounds:
     def play(self, referee: Referee) -> bool:
         """Returns whether the run needs all the rest of its rows, which are then scored as in any run."""
         run = self._run
-        if any(each.status not in ("running", "unknown") for each in run.everything):
+        if any(each.status == "completed" for each in run.everything):
             # A step has every row, so the last round had begun.
             return True
         totals = {each.id: self._frozen[each.id].totals for each in run.everything}

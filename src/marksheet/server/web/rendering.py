@@ -57,6 +57,7 @@ _TEMPLATES.globals.update(
     datapoints=datapoints,
     KINDS=KINDS,
     words=comparisons,
+    saving_line=wording.saving_line,
     usage_lines=wording.usage_lines,
     batching_line=wording.batching_line,
 )

@@ -63,7 +63,7 @@ def gate(
             gates += [Gate(name, **conditions) for name in names or [series.name for series in run.series]]
         gates = [structs.replace(each, **said) for each in gates]
         service.analysis.check_gates(gates, [step.name for step in run.executions], run.dataset_id)
-        checks = service.analysis.gates(run.id, gates) if run.status == "completed" else []
+        checks = service.analysis.gates(run.id, gates) if run.has_answer else []
     if as_json:
         write_json(
             {"run": run.id, "passed": not run.shortfall and all(check.passed for check in checks), "gates": checks}

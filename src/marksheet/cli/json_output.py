@@ -30,6 +30,7 @@ def run(run: Run, logs: dict[int, str] | None = None) -> Shape:
         "finished_at": run.finished_at,
         "task": run.task and _task(run.task) | ({"logs": logs[run.task.id]} if logs else {}),
         "evaluators": [shape for step in run.executions for shape in _series(step, logs)],
+        **({"saved": run.saving} if run.saving else {}),
     }
 
 

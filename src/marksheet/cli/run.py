@@ -19,7 +19,7 @@ from marksheet.model.datasets import ImportOptions, ReadOptions
 from marksheet.model.errors import InvalidInput, NotFound, shown
 from marksheet.model.evaluators import Code
 from marksheet.model.judges import Spending
-from marksheet.model.runs import Application, RunRequest
+from marksheet.model.runs import Application, RunRequest, Until
 
 if TYPE_CHECKING:
     from marksheet.service import Service
@@ -45,6 +45,7 @@ if TYPE_CHECKING:
 @click.option("--out", "-o", metavar="FILE", type=Path, help="Also write the results: .jsonl, .csv or .parquet.")
 @click.option("--estimate", is_flag=True, help="Show the prompts, calls and cost. Call and store nothing.")
 @click.option("--no-cache", is_flag=True, help="Ask the models again, whatever they have answered before.")
+@click.option("--until-decided", is_flag=True, help="Draw rows at random, and stop once the gates are settled.")
 @options.junit
 @options.spending
 @options.rows
@@ -73,6 +74,7 @@ def run(
     out: Path | None,
     estimate: bool,
     no_cache: bool,
+    until_decided: bool,
     junit_file: Path | None,
     max_cost: float | None,
     max_calls: int | None,
@@ -126,6 +128,7 @@ def run(
             name=name,
             spending=Spending(not no_cache, max_cost, max_calls),
             trial_of=settings.trial_of if trial_of is None else trial_of,
+            until=Until(tuple(settings.gates), seed) if until_decided else None,
         )
         if settings.gates:
             service.analysis.check_gates(settings.gates, _evaluator_names(service, request), request.dataset)

@@ -12,7 +12,7 @@ from marksheet.client.tasks import applications
 from marksheet.engine.processes import forkserver
 from marksheet.model.errors import InvalidInput
 from marksheet.model.judges import Spending
-from marksheet.model.runs import RunRequest
+from marksheet.model.runs import RunRequest, Until
 from marksheet.sdk import specs, uploads
 from marksheet.sdk.arguments import at_least_one, checks_arguments
 from marksheet.sdk.connection import current
@@ -44,6 +44,7 @@ def run(
     sample: int | None = None,
     seed: int = 0,
     trials: int | None = None,
+    until_decided: bool = False,
     sync: bool = True,
     cache: bool = True,
     max_cost: float | None = None,
@@ -71,6 +72,9 @@ def run(
 
     Rows that share a value of the field `trial_of` are trials of one case, and every interval, comparison and gate
     counts cases. "none" says that the rows are independent. `trials` calls the task so often for each row.
+
+    With `until_decided`, rows are taken in the random order of `seed`, and the run stops once the gates of the configs
+    among `evaluators` are settled. Its status is then "decided", and `resume` scores the rest.
 
     A callable gives what it would return if you called it now. The run's `caveats` say what that gave up, if anything.
     With `sync=False` or on a server its source must be stored, and it is refused unless that is all of it.
@@ -130,6 +134,7 @@ def run(
         spending=Spending(cache, max_cost, max_calls),
         trial_of=config.trial_of if trial_of is None else trial_of,
         trials=at_least_one("trials", trials) or (config.trials if tasks else None) or 1,
+        until=Until(tuple(config.gates), seed) if until_decided else None,
     )
     runs = [Run._at(connection, each.id) for each in scoring.start(holder.service, request, tasks)]
     started = runs[0] if len(runs) == 1 else Variants(runs)

@@ -12,6 +12,7 @@ from marksheet.client.entries import Entry
 from marksheet.client.expressions import parse_expression
 from marksheet.client.settings import read_settings
 from marksheet.client.tasks import TaskDraft, parse_task, task_of
+from marksheet.model.analysis import Gate
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code, LinkSpec, Shared
 from marksheet.sdk.arguments import FilePath
@@ -26,13 +27,15 @@ Capture = Callable[[Callable[..., Any]], Code]
 
 
 def configured(connection: Connection, described: Iterable[Described], capture: Capture) -> Config:
-    """The evaluators described, with the task, `trial_of` and `trials` of the last config that has one."""
+    """The evaluators and gates described, with the task, `trial_of` and `trials` of the last config that has one."""
     found: list[Draft] = []
+    gates: list[Gate] = []
     own_task = trial_of = trials = None
     for number, one in enumerate(described, 1):
         if isinstance(one, str | os.PathLike) and _is_config(filename(one)):
             config = read_config(Path(filename(one)))
             found += config.drafts
+            gates += config.gates
             own_task, trial_of = config.task or own_task, config.trial_of or trial_of
             trials = config.trials or trials
         elif isinstance(one, str):
@@ -41,7 +44,7 @@ def configured(connection: Connection, described: Iterable[Described], capture: 
             found.append(
                 _draft(connection, one if isinstance(one, Mapping) else {"use": one}, f"Evaluator {number}", capture)
             )
-    return Config(found, task=own_task, trial_of=trial_of, trials=trials)
+    return Config(found, gates, task=own_task, trial_of=trial_of, trials=trials)
 
 
 def task(described: DescribedTask, capture: Capture) -> TaskDraft:

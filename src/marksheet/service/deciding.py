@@ -20,8 +20,8 @@ from marksheet.model.runs import Series, Until, split_name
 from marksheet.service.pairing import baselines, stopped
 from marksheet.service.pairing.runs import Pairing
 from marksheet.service.views import RunView
-from marksheet.stats import settling
 from marksheet.stats import gates as conditions
+from marksheet.stats import settling
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.scores import Mask
 from marksheet.stats.settling import Column, Finding, Sample

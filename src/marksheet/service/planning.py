@@ -101,6 +101,10 @@ def outline(tx: Tx, context: Context, request: RunRequest, needs_keys: bool = Tr
             evaluators[name] = plan_step(context, found, fields, words)
             if connection := _usable(connection_for(tx, found.definition, request.spending), needs_keys):
                 connections[name] = connection
+    if request.until:
+        from marksheet.service.deciding import check_until
+
+        check_until(request.until, evaluators, task is not None)
     return RunPlan(selection, source.fields, spans, trial_of, task, evaluators, connections, task_connection)
 
 

@@ -43,7 +43,7 @@ def drive(db: Database, lease: Lease, stop: threading.Event, callables: Callable
             recorder.tallies[run.task.id] = units.tally(db, run.task.id, cases)
         for each in unfinished:
             if each.id not in callables.held:
-                _require_stored(stage, each)
+                require_stored(stage, each)
         if run.task and input_version_id is not None:
             version_id = _apply(stage, lease, run.task, input_version_id, folder, evaluators, callables, options)
         evaluators = [each for each in evaluators if callables.can_run(each.id, frozen[each.id].definition)]
@@ -65,7 +65,7 @@ def _as_begun(stage: Stage, execution: Execution) -> Execution:
     return execution
 
 
-def _require_stored(stage: Stage, execution: Execution) -> None:
+def require_stored(stage: Stage, execution: Execution) -> None:
     try:
         check_stored(execution.name, stage.frozen[execution.id].definition, "Pass it to marksheet.run again.")
     except InvalidInput as error:
@@ -76,7 +76,7 @@ def _score(stage: Stage, version_id: int, executor: Executor, executions: list[E
     with closing(executor):
         coordinator = Coordinator(stage, version_id, executor, executions)
         if stage.run.task:
-            _pass_on_errors(stage, stage.run.task, coordinator)
+            pass_on_errors(stage, stage.run.task, coordinator)
         elif stage.run.selection.outputs_of:
             for errors in missing(stage.db, stage.run):
                 coordinator.settle(errors)
@@ -95,10 +95,8 @@ def _apply(
 ) -> int:
     """Call the application on the rows that lack an output. Returns the version that holds the outputs."""
     code = stage.frozen[task.id].definition
-    calling = kind_of(code).calling()
-    assert calling
     if task.id in stage.recorder.running and callables.can_run(task.id, code):
-        with closing(_task_executor(task, code, calling.concurrency, folder, callables, options)) as executor:
+        with closing(task_executor(task, code, folder, callables, options)) as executor:
             Coordinator(stage, version_id, executor, [task]).drive()
     while task.id in stage.recorder.running:
         if stage.stop.wait(0.02):
@@ -113,10 +111,9 @@ def _apply(
     raise WorkStopped
 
 
-def _task_executor(
+def task_executor(
     task: Execution,
     code: StepDefinition,
-    concurrency: int,
     folder: str | None,
     callables: Callables,
     options: WorkOptions,
@@ -126,13 +123,14 @@ def _task_executor(
         return LocalExecutor(folder, options)
     if callables.in_caller(task.id):
         return callables.executor(task.id)
-    held = callables.held.get(task.id)
+    held, calling = callables.held.get(task.id), kind_of(code).calling()
+    assert calling
     awaits = is_async(held.function) if held else kind_of(code).is_async()
-    make = SharedLoopExecutor if awaits and concurrency > 1 else LocalExecutor
-    return callables.sending(make(folder, options, concurrency))
+    make = SharedLoopExecutor if awaits and calling.concurrency > 1 else LocalExecutor
+    return callables.sending(make(folder, options, calling.concurrency))
 
 
-def _pass_on_errors(stage: Stage, task: Execution, coordinator: Coordinator) -> None:
+def pass_on_errors(stage: Stage, task: Execution, coordinator: Coordinator) -> None:
     """A row without an output is an error for every evaluator, even one that would score the gap."""
     for table in result_tables(stage.db, task.id):
         failed = arrays.take(table, np.flatnonzero(arrays.valid(table["error"])))

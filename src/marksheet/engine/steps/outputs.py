@@ -38,7 +38,7 @@ def store_outputs(
         chosen = set(selection.indexes(rows, run.selection)[: sizes.get(span.first, 0)].tolist())
         return (next(fields) if index in chosen else {} for index in range(len(rows)))
 
-    source = extend(db, version, tuple(dict.fromkeys([field, *kind.beside(), LATENCY, *stale])), additions)
+    source = extend(db, version, tuple(dict.fromkeys([*names(kind), *stale])), additions)
     with db.write() as tx:
         if not leases.renew(tx, lease):
             blocks.release(tx, [source.id])
@@ -66,6 +66,11 @@ def missing(db: Database, run: Run) -> Iterator[pa.Table]:
             yield errors.table(gaps + span.start, rows.take(gaps).id_array)
 
 
+def names(kind: Kind[Any]) -> tuple[str, ...]:
+    """The fields that a task writes."""
+    return _field(kind), *kind.beside(), LATENCY
+
+
 def _field(kind: Kind[Any]) -> str:
     calling = kind.calling()
     assert calling
@@ -80,11 +85,11 @@ def written_by_tasks(spans: list[blocks.Span], field: str) -> list[str]:
 
 def written(db: Database, run: Run, task: Execution, kind: Kind[Any]) -> Iterator[dict[str, Any]]:
     """The fields of each selected row, if it has any. Those from before a retry have moved to the run's version."""
-    names, parts = (_field(kind), *kind.beside()), ("position", pieces.OUTPUT, pieces.BESIDE, pieces.LATENCY)
+    fields, parts = (_field(kind), *kind.beside()), ("position", pieces.OUTPUT, pieces.BESIDE, pieces.LATENCY)
     tables = result_tables(db, task.id, parts)
     stored = (row for table in tables for row in zip(*(table[part].to_pylist() for part in parts)))
     row = next(stored, None)
-    for position, earlier in enumerate(_values(db, run, names)):
+    for position, earlier in enumerate(_values(db, run, fields)):
         if row is None or row[0] != position:
             yield {}
             continue
@@ -92,9 +97,9 @@ def written(db: Database, run: Run, task: Execution, kind: Kind[Any]) -> Iterato
         if latency is None:
             yield {}
         elif output is None:
-            yield {**dict(zip(names, earlier)), LATENCY: latency}
+            yield {**dict(zip(fields, earlier)), LATENCY: latency}
         else:
-            yield {names[0]: _decode(output), **(_decode(others) if others else {}), LATENCY: latency}
+            yield {fields[0]: _decode(output), **(_decode(others) if others else {}), LATENCY: latency}
 
 
 def _values(db: Database, run: Run, names: tuple[str, ...]) -> Iterator[tuple[Any, ...]]:

@@ -5,10 +5,12 @@ Each page starts in an empty folder that holds a copy of examples/, and its fenc
 - A block whose fence says title="name" is written to that file, whatever its language, and is not run.
 - Any other `sh` or `python` block runs, and must succeed, unless its fence says `notest`.
 - Each block is a process of its own, so blocks share files and the store, but not variables.
+- The connections `openai` and `anthropic` lead to a mock.
 """
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -17,6 +19,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from judges.provider import Says, providing
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,10 +29,19 @@ RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
+@pytest.fixture
+def models():
+    """The variables that lead `openai` and `anthropic` to a mock, which answers as the example's application does."""
+    answer = runpy.run_path(str(ROOT / "examples" / "app.py"))["answer"]
+    with providing() as provider:
+        provider.script = lambda call: Says(answer(call.text, f"{call.body['model']} {call.body['messages']}"))
+        yield {"OPENAI_BASE_URL": provider.url, "ANTHROPIC_BASE_URL": provider.url.removesuffix("/v1")}
+
+
 @each_page
-def test_examples_run(page):
+def test_examples_run(page, models):
     shutil.copytree(ROOT / "examples", "examples")
-    environment = {**os.environ, "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
+    environment = {**os.environ, **models, "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
     text = page.read_text(encoding="utf-8")
     for block in FENCE.finditer(text):
         body = textwrap.dedent(block["body"])

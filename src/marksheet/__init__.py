@@ -18,8 +18,10 @@ __all__ = [
     "Run",
     "Slice",
     "Standings",
+    "Variants",
     "compare",
     "connect",
+    "generate",
     "run",
     "set_connection",
 ]
@@ -41,8 +43,10 @@ if TYPE_CHECKING:
         Run,
         Slice,
         Standings,
+        Variants,
         compare,
         connect,
+        generate,
         run,
         set_connection,
     )

@@ -38,8 +38,11 @@ def following(
             yield service, bars
             if not bars.runs:
                 return
-            checked = [run for run in bars.runs if gates and run.has_answer]
-            checks = {run.id: service.analysis.gates(run.id, list(gates)) for run in checked}
+            checks = {
+                run.id: service.analysis.gates(run.id, list(own))
+                for run in bars.runs
+                if run.has_answer and (own := gates or (run.until.gates if run.until else ()))
+            }
             bars.clear()
             present_all(service, bars.runs, as_json, checks)
     except KeyboardInterrupt:
@@ -74,4 +77,4 @@ def present_all(service: "Service", runs: Sequence[Run], as_json: bool, checks: 
     else:
         from marksheet.cli.views import variants as view
 
-        view.report(runs, checks)
+        view.report(runs, service.analysis.standings([run.id for run in runs], must_pair=False), checks)

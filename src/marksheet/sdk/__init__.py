@@ -14,6 +14,7 @@ from marksheet.sdk.runs import Run
 from marksheet.sdk.scoring import run
 from marksheet.sdk.slices import Slice
 from marksheet.sdk.standings import Standings, compare
+from marksheet.sdk.variants import Variants, generate
 from marksheet.sdk.waiting import JobCancelledException, JobFailedException
 
 __all__ = [
@@ -32,8 +33,10 @@ __all__ = [
     "Run",
     "Slice",
     "Standings",
+    "Variants",
     "compare",
     "connect",
+    "generate",
     "run",
     "set_connection",
 ]

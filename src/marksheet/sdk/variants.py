@@ -11,6 +11,7 @@ from marksheet.model.errors import NotFound, choices, shown
 from marksheet.sdk import waiting
 from marksheet.sdk.arguments import checks_arguments
 from marksheet.sdk.runs import Run
+from marksheet.sdk.standings import Standings
 
 Model = str | Mapping[str, Any]
 Prompt = str | os.PathLike[str] | Mapping[str, Any]
@@ -28,7 +29,7 @@ def generate(
     a config's `[task]`, such as `system`, `conversation`, `tools`, `schema`, `max_tokens` and `paths`.
 
     >>> task = marksheet.generate(["openai/gpt-5-mini", "openai/gpt-5"], {"plain": "{question}", "long": Path("a.txt")})
-    >>> marksheet.run("questions.jsonl", "exact_match actual=@output expected=@answer", task=task).summary()
+    >>> marksheet.run("questions.jsonl", "exact_match actual=@output expected=@answer", task=task).compare()
     """
     task: dict[str, Any] = {"use": GENERATE, "models": _listed(models, str | Mapping)}
     if isinstance(prompts, str | os.PathLike):
@@ -80,6 +81,11 @@ class Variants:
         if key not in (named := {run.name: run for run in self}):
             raise NotFound(f"No variant is named {shown(key)}. {choices(key, named)}")
         return named[key]
+
+    def compare(self) -> Standings:
+        """The table of scores, cost and latency, which marks the best and those that the rows cannot tell from it."""
+        found = self._service.analysis.standings([run.uid for run in self], must_pair=False)
+        return Standings(found, self._runs[0]._connection)
 
     def summary(self) -> pd.DataFrame:
         """Each run's `summary`, under its name."""

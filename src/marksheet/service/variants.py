@@ -4,15 +4,16 @@ from functools import partial
 
 from msgspec import structs
 
+from marksheet.evaluators.kinds import kind_of
 from marksheet.model.errors import InvalidInput
+from marksheet.model.generation import Generation
 from marksheet.model.judges import Estimate
 from marksheet.model.limits import VARIANTS
 from marksheet.model.runs import Application, Run, RunRequest
 from marksheet.service import resuming
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.starting import each_variant, start_runs
-from marksheet.store import runs
-from marksheet.store.blocks import discarding
+from marksheet.store import blocks, runs
 from marksheet.store.database import Tx
 
 
@@ -23,17 +24,22 @@ class Variants(Facet):
 
         Each run is named as its variant is, after the request's name and a colon. The caps are for all together.
         """
-        with discarding(self._db, request.upload_id):
+        with blocks.discarding(self._db, request.upload_id):
             return start_runs(self._context, _requests(request, variants))
 
     @needs("member")
     def estimate(self, request: RunRequest, variants: dict[str, Application]) -> dict[str, list[Estimate]]:
         """What the steps of each run would use, by the run's name. No call is made, and nothing is stored."""
-        from marksheet.service.judges import Judges
+        from marksheet.service.estimating import estimates
 
-        requests = _requests(request, variants)
-        found = each_variant(requests, Judges(self._context).estimate)
-        return {str(each.name): estimates for each, estimates in zip(requests, found)}
+        try:
+            requests = _requests(request, variants)
+            found = each_variant(requests, partial(estimates, self._context))
+            return {str(each.name): steps for each, steps in zip(requests, found)}
+        finally:
+            if request.upload_id is not None:
+                with self._db.write() as tx:
+                    blocks.release(tx, [request.upload_id])
 
     @needs("member")
     def resume(
@@ -77,4 +83,28 @@ def _requests(request: RunRequest, variants: dict[str, Application]) -> list[Run
     def named(variant: str) -> str:
         return variant if request.name is None else f"{request.name}:{variant}" if len(variants) > 1 else request.name
 
-    return [structs.replace(request, name=named(name), task=task) for name, task in variants.items()]
+    requests = [structs.replace(request, name=named(name), task=task) for name, task in variants.items()]
+    inputs = each_variant(requests, _inputs)
+    # One mapping may serve all the prompts. A name that none of them reads stays, and is refused as a mistake.
+    return [
+        structs.replace(each, task=_without(task, set[str]().union(*inputs) - own))
+        for each, task, own in zip(requests, variants.values(), inputs)
+    ]
+
+
+def _inputs(request: RunRequest) -> set[str]:
+    task = request.task
+    assert task
+    mapped = {*task.mapping.literal_mapping, *task.mapping.path_mapping, *task.words}
+    if not isinstance(task.code, Generation):
+        return mapped
+    return {each.name for each in kind_of(task.code).signature(mapped).inputs}
+
+
+def _without(task: Application, names: set[str]) -> Application:
+    literals, paths, words = (
+        {name: value for name, value in given.items() if name not in names}
+        for given in (task.mapping.literal_mapping, task.mapping.path_mapping, task.words)
+    )
+    mapping = structs.replace(task.mapping, literal_mapping=literals, path_mapping=paths)
+    return structs.replace(task, mapping=mapping, words=words)

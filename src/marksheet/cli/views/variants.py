@@ -1,31 +1,66 @@
 """The end of a run of variants, and what one would cost."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+
+from rich.console import RenderableType
 
 from marksheet.cli.output import counted
-from marksheet.cli.views import gates
-from marksheet.cli.views import runs as run_view
-from marksheet.cli.views.screen import draw, line, table
+from marksheet.cli.views import gates, standings
+from marksheet.cli.views.judges import example
+from marksheet.cli.views.screen import draw, indented, line, table
 from marksheet.model.analysis import Check
-from marksheet.model.judges import Estimate
+from marksheet.model.judges import Estimate, Usage
 from marksheet.model.runs import Run
-from marksheet.stats.wording import dollars
+from marksheet.model.standings import Standings
+from marksheet.stats.wording import dollars, usage_lines
 
 
-def report(runs: Sequence[Run], checks: Mapping[int, list[Check]]) -> None:
-    for run in runs:
-        run_view.report(run, {}, {})
+def report(runs: Sequence[Run], found: Standings, checks: Mapping[int, list[Check]]) -> None:
+    draw(line(f"{counted(len(runs), 'variant')} on {counted(runs[0].rows, 'row')} of {runs[0].dataset}", "bold"), "")
+    standings.report(found)
+    used = reduce(Usage.plus, (step.usage for run in runs for step in run.everything if step.usage), Usage())
+    draw(line(next(usage_lines(used)), "dim"), *(part for run in runs for part in _errors(run)))
     for run in runs:
         if run.id in checks:
             draw("", line(run.name, "bold"))
             gates.report(checks[run.id])
 
 
+def _errors(run: Run) -> Iterator[RenderableType]:
+    """The commonest of each step. An evaluator's errors begin with the task's, which are told once."""
+    passed_on = run.task.summary.errors if run.task else 0
+    failing = [step for step in run.everything if step.summary.errors > (0 if step is run.task else passed_on)]
+    if failing:
+        yield from ("", line(f"{run.name} (marksheet show {run.id})", "bold"))
+    for step in failing:
+        first = step.summary.common_errors[0]
+        count = counted(step.summary.errors, "error")
+        yield indented(line(f"{step.name}: {count}, as in row {first.example_id}: {first.message}", "red"))
+
+
 def estimates(found: Mapping[str, list[Estimate]]) -> None:
     steps = [(name, each) for name, own in found.items() for each in own]
+    # Variants that differ only in their model send the same messages.
+    shown = {repr(each.example): (name, each) for name, each in reversed(steps) if each.name == "task"}
+    parts = [part for name, each in reversed(shown.values()) for part in example(name, each)]
     rows = [
-        (name, each.name, *(f"{n:,}" for n in (each.calls, each.cached, each.errors)), dollars(each.cost))
+        (name, each.name, *(f"{n:,}" for n in (each.calls, each.cached, each.errors)), _cost([each]))
         for name, each in steps
     ]
-    calls = counted(sum(each.calls for _, each in steps), "call")
-    draw(table(["Run", "Step", ">Calls", ">Cached", ">Errors", ">Cost"], rows), f"In all: {calls}.")
+    every = [each for _, each in steps]
+    calls = "up to " * any(each.unmade for each in every) + counted(sum(each.calls for each in every), "call")
+    draw(
+        *parts,
+        table(["Run", "Step", ">Calls", ">Cached", ">Errors", ">Cost"], rows),
+        "",
+        line(f"In all: {calls}. Cost: {_cost(every)}.", "bold"),
+        line("The cost is a guess, since the replies' length is not known. --max-cost sets a cap.", "dim"),
+    )
+
+
+def _cost(steps: Sequence[Estimate]) -> str:
+    if any(each.cost is None for each in steps):
+        return dollars(None)
+    low, high = map(sum, zip(*(each.cost_range or (each.cost, each.cost) for each in steps)))
+    return dollars(low) if low == high else f"{dollars(low)} to {dollars(high)}"

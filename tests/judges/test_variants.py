@@ -21,7 +21,7 @@ from marksheet.model.judges import Connection, Spending
 from marksheet.model.runs import RunRequest
 from marksheet.store import leases
 
-LENGTH = builtin("length", paths={"text": "output"})
+LENGTH = builtin("length", text="output")
 CONFIG = """
 [task]
 use = "generate"

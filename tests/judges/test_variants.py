@@ -136,7 +136,10 @@ def test_more_variants_than_a_worker_has_places_call_at_once(judged, provider):
     together = threading.Barrier(count := RUNS_AT_ONCE + 1, timeout=30)
     provider.script = lambda call: Says(str(together.wait()))
     publish(judged, texts(1))
-    runs = finished(judged, judged.variants.start(RunRequest("data", evaluators=(LENGTH,)), by_model(count)))
+    # One connection begins with fewer calls at once than that.
+    judged.judges.set_connection(Connection("other", "openai", provider.url))
+    variants = by_model(count - 1) | tasks("model=other/m prompt={text}")
+    runs = finished(judged, judged.variants.start(RunRequest("data", evaluators=(LENGTH,)), variants))
     assert [run.executions[0].summary.scored for run in runs] == [1] * count
     assert len(provider.calls) == count
 
@@ -158,7 +161,7 @@ def test_a_refused_variant_is_named_and_nothing_is_stored(judged):
     request = RunRequest("data", evaluators=(LENGTH,))
     with pytest.raises(InvalidInput, match=r"^prompt2@mock/m: .*'txet'"):
         judged.variants.start(request, tasks("model=mock/m prompt={text} prompt={txet}"))
-    with pytest.raises(InvalidInput, match=r"^task: .*'tone'"):
+    with pytest.raises(InvalidInput, match="^The .* no input 'tone'"):
         judged.variants.start(request, tasks("model=mock/m model=mock/n prompt={text} tone=dry"))
     with pytest.raises(InvalidInput, match="1 to 64 variants, not 65"):
         judged.variants.start(request, by_model(65))

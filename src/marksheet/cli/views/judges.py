@@ -17,17 +17,17 @@ def _messages(messages: Sequence[Message]) -> Iterator[RenderableType]:
         yield indented(indented(block(message.content)))
 
 
+def example(name: str, step: Estimate) -> Iterator[RenderableType]:
+    if step.example:
+        yield line(f"{name} would send for row {step.example.id}:", "bold cyan")
+        yield from _messages(step.example.messages)
+        yield ""
+
+
 def estimates(found: list[Estimate]) -> None:
     if not found:
         return draw("This run has no judge, so it costs nothing.")
-    parts: list[RenderableType] = []
-    for each in found:
-        if each.example:
-            parts += [
-                line(f"{each.name} would send for row {each.example.id}:", "bold cyan"),
-                *_messages(each.example.messages),
-                "",
-            ]
+    parts = [part for each in found for part in example(each.name, each)]
     rows = [
         (
             each.name,

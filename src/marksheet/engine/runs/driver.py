@@ -105,7 +105,9 @@ def _apply(
         _, ended = runs.execution(tx, task.id)
     if ended.status != "completed":
         for execution in waiting:
-            stage.recorder.fail(execution.id, "The task did not complete.")
+            stage.recorder.stop(
+                execution.id, "capped" if ended.status == "capped" else "failed", "The task did not complete."
+            )
     elif stored := store_outputs(stage.db, lease, stage.run, ended, version_id, kind_of(code)):
         return stored
     raise WorkStopped

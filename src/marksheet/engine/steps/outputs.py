@@ -31,7 +31,7 @@ def store_outputs(
     with db.read() as tx:
         version = datasets.version(tx, input_version_id)
         sizes = {span.first: span.size for span in blocks.spans(tx, version.id, run.selection)}
-        stale = written_by_tasks(blocks.spans(tx, version.id, Selection()), field := _field(kind))
+        stale = written_by_tasks(blocks.spans(tx, version.id, Selection()), _field(kind))
     fields = written(db, run, task, kind)
 
     def additions(span: blocks.Span, rows: Rows) -> Iterator[dict[str, Any]]:

@@ -21,12 +21,15 @@ import pytest
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).parent.parent))
 
+from judges.batch_provider import providing_batches
+from judges.provider import judge as judge_of
+from judges.provider import texts
 from scoring import builtin, code, column, counts, finish, publish, records, score, stored_rows
 
 from marksheet.model.benchmarks import CriteriaSpec, Rule
 from marksheet.model.datasets import ImportOptions, ReadOptions
 from marksheet.model.evaluators import Choice, Code, Grants, Judge, LinkSpec, Message, OutputConfig
-from marksheet.model.judges import Connection
+from marksheet.model.judges import Connection, Spending
 from marksheet.model.runs import Application, RunRequest
 from marksheet.service import Service
 from marksheet.store import schema, tables
@@ -80,6 +83,12 @@ def fill(service, provider):
     finish(service, service.runs.start(RunRequest("trials", evaluators=(several,), name="several", trial_of="case")))
     service.analysis.sample("several", f"{several.name}.odd", 2)
     service.labelling.deal("several", f"{several.name}.odd")
+    with providing_batches() as later:
+        service.judges.set_connection(Connection("mock", base_url=later.url))
+        publish(service, texts(3), "batched")
+        finish(
+            service, service.runs.start(RunRequest("batched", evaluators=(judge_of(),), spending=Spending(batch=True)))
+        )
     sheet = io.BytesIO(b"n,zip\n1,0042\n")
     service.datasets.publish(service.datasets.upload(sheet, ImportOptions(ReadOptions("sheet.csv"))).id, "sheet")
     for n in range(36):

@@ -5,8 +5,10 @@ import threading
 
 import pytest
 from judges.provider import CALL_COST, TOKENS_IN, TOKENS_OUT, Says, Sends, judge, texts, verdict
-from scoring import builtin, code, column, finish, score, stored_rows, upload
+from scoring import builtin, code, column, counts, finish, publish, stored_rows, upload
+from scoring import score as unordered
 
+from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code, Message
 from marksheet.model.generation import Generation
@@ -20,6 +22,11 @@ ANY = code("def evaluate(latency): return 1")
 def task(prompt="{text}", output_field=None, concurrency=None, **settings):
     messages = (Message("user", prompt),) if prompt else ()
     return Application(Generation("mock/m", messages, **settings), output_field=output_field, concurrency=concurrency)
+
+
+def score(*given, **options):
+    run, results = unordered(*given, **options)
+    return run, sorted(results, key=lambda result: result["id"])
 
 
 def shout(call):
@@ -62,7 +69,7 @@ def test_a_cap_holds_and_a_resume_pays_only_for_the_rest(judged, provider):
     provider.script = shout
     run, _ = score(judged, texts(5), SHOUTS, task=task(), spending=Spending(max_calls=2))
     assert (run.status, len(provider.asked())) == ("capped", 2)
-    run = finish(judged, judged.runs.resume(run.id, spending=Spending(max_calls=5)))
+    run = finish(judged, judged.runs.resume(run.id, max_calls=5))
     assert (run.status, run.executions[0].summary.mean, len(provider.asked())) == ("completed", 1, 3)
 
 
@@ -184,3 +191,23 @@ def test_an_estimate_covers_the_judges_after_a_generation(judged, provider):
     assert made.cost_range == pytest.approx((0.0303, 0.1503))
     assert scored.cost_range[0] < scored.cost < scored.cost_range[1]
     assert not provider.calls
+
+
+def test_a_try_scores_a_few_outputs_and_stores_no_run(judged, provider):
+    provider.script = lambda call: Says("") if call.text == "row 1" else shout(call)
+    publish(judged, texts(5))
+    request = RunRequest("data", None, (SHOUTS, judge("{{output}}")), selection=Selection(rows=3), task=task())
+    assert [each.messages[0].content for each in judged.judges.render_task(request)] == ["row 0", "row 1", "row 2"]
+    assert not provider.calls
+    tried = judged.judges.try_task(request)
+    assert [(each.output, each.error, each.cost) for each in tried] == [
+        ("ROW 0", None, CALL_COST),
+        (None, "The reply is empty.", CALL_COST),
+        ("ROW 2", None, CALL_COST),
+    ]
+    assert {name: (own.id, own.score) for name, (own,) in tried[2].results.items()} == {
+        "check": ("2", 1),
+        "judge": ("2", 1),
+    }
+    assert provider.asked() == ["ROW 0", "ROW 2", "row 0", "row 1", "row 2"]
+    assert "runs" not in counts(judged)

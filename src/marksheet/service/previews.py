@@ -37,9 +37,12 @@ _CANCELLED = "The preview was cancelled."
 
 
 def preview(context: Context, request: Preview) -> list[Result]:
-    plan, stored, chosen = _prepared(context, request)
+    return score(context, *_prepared(context, request))
+
+
+def score(context: Context, plan: Plan, stored: list[StoredBlock], chosen: Indexes) -> list[Result]:
     if isinstance(start := kind_of(plan.definition).start(), CallsModel):
-        return _call_model(context, plan, start, Rows.of(stored).take(chosen))
+        return call_model(context, plan, Rows.of(stored).take(chosen))[0]
     if (held := next(iter(context.held.values()), None)) is None:
         check_stored(
             getattr(plan.definition, "function", ""), plan.definition, "Pass the callable to `dataset.preview`."
@@ -59,26 +62,32 @@ def _is_cancelled(context: Context) -> bool:
     return context.previews.cancelled or context.closing.is_set()
 
 
-def _call_model(context: Context, plan: Plan, start: CallsModel, rows: Rows) -> list[Result]:
+def check_calls(context: Context, calls: int) -> None:
     """No run's cap covers these calls, and one GraphQL request may hold hundreds of previews."""
-    with context.db.read() as tx:
-        connection = connection_for(tx, plan.definition)
-    assert connection
-    previews = context.previews if context.served else RequestPreviews()
-    if (total := previews.calls + len(rows) * start.calls_per_row) > limits.PREVIEW_CALLS:
+    if (total := calls + (context.previews.calls if context.served else 0)) > limits.PREVIEW_CALLS:
         raise TooLarge(
-            f"Previews may call a judge {limits.PREVIEW_CALLS} times at once, not {total:,}. "
+            f"Previews may call a model {limits.PREVIEW_CALLS} times at once, not {total:,}. "
             "Use fewer rows or repeats, or start a run."
         )
+
+
+def call_model(context: Context, plan: Plan, rows: Rows) -> tuple[list[Result], list[Any]]:
+    """The results, and each row's outcome where it has one."""
+    with context.db.read() as tx:
+        start, connection = kind_of(plan.definition).start(), connection_for(tx, plan.definition)
+    assert connection
+    assert isinstance(start, CallsModel)
+    previews = context.previews if context.served else RequestPreviews()
+    check_calls(context, len(rows) * start.calls_per_row)
     if reason := _CANCELLED if _is_cancelled(context) else previews.gave_up.get(start.model):
-        return [Result(id_, None, None, None, reason) for id_ in rows.ids]
-    previews.calls = total
+        return [Result(id_, None, None, None, reason) for id_ in rows.ids], []
+    previews.calls += len(rows) * start.calls_per_row
     from marksheet.engine.steps.calls import preview as calls
 
     tried = calls.try_out(context.db, context.user_id, connection, plan, rows, partial(_is_cancelled, context))
     if tried.gave_up:
         previews.gave_up[start.model] = tried.gave_up
-    return tried.results
+    return tried.results, tried.outcomes
 
 
 def rendered(context: Context, request: Preview) -> list[Rendered]:
@@ -130,13 +139,13 @@ def _prepared(context: Context, request: Preview) -> tuple[Plan, list[StoredBloc
     return plan, stored, chosen
 
 
-def _check_size(rows: int) -> None:
+def check_size(rows: int) -> None:
     if not 1 <= rows <= limits.PREVIEW_ROWS:
         raise InvalidInput(f"A preview takes 1 to {limits.PREVIEW_ROWS} rows, not {rows:,}. For more, start a run.")
 
 
 def _given(request: Preview) -> tuple[list[StoredBlock], dict[str, Field]]:
-    _check_size(len(request.objects or ()))
+    check_size(len(request.objects or ()))
     try:
         objects = json_values.value_of(msgspec.json.encode(request.objects).decode(), set(), 0)
     except (TypeError, ValueError, RecursionError, json_values.BadValue) as error:
@@ -149,5 +158,5 @@ def _stored(tx: Tx, request: Preview, dataset: str | int | None) -> tuple[list[S
     if dataset is None:
         raise InvalidInput("A preview needs rows. Give it some objects, or a dataset.")
     version = current_version(datasets.get(tx, dataset))
-    _check_size(selections.size(request.selection, version.splits))
+    check_size(selections.size(request.selection, version.splits))
     return [blocks.load(tx, span, True) for span in blocks.spans(tx, version.id, request.selection)], version.fields

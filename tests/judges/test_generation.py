@@ -16,7 +16,7 @@ from marksheet.model.judges import Spending
 from marksheet.model.runs import Application, RunRequest
 
 SHOUTS = code("def evaluate(output, text): return output == text.upper()")
-ANY = code("def evaluate(latency): return 1")
+ANY = code("def evaluate(latency: float): return 1")
 
 
 def task(prompt="{text}", output_field=None, concurrency=None, **settings):

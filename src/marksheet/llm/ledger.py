@@ -12,7 +12,7 @@ from msgspec import structs
 
 from marksheet.llm.budget import Budget
 from marksheet.model.judges import Spending, Trace, Usage
-from marksheet.store import calls, leases
+from marksheet.store import calls, runs
 from marksheet.store.database import Database, Tx
 
 R = TypeVar("R")
@@ -36,16 +36,19 @@ _accounts: dict[tuple[Database, int], Account] = {}
 
 
 @asynccontextmanager
-async def account_of(db: Database, run_id: int, caps: Spending) -> AsyncIterator[Account]:
+async def account_of(db: Database, run_id: int) -> AsyncIterator[Account]:
     def spent() -> Usage:
         with db.read() as tx:
             return calls.of_run(tx, run_id)
 
-    def group_id() -> int:
+    def shared() -> tuple[int, Spending]:
+        """The caps are read afresh, since resuming another variant may have changed them."""
         with db.read() as tx:
-            return leases.group_of(tx, run_id)
+            run = runs.get(tx, run_id)
+        return run.group_id or run.id, run.spending
 
-    key = db, await asyncio.to_thread(group_id)
+    group_id, caps = await asyncio.to_thread(shared)
+    key = db, group_id
     account = _accounts.setdefault(key, Account())
     account.users += 1
     try:

@@ -33,14 +33,29 @@ def estimates(found: list[Estimate]) -> None:
             each.name,
             each.model,
             *(f"{n:,}" for n in (each.calls, each.cached, each.errors, each.input_tokens + each.output_tokens)),
-            dollars(each.cost),
+            likely_cost([each]),
         )
         for each in found
     ]
-    note = line(
-        "Tokens are guessed from the prompts' length and short replies. A reasoning model may use many more.", "dim"
-    )
-    return draw(*parts, table(["Judge", "Model", ">Calls", ">Cached", ">Errors", ">Tokens", ">Cost"], rows), note)
+    columns = ["Step", "Model", ">Calls", ">Cached", ">Errors", ">Tokens", ">Cost"]
+    return draw(*parts, table(columns, rows), *guesses(found))
+
+
+def likely_cost(steps: Sequence[Estimate]) -> str:
+    if any(each.cost is None for each in steps):
+        return dollars(None)
+    costs = [(each.cost or 0.0, *(each.cost_range or [each.cost or 0.0] * 2)) for each in steps]
+    usual, low, high = (dollars(sum(column)) for column in zip(*costs))
+    return usual if low == high else f"{usual} ({low} to {high})"
+
+
+def guesses(steps: Sequence[Estimate]) -> Iterator[RenderableType]:
+    yield line("Tokens are guessed from the prompts' length and short replies. A reasoning model may use more.", "dim")
+    if ranges := [each.reply_range for each in steps if each.calls and each.cost_range]:
+        low, high = min(low for low, _ in ranges), max(high for _, high in ranges)
+        yield line(f"A cost's range is for replies of {low:,} to {high:,} tokens.", "dim")
+    if unmade := sum(each.unmade for each in steps):
+        yield line(f"Calls that read outputs yet to be made, and may turn out fewer: {unmade:,}.", "dim")
 
 
 def _tokens(call: Trace) -> str:

@@ -7,13 +7,13 @@ from rich.console import RenderableType
 
 from marksheet.cli.output import counted
 from marksheet.cli.views import gates, standings
-from marksheet.cli.views.judges import example
+from marksheet.cli.views.judges import example, guesses, likely_cost
 from marksheet.cli.views.screen import draw, indented, line, table
 from marksheet.model.analysis import Check
 from marksheet.model.judges import Estimate, Usage
 from marksheet.model.runs import Run
 from marksheet.model.standings import Standings
-from marksheet.stats.wording import dollars, usage_lines
+from marksheet.stats.wording import usage_lines
 
 
 def report(runs: Sequence[Run], found: Standings, checks: Mapping[int, list[Check]]) -> None:
@@ -45,22 +45,15 @@ def estimates(found: Mapping[str, list[Estimate]]) -> None:
     shown = {repr(each.example): (name, each) for name, each in reversed(steps) if each.name == "task"}
     parts = [part for name, each in reversed(shown.values()) for part in example(name, each)]
     rows = [
-        (name, each.name, *(f"{n:,}" for n in (each.calls, each.cached, each.errors)), _cost([each]))
+        (name, each.name, *(f"{n:,}" for n in (each.calls, each.cached, each.errors)), likely_cost([each]))
         for name, each in steps
     ]
     every = [each for _, each in steps]
-    calls = "up to " * any(each.unmade for each in every) + counted(sum(each.calls for each in every), "call")
+    calls = counted(sum(each.calls for each in every), "call")
     draw(
         *parts,
         table(["Run", "Step", ">Calls", ">Cached", ">Errors", ">Cost"], rows),
         "",
-        line(f"In all: {calls}. Cost: {_cost(every)}.", "bold"),
-        line("The cost is a guess, since the replies' length is not known. --max-cost sets a cap.", "dim"),
+        line(f"In all: {calls}. Cost: {likely_cost(every)}.", "bold"),
+        *guesses(every),
     )
-
-
-def _cost(steps: Sequence[Estimate]) -> str:
-    if any(each.cost is None for each in steps):
-        return dollars(None)
-    low, high = map(sum, zip(*(each.cost_range or (each.cost, each.cost) for each in steps)))
-    return dollars(low) if low == high else f"{dollars(low)} to {dollars(high)}"

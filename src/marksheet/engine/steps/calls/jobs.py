@@ -73,7 +73,7 @@ class ModelJob:
 
     async def _call(self, connection: Connection, items: Iterator[list[Item]]) -> Ending | None:
         run, execution, calls = self._run, self._execution, self._asking.start
-        async with account_of(self._db, run.id, run.spending) as account, scheduler_for(connection) as scheduler:
+        async with account_of(self._db, run.id) as account, scheduler_for(connection) as scheduler:
             ledger = Ledger(self._db, account, Payer(calls.model, run.user_id, execution.id))
             outlook = Outlook(self._usage, execution.summary.scored > 0)
             client = Client(scheduler, ledger, calls.seconds, self._usage, outlook, run.spending.cache)

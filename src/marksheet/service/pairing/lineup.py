@@ -1,6 +1,7 @@
 """Several runs on the same cases. Each is paired with the largest, whose positions number the cases."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +10,7 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.evaluators.kinds import kind_of
 from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
-from marksheet.model.runs import Series
+from marksheet.model.runs import Execution, Series
 from marksheet.model.standings import SideBySide
 from marksheet.service.browsing import rows_at
 from marksheet.service.context import Ref
@@ -33,6 +34,16 @@ def views_of(db: Database, refs: Sequence[Ref], trial_of: str | None) -> list[Ru
     if twice := [each for each in ids if ids.count(each) > 1]:
         raise InvalidInput(f"Run {twice[0]} is given twice. A name means the newest run that has it, so give numbers.")
     return [RunView(db, each, trial_of) for each in ids]
+
+
+def task_of(view: RunView) -> Execution | None:
+    """The task that made a run's outputs: its own, or that of the run whose outputs it scored again."""
+    if view.run.task or (earlier := view.run.selection.outputs_of) is None:
+        return view.run.task
+    # That run may have been pruned.
+    with view.db.read() as tx, suppress(NotFound):
+        return runs.get(tx, earlier).task
+    return None
 
 
 class Lineup:
@@ -92,6 +103,7 @@ def side_by_side(views: Sequence[RunView], matching: Matching, offset: int, disp
         return SideBySide(len(cases), [])
     places = (lineup.positions(view.run.id)[cases[offset : offset + 1]] for view in views)
     rows = [rows_at(view, at)[0] if at[0] >= 0 else None for view, at in zip(views, places)]
+    steps = list(filter(None, map(task_of, views)))
     with lineup.anchor.db.read() as tx:
-        tasks = [runs.frozen(tx, view.run.id)[view.run.task.id].definition for view in views if view.run.task]
+        tasks = [runs.frozen(tx, step.run_id)[step.id].definition for step in steps]
     return SideBySide(len(cases), rows, sorted({each.field for task in tasks if (each := kind_of(task).calling())}))

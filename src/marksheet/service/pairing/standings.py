@@ -9,7 +9,7 @@ from marksheet.model.analysis import Figures, Matching
 from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Run, Series, Summary
 from marksheet.model.standings import Contender, Contest, Standing, Standings
-from marksheet.service.pairing.lineup import Lineup
+from marksheet.service.pairing.lineup import Lineup, task_of
 from marksheet.service.pairing.runs import mismatch
 from marksheet.service.views import RunView
 from marksheet.stats import ranking
@@ -24,6 +24,13 @@ Places = dict[str, dict[int, Place]]
 
 def _listed(ids: Sequence[int]) -> str:
     return f"run{'s' * (len(ids) > 1)} {', '.join(map(str, ids))}"
+
+
+def _whole(run: Run) -> list[Series]:
+    """The series that went through every row. Others are no fair sample, least of all if their scores stopped them."""
+    if run.status == "decided" or (run.task and run.task.status != "completed"):
+        return []
+    return [each for each in run.series if each.status == "completed"]
 
 
 def _ranked(lineup: Lineup, series: list[Series], notes: list[str]) -> dict[int, Place]:
@@ -94,9 +101,10 @@ def _places(lineup: Lineup, names: Sequence[str], notes: list[str]) -> Places:
                 f"Rows of run {run} that count for no mark, because their question or reference is another in run "
                 f"{lineup.anchor.run.id}: {changed:,}."
             )
-    shared = {name: series for name in names if len(series := lineup.series(name)) > 1}
-    if lineup.pairings and not shared:
+    if lineup.pairings and all(len(lineup.series(name)) < 2 for name in names):
         raise InvalidInput("The runs share no evaluator. Score them with the same evaluator, under the same name.")
+    whole = [each for view in lineup.views for each in _whole(view.run)]
+    shared = {name: series for name in names if len(series := [each for each in whole if each.name == name]) > 1}
     return {name: _ranked(lineup, series, notes) for name, series in shared.items()}
 
 
@@ -109,11 +117,6 @@ def _errors(view: RunView) -> int:
         scores = view.scores(step.series[0], ("position", "error"))
         failed[scores.position[scores.error]] = True
     return int(failed.sum())
-
-
-def _cost(run: Run) -> float | None:
-    usage = run.task and run.task.usage
-    return usage.cost if usage and not usage.cached else None
 
 
 def _own(view: RunView, series: Series) -> Summary | Figures:
@@ -131,17 +134,18 @@ def _contender(view: RunView, places: Places) -> Contender:
             Standing(series.name, own.scored, own.abstained, own.errors, own.mean, own.ci, own.pass_rate, *place)
         )
     paid = [each.usage for each in run.everything if each.usage]
-    cost, called = _cost(run), run.task.summary.done if run.task else 0
+    # Outputs that were scored again cost what they did, but a part of them has no figures of its own.
+    made = task.summary if (task := task_of(view)) and (task is run.task or task.summary.done == run.rows) else None
     return Contender(
         run=run.id,
         name=run.name,
         status=run.status,
         rows=run.rows,
         errors=_errors(view),
-        cost=cost,
-        cost_per_row=cost / called if cost is not None and called else None,
+        cost=made.cost if made else None,
+        cost_per_row=made.cost / made.done if made and made.cost is not None and made.done else None,
         spent=None if any(each.unpriced for each in paid) else sum((each.known_cost for each in paid), 0.0),
-        latency=run.task.summary.latency if run.task else None,
+        latency=made.latency if made else None,
         scores=scores,
     )
 
@@ -151,8 +155,7 @@ def standings(views: Sequence[RunView], matching: Matching, must_pair: bool) -> 
     notes: list[str] = []
     trial_of, places = None, Places()
     try:
-        # The rows of a run that stopped are no fair sample, least of all if their scores made it stop.
-        if whole := [view for view in views if view.run.status == "completed"]:
+        if whole := [view for view in views if _whole(view.run)]:
             lineup = Lineup(whole, matching)
             trial_of, places = lineup.trial_of, _places(lineup, list(directions), notes)
     except InvalidInput as refusal:
@@ -160,6 +163,6 @@ def standings(views: Sequence[RunView], matching: Matching, must_pair: bool) -> 
             raise
         notes = [f"No run is marked. {refusal.message}"]
     if unfinished := [view.run.id for view in views if view.run.status != "completed"]:
-        notes.insert(0, f"There is no mark for {_listed(unfinished)}, which did not go through all the rows.")
+        notes.insert(0, f"Only scores of all a run's rows are marked, and {_listed(unfinished)} did not complete.")
     contests = [Contest(name, direction) for name, direction in directions.items()]
     return Standings([_contender(view, places) for view in views], contests, notes, trial_of)

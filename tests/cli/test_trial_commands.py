@@ -29,8 +29,13 @@ def test_tau_bench_has_its_standard_error_by_task():
         assert (found["mean"], round(found["standard_error"], 4), found["units"]) == (0.42, 0.0522, 50)
         # Student's t at 49 degrees of freedom is 2.0096.
         assert found["ci"] == pytest.approx([0.42 - 2.0096 * 0.0522, 0.42 + 2.0096 * 0.0522], abs=2e-4)
+        assert [round(each, 4) for each in found["pass_all"]] == [0.42, 0.2733, 0.22, 0.2]
+        assert [round(each, 4) for each in found["pass_any"]] == [0.42, 0.5667, 0.66, 0.72]
+        # 36 tasks pass at least once, and 10 always.
+        assert len(found["flaky"]) == found["flaky_count"] == 26
     shown = cli("show", 1).stdout
     assert "trials of task_id" in shown and "200 scored in 50 cases" in shown and "31.5% to 52.5%" in shown
+    assert "2 56.7% 27.3% 50" in " ".join(shown.split()) and "26 flaky" in shown
     assert round(cli_json("trials", 1, "none")["evaluators"][0]["standard_error"], 4) == 0.0350
 
 

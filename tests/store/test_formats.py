@@ -79,7 +79,7 @@ def fill(service, provider):
     finish(service, service.runs.resume(retried.id, retry_errors=True))
     trials = [{"case": n // 2, "n": n} for n in range(6)]
     publish(service, trials, "trials")
-    several = code("def evaluate(n: int): return {'odd': n % 2 == 1, 'half': n / 2}")
+    several = code("def evaluate(n: int): return {'odd': n % 2 == 1, 'half': n / 2}", cache=True)
     finish(service, service.runs.start(RunRequest("trials", evaluators=(several,), name="several", trial_of="case")))
     service.analysis.sample("several", f"{several.name}.odd", 2)
     service.labelling.deal("several", f"{several.name}.odd")

@@ -77,6 +77,17 @@ def named_values(module: ModuleType, names: Collection[str]) -> Iterator[tuple[M
             yield module, name, value
 
 
+def settings(modules: Collection[str]) -> list[tuple[str, str, Any]]:
+    """The plain values at the top of the libraries that may hold state, as `openai.base_url` is one."""
+    packages = sorted({name.partition(".")[0] for name in modules if not is_stateless(name)} & sys.modules.keys())
+    return [
+        (package, name, value)
+        for package in packages
+        for name, value in sorted(vars(sys.modules[package]).items())
+        if not name.startswith("_") and type(value) in (str, int, float, bool)
+    ]
+
+
 def changed_setting(modules: Collection[str]) -> str | None:
     """A process-wide setting of one of these libraries that is not as the library starts."""
     used = {name.partition(".")[0].strip("_") for name in modules} & sys.modules.keys()

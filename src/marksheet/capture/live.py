@@ -51,7 +51,10 @@ def hold(function: Callable[..., Any]) -> tuple[Code, Held | None]:
     if unstored or seen.in_caller:
         digest = hashlib.sha256(seen.pickled).hexdigest()[:16] if seen.pickled else secrets.token_hex(8)
         code = structs.replace(code, live=Live(unstored, seen.in_caller, digest if unstored else ""))
-    return code, Held(function, seen.pickled, seen.in_turn, frozenset(seen.files), copy_context())
+    held = Held(function, seen.pickled, seen.in_turn, frozenset(seen.files), copy_context())
+    return code, held._replace(
+        settings=tuple(seen.settings), unseen=seen.in_caller if unstored or seen.in_turn else None
+    )
 
 
 def name_of(function: Any) -> str:

@@ -40,7 +40,7 @@ class Survey:
 
     A callable that is `in_turn` must get its rows in order, on the caller's thread. One that `writes` may change what
     it uses, and `state` names a variable that it does change. With `lacks_imports` it relies on a free `pd` or `np`.
-    One that `sends` uses a library that may reach another program.
+    One that `sends` uses a library that may reach another program. `settings` are plain values in its libraries.
     """
 
     pickled: bytes | None = None
@@ -52,6 +52,7 @@ class Survey:
     state: str | None = None
     lacks_imports: bool = False
     files: set[str] = field(default_factory=set)
+    settings: list[tuple[str, str, Any]] = field(default_factory=list)
 
 
 def survey(function: Callable[..., Any]) -> Survey:
@@ -174,8 +175,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if member := libraries.replaced(module, self.names):
                 self.refuse(f"`{member}` was replaced in this process")
                 self.found.in_turn = True
-        named = (each for module in modules for each in libraries.named_values(module, self.names))
-        return [] if self.found.in_caller else list(named)
+        named = [each for module in modules for each in libraries.named_values(module, self.names)]
+        plain = [(module.__name__, name, value) for module, name, value in named if not callable(value)]
+        self.found.settings = plain + libraries.settings(used)
+        return [] if self.found.in_caller else named
 
 
 def _changes_its_owner(value: Any) -> bool:

@@ -93,12 +93,16 @@ def definition(draft: Draft) -> Definition | Shared:
     if draft.is_judge:
         if entry.memory or entry.scope:
             raise InvalidInput(f"{draft.place}: memory and scope are settings of code, not of a judge.")
+        if entry.cache is not None:
+            raise InvalidInput(
+                f"{draft.place}: cache is a setting of code. A judge is cached without it, so leave it out."
+            )
         return judges.judge(entry, draft.place)
     if strays := [key for key in judges.KEYS if getattr(entry, key) is not None]:
         raise InvalidInput(
             f"{draft.place}: {strays[0]} is a setting of a judge. {choices(entry.use, ['judge', *READY])}"
         )
-    settings = {"timeout": entry.timeout, "memory_mb": entry.memory, "scope": entry.scope}
+    settings = {"timeout": entry.timeout, "memory_mb": entry.memory, "scope": entry.scope, "cache": entry.cache}
     given = {key: value for key, value in settings.items() if value is not None}
     found = draft.definition or Builtin(entry.use)
     if code := draft.code:
@@ -109,7 +113,7 @@ def definition(draft: Draft) -> Definition | Shared:
         return structs.replace(found, **given)
     if given:
         raise InvalidInput(
-            f"{draft.place}: timeout, memory and scope are settings of a .py file or a function, "
+            f"{draft.place}: timeout, memory, scope and cache are settings of a .py file or a function, "
             f"and {shown(entry.use)} is neither."
         )
     return found

@@ -31,6 +31,7 @@ class Entry(Scale, frozen=True):
     timeout: Seconds | None = None
     memory: Megabytes | None = None
     scope: Scope | None = None
+    cache: bool | None = None
     series: dict[str, dict[str, Any]] = {}
     model: str | None = None
     prompt: str | None = None

@@ -14,7 +14,7 @@ from marksheet.client.entries import Entry
 from marksheet.client.settings import read_settings, refuse_undecoded
 from marksheet.model.errors import InvalidInput, shown
 
-SETTINGS = ("name", "timeout", "memory", "scope")
+SETTINGS = ("name", "timeout", "memory", "scope", "cache")
 JUDGE_SETTINGS = (*SETTINGS, "model", "prompt", "system", "labels", "max_tokens", "repeats")
 
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")

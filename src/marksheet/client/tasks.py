@@ -17,6 +17,7 @@ from marksheet.model.generation import Generation
 from marksheet.model.runs import Application
 
 GENERATE = "generate"
+_OF_CODE = ("memory", "cache")
 _GENERATION_KEYS = prompts.GenerationEntry.__struct_fields__
 
 
@@ -30,6 +31,7 @@ class TaskEntry(Struct, frozen=True):
     memory: Megabytes | None = None
     output_field: str | None = None
     concurrency: Annotated[int, Meta(gt=0)] | None = None
+    cache: bool | None = None
 
 
 class TaskDraft(Struct, frozen=True):
@@ -47,7 +49,7 @@ def task_of(
     generations = {}
     if code is None and table.get("use") == GENERATE:
         refuse_unknown(
-            table, [key for key in (*TaskEntry.__struct_fields__, *_GENERATION_KEYS) if key != "memory"], place
+            table, [key for key in (*TaskEntry.__struct_fields__, *_GENERATION_KEYS) if key not in _OF_CODE], place
         )
         own = {key: value for key, value in table.items() if key in _GENERATION_KEYS}
         table = {key: value for key, value in table.items() if key not in own}
@@ -56,7 +58,14 @@ def task_of(
     entry = read_settings(TaskEntry, table, place, from_text=from_text)
     if entry.timeout:
         generations = {name: structs.replace(each, timeout=entry.timeout) for name, each in generations.items()}
-    call = Entry(entry.use, paths=entry.paths, literals=entry.literals, timeout=entry.timeout, memory=entry.memory)
+    call = Entry(
+        entry.use,
+        paths=entry.paths,
+        literals=entry.literals,
+        timeout=entry.timeout,
+        memory=entry.memory,
+        cache=entry.cache,
+    )
     return TaskDraft(Draft(call, place, folder, definition=code), entry.output_field, entry.concurrency, generations)
 
 

@@ -137,7 +137,8 @@ class Code(Struct, frozen=True, tag="code", forbid_unknown_fields=True):
     """A Python function, with the source of the user's own modules that it imports.
 
     `scope` says whether a score depends on its own row ("rows") or on the whole selection. With "auto" a frame
-    function gets the whole selection, unless its source proves that no row can see another.
+    function gets the whole selection, unless its source proves that no row can see another. With `cache`, a result
+    is used again while the code and its inputs stay the same.
     """
 
     source: str
@@ -149,6 +150,7 @@ class Code(Struct, frozen=True, tag="code", forbid_unknown_fields=True):
     scope: Scope = "auto"
     calling: Calling | None = None
     live: Live | None = None
+    cache: bool = False
 
 
 class ToolUse(Struct, frozen=True, forbid_unknown_fields=True):

@@ -49,6 +49,7 @@ class CodeEvaluator(Evaluator):
         timeout: float | None = None,
         memory: int | None = None,
         scope: Scope | None = None,
+        cache: bool | None = None,
     ) -> Self:
         """Give a criteria its one evaluator, whose first version is `v1` unless it is named.
 
@@ -59,8 +60,9 @@ class CodeEvaluator(Evaluator):
         `paths` and `literals` map its inputs. `timeout` is the seconds allowed for a call, and `memory` the MB for a
         process. `scope` says whether a score depends on its row alone ("rows") or on the others too ("whole"). By
         default a frame function gets all the rows, unless its source proves that batches give the same scores.
+        With `cache`, it is not called again on inputs for which it has given a result.
         """
-        code = _captured(evaluate_function, timeout=timeout, memory_mb=memory, scope=scope)
+        code = _captured(evaluate_function, timeout=timeout, memory_mb=memory, scope=scope, cache=cache)
         spec = LinkSpec(code.function, code, input_mapping(paths, literals), version_name=version_name)
         connection = current()
         return cls._of(connection, connection.service.criteria.attach(criteria_uid, spec))
@@ -76,17 +78,18 @@ class CodeEvaluator(Evaluator):
         timeout: float | None = None,
         memory: int | None = None,
         scope: Scope | None = None,
+        cache: bool | None = None,
     ) -> str:
         """Store a new version, and return its name. Past executions keep the version that they used.
 
         The arguments are those of `create`. The mapping and the limits stay as they were unless they are given.
-        `scope` does not, because it is a claim about one function.
+        `scope` and `cache` do not, because each is a claim about one function.
         """
         if evaluate_function is None:
             raise InvalidInput("evaluate_function is required: pass the new function, named 'evaluate'.")
         last = self._code(None)
         timeout, memory = last.timeout if timeout is None else timeout, last.memory_mb if memory is None else memory
-        code = _captured(evaluate_function, timeout=timeout, memory_mb=memory, scope=scope)
+        code = _captured(evaluate_function, timeout=timeout, memory_mb=memory, scope=scope, cache=cache)
         return self._add_version(code, version_name, paths, literals)
 
     @checks_arguments

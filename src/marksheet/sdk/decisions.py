@@ -15,6 +15,7 @@ from marksheet.model.labels import LabelledRow
 from marksheet.model.runs import Run
 
 _FIGURES = ["scored", "abstained", "errors", "mean", "ci", "note"]
+_TRIALS = ["pass_any", "pass_all", "pass_cases", "flaky_count", "flaky"]
 _DIFFERENCE = ["paired", "base", "new", "difference", "ci", "p", "improved", "regressed", "verdict"]
 _MEASURES = ["macro_f1", "kappa", "spearman", "pearson", "mean_absolute_error"]
 _AGREEMENT = ["n", "agreed", "errors", "abstained", "accuracy", "ci", *_MEASURES]
@@ -31,6 +32,8 @@ def frame(keys: Sequence[str], names: Sequence[str], rows: Iterable[tuple[Sequen
 
 def _values(record: Struct, name: str) -> Sequence[Any]:
     value = getattr(record, name)
+    if name == "flaky" and value:
+        return ([each.case for each in value],)
     return value or (None, None) if name == "ci" else (value,)
 
 
@@ -39,7 +42,7 @@ def report_frame(report: model.Report) -> pd.DataFrame:
         ((one.evaluator, each.kind, each.name, each.rows), one) for each in report.groups for one in each.evaluators
     ]
     keys = ["evaluator", "kind", "group"]
-    names = _FIGURES if report.trial_of is None else [*_FIGURES, "standard_error", "units"]
+    names = _FIGURES if report.trial_of is None else [*_FIGURES, "standard_error", "units", *_TRIALS]
     found = frame([*keys, "rows"], names, rows).sort_values("evaluator", kind="stable").set_index(keys)
     found.attrs["notes"] = report.notes
     return found

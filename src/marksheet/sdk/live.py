@@ -1,5 +1,6 @@
 """The callables given to one call of the SDK, and how each reaches the place where it runs."""
 
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,15 @@ if TYPE_CHECKING:
 
 _ON_A_SERVER = "A server runs only stored code. To run it as it is, use a local store or the server's database."
 _IN_THE_BACKGROUND = "Work in the background runs only stored code. To run it as it is, leave out sync=False."
+
+
+def _warn_if_uncached(name: str, code: object, held: Held) -> None:
+    if isinstance(code, Code) and code.cache and held.unseen:
+        warnings.warn(
+            f"{name} is not cached, since a change in its state could not be seen: {held.unseen}. "
+            "To cache it, put it in a file and name that, as in app.py:answer.",
+            stacklevel=5,
+        )
 
 
 class Holder:
@@ -41,11 +51,13 @@ class Holder:
 
     def evaluator(self, draft: Draft, spec: LinkSpec) -> None:
         if (held := self._found.get(id(draft.definition))) and isinstance(code := spec.definition, Code):
+            _warn_if_uncached(spec.name, code, held)
             together = is_async(held.function) and not held.in_turn and not signature(code).frame
             self._named[spec.name] = held._replace(at_once=CONCURRENCY if together else 1)
 
     def task(self, draft: Draft, called: Application, chose_concurrency: bool) -> None:
         if held := self._found.get(id(draft.definition)):
+            _warn_if_uncached("The task", called.code, held)
             self._named[TASK] = held._replace(
                 at_once=(called.concurrency or USUAL_CONCURRENCY) if chose_concurrency or not held.in_turn else 1
             )

@@ -109,6 +109,10 @@ def figures(entry: Entry) -> dict[str, Any]:
         "ci_low": low,
         "ci_high": high,
         **({} if entry.units is None else {"standard_error": entry.standard_error, "units": entry.units}),
+        **(
+            {} if entry.pass_all is None else entry.reliability() | {"flaky": [each.case for each in entry.flaky or ()]}
+        ),
+        **({"cached": entry.cached} if entry.cached else {}),
         **({"scope": way.scope, "scope_reason": way.reason} if (way := entry.batching) else {}),
         **({name: entry.usage[name] for name in ("calls", "cached", "cost")} if entry.usage else {}),
     }

@@ -135,7 +135,7 @@ def keep_grants(tx: Tx, before: EvaluatorVersion | None, evaluator: Evaluator) -
         return
     after, now = evaluators.definition(tx, evaluator)
     same = isinstance(now, Code) and was == structs.replace(
-        now, timeout=was.timeout, memory_mb=was.memory_mb, scope=was.scope
+        now, timeout=was.timeout, memory_mb=was.memory_mb, scope=was.scope, cache=was.cache
     )
     if after and same:
         evaluators.set_grants(tx, after.id, before.grants)

@@ -13,7 +13,7 @@ from marksheet.model.remedies import remedy
 from marksheet.model.runs import Preview, RunRequest
 from marksheet.service import previews
 from marksheet.service.context import Facet, needs
-from marksheet.store import blocks, calls, judges, runs
+from marksheet.store import blocks, cached, calls, judges, runs
 
 # Many keys are identifiers too, but few are all capitals.
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]{0,63}")
@@ -84,7 +84,7 @@ class Judges(Facet):
     def clear_cache(self) -> int:
         """Forget every cached answer, and return how many there were. Results and traces stay."""
         with self._db.write() as tx:
-            return calls.clear_cache(tx)
+            return calls.clear_cache(tx) + cached.clear(tx)
 
     @needs("member")
     def render(self, request: Preview) -> list[Rendered]:

@@ -4,7 +4,7 @@ Of a case's n scored trials, c passed. The chance that k drawn without replaceme
 estimates pass^k without bias (Yao et al., tau-bench). pass@k is one less that chance for failures (Chen et al., Codex).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.trials import MOST_K, FlakyCase, Passes, Reliability
+from marksheet.stats.wording import span
 
 # Gives the names of the cases with these numbers.
 Naming = Callable[[Indexes], list[str]]
@@ -61,6 +62,23 @@ def of(passes: Passes | None, lower_is_better: bool, has_errors: bool) -> Reliab
         flaky_count=int(cases[(passed > 0) & (passed < scored)].sum()),
         flaky=flaky,
     )
+
+
+def shown(found: Reliability) -> list[tuple[int, float, float, int]]:
+    """k, pass@k, pass^k and the cases, for a table. Past 10 it has only round values of k, and the last."""
+    rows = list(zip(range(1, MOST_K + 1), found.pass_any or (), found.pass_all or (), found.pass_cases or ()))
+    wanted = {*range(1, 11), 16, 20, 32, 50, 64, 100, 128, 256, 512, len(rows)}
+    return [row for row in rows if row[0] in wanted] if len(rows) > 1 else []
+
+
+def notes(found: Reliability, lower_is_better: bool) -> Iterator[str]:
+    cases = found.pass_cases or []
+    if lower_is_better:
+        yield "Lower is better, so a trial passes if it scores 0."
+    if len(set(cases)) > 1:
+        yield "Each k is over the cases that have at least k scored trials."
+    if possible := found.pass_all_possible:
+        yield f"pass^{len(cases)}, had the trials without a score all failed or all passed: {span(possible, True)}."
 
 
 def _all_of(some: Indexes, among: Indexes, cases: Indexes, most: int) -> list[float]:

@@ -97,6 +97,7 @@ def drop_errors(tx: Tx, execution_id: int) -> Totals:
     before = tx.scalars(sa.select(executions.c.totals).where(executions.c.id == execution_id)).one()
     # An error has no score, so each series' spread among units is as it was.
     totals = Totals(units=before.units, keyed={key: Totals(units=own.units) for key, own in before.keyed.items()})
+    totals.cached = before.cached
     for first, _ in ranges(tx, execution_id):
         (table,) = whole_pieces(tx, execution_id, [first])
         kept = arrays.take(table, np.flatnonzero(~arrays.valid(table["error"])))

@@ -337,6 +337,15 @@ connections = _record("connections", _required("name", Text, unique=True), _requ
 # The cache of models' answers, in whatever form their callers read them.
 verdicts = Table("verdicts", metadata, Column("key", Text, primary_key=True), _required("verdict", Json()))
 
+# What code with `cache` gave for a row, and the last execution that used it.
+cached_results = Table(
+    "cached_results",
+    metadata,
+    Column("key", Text, primary_key=True),
+    _refers("execution_id", "executions", "CASCADE"),
+    _required("result", Json()),
+)
+
 # What each client has used: one for each start or resume of a step, and one without an execution for each preview.
 ledger = _record(
     "ledger",

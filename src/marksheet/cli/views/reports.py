@@ -6,6 +6,7 @@ from msgspec import structs
 from rich.console import RenderableType
 from rich.text import Text
 
+from marksheet.cli.views import trials
 from marksheet.cli.views.runs import heading
 from marksheet.cli.views.screen import draw, indented, line, table
 from marksheet.client.comparisons import group_name, level
@@ -26,6 +27,10 @@ def cells(figures: Figures | Summary) -> Sequence[str | Text]:
     ]
 
 
+def _at(chances: list[float] | None, k: int) -> str:
+    return level(chances[k - 1] if chances and len(chances) >= k else None, True)
+
+
 def report(run: Run, found: Report) -> None:
     parts: list[RenderableType] = [*heading(structs.replace(run, trial_of=found.trial_of))]
     for series in run.series:
@@ -34,6 +39,11 @@ def report(run: Run, found: Report) -> None:
         title = line(series.name, "bold cyan")
         if series.output.direction == "MINIMIZE":
             title = Text("  ").join([title, Text("lower is better", "dim")])
-        parts += ["", title, indented(table(["Group", *HEADERS], rows))]
+        headers = ["Group", *HEADERS]
+        if len(own) > 1 and (k := len(own[0][1].pass_all or ())) > 1:
+            headers += [f">pass@{k}", f">pass^{k}"]
+            rows = [[*row, _at(one.pass_any, k), _at(one.pass_all, k)] for row, (_, one) in zip(rows, own)]
+        parts += ["", title, indented(table(headers, rows))]
         parts += [indented(line(note, "dim")) for note in dict.fromkeys(one.note for _, one in own) if note]
+        parts += map(indented, trials.lines(own[0][1], series.output.direction == "MINIMIZE"))
     draw(*parts, *(part for note in found.notes for part in ("", line(note, "yellow", 1000))))

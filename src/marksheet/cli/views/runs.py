@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from marksheet.cli.output import counted
+from marksheet.cli.views import trials
 from marksheet.cli.views.screen import block, draw, has_unicode, indented, line, table, when
 from marksheet.client.standings import duration
 from marksheet.model.runs import Bar, Execution, Run, Series, Status, Summary
@@ -86,12 +87,12 @@ def _evaluator(step: Execution, rows: int) -> Iterator[RenderableType]:
     if [series.key for series in step.series] == [None]:
         yield _with_status(_headline(step.series[0]), step.status)
         yield _counts([*_answered(step.summary), *_unanswered(step.summary, rows)])
-        yield from _spread(step.series[0].summary)
+        yield from _spread(step.series[0])
         return
     yield _with_status([line(step.name, "bold cyan"), Text(counted(len(step.series), "score"), "dim")], step.status)
     for series in step.series:
         yield Text("  ").join(_headline(series))
-        yield from map(indented, [_counts(_answered(series.summary)), *_spread(series.summary)])
+        yield from map(indented, [_counts(_answered(series.summary)), *_spread(series)])
     yield _counts(_unanswered(step.summary, rows))
 
 
@@ -134,13 +135,15 @@ def _unanswered(summary: Summary, rows: int) -> Iterator[Text]:
         yield Text(f"{rows - summary.done:,} not reached", "yellow")
 
 
-def _spread(summary: Summary) -> Iterator[RenderableType]:
+def _spread(series: Series) -> Iterator[RenderableType]:
+    summary = series.summary
     if summary.distribution:
         yield _picture(summary.distribution)
     if summary.note and summary.scored:
         yield line(summary.note, "dim")
     if summary.possible and summary.errors and summary.scored:
         yield Text(f"Had the rows in error all failed or all passed: {span(summary.possible, True)}", "dim")
+    yield from trials.lines(summary, series.output.direction == "MINIMIZE")
 
 
 def _work(execution: Execution) -> Iterator[RenderableType]:
@@ -148,6 +151,8 @@ def _work(execution: Execution) -> Iterator[RenderableType]:
     summary = execution.summary
     if execution.batching:
         yield line(batching_line(execution.batching, execution.status == "running"), "dim", 1000)
+    if summary.cached:
+        yield Text(f"From the cache: {counted(summary.cached, 'row')}.", "dim")
     if execution.usage:
         yield from (line(text, "dim", 1000) for text in usage_lines(execution.usage, execution.status == "running"))
     groups = summary.common_errors[:ERRORS_SHOWN]

@@ -74,14 +74,19 @@ class Coordinator:
     def settle(self, table: pa.Table) -> None:
         """Give every execution these results, on the rows where it has none."""
         for step in self.steps:
-            self.recorder.add(step.id, [_unrecorded(step, table)])
-            step.finished = np.zeros(self.run.rows, np.bool_) if step.finished is None else step.finished
-            step.finished[arrays.to_numpy(table["position"])] = True
+            self._give(step, table)
+
+    def _give(self, step: Step, table: pa.Table) -> None:
+        self.recorder.add(step.id, [_unrecorded(step, table)])
+        step.finished = np.zeros(self.run.rows, np.bool_) if step.finished is None else step.finished
+        step.finished[arrays.to_numpy(table["position"])] = True
 
     def drive(self) -> None:
         with ExitStack() as stack:
             calling = list(self._call_models(self.steps, stack))
             steps = [step for step in self.steps if step.in_children]
+            for step in steps:
+                self._replay(step)
             if any(step.frame for step in steps):
                 forkserver.warm(pandas=True)
             self._stream([step for step in steps if not step.whole])
@@ -107,6 +112,21 @@ class Coordinator:
                         self._fail(step, error.message)
                     else:
                         yield stack.enter_context(closing(job)).future
+
+    def _replay(self, step: Step) -> None:
+        """Give a step the results that its cache has."""
+        if (cache := self.recorder.caches.get(step.id)) is None:
+            return
+        plan = self._plan(next(each for each in self.executions if each.id == step.id))
+        for table in cache.replay(plan, step.whole, self._all_rows(step), step.missing):
+            self._give(step, table)
+
+    def _all_rows(self, step: Step) -> Iterator[tuple[Rows, Indexes]]:
+        for span in self.spans:
+            if self.stop.is_set() or not self.recorder.running:
+                raise WorkStopped
+            batch = self._load([span], [step])
+            yield Rows.of(batch.blocks).take(batch.rows), batch.positions
 
     def _missing_rows(self, step: Step) -> Iterator[tuple[Rows, Indexes]]:
         for work in self._works([step]):

@@ -19,6 +19,7 @@ from marksheet.evaluators.code.live import check_stored, is_async
 from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.results import Results
 from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import Code
 from marksheet.model.generation import StepDefinition
 from marksheet.model.runs import Execution
 from marksheet.model.work import WorkOptions
@@ -44,6 +45,7 @@ def drive(db: Database, lease: Lease, stop: threading.Event, callables: Callable
         for each in unfinished:
             if each.id not in callables.held:
                 require_stored(stage, each)
+            open_cache(stage, each, folder, callables)
         if run.task and input_version_id is not None:
             version_id = _apply(stage, lease, run.task, input_version_id, folder, evaluators, callables, options)
         evaluators = [each for each in evaluators if callables.can_run(each.id, frozen[each.id].definition)]
@@ -63,6 +65,16 @@ def _as_begun(stage: Stage, execution: Execution) -> Execution:
     if totals.numbers and not totals.keyed:
         return structs.replace(execution, output=structs.replace(execution.output, threshold=None))
     return execution
+
+
+def open_cache(stage: Stage, execution: Execution, folder: str | None, callables: Callables) -> None:
+    code, held = stage.frozen[execution.id].definition, callables.held.get(execution.id)
+    # A callable that is not a copy may have changed since its run began and took its fingerprint.
+    may_differ = held and (held.unseen or (held.pickled is None and stage.run.seconds_worked))
+    if isinstance(code, Code) and code.cache and not may_differ:
+        from marksheet.engine.steps.cache import ResultCache
+
+        stage.recorder.caches[execution.id] = ResultCache(stage.db, stage.run, folder, held)
 
 
 def require_stored(stage: Stage, execution: Execution) -> None:

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
@@ -17,9 +17,12 @@ from marksheet.model.runs import Run, Totals
 from marksheet.model.series import TOO_MANY, count_given
 from marksheet.stats import totals as running_totals
 from marksheet.stats.units import Tally, set_spreads
-from marksheet.store import calls, leases, results, runs
+from marksheet.store import cached, calls, leases, results, runs
 from marksheet.store.database import Database
 from marksheet.store.results import Piece
+
+if TYPE_CHECKING:
+    from marksheet.engine.steps.cache import ResultCache
 
 _COMMIT_SECONDS = 0.25
 _HEARTBEAT_SECONDS = 1.0
@@ -49,6 +52,7 @@ class Recorder:
     """Its thread is also the run's heartbeat. `running` holds the executions that should go on.
 
     Where rows are trials, each execution's entry in `tallies` must be set before its first results are added.
+    The results of an execution in `caches` are also kept there, in the same commit.
     """
 
     def __init__(self, db: Database, lease: leases.Lease, run: Run, totals: dict[int, Totals]) -> None:
@@ -57,6 +61,7 @@ class Recorder:
         self._begun = None if run.seconds_worked is None else time.monotonic() - run.seconds_worked
         self.running = frozenset(totals)
         self.tallies: dict[int, Tally] = {}
+        self.caches: dict[int, ResultCache] = {}
         self._failure: BaseException | None = None
         self._changed = threading.Condition()
         self._pending, self._closing = _Pending(), False
@@ -134,7 +139,7 @@ class Recorder:
                 self._changed.notify_all()
 
     def _commit(self, batch: _Pending) -> None:
-        pieces = {}
+        pieces, entries = {}, {}
         for id_, tables in batch.results.items():
             if count_given(set(self._totals[id_].keyed).union(*map(keys, tables))) > limits.SERIES:
                 batch.stopped.setdefault(id_, _Ending("failed", TOO_MANY))
@@ -144,6 +149,9 @@ class Recorder:
             if tally := self.tallies.get(id_):
                 tally.add(table)
                 set_spreads(self._totals[id_], tally)
+            if cache := self.caches.get(id_):
+                self._totals[id_].cached += cache.hits(table)
+                entries[id_] = cache.entries(table)
             pieces[id_] = Piece.of(table)
         logs = {
             id_: (secrets.token_hex(12), Piece.of(pa.concat_tables(tables))) for id_, tables in batch.traces.items()
@@ -157,6 +165,8 @@ class Recorder:
                 for id_, project_id in list(running.items()):
                     if id_ in pieces:
                         results.add(tx, id_, pieces[id_])
+                    if id_ in entries:
+                        cached.keep(tx, id_, entries[id_])
                     if id_ in logs:
                         results.add_trace(tx, id_, project_id, *logs[id_])
                     if id_ in batch.consistency:

@@ -108,6 +108,7 @@ class Rounds:
             for each in run.everything:
                 if each.id not in self._callables.held:
                     driver.require_stored(self._stage, each)
+                driver.open_cache(self._stage, each, self._folder, self._callables)
             self._catch_up()
             while (wanted := referee.next_rows()) is not None:
                 if wanted.all():

@@ -25,7 +25,8 @@ class Held(NamedTuple):
     """Children get the pickle. Without one the callable itself is called, `at_once` calls at a time.
 
     One that is `in_turn` may depend on the order of its calls. `files` hold the user's own code, and `context` has the
-    caller's context variables.
+    caller's context variables. `settings` are plain values in its libraries. `unseen` says why it may have state
+    that neither those nor its fingerprint show, so that its results cannot be cached.
     """
 
     function: Callable[..., Any]
@@ -34,6 +35,8 @@ class Held(NamedTuple):
     files: frozenset[str]
     context: Context
     at_once: int = 1
+    settings: tuple[tuple[str, str, Any], ...] = ()
+    unseen: str | None = None
 
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:

@@ -77,7 +77,7 @@ class CodeKind(Kind[Code]):
     def settings(self) -> dict[str, object]:
         code = self.definition
         limits = {"timeout": f"{code.timeout:g} s", "memory": f"{code.memory_mb} MB"}
-        return {"function": code.function, "scope": code.scope, **limits}
+        return {"function": code.function, "scope": code.scope, **limits} | ({"cache": "on"} if code.cache else {})
 
     def start(self) -> InChildren:
         return InChildren(self.definition.timeout, self.definition.memory_mb, users_code=True)

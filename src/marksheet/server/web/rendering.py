@@ -11,7 +11,7 @@ from marksheet.evaluators.kinds import KINDS
 from marksheet.model import conversations
 from marksheet.model.browsing import short_name
 from marksheet.server.web import charts, datapoints, transcripts
-from marksheet.stats import wording
+from marksheet.stats import reliability, wording
 
 
 def address(path: str, /, **query: object) -> str:
@@ -56,6 +56,7 @@ _TEMPLATES.globals.update(
     charts=charts,
     datapoints=datapoints,
     KINDS=KINDS,
+    reliability=reliability,
     words=comparisons,
     saving_line=wording.saving_line,
     usage_lines=wording.usage_lines,

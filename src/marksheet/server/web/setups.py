@@ -126,6 +126,7 @@ def texts(setup: Setup) -> dict[str, str]:
     if isinstance(definition, Code):
         found |= {"source": definition.source, "function": definition.function, "scope": definition.scope}
         found |= {"timeout": _number(definition.timeout), "memory": str(definition.memory_mb)}
+        found["cache"] = str(definition.cache).lower()
     elif isinstance(definition, Judge):
         found |= {name: message.content for name, message in setup.messages.items()}
         found |= {"model": definition.model, "repeats": str(definition.repeats), "timeout": _number(definition.timeout)}
@@ -169,6 +170,7 @@ def definition(setup: Setup, typed: Mapping[str, str]) -> Definition:
             timeout=timeout,
             memory_mb=_read(typed, "memory", int, "a whole number of megabytes"),
             scope=_read(typed, "scope", Scope, "auto, rows or whole"),
+            cache=_read(typed, "cache", bool, "true or false") if typed.get("cache") else was.cache,
         )
     messages = (Message(m.role, _edited(m.content, typed[name])) for name, m in setup.messages.items())
     cap = _read({"max_tokens": "", **typed}, "max_tokens", int | None, "a whole number")

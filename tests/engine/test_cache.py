@@ -1,0 +1,100 @@
+"""`cache = true`: code is not called again, unless something that decides its result has changed."""
+
+from pathlib import Path
+
+import pytest
+from scoring import code, column, counts, finish, score, stored_rows
+
+from marksheet.model.evaluators import Code, OutputConfig
+from marksheet.model.judges import Spending
+from marksheet.model.runs import Application
+
+ROWS = [{"n": 1}, {"n": 2}, {"n": 2}, {"n": 3}]
+TASK = """
+import os, uuid
+from pathlib import Path
+PROMPT = Path("prompts") / "plain.txt"
+def evaluate(n):
+    with open("calls.log", "a") as log:
+        log.write("x")
+    assert n != 3 or Path("mended").exists()
+    return [PROMPT.read_text(), os.environ.get("APP_MODEL"), uuid.uuid4().hex]
+"""
+
+
+def calls():
+    """Since it was last asked."""
+    count = len(Path("calls.log").read_text()) if Path("calls.log").exists() else 0
+    Path("calls.log").write_text("")
+    return count
+
+
+def test_a_task_is_called_only_for_what_changed(service, monkeypatch):
+    Path("prompts").mkdir()
+    Path("prompts/plain.txt").write_text("Be brief.")
+
+    def run(rows=ROWS, source=TASK, **options):
+        task = Application(Code(source, cache=True), concurrency=1)
+        found, _ = score(service, rows, code("def evaluate(n: int): return 1"), task=task, **options)
+        return found, stored_rows(service).objects()
+
+    _, first = run()
+    # Equal rows are trials, each with an answer of its own.
+    assert calls() == 4 and first[1]["output"] != first[2]["output"]
+    again, second = run()
+    assert (calls(), again.task.summary.cached, again.task.summary.errors, second) == (1, 3, 1, first)
+    Path("mended").touch()
+    retried = finish(service, service.runs.resume(again.id, retry_errors=True))
+    assert (calls(), retried.task.summary.cached, retried.task.summary.errors) == (1, 3, 0)
+    _, moved = run([{"n": 4}, {"n": 3}, {"n": 1, "note": "unread"}])
+    assert calls() == 1 and moved[2]["output"] == first[0]["output"]
+
+    one = ROWS[:1]
+    _, fresh = run(one, spending=Spending(cache=False))
+    assert (run(one)[1], calls()) == (fresh, 1) and fresh[0]["output"] != first[0]["output"]
+    Path("prompts/plain.txt").write_text("Be long.")
+    assert run(one)[1][0]["output"][0] == "Be long."
+    monkeypatch.setenv("APP_MODEL", "large")
+    assert run(one)[1][0]["output"][1] == "large"
+    assert run(one, TASK.replace("[PROMPT", "[0, PROMPT"))[1][0]["output"][0] == 0
+
+    # An entry stays for as long as the last run that used it.
+    run(one)
+    service.upkeep.prune(None, 1)
+    assert counts(service)["cached_results"] == 1
+    assert service.judges.clear_cache() == 1
+
+
+def test_an_evaluator_gives_back_every_part_of_its_results(local):
+    source = """
+        import uuid
+        def evaluate(n: int, factor=5):
+            return {"size": n * (factor or 0), "odd": n % 2 == 1, "rationale": uuid.uuid4().hex}
+    """
+    run, first = score(local, ROWS, code(source, cache=True))
+    again, second = score(local, ROWS, code(source, cache=True, timeout=9))
+    assert (run.executions[0].summary.cached, again.executions[0].summary.cached, second) == (0, 4, first)
+    assert [each.name for each in again.series] == ["check.size", "check.odd"]
+
+    def sizes(rows, **settings):
+        _, results = score(local, rows, code(source, cache=True, **settings))
+        return [each["error"] or each["score"] for each in results if each["evaluator"] == "check.size"]
+
+    assert sizes([{"n": 1, "factor": None}, {"n": 1}]) == [0, 5]
+    assert sizes(ROWS[:1], literals={"factor": 7}) == [7]
+    bounded, _ = score(local, ROWS, code(source, cache=True, output=OutputConfig("continuous", lower=0, upper=9)))
+    assert bounded.executions[0].summary.errors == 3
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def evaluate(df):\n    return df['n'].cumsum()",
+        "seen = []\ndef evaluate(n: int):\n    seen.append(n)\n    return sum(seen)",
+    ],
+    ids=["frame", "stateful"],
+)
+def test_scores_that_depend_on_other_rows_are_reused_only_with_the_same_rows(local, source):
+    for rows, sums, cached in [(ROWS, [1, 3, 5, 8], 0), (ROWS, [1, 3, 5, 8], 4), ([{"n": 3}, {"n": 2}], [3, 5], 0)]:
+        run, results = score(local, rows, code(source, cache=True))
+        assert (column(results, "score"), run.executions[0].summary.cached) == (sums, cached)

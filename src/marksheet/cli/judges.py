@@ -9,7 +9,7 @@ from marksheet.cli.output import counted, tell, write_json
 from marksheet.cli.startup import opened
 from marksheet.model.judges import Connection, Protocol, ReplyFormat
 
-connection = click.Group("connection", help="Name the providers that judges call.")
+connection = click.Group("connection", help="Name the providers that generations and judges call.")
 
 
 @connection.command("set")
@@ -35,7 +35,7 @@ def set_(url: str | None, name: str, protocol: Protocol | None, **settings: Any)
     protocol = protocol or ("anthropic" if name.strip() == "anthropic" else "openai")
     with opened(url) as service:
         stored = service.judges.set_connection(Connection(name, protocol, **settings))
-    tell(f"Judges can now use the models {stored.name}/MODEL.")
+    tell(f"You can now use the models {stored.name}/MODEL.")
 
 
 @connection.command("list")
@@ -78,9 +78,9 @@ def clear_cache(url: str | None) -> None:
 @options.as_json
 @options.url
 def traces(ref: str, datapoint_id: str | None, limit: int, as_json: bool, url: str | None) -> None:
-    """Show what a run's judges were sent, and what they answered."""
+    """Show what a run's generation and judges were sent, and what they answered."""
     with opened(url) as service:
-        judged = [each for each in service.runs.get(ref).executions if each.usage]
+        judged = [each for each in service.runs.get(ref).everything if each.usage]
         found = {each.name: service.judges.traces(each.id, None, datapoint_id, limit) for each in judged}
     if as_json:
         return write_json(found)

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from marksheet.model.attempts import Attempt
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, shown
 from marksheet.model.judges import Connection, Estimate, Rendered, Trace
 from marksheet.model.names import check_identifier
@@ -90,6 +91,20 @@ class Judges(Facet):
     def render(self, request: Preview) -> list[Rendered]:
         """The messages that a judge would be sent for a few rows. No call is made."""
         return previews.rendered(self._context, request)
+
+    @needs("member")
+    def render_task(self, request: RunRequest) -> list[Rendered]:
+        """The messages that a run's generation would send for the few rows of its selection. No call is made."""
+        from marksheet.service import attempts
+
+        return attempts.render(self._context, request)
+
+    @needs("member")
+    def try_task(self, request: RunRequest) -> list[Attempt]:
+        """A run's generation on the few rows of its selection, and its evaluators on the outputs. No run is stored."""
+        from marksheet.service import attempts
+
+        return attempts.attempt(self._context, request)
 
     @needs("member")
     def estimate(self, request: RunRequest) -> list[Estimate]:

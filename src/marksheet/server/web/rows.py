@@ -68,7 +68,7 @@ def show(visit: Visit, run_id: int, position: int) -> Response:
         at=at,
         offset=(position if at is None else at) // _PAGE * _PAGE,
         series=run.series_named(visit.query(RowQuery).evaluator),
-        traces={each.name: service.judges.traces(each.id, position) for each in run.executions if each.usage},
+        traces={each.id: service.judges.traces(each.id, position) for each in run.everything if each.usage},
     )
 
 

@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 @click.option("--estimate", is_flag=True, help="Show the prompts, calls and cost. Call and store nothing.")
 @click.option("--no-cache", is_flag=True, help="Ask the models again, whatever they have answered before.")
 @click.option("--until-decided", is_flag=True, help="Draw rows at random, and stop once the gates are settled.")
+@click.option("--batch", is_flag=True, help="Call the models through their batch APIs: half price, within a day.")
 @options.junit
 @options.spending
 @options.rows
@@ -74,6 +75,7 @@ def run(
     out: Path | None,
     estimate: bool,
     no_cache: bool,
+    batch: bool,
     until_decided: bool,
     junit_file: Path | None,
     max_cost: float | None,
@@ -126,7 +128,7 @@ def run(
             ),
             trials=trials or (settings.trials if tasks else None) or 1,
             name=name,
-            spending=Spending(not no_cache, max_cost, max_calls),
+            spending=Spending(not no_cache, max_cost, max_calls, batch),
             trial_of=settings.trial_of if trial_of is None else trial_of,
             until=Until(tuple(settings.gates), seed) if until_decided else None,
         )

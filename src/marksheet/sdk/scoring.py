@@ -49,6 +49,7 @@ def run(
     cache: bool = True,
     max_cost: float | None = None,
     max_calls: int | None = None,
+    batch: bool = False,
     **file: Unpack[uploads.FileOptions],
 ) -> Run | Variants:
     """Score `data` and store the results, as the command `marksheet run` does.
@@ -81,7 +82,7 @@ def run(
 
     The call waits, and raises `JobFailedException` or `JobCancelledException` unless the run completes. With
     `sync=False` it returns once the data is stored, and the work goes on after this process exits. Judges reuse
-    cached verdicts unless `cache` is off, and stop at either cap.
+    cached verdicts unless `cache` is off, and stop at either cap. With `batch`, calls cost half and may take a day.
 
     >>> marksheet.run("answers.jsonl", ["exact_match actual=@response expected=@reference", my_check]).summary()
     """
@@ -131,7 +132,7 @@ def run(
         selection=rows,
         name=name,
         background=not sync,
-        spending=Spending(cache, max_cost, max_calls),
+        spending=Spending(cache, max_cost, max_calls, batch),
         trial_of=config.trial_of if trial_of is None else trial_of,
         trials=at_least_one("trials", trials) or (config.trials if tasks else None) or 1,
         until=Until(tuple(config.gates), seed) if until_decided else None,

@@ -76,6 +76,11 @@ def plan_step(
 def outline(tx: Tx, context: Context, request: RunRequest, needs_keys: bool = True) -> RunPlan:
     """All of planning that reads no row, and so is quick whatever the dataset's size."""
     check_spending(request.spending)
+    if request.spending.batch and request.until:
+        raise InvalidInput(
+            f"A run that stops once it is decided looks at each result before it pays for more, and a batch is paid "
+            f"for at once. Leave out {remedy('batch')}, or score every row."
+        )
     if request.name is not None and check_name("A run's name", request.name).isdigit():
         raise InvalidInput(f"A run cannot be named {request.name!r}, which reads as a run's number. Add a letter.")
     dataset, source, spans = _source(tx, request)

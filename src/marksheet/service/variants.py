@@ -11,6 +11,7 @@ from marksheet.model.judges import Estimate
 from marksheet.model.limits import VARIANTS
 from marksheet.model.runs import Application, Run, RunRequest
 from marksheet.service import resuming
+from marksheet.service.batches import cancel_batches
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.starting import each_variant, start_runs
 from marksheet.store import blocks, runs
@@ -61,7 +62,9 @@ class Variants(Facet):
         with self._db.write() as tx:
             for each in _group(run, tx):
                 runs.stop(tx, each.id, None, "cancelled", "It was cancelled.")
-            return _group(run, tx)
+            group = _group(run, tx)
+        cancel_batches(self._db, [step.id for each in group for step in each.everything])
+        return group
 
     @needs("viewer")
     def of_run(self, run: Ref) -> list[Run]:

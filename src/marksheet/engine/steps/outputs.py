@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from marksheet.datasets import pieces, selection
-from marksheet.datasets.rows import Rows
+from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.engine.ingest.extending import extend
 from marksheet.evaluators.kinds import Kind
 from marksheet.evaluators.results import Results
@@ -59,7 +59,7 @@ def missing(db: Database, run: Run) -> Iterator[pa.Table]:
     with db.read() as tx:
         fields, spans = datasets.version(tx, run.version_id).fields, blocks.spans(tx, run.version_id, run.selection)
     for span, rows in zip(spans, selection.selected(stored_blocks(db, spans, fields, [LATENCY]), run.selection)):
-        if len(gaps := np.flatnonzero([latency is None for latency in rows.values(LATENCY, None)])):
+        if len(gaps := np.flatnonzero([latency is ABSENT for latency in rows.values(LATENCY)])):
             errors = Results(len(gaps))
             for index in range(len(gaps)):
                 errors.fail(index, f"The task gave no output for this row in run {run.selection.outputs_of}.")
@@ -85,7 +85,7 @@ def written_by_tasks(spans: list[blocks.Span], field: str) -> list[str]:
 
 def written(db: Database, run: Run, task: Execution, kind: Kind[Any]) -> Iterator[dict[str, Any]]:
     """The fields of each selected row, if it has any. Those from before a retry have moved to the run's version."""
-    fields, parts = (_field(kind), *kind.beside()), ("position", pieces.OUTPUT, pieces.BESIDE, pieces.LATENCY)
+    fields, parts = (_field(kind), *kind.beside()), ("position", "error", pieces.OUTPUT, pieces.BESIDE, LATENCY)
     tables = result_tables(db, task.id, parts)
     stored = (row for table in tables for row in zip(*(table[part].to_pylist() for part in parts)))
     row = next(stored, None)
@@ -93,8 +93,8 @@ def written(db: Database, run: Run, task: Execution, kind: Kind[Any]) -> Iterato
         if row is None or row[0] != position:
             yield {}
             continue
-        (_, output, others, latency), row = row, next(stored, None)
-        if latency is None:
+        (_, error, output, others, latency), row = row, next(stored, None)
+        if error is not None:
             yield {}
         elif output is None:
             yield {**dict(zip(fields, earlier)), LATENCY: latency}
@@ -102,12 +102,13 @@ def written(db: Database, run: Run, task: Execution, kind: Kind[Any]) -> Iterato
             yield {fields[0]: _decode(output), **(_decode(others) if others else {}), LATENCY: latency}
 
 
-def _values(db: Database, run: Run, names: tuple[str, ...]) -> Iterator[tuple[Any, ...]]:
+def _values(db: Database, run: Run, names: tuple[str, ...], missing: Any = None) -> Iterator[tuple[Any, ...]]:
     with db.read() as tx:
         fields, spans = datasets.version(tx, run.version_id).fields, blocks.spans(tx, run.version_id, run.selection)
     for rows in selection.selected(stored_blocks(db, spans, fields, names), run.selection):
-        yield from zip(*(rows.values(name, None) for name in names))
+        yield from zip(*(rows.values(name, missing) for name in names))
 
 
 def _count(db: Database, run: Run) -> int:
-    return sum(latency is not None for (latency,) in _values(db, run, (LATENCY,)))
+    """A row with an output has the field of its latency, which is null if the output came from a batch."""
+    return sum(latency is not ABSENT for (latency,) in _values(db, run, (LATENCY,), ABSENT))

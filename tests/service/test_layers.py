@@ -7,7 +7,6 @@ from pathlib import Path
 import sqlalchemy as sa
 from scoring import builtin, counts, finish, publish, score, stored_rows, upload
 
-from marksheet.model.datasets import Selection
 from marksheet.model.evaluators import Code
 from marksheet.model.runs import Application
 from marksheet.service import Service
@@ -45,7 +44,7 @@ def test_layers_survive_other_tasks_appends_compaction_pruning_and_copying(servi
     rows = [{"n": n, "x": None} if n % 3 else {"y": [n], "n": n} for n in range(40)]
     publish(service, rows)
     apply(service, "def evaluate(n): return 'old'")
-    apply(service, "def evaluate(n): return n", selection=Selection(rows=30))
+    apply(service, "def evaluate(n):\n    assert n < 30\n    return n")
     apply(service, "def evaluate(row): return [row.get('output')]", "wrapped")
     service.datasets.join(upload(service, [{"id": str(n), "x": "joined"} for n in range(40)]).id, "data")
     expected = [

@@ -5,13 +5,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from judges.provider import PRICES, Says, providing
 from scoring import builtin, code, column, counts, finish, publish, records, score, stored_rows, upload
 
 from marksheet.datasets.selection import packed
 from marksheet.model.analysis import Gate
 from marksheet.model.datasets import SOURCE_ROW, Selection
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Code
+from marksheet.model.evaluators import Code, Message
+from marksheet.model.generation import Generation
+from marksheet.model.judges import Connection
 from marksheet.model.runs import Application, RunRequest
 
 ROWS = [
@@ -122,6 +125,27 @@ def test_trials_of_some_rows_can_be_retried(service, small_blocks):
     Path("calls").unlink()
     run = finish(service, service.runs.resume(run.id, retry_errors=True))
     assert (Path("calls").read_text().split(), column(records(service, run), "score")) == (["7", "7"], [1] * 8)
+
+
+def test_each_trial_of_a_prompt_is_paid_for_once_and_no_variant_becomes_current(local):
+    def prompt(text):
+        return Application(Generation("mock/m", (Message("user", text),)))
+
+    with providing("openai") as provider:
+        local.judges.set_connection(Connection("mock", "openai", provider.url, **PRICES))
+        provider.script = lambda call: Says("0")
+        publish(local, ROWS[:3])
+        task = prompt("{question}")
+        for trials, calls in [(2, 6), (2, 0), (3, 3)]:
+            request = RunRequest("data", evaluators=(MATCH,), task=task, trials=trials)
+            assert local.judges.estimate(request)[0].calls == calls
+            run = finish(local, local.runs.start(request))
+            assert (len(provider.asked()), run.executions[0].summary.scored) == (calls, 3 * trials)
+        variants = local.variants.start(RunRequest("data"), {"a": prompt("A {question}"), "b": prompt("B {question}")})
+        assert [finish(local, run).status for run in variants] == ["completed"] * 2
+    assert local.datasets.get("data").version.number == 1
+    one, other = (score(local, None, SAME, selection=Selection(outputs_of=run.id))[0] for run in variants)
+    assert local.analysis.compare(one.id, other.id).evaluators[0].paired == 3
 
 
 def test_what_cannot_work_is_refused_and_stores_nothing(local):

@@ -60,11 +60,11 @@ def test_a_cancelled_task_resumes_without_repeating_what_was_kept(local):
 
 def test_a_lone_parameter_gets_the_datapoint_and_a_selection_is_kept(local, small_blocks):
     task = Application(Code("def evaluate(row): return {'text': row['expected']}"), output_field="reply")
-    _, results = score(
+    run, results = score(
         local, ROWS, builtin("exact_match", actual="reply.text"), task=task, selection=Selection(("test",), 25)
     )
     assert [(r["id"], r["score"]) for r in results] == [(str(n), 1) for n in range(1, 50, 2)]
-    assert sum("reply" in row for row in stored_rows(local).objects()) == 25
+    assert sum("reply" in row for row in stored_rows(local, version=run.version).objects()) == 25
 
 
 def test_a_task_that_cannot_work_fails_its_run_with_the_reason(local):

@@ -5,8 +5,10 @@ from judges.provider import judge, providing, texts
 from playwright.sync_api import expect
 from scoring import code, column, finish, publish, records, score
 
-from marksheet.model.evaluators import LinkChange
+from marksheet.model.datasets import Selection
+from marksheet.model.evaluators import Code, LinkChange
 from marksheet.model.judges import Connection, Spending
+from marksheet.model.runs import Application, RunRequest
 from marksheet.service import Service
 
 expect.set_options(timeout=30_000)
@@ -101,3 +103,21 @@ def test_an_ended_session_and_a_revoked_key_stay_so(sign_in, page, site, termina
     press(page.get_by_role("dialog"), "Revoke")
     terminal.bootstrap(site.key)
     expect(sign_in(site.key).get_by_role("alert")).to_contain_text("unknown or revoked")
+
+
+def test_a_runs_outputs_are_scored_again_on_a_sample(page, admin):
+    dataset = publish(admin, [{"n": n} for n in range(9)], "again")
+    request = RunRequest(
+        dataset.id,
+        evaluators=(code("def evaluate(output: int): return output"),),
+        task=Application(Code("def evaluate(n): return 5")),
+        selection=Selection(rows=6),
+    )
+    first = finish(admin, admin.runs.start(request))
+    page.goto(f"/runs/{first.id}")
+    press(page, "Score again", "link")
+    page.get_by_label("Random sample").fill("4")
+    press(page, "Start run")
+    expect(page.locator(".facts")).to_contain_text("Sample of 4")
+    expect(page.locator(".facts").get_by_role("link", name=f"Run {first.id}")).to_be_visible()
+    assert column(records(admin, finish(admin, admin.runs.list(1)[0])), "score") == [5] * 4

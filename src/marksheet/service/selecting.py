@@ -45,7 +45,7 @@ def settled(db: Database, request: RunRequest) -> RunRequest:
             source, spans = blocks.datasource(tx, request.upload_id), blocks.upload_spans(tx, request.upload_id)
     wanted = Selection(asked.splits, numbers=asked.numbers)
     selections.size(structs.replace(wanted, rows=asked.rows), source.splits)
-    if request.trials > 1 and any(span.origin.id_field for span in spans):
+    if request.trials > 1 and any(span.origin.id_field and not span.origin.trial for span in spans):
         _check_ids((Rows.of([block]) for block in stored_blocks(db, spans, source.fields, ())), request.trials)
     unit = request.trial_of
     path = units.path_of(unit, source.fields) if unit and unit != INDEPENDENT else None

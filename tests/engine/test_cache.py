@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from scoring import code, column, counts, finish, score, stored_rows
 
+from marksheet.capture import surroundings
 from marksheet.model.evaluators import Code, OutputConfig
 from marksheet.model.judges import Spending
 from marksheet.model.runs import Application
@@ -98,3 +99,23 @@ def test_scores_that_depend_on_other_rows_are_reused_only_with_the_same_rows(loc
     for rows, sums, cached in [(ROWS, [1, 3, 5, 8], 0), (ROWS, [1, 3, 5, 8], 4), ([{"n": 3}, {"n": 2}], [3, 5], 0)]:
         run, results = score(local, rows, code(source, cache=True))
         assert (column(results, "score"), run.executions[0].summary.cached) == (sums, cached)
+
+
+def test_an_editable_install_is_part_of_the_code(tmp_path, monkeypatch):
+    (package := tmp_path / "elsewhere" / "shop_bot").mkdir(parents=True)
+    monkeypatch.syspath_prepend(package.parent)
+    (package / "__init__.py").write_text("from . import replies")
+    (package / "prompt.txt").write_text("Be brief.")
+    reads = "from pathlib import Path\ndef text(name): return (Path(__file__).parent / name).read_text()\n"
+    (package / "replies.py").write_text(reads + "PROMPT = text('prompt.txt')")
+
+    def seen():
+        widened, packages = surroundings.with_installed(Code("import shop_bot, json"))
+        return packages, surroundings.files(widened, {}, None, None, ())
+
+    before = seen()
+    assert before == seen() and list(before[0]) == ["shop_bot"]
+    (package / "prompt.txt").write_text("Be long.")
+    assert (changed := seen())[1] != before[1]
+    (package / "replies.py").write_text(reads)
+    assert seen()[0] != changed[0]

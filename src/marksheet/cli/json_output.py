@@ -42,6 +42,7 @@ def _task(task: Execution) -> Shape:
         "errors": summary.errors,
         "common_errors": common_errors(task),
         "outputs": summary.scored,
+        "cached": summary.cached,
         **({"usage": structs.asdict(task.usage) | {"cost": task.usage.cost}} if task.usage else {}),
         "latency": {
             "median": summary.latency and summary.latency.median,

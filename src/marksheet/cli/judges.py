@@ -66,7 +66,7 @@ def delete(name: str, url: str | None) -> None:
 @connection.command("clear-cache")
 @options.url
 def clear_cache(url: str | None) -> None:
-    """Forget every cached verdict."""
+    """Forget all that models and code have in the cache."""
     with opened(url) as service:
         tell(f"Forgot {counted(service.judges.clear_cache(), 'verdict')}.")
 

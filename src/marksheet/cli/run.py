@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 )
 @click.option("--out", "-o", metavar="FILE", type=Path, help="Also write the results: .jsonl, .csv or .parquet.")
 @click.option("--estimate", is_flag=True, help="Show the prompts, calls and cost. Call and store nothing.")
-@click.option("--no-cache", is_flag=True, help="Ask the models again, whatever they have answered before.")
+@click.option("--no-cache", is_flag=True, help="Call models and cached code again, whatever they gave before.")
 @click.option("--until-decided", is_flag=True, help="Draw rows at random, and stop once the gates are settled.")
 @click.option("--batch", is_flag=True, help="Call the models through their batch APIs: half price, within a day.")
 @options.junit

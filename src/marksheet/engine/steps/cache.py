@@ -34,6 +34,7 @@ class ResultCache:
 
     def __init__(self, db: Database, run: Run, folder: str | None, held: Held | None) -> None:
         self._db, self._reuses, self._folder, self._held = db, run.spending.cache, folder, held
+        self._around: list[object] | None = None
         self._keys = np.zeros(run.rows, _KEY)
         self._keyed, self._hit = np.zeros((2, run.rows), np.bool_)
 
@@ -81,18 +82,31 @@ class ResultCache:
 
     def _setting(self, plan: Plan) -> bytes:
         """All that decides a result but for the row. Stored keys are made of it, so a change here empties the cache."""
-        code, literals, held = plan.definition, plan.mapping.literal_mapping, self._held
-        assert isinstance(code, Code)
-        kind = kind_of(code)
+        kind = kind_of(plan.definition)
+        # Code is loaded once, so what it found is read once too, however many rounds a run has.
+        self._around = self._around or self._surroundings(plan)
         frame = [plan.mapping, sorted((name, sorted(each.kinds)) for name, each in plan.fields.items())]
         parts = [
-            [kind.name, kind.fingerprint(), list(code.modules), plan.output, plan.grants],
-            frame if kind.signature().frame else None,
+            kind.name,
+            kind.fingerprint(),
+            plan.output,
+            plan.grants,
+            kind.signature().frame and frame,
+            self._around,
+        ]
+        return hashlib.sha256(repr(msgspec.to_builtins(parts)).encode()).digest()
+
+    def _surroundings(self, plan: Plan) -> list[object]:
+        assert isinstance(plan.definition, Code)
+        code, packages = surroundings.with_installed(plan.definition)
+        literals, held = plan.mapping.literal_mapping, self._held
+        return [
+            {name: each.source for name, each in code.modules.items()},
+            packages,
             surroundings.files(code, literals, self._folder, plan.grants, sqlite_files.copy()),
             surroundings.variables(code, literals, plan.grants),
             held and [held.settings, surroundings.pickled_variables(held.pickled or b"")],
         ]
-        return hashlib.sha256(repr(msgspec.to_builtins(parts)).encode()).digest()
 
     def _find(self, positions: Indexes, ids: list[str]) -> Iterator[pa.Table]:
         self._keyed[positions] = True

@@ -6,7 +6,7 @@ from marksheet.client.comparisons import code_span, markdown_table
 from marksheet.model.standings import Contender, Contest, Standing, Standings
 from marksheet.stats.wording import dollars, figure, span
 
-KEY = "tied: the rows cannot tell it from the best. The test is paired, and allows for the number of runs."
+KEY = "The rows cannot tell a tied run from the best. The test is paired, and allows for the number of runs."
 COST = "Cost and latency are those of the task's calls when they were made, also for replies from the cache."
 
 

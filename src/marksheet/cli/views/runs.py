@@ -15,6 +15,7 @@ from marksheet.stats.wording import batching_line, figure, sampling, saving_line
 
 BAR_WIDTH = 30
 ERRORS_SHOWN = 3
+SERIES_COLUMNS = 3
 SERIES_LISTED = 4
 
 
@@ -22,6 +23,9 @@ def listing(runs: list[Run]) -> None:
     if not runs:
         draw("No runs yet. Start one with: marksheet run FILE -e EVALUATOR")
         return
+    names = list(dict.fromkeys(each.name for run in runs for each in run.series))
+    # Runs of unrelated evaluators would leave a column for each mostly empty.
+    columns = names if len(names) <= SERIES_COLUMNS else []
     rows = [
         (
             str(run.id),
@@ -29,25 +33,30 @@ def listing(runs: list[Run]) -> None:
             _status(run.status),
             f"{run.dataset} v{run.version}",
             f"{run.rows:,}",
-            _scores(run),
+            *(_means(run, columns) if columns else [_named_means(run)]),
             when(run.created_at),
         )
         for run in runs
     ]
-    draw(table([">Run", "Name", "Status", "Dataset", ">Rows", "Scores", "Started"], rows))
+    scores = [f">{line(name, limit=30).plain}" for name in columns] or ["Scores"]
+    draw(table([">Run", "Name", "Status", "Dataset", ">Rows", *scores, "Started"], rows), wrap=False)
 
 
-def _scores(run: Run) -> Text:
-    """A line for each series, with the errors that its mean leaves out."""
-    lines = []
-    for series in run.series[:SERIES_LISTED]:
-        summary = series.summary
-        mean = "-" if summary.mean is None else figure(summary.mean, summary.pass_rate)
-        errors = f" {counted(summary.errors, 'error')}" * bool(summary.errors)
-        lines.append(Text.assemble(line(series.name, "dim", 30), " ", (mean, "bold"), (errors, "red")))
-    if others := len(run.series[SERIES_LISTED:]):
-        lines.append(Text(f"and {others} more", "dim"))
-    return Text("\n").join(lines)
+def _mean(summary: Summary) -> Text:
+    """With the errors that it leaves out."""
+    mean = "-" if summary.mean is None else figure(summary.mean, summary.pass_rate)
+    return Text.assemble((mean, "bold"), (f" ({counted(summary.errors, 'error')})" * bool(summary.errors), "red"))
+
+
+def _means(run: Run, names: list[str]) -> list[Text]:
+    own = {each.name: _mean(each.summary) for each in run.series}
+    return [own.get(name, Text()) for name in names]
+
+
+def _named_means(run: Run) -> Text:
+    lines = [line(each.name, "dim", 30) + " " + _mean(each.summary) for each in run.series]
+    others = [Text(f"and {len(lines) - SERIES_LISTED} more", "dim")] * (len(lines) > SERIES_LISTED)
+    return Text("\n").join(lines[:SERIES_LISTED] + others)
 
 
 def heading(run: Run) -> list[Text]:

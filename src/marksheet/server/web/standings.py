@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from starlette.responses import Response
 
 from marksheet.client import standings as words
 from marksheet.model.browsing import Row
-from marksheet.model.datasets import UID
+from marksheet.model.datasets import LATENCY, UID
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.standings import Contender, SideBySide, Standing, Standings
 from marksheet.server.web.charts import place
@@ -106,6 +107,12 @@ def split(rows: Sequence[Row | None], outputs: set[str]) -> tuple[dict[str, Any]
     return same, sorted((name for name in names if name not in same), key=lambda n: (n not in outputs, not is_text(n)))
 
 
+def measure(name: str, value: float) -> str:
+    if name == LATENCY:
+        return words.duration(value)
+    return np.format_float_positional(value, 4, fractional=False, trim="-") if abs(value) < 1 else str(value)
+
+
 def _case(visit: Visit, asked: Asked, evaluator: str) -> tuple[SideBySide | None, bool]:
     """With whether only the rows in dispute are counted. The table's notes say why runs cannot be paired."""
     with suppress(InvalidInput):
@@ -124,7 +131,7 @@ def show(visit: Visit) -> Response:
     runs = [service.runs.get(each) for each in asked.ids]
     listed = service.runs.list(OFFERED, runs[0].dataset_id if runs else asked.dataset)
     offered = {run.id: run for run in (*listed, *runs)}
-    values: dict[str, Any] = {"asked": asked, "found": found, "runs": runs, "offered": offered.values(), "say": words}
+    values: dict[str, Any] = {"asked": asked, "found": found, "runs": runs, "offered": offered.values()}
     if found and found.evaluators:
         chosen = next((each for each in found.evaluators if each.name == asked.evaluator), found.evaluators[0])
         has_results = any(own.scored + own.errors for run in found.runs if (own := run.score(chosen.name)))
@@ -133,7 +140,7 @@ def show(visit: Visit) -> Response:
         values |= {"chosen": chosen, "plot": plot(found, chosen.name), "case": case, "disputed": disputed}
         if case and case.rows:
             values["same"], values["own"] = split(case.rows, set(case.outputs))
-    return visit.render("standings.html", **values)
+    return visit.render("standings.html", say=words, measure=measure, **values)
 
 
 ROUTES = [page(PATH, show)]

@@ -68,7 +68,7 @@ def delete(name: str, url: str | None) -> None:
 def clear_cache(url: str | None) -> None:
     """Forget all that models and code have in the cache."""
     with opened(url) as service:
-        tell(f"Forgot {counted(service.judges.clear_cache(), 'verdict')}.")
+        tell(f"Forgot {counted(service.judges.clear_cache(), 'cached result')}.")
 
 
 @click.command()

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.trials import MOST_K, FlakyCase, Passes, Reliability
-from marksheet.stats.wording import span
+from marksheet.stats.wording import figure
 
 # Gives the names of the cases with these numbers.
 Naming = Callable[[Indexes], list[str]]
@@ -78,7 +78,8 @@ def notes(found: Reliability, lower_is_better: bool) -> Iterator[str]:
     if len(set(cases)) > 1:
         yield "Each k is over the cases that have at least k scored trials."
     if possible := found.pass_all_possible:
-        yield f"pass^{len(cases)}, had the trials without a score all failed or all passed: {span(possible, True)}."
+        low, high = (figure(each, True) for each in possible)
+        yield f"Counting the trials without a score, pass^{len(cases)} is {low} as failures, or {high} as passes."
 
 
 def _all_of(some: Indexes, among: Indexes, cases: Indexes, most: int) -> list[float]:

@@ -7,6 +7,7 @@ from judges.provider import CALL_COST, Refuses, Says, judge, verdict
 from scoring import builtin, code, finish, records, score, stored_rows, upload
 
 from marksheet.model.analysis import Gate
+from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code, Message, OutputConfig
 from marksheet.model.generation import Generation
@@ -88,7 +89,7 @@ def test_generation_and_evaluators_advance_together_and_a_cap_only_pauses(judged
 
 def test_a_python_task_against_a_baseline_and_its_errors_count_as_the_gate_says(service):
     def task(body):
-        return Application(Code(f"def answer(text):\n    n = int(text.split()[1])\n    return {body}"), concurrency=1)
+        return Application(Code(f"def evaluate(text):\n    n = int(text.split()[1])\n    return {body}"), concurrency=1)
 
     score(service, rows(400, outputs=False), SAME, name="main", task=task("'yes' if n % 4 else 'no'"))
     strict, lenient = (Gate("same", baseline="main", tolerance=0.02, errors=each) for each in ("fail", "ignore"))
@@ -96,6 +97,14 @@ def test_a_python_task_against_a_baseline_and_its_errors_count_as_the_gate_says(
         run, results = score(service, None, SAME, task=task("'yes' if n % 3 == 0 else 1 / 0"), **until(gate))
         assert (run.status, outcomes(service, run)) == ("decided", [outcome])
         assert run.task.summary.done == len(results) < 300
+
+
+def test_rows_that_an_earlier_task_failed_on_count_only_in_their_turn(local):
+    task = Application(Code("def evaluate(text):\n    return 1 / (int(text.split()[1]) % 20) and 'yes'"), concurrency=1)
+    first, _ = score(local, rows(300, outputs=False), SAME, task=task)
+    run, results = score(local, None, SAME, selection=Selection(outputs_of=first.id), **until(Gate("same", min=0.6)))
+    assert (run.status, outcomes(local, run)) == ("decided", ["pass"])
+    assert len(results) < 60
 
 
 def test_every_gate_must_be_settled_and_a_close_one_takes_all_rows(local):
@@ -108,7 +117,7 @@ def test_every_gate_must_be_settled_and_a_close_one_takes_all_rows(local):
 
 
 def test_abstentions_and_gaps_in_the_baseline_cannot_pass_early(local):
-    mostly_silent = code("def check(id):\n    return 1 if int(id) % 4 == 0 else None", output=UNIT)
+    mostly_silent = code("def evaluate(id, text):\n    return 1 if int(id) % 4 == 0 else None", output=UNIT)
     run, _ = score(local, rows(200), mostly_silent, **until(Gate("check", min=0.2)))
     assert [(each.condition, each.passed) for each in local.analysis.gates(run.id, list(run.until.gates))][-1] == (
         "abstained at most 50.0%",
@@ -163,8 +172,12 @@ def test_a_broken_judge_fails_the_run_and_stops_the_task(judged, provider):
         (SAME, (), "only if it has gates"),
         (SAME, (Gate("other", min=0.5),), "no evaluator of the run"),
         (SAME, (Gate("same", max=80),), "write 0.8"),
-        (code("def check(text):\n    return True"), (Gate("check", min=0.5),), "Give the evaluator min and max"),
-        (code("def check(df):\n    return df.text.rank(pct=True)", output=UNIT), (Gate("check", min=0.5),), "all rows"),
+        (code("def evaluate(text):\n    return True"), (Gate("check", min=0.5),), "Give the evaluator min and max"),
+        (
+            code("def evaluate(df):\n    return df.text.rank(pct=True)", output=UNIT),
+            (Gate("check", min=0.5),),
+            "all rows",
+        ),
     ],
 )
 def test_what_cannot_stop_early_is_refused(local, spec, gates, message):

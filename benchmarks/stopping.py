@@ -17,7 +17,9 @@ import marksheet
 from benchmarks.tables import table
 
 BETTER, WORSE = "175b_verification", "175b_finetuning"
-EVALUATOR = '[[evaluator]]\nname = "correct"\nuse = "numeric_match"\npaths = {actual = "output", expected = "ground_truth"}'
+EVALUATOR = (
+    '[[evaluator]]\nname = "correct"\nuse = "numeric_match"\npaths = {actual = "output", expected = "ground_truth"}'
+)
 GATES = [
     (BETTER, "min = 0.4", True),
     (BETTER, "min = 0.7", False),

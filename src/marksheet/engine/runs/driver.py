@@ -87,11 +87,7 @@ def require_stored(stage: Stage, execution: Execution) -> None:
 def _score(stage: Stage, version_id: int, executor: Executor, executions: list[Execution]) -> None:
     with closing(executor):
         coordinator = Coordinator(stage, version_id, executor, executions)
-        if stage.run.task:
-            pass_on_errors(stage, stage.run.task, coordinator)
-        elif stage.run.selection.outputs_of:
-            for errors in missing(stage.db, stage.run):
-                coordinator.settle(errors)
+        pass_on_errors(stage, coordinator)
         coordinator.drive()
 
 
@@ -144,8 +140,12 @@ def task_executor(
     return callables.sending(make(folder, options, calling.concurrency))
 
 
-def pass_on_errors(stage: Stage, task: Execution, coordinator: Coordinator) -> None:
+def pass_on_errors(stage: Stage, coordinator: Coordinator) -> None:
     """A row without an output is an error for every evaluator, even one that would score the gap."""
+    if not (task := stage.run.task):
+        for errors in missing(stage.db, stage.run) if stage.run.selection.outputs_of else ():
+            coordinator.settle(errors)
+        return
     for table in result_tables(stage.db, task.id):
         failed = arrays.take(table, np.flatnonzero(arrays.valid(table["error"])))
         results = Results(len(failed))

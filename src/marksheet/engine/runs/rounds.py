@@ -59,11 +59,8 @@ class _RoundCoordinator(Coordinator):
     def __init__(self, stage: Stage, version_id: int, executor: Executor, steps: list[Execution], part: _Round) -> None:
         self._round = part
         super().__init__(stage, version_id, executor, steps)
-
-    def drive(self) -> None:
         for step in self.steps:
-            step.finished = ~self._round.wanted | (False if step.finished is None else step.finished)
-        super().drive()
+            step.finished = ~part.wanted | (False if step.finished is None else step.finished)
 
     def _plan(self, execution: Execution) -> Plan:
         return structs.replace(super()._plan(execution), fields=self._round.fields)
@@ -159,8 +156,7 @@ class Rounds:
                 together.setdefault(self._executor(each), []).append(structs.replace(each, batching=batching))
         for executor, steps in together.items():
             coordinator = _RoundCoordinator(self._stage, self._version.id, executor, steps, part)
-            if task:
-                driver.pass_on_errors(self._stage, task, coordinator)
+            driver.pass_on_errors(self._stage, coordinator)
             coordinator.drive()
         self._catch_up()
 

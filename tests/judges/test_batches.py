@@ -14,6 +14,7 @@ from msgspec import structs
 from scoring import builtin, column, finish, publish, records, score, stored_rows, upload
 from support import eventually
 
+from marksheet.engine.runs import worker
 from marksheet.llm.batching import batcher, courier
 from marksheet.llm.protocols.batches import AnthropicBatches, OpenAiBatches
 from marksheet.model.evaluators import Message
@@ -154,8 +155,10 @@ def test_another_process_collects_what_one_has_sent(url, provider, cache):
         assert (spent(resumed(second, run)), provider.sizes, len(provider.calls)) == (paid(5), [4], 1)
 
 
-def test_a_second_run_awaits_the_batch_of_the_first(judged, provider):
+def test_a_second_run_is_not_held_up_by_the_first_and_shares_its_batch(judged, provider, monkeypatch):
+    monkeypatch.setattr(worker, "RUNS_AT_ONCE", 1)
     first = sent(judged, provider, 4)
+    assert score(judged, None, builtin("length", text="text"))[0].status == "completed"
     second = start(judged, 4)
     threading.Timer(0.3, provider.end, provider.batches).start()
     assert (spent(finish(judged, first)), spent(finish(judged, second))) == (paid(4), ("completed", 0, 0))

@@ -41,7 +41,7 @@ def of_step(tx: Tx, execution_id: int) -> list[Batch]:
 
 def of_others(tx: Tx, execution_id: int, model: str) -> list[Batch]:
     """Those that other steps have sent to a model, and have not collected."""
-    sent = batches.c.state == "open", batches.c.provider_id.is_not(None)
+    sent = batches.c.state != "counted", batches.c.provider_id.is_not(None)
     return _matching(tx, batches.c.execution_id != execution_id, batches.c.model == model, *sent)
 
 

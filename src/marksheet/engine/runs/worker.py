@@ -20,6 +20,8 @@ from marksheet.store.database import Database
 # Runs share the cores through the operating system, so a small one is not starved behind a huge one.
 # The variants of a group count as one run, since they are to go side by side.
 RUNS_AT_ONCE = 8
+# A run of batches mostly waits, for up to a day, so this many of them are beside those and hold none up.
+_BATCH_RUNS_AT_ONCE = 32
 _POLL_SECONDS = 0.25
 _RECONNECT_SECONDS, _RECONNECTIONS = 60.0, 10
 
@@ -33,13 +35,14 @@ class Worker:
         self._db, self._options, self._referee = db, options, referee
         self._stop = threading.Event()
         self._places, self._place_freed = Counter[int](), threading.Condition()
+        self._apart = Counter[int]()
         self._ended: dict[leases.Lease, threading.Event] = {}
         self._failures: dict[int, StoreError] = {}
         self._callables: dict[int, Callables] = {}
 
     @property
     def load(self) -> int:
-        return len({lease.group_id for lease in self._ended.copy()})
+        return len({lease.group_id for lease in self._ended.copy()} - self._apart.keys())
 
     def hold(self, run_id: int, held: Mapping[int, Held]) -> None:
         """Keep a run's live callables, by execution, for as long as it may be resumed."""
@@ -68,8 +71,11 @@ class Worker:
             # The busier a worker, the later it looks, so new runs go to idle ones.
             self._stop.wait(_POLL_SECONDS * (1 + self.load / 2))
 
-    def _enter(self, group_id: int) -> bool:
+    def _enter(self, group_id: int, batch: bool) -> bool:
         with self._place_freed:
+            if batch and group_id not in self._places and len({group_id, *self._apart}) <= _BATCH_RUNS_AT_ONCE:
+                self._apart = self._apart + Counter([group_id])
+                return True
             if free := self._place_freed.wait_for(
                 lambda: group_id in self._places or len(self._places) < RUNS_AT_ONCE, leases.LEASE_SECONDS / 5
             ):
@@ -78,11 +84,16 @@ class Worker:
 
     def _leave(self, group_id: int) -> None:
         with self._place_freed:
-            self._places -= Counter([group_id])
+            if group_id in self._places:
+                self._places -= Counter([group_id])
+            else:
+                self._apart = self._apart - Counter([group_id])
             self._place_freed.notify_all()
 
     def _await_place(self, lease: leases.Lease) -> bool:
-        while not self._enter(lease.group_id):
+        with self._db.read() as tx:
+            batch = runs.get(tx, lease.run_id).spending.batch
+        while not self._enter(lease.group_id, batch):
             with self._db.append() as tx:
                 if self._stop.is_set() or not leases.renew(tx, lease):
                     return False

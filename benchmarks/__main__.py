@@ -25,6 +25,7 @@ def main() -> None:
     add("--venvs", type=Path, default=cache / "venvs", help="holds an environment for each peer, made if absent")
     add("--data", type=Path, default=cache / "data", help="holds workloads such as w100k.jsonl, made if absent")
     add("--postgres", metavar="URL", help="a server on which to create, and then drop, empty databases")
+    add("--promptfoo", default="promptfoo", metavar="PROGRAM", help="default: the one on PATH, where `node` must be")
     given = parser.parse_args()
     if given.repeats < 1:
         parser.error("--repeats must be at least 1")
@@ -35,7 +36,7 @@ def main() -> None:
     print(f"Python {platform.python_version()}. Median of {given.repeats}, with the range in brackets.")
     with tempfile.TemporaryDirectory(prefix="marksheet-benchmarks-") as scratch:
         peers, venvs, data = (folder.resolve() for folder in (given.peers, given.venvs, given.data))
-        bench = Bench(peers, venvs, data, Path(scratch), given.sizes, given.repeats, given.postgres)
+        bench = Bench(peers, venvs, data, Path(scratch), given.sizes, given.repeats, given.postgres, given.promptfoo)
         for name in given.suites:
             print(f"\n{SUITES[name](bench)}", flush=True)
 

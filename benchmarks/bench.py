@@ -21,6 +21,7 @@ class Bench:
     sizes: list[str] | None
     repeats: int
     postgres: str | None
+    promptfoo: str
 
     def workload(self, size: str) -> Path:
         """Flat JSONL with rows of about 1 KB: id, question, response and reference."""

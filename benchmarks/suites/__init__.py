@@ -1,6 +1,18 @@
 """A suite is a module whose `run(bench)` measures something and returns Markdown."""
 
-from benchmarks.suites import decisions, formats, interfaces, judges, pages, scaling, scoring, sdk, server, shapes
+from benchmarks.suites import (
+    decisions,
+    formats,
+    interfaces,
+    judges,
+    pages,
+    scaling,
+    scoring,
+    sdk,
+    server,
+    shapes,
+    variants,
+)
 
 SUITES = {
     "scoring": scoring.run,
@@ -12,5 +24,6 @@ SUITES = {
     "pages": pages.run,
     "interfaces": interfaces.run,
     "judges": judges.run,
+    "variants": variants.run,
     "scaling": scaling.run,
 }

@@ -30,13 +30,13 @@ RATE, LATENCY = 50, 0.1
 
 def run(bench: Bench) -> str:
     sizes = [SIZES[size] for size in bench.sizes or []]
-    with _peers_mock(bench):
+    with peers_mock(bench):
         speed = _speed(bench, sizes or list(SPEED_TARGETS))
         memory = _memory(bench, sizes or [10_000, 100_000])
     return "\n\n".join([speed, _limited(bench, min([60 * RATE, *sizes])), memory])
 
 
-def _rows(bench: Bench, count: int) -> Path:
+def first_rows(bench: Bench, count: int) -> Path:
     file = bench.scratch / f"judge{count}.jsonl"
     with bench.workload(next(name for name, rows in SIZES.items() if rows >= count)).open("rb") as lines:
         file.write_bytes(b"".join(islice(lines, count)))
@@ -51,7 +51,7 @@ def _calling(port: int) -> Iterator[None]:
 
 
 @contextmanager
-def _peers_mock(bench: Bench) -> Iterator[None]:
+def peers_mock(bench: Bench) -> Iterator[None]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with subprocess.Popen([sys.executable, bench.peers / "mock_judge.py", str(port), str(LATENCY)]) as mock:
@@ -68,7 +68,7 @@ def _speed(bench: Bench, counts: list[int]) -> str:
     lines = []
     for count in counts:
         say(f"A judge, {count:,} rows")
-        file = _rows(bench, count)
+        file = first_rows(bench, count)
         contenders: list[Contender] = [Marksheet(file, JUDGE), *(peer.on(bench, "judge", file) for peer in peers)]
         ours, *theirs = results = race(bench, contenders)
         require_equal_scores(contenders, results)
@@ -81,7 +81,9 @@ def _speed(bench: Bench, counts: list[int]) -> str:
 
 
 def _memory(bench: Bench, counts: list[int]) -> str:
-    peaks = [race(replace(bench, repeats=0), [Marksheet(_rows(bench, count), JUDGE)])[0].peak_mb for count in counts]
+    peaks = [
+        race(replace(bench, repeats=0), [Marksheet(first_rows(bench, count), JUDGE)])[0].peak_mb for count in counts
+    ]
     lines = [[f"{count:,}", f"{peak:,.0f} MB"] for count, peak in zip(counts, peaks)]
     return table("A judge's peak memory, all processes together", ["Rows", "Marksheet"], lines)
 
@@ -124,8 +126,8 @@ class _Limited:
 
 
 def _limited(bench: Bench, count: int) -> str:
-    once, ours = replace(bench, repeats=0), Marksheet(_rows(bench, count), JUDGE)
-    with _peers_mock(bench):
+    once, ours = replace(bench, repeats=0), Marksheet(first_rows(bench, count), JUDGE)
+    with peers_mock(bench):
         expected = race(once, [ours])[0].checksum
     lines = []
     for bucket, says_when in ((True, True), (True, False), (False, True), (False, False)):

@@ -1,15 +1,30 @@
 """A real `llama-server`, at MARKSHEET_TEST_LLAMA_URL. A small model checks the protocol, not a judge's quality."""
 
 import os
+from pathlib import Path
 
 import pytest
 from judges.provider import judge
 from scoring import column, score
+from support import cli, cli_json, write_jsonl
 
 from marksheet.model.judges import Connection
 
 PROMPT = "Is this statement true? Explain in one short sentence. {{text}}"
 ROWS = [{"text": "Paris is in France."}, {"text": "Two and two make five."}, {"text": "Ice is cold."}]
+TWO_PROMPTS = """
+[task]
+use = "generate"
+models = ["llama/any"]
+prompts.capital = "What is the capital of {country}? Answer in one sentence."
+prompts.continent = "Which continent is {country} in? Answer with one word."
+parameters = { temperature = 0 }
+max_tokens = 200
+
+[[evaluator]]
+use = "contains"
+paths = { text = "output", words = "city" }
+"""
 
 
 @pytest.fixture
@@ -36,3 +51,16 @@ def test_a_cut_reply_and_a_long_prompt_are_errors_of_their_rows(llama):
     errors = {result["id"]: result["error"] for result in results}
     assert "`max_tokens`" in errors["cut"]
     assert "context" in errors["long"]
+
+
+def test_two_prompts_are_answered_scored_and_cached():
+    cities = {"France": "Paris", "Japan": "Tokyo", "Italy": "Rome"}
+    write_jsonl("cities.jsonl", [{"country": country, "city": city} for country, city in cities.items()])
+    Path("prompts.toml").write_text(TWO_PROMPTS)
+    cli("connection", "set", "llama", "--base-url", os.environ["MARKSHEET_TEST_LLAMA_URL"])
+    for is_first in (True, False):
+        runs = cli_json("run", "cities.jsonl", "-c", "prompts.toml")
+        scores = {run["name"]: run["evaluators"][0]["mean"] for run in runs}
+        assert scores == {"capital@llama/any": 1, "continent@llama/any": 0}
+        usage = runs[0]["task"]["usage"]
+        assert (usage["calls"], usage["output_tokens"] > 0) == (len(cities) * is_first, is_first)

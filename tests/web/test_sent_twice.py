@@ -160,6 +160,11 @@ def set_up_and_run(sender, admin, provider):
     assert len(provider.asked()) == 2
     sender.twice("/runs/1/cancel", "/runs/1")
     sender.twice("/runs/1/rows", name="scored", everything="true")
+    typed = {"user.1": "Say {text}", "model.1": "mock/m", "links": check.id, "few": 1}
+    sender.twice("/datasets/1/prompts", **typed, step="try")
+    assert provider.asked() == ["Say Paris"]
+    sender.twice("/datasets/1/prompts", **typed, step="start", rows=2)
+    assert (len(admin.runs.list()), provider.asked()) == (2, ["Say Lyon", "Say Paris"])
 
 
 def label(sender, admin):

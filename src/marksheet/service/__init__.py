@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from marksheet.service.labelling import Labellers
     from marksheet.service.labels import Labels
     from marksheet.service.links import Evaluators, Links
+    from marksheet.service.playground import Playground
     from marksheet.service.runs import Runs
     from marksheet.service.slices import Slices
     from marksheet.service.submissions import Submission
@@ -67,6 +68,7 @@ class Service:
     criteria: "_OnDemand[CriteriaFacet]" = _OnDemand("benchmarks:CriteriaFacet")
     runs: "_OnDemand[Runs]" = _OnDemand("runs:Runs")
     variants: "_OnDemand[Variants]" = _OnDemand("variants:Variants")
+    playground: "_OnDemand[Playground]" = _OnDemand("playground:Playground")
     analysis: "_OnDemand[Analysis]" = _OnDemand("analysis:Analysis")
     browsing: "_OnDemand[Browsing]" = _OnDemand("browsing:Browsing")
     judges: "_OnDemand[Judges]" = _OnDemand("judges:Judges")

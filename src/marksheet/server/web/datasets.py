@@ -4,7 +4,7 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from marksheet.model.catalog import PAGE
-from marksheet.server.web import dataset_rows, slices, starting, uploads
+from marksheet.server.web import dataset_rows, prompts, slices, starting, uploads
 from marksheet.server.web.pages import Visit, action, page, redirect
 
 
@@ -56,6 +56,7 @@ ROUTES = [
     page("/datasets", index),
     *uploads.ROUTES,
     *starting.ROUTES,
+    *prompts.ROUTES,
     *dataset_rows.ROUTES,
     *slices.ROUTES,
     page("/datasets/{dataset_id}/versions", versions),

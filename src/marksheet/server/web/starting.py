@@ -11,7 +11,7 @@ from marksheet.model.runs import RunRequest
 from marksheet.server.web.pages import Visit, action, page, redirect
 
 # An estimate renders every prompt, so for more rows it waits to be asked for.
-_ESTIMATED_UNASKED = 20_000
+ESTIMATED_UNASKED = 20_000
 
 
 class Choices(Struct):
@@ -36,7 +36,7 @@ def _versions(visit: Visit, links: list[Link]) -> dict[str, str]:
     return {link.name: str(name) for link in links if (name := given.get(f"version.{link.id}"))}
 
 
-def _request(visit: Visit, dataset_id: int) -> RunRequest:
+def request(visit: Visit, dataset_id: int) -> RunRequest:
     if not (form := visit.form(Choices)).links:
         raise InvalidInput("No evaluator is chosen. Tick one or more.")
     ticked = [link for link in visit.service.links.list(dataset_id) if link.id in form.links]
@@ -84,7 +84,7 @@ def choose(
             link.id: [each.name for each in service.evaluators.versions(link.evaluator.id)] for link in links
         },
         asked=_versions(visit, links),
-        unasked=all(each.rows <= _ESTIMATED_UNASKED for each in versions),
+        unasked=all(each.rows <= ESTIMATED_UNASKED for each in versions),
         estimates=estimates,
         problem=problem,
     )
@@ -92,13 +92,13 @@ def choose(
 
 def estimate(visit: Visit, dataset_id: int) -> Response:
     try:
-        return choose(visit, dataset_id, visit.service.judges.estimate(_request(visit, dataset_id)))
+        return choose(visit, dataset_id, visit.service.judges.estimate(request(visit, dataset_id)))
     except InvalidInput as error:
         return choose(visit, dataset_id, problem=error.worded("page"))
 
 
 def start(visit: Visit, dataset_id: int) -> Response:
-    return redirect(f"/runs/{visit.service.runs.start(_request(visit, dataset_id)).id}")
+    return redirect(f"/runs/{visit.service.runs.start(request(visit, dataset_id)).id}")
 
 
 ROUTES = [

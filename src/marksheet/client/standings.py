@@ -36,7 +36,19 @@ def measures(found: Standings) -> dict[str, list[str]]:
         ("Median", any(run.latency for run in runs), lambda run: duration(run.latency.median) if run.latency else "-"),
         ("p95", any(run.latency for run in runs), lambda run: duration(run.latency.p95) if run.latency else "-"),
     ]
-    return {title: list(map(cell, runs)) for title, says_something, cell in columns if says_something}
+    return dict(_trials(found)) | {title: list(map(cell, runs)) for title, wanted, cell in columns if wanted}
+
+
+def _trials(found: Standings) -> Iterator[tuple[str, list[str]]]:
+    """pass@k and pass^k, at the largest k that all the runs with trials have."""
+    for contest in found.evaluators:
+        scores = [run.score(contest.name) for run in found.runs]
+        some = [(score and score.pass_any) or [] for score in scores]
+        every = [(score and score.pass_all) or [] for score in scores]
+        if k := min((len(own) for own in every if len(own) > 1), default=0):
+            for sign, chances in (("@", some), ("^", every)):
+                title = f"pass{sign}{k}" + f" of {contest.name}" * (len(found.evaluators) > 1)
+                yield title, [figure(own[k - 1], True) if len(own) >= k else "-" for own in chances]
 
 
 def key(found: Standings) -> Iterator[str]:

@@ -8,11 +8,12 @@ from marksheet.model.analysis import Interval
 from marksheet.model.browsing import Row
 from marksheet.model.evaluators import Direction
 from marksheet.model.runs import Latency, Status
+from marksheet.model.trials import Reliability
 
 Rank = Literal["best", "tied", "behind"]
 
 
-class Standing(Struct, frozen=True):
+class Standing(Reliability, frozen=True):
     """One series of one run. The mean and its interval are the run's own, over the rows that it scored.
 
     A run is `tied` if the rows cannot tell it from the best. `difference` is its mean minus the best's on their

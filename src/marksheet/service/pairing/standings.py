@@ -131,7 +131,17 @@ def _contender(view: RunView, places: Places) -> Contender:
     for series in run.series:
         own, place = _own(view, series), places.get(series.name, {}).get(run.id, Place())
         scores.append(
-            Standing(series.name, own.scored, own.abstained, own.errors, own.mean, own.ci, own.pass_rate, *place)
+            Standing(
+                series.name,
+                own.scored,
+                own.abstained,
+                own.errors,
+                own.mean,
+                own.ci,
+                own.pass_rate,
+                *place,
+                **own.reliability(),
+            )
         )
     paid = [each.usage for each in run.everything if each.usage]
     # Outputs that were scored again cost what they did, but a part of them has no figures of its own.

@@ -13,6 +13,7 @@ from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.errors import InvalidInput, NotFound
 from marksheet.model.evaluators import EvaluatorVersion, Link
+from marksheet.model.generation import Generation
 from marksheet.model.judges import Usage
 from marksheet.model.labels import Asker
 from marksheet.model.runs import Run, RunRequest
@@ -112,6 +113,7 @@ def _store(tx: Tx, context: Context, request: RunRequest, plan: planning.RunPlan
     for name, step in plan.evaluators.items():
         used, _ = definitions.version(tx, attached[name].evaluator, request.version_of(name))
         _store_step(tx, run_id, name, step, Usage() if name in plan.connections else None, attached[name], used)
+        assert not isinstance(step.definition, Generation)
         labels.bind(tx, dataset.id, name, Asker(step.definition, step.mapping, step.output))
     return run_id
 

@@ -14,7 +14,7 @@ from marksheet.engine.executors.local import Executor
 from marksheet.engine.processes.supervisor import Assignment, Done, Job
 from marksheet.evaluators.code.live import Held, is_unstored
 from marksheet.evaluators.scorer import Plan
-from marksheet.model.evaluators import Definition
+from marksheet.model.generation import StepDefinition
 
 _POLL_SECONDS = 0.01
 
@@ -29,7 +29,7 @@ class Callables:
     def in_caller(self, execution_id: int) -> bool:
         return execution_id in self.held and self.held[execution_id].pickled is None
 
-    def can_run(self, execution_id: int, definition: Definition) -> bool:
+    def can_run(self, execution_id: int, definition: StepDefinition) -> bool:
         return execution_id in self.held or not is_unstored(definition)
 
     def executor(self, execution_id: int) -> Executor:

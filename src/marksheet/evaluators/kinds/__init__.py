@@ -17,4 +17,5 @@ KINDS: dict[str, type[Kind[Any]]] = {kind.name: kind for kind in (BuiltinKind, C
 
 
 def kind_of(definition: StepDefinition) -> Kind[Any]:
-    return next(kind for kind in (*KINDS.values(), GenerationKind) if kind.takes(definition))(definition)
+    every: list[type[Kind[Any]]] = [*KINDS.values(), GenerationKind]
+    return next(kind for kind in every if kind.takes(definition))(definition)

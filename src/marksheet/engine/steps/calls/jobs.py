@@ -76,7 +76,7 @@ class ModelJob:
         async with account_of(self._db, run.id) as account, scheduler_for(connection) as scheduler:
             ledger = Ledger(self._db, account, Payer(calls.model, run.user_id, execution.id))
             outlook = Outlook(self._usage, execution.summary.scored > 0)
-            client = Client(scheduler, ledger, calls.seconds, self._usage, outlook, run.spending.cache)
+            client = Client[Any](scheduler, ledger, calls.seconds, self._usage, outlook, run.spending.cache)
             self._watch(client)
             async with AsyncExitStack() as stack:
                 if run.spending.batch:

@@ -1,5 +1,6 @@
 """Trying a generation on a few rows, and the run's evaluators on its outputs. Only what the calls used is stored."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ def _laid_over(
 ) -> tuple[list[StoredBlock], dict[str, Field]]:
     """The blocks with new fields on the rows of some indexes, and what those fields hold."""
     ends = np.cumsum([0, *(len(Rows.of([block], ())) for block in stored)]).tolist()
-    made = [block_format.from_rows([added.get(n, {}) for n in range(*own)]) for own in zip(ends, ends[1:])]
+    made = [block_format.from_rows([added.get(n, {}) for n in range(*own)]) for own in pairwise(ends)]
     laid = [
         structs.replace(block, layers=(*block.layers, Layer(names, new.narrow, new.wide)))
         for block, new in zip(stored, made)

@@ -34,7 +34,9 @@ def models():
     """The variables that lead `openai` and `anthropic` to a mock, which answers as the example's application does."""
     answer = runpy.run_path(str(ROOT / "examples" / "app.py"))["answer"]
     with providing() as provider:
-        provider.script = lambda call: Says(answer(call.text, f"{call.body['model']} {call.body['messages']}"))
+        provider.script = lambda call: Says(
+            answer(call.text, f"{call.body['model']} {call.body.get('system')} {call.body['messages']}")
+        )
         yield {"OPENAI_BASE_URL": provider.url, "ANTHROPIC_BASE_URL": provider.url.removesuffix("/v1")}
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Conclusion, Difference, Interval
 from marksheet.model.evaluators import Direction
+from marksheet.stats import beta
 from marksheet.stats.intervals import UNBOUNDED, Bounds, Z, clipped, hull, t_quantile, unseen_share
 from marksheet.stats.scores import Floats
 from marksheet.stats.units import spread, sums_by_unit
@@ -18,9 +19,7 @@ _FEWEST_CHANGED = 6
 
 def mcnemar(up: int, down: int) -> float:
     """The exact two-sided p of so lopsided a split of the rows that changed."""
-    from scipy.special import bdtr
-
-    return min(1.0, 2 * float(bdtr(min(up, down), up + down, 0.5))) if up + down else 1.0
+    return 1.0 if abs(up - down) < 2 else 2 * beta.below(max(up, down), min(up, down) + 1, 0.5)
 
 
 def rate_interval(up: int, down: int, n: int) -> Interval:
@@ -29,12 +28,10 @@ def rate_interval(up: int, down: int, n: int) -> Interval:
     It spans two: the adjusted Wald interval of Bonett and Price (2012), and the exact one given the rows that changed.
     The second holds 0 whenever McNemar's p is 0.05 or more, so a verdict never goes against the p beside it.
     """
-    from scipy.special import betaincinv
-
     rise, fall = (up + 1) / (n + 2), (down + 1) / (n + 2)
     margin = Z * math.sqrt((rise + fall - (rise - fall) ** 2) / (n + 2))
-    low = float(betaincinv(up, down + 1, 0.025)) if up else 0.0
-    high = float(betaincinv(up + 1, down, 0.975)) if down else 1.0
+    low = beta.quantile(up, down + 1, 0.025) if up else 0.0
+    high = beta.quantile(up + 1, down, 0.975) if down else 1.0
     changed = (up + down) / n
     return (
         max(min(rise - fall - margin, (2 * low - 1) * changed), -1.0),
@@ -50,11 +47,9 @@ def conclusion(ci: Interval | None, direction: Direction) -> Conclusion:
 
 def _t_test(mean: float, error: float, df: int, up: int, down: int) -> tuple[Interval | None, float]:
     """The interval and p of a mean change, in which so many rows or units went up and down."""
-    from scipy.special import stdtr
-
     if error > 1e-12 * abs(mean):
         margin = t_quantile(df) * error
-        return (mean - margin, mean + margin), 2 * float(stdtr(df, -abs(mean) / error))
+        return (mean - margin, mean + margin), beta.below(df / 2, 0.5, df / (df + (mean / error) ** 2))
     # Cases that all moved alike have no spread, and prove no more than their signs do. Unseen ones may move back.
     p, margin = mcnemar(up, down), 2 * abs(mean) * unseen_share(df + 1)
     return None if mean and p >= 0.05 else (mean - margin, mean + margin), p

@@ -1,6 +1,7 @@
 """The beta distribution, which gives the binomial's and Student's tails. Importing SciPy for it takes 0.25 s."""
 
 import math
+from functools import lru_cache
 from itertools import count
 
 
@@ -32,6 +33,7 @@ def below(a: float, b: float, x: float) -> float:
     return 1 - tail if flipped else tail
 
 
+@lru_cache(maxsize=4096)
 def quantile(a: float, b: float, share: float) -> float:
     """By Newton's method, with a bisection wherever a step would leave what is known to hold the answer."""
     low, high, x = 0.0, 1.0, a / (a + b)

@@ -2,6 +2,7 @@
 
 import os
 import smtplib
+import time
 
 import pytest
 
@@ -43,3 +44,13 @@ def test_a_change_of_state_is_seen_or_else_nothing_is_cached(store, monkeypatch)
     numbers = iter(range(4))
     with pytest.warns(UserWarning, match="is not cached"):
         assert [outcome(lambda n, unused=0: next(numbers)) for _ in range(2)] == [(0.5, 0), (2.5, 0)]
+
+
+def stamp(n: int):
+    return time.time_ns() % 1000 + n
+
+
+@pytest.mark.parametrize("store", ["server"], indirect=True)
+def test_a_server_caches_the_code_that_it_confines(store):
+    (first, before), (second, after) = outcome(stamp), outcome(stamp)
+    assert (second, before, after) == (first, 0, 2)

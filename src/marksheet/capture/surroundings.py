@@ -16,7 +16,7 @@ from msgspec import structs
 from marksheet.capture.files import local_modules
 from marksheet.evaluators.code.signature import parse
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Code, Grants
+from marksheet.model.evaluators import Code, Grants, Module
 
 _READING = ("open", "read", "load", "from_file", "get_template")
 _PATH_PARTS = 6
@@ -40,7 +40,7 @@ def with_installed(code: Code) -> tuple[Code, dict[str, str]]:
 
 def _with_modules(code: Code, root: Path) -> Code:
     found = dict(code.modules)
-    for each in (code, *code.modules.values()):
+    for each in _sources(code):
         with suppress(InvalidInput):
             found = local_modules(each.source, each.filename, [root]) | found
     return structs.replace(code, modules=dict(sorted(found.items())))
@@ -58,7 +58,7 @@ def _places(package: str) -> list[Path]:
     """Finding a name without a dot runs none of its code."""
     with suppress(ImportError, ValueError):
         if package != "marksheet" and (spec := find_spec(package)):
-            return [Path(each) for each in spec.submodule_search_locations or [spec.origin] if each]
+            return [Path(each) for each in spec.submodule_search_locations or [spec.origin or ""] if each]
     return []
 
 
@@ -83,7 +83,7 @@ def files(
     So are SQLite's `stores`, since closing a store's file would drop this process's locks on it.
     """
     paths = _Paths(_trees(code), literals)
-    homes = [folder or "", *(os.path.dirname(each.filename) for each in (code, *code.modules.values()))]
+    homes = [folder or "", *(os.path.dirname(each.filename) for each in _sources(code))]
     roots = list(dict.fromkeys(root for home in homes for root in (home, os.path.dirname(home))))
     found = []
     for name in sorted(paths.read - paths.appended):
@@ -97,8 +97,12 @@ def files(
     return list(dict.fromkeys(found))
 
 
+def _sources(code: Code) -> list[Module]:
+    return [Module(code.filename, code.source), *code.modules.values()]
+
+
 def _trees(code: Code) -> list[ast.Module]:
-    return [parse(each.source, each.filename) for each in (code, *code.modules.values())]
+    return [parse(each.source, each.filename) for each in _sources(code)]
 
 
 class _Paths:

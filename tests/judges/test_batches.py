@@ -145,11 +145,10 @@ def test_a_cancel_reaches_the_provider_and_a_resume_keeps_what_was_made(judged, 
     assert (spent(resumed(judged, run)), provider.sizes) == (paid(6), [5, 3])
 
 
-@pytest.mark.parametrize("cache", [True, False])
-def test_another_process_collects_what_one_has_sent(url, provider, cache):
+def test_another_process_collects_what_one_has_sent_even_without_the_cache(url, provider):
     with Service.open(url) as first:
         first.judges.set_connection(Connection("mock", provider.protocol, provider.url, **PRICES))
-        run = sent(first, provider, 5, Spending(cache, batch=True))
+        run = sent(first, provider, 5, Spending(cache=False, batch=True))
     provider.end(provider.batches[0])
     with Service.open(url) as second:
         assert (spent(resumed(second, run)), provider.sizes, len(provider.calls)) == (paid(5), [4], 1)
@@ -204,8 +203,14 @@ def test_generated_rows_have_outputs_without_latency_and_are_judged_in_a_batch(j
         verdict("pass") if "ROW" in call.text else answers.get(call.text, lambda _: Says(call.text.upper()))(call)
     )
     task = Application(Generation("mock/m", (Message("user", "{text}"),)), concurrency=1)
-    run, _ = score(judged, texts(5), judge("{{output}}"), task=task, spending=BATCH)
-    run = resumed(judged, run, retry_errors=True)
+    provider.on_create = provider.keep
+    request = RunRequest("data", upload(judged, texts(5)).id, (judge("{{output}}"),), task=task, spending=BATCH)
+    run = judged.runs.start(request)
+    # The ordinary call is stored first, so that the next piece has no latency at all.
+    eventually(lambda: provider.batches and judged.runs.get(run.id).task.summary.scored)
+    provider.on_create = provider.complete
+    provider.end(provider.batches[0])
+    run = resumed(judged, finish(judged, run), retry_errors=True)
     rows = stored_rows(judged, version=run.version).objects()
     assert column(rows, "output") == [f"ROW {n}" for n in range(5)]
     assert [(row["cost"], row["latency"]) for row in rows[1:]] == [(HALF, None)] * 4

@@ -130,8 +130,15 @@ def joined(tables: Sequence[pa.Table]) -> pa.Table:
 
 
 def dump(table: pa.Table, codec: arrays.Codec = "zstd") -> bytes:
-    """Without the columns that are empty throughout, which most are. A series keeps its scores, so that it is known."""
-    kept = [name for name in table.column_names if table[name].null_count < len(table) or name.startswith("score:")]
+    """Without the columns that are empty throughout, which most are.
+
+    A series keeps its scores and a task its latencies, so that they are known for what they are.
+    """
+    kept = [
+        name
+        for name in table.column_names
+        if table[name].null_count < len(table) or name.startswith("score:") or name == LATENCY
+    ]
     return arrays.dump(table.select(kept), codec)
 
 

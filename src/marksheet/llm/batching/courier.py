@@ -227,12 +227,14 @@ async def cancel(db: Database, batch: Batch) -> str | None:
 
     if batch.provider_id is None:
         return f"A batch of {len(batch.calls):,} calls was being sent, and may go on at the provider."
+    goes_on = f"Batch {batch.provider_id} goes on at the provider until a cancel succeeds."
     try:
         async with batch_api(await asyncio.to_thread(connection)) as api:
             if not (remote := await api.look(batch.provider_id)).ended and not remote.cancelled:
                 await api.cancel(batch.provider_id)
-    except (BatchError, MarksheetError) as error:
-        why = error.message if isinstance(error, MarksheetError) else str(error)
-        return f"Batch {batch.provider_id} goes on at the provider until a cancel succeeds. {why}"
+    except BatchError as error:
+        return f"{goes_on} {error.failure.message}"
+    except MarksheetError as error:
+        return f"{goes_on} {error.message}"
     await asyncio.to_thread(mark)
     return None

@@ -66,12 +66,12 @@ def test_prompts_are_tried_estimated_run_and_opened_again(page, admin, provider)
 
     fill("Rows to try", "2")
     press("Call the models")
-    expect(page.locator("#tried .score")).to_have_text(["0", "0", "0", "1"] * 2)
+    expect(page.locator("#tried .given")).to_have_text(["0", "0", "0", "1"] * 2)
     expect(page.locator("#tried td").first).to_contain_text("<i>Rome</i>")
     assert (provider.asked(), admin.runs.list()) == (["Capital of France"] * 4 + ["Capital of Peru"] * 4, [])
     fill("Run name", "1")
     expect(page.locator("#estimate")).to_contain_text("1:careful@mock/large")
-    expect(page.locator("#tried .score")).to_have_count(8)
+    expect(page.locator("#tried .given")).to_have_count(8)
     fill("Run name", "")
 
     with page.expect_navigation():

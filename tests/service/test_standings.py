@@ -13,7 +13,7 @@ import marksheet
 from marksheet.model.analysis import Matching
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Message, OutputConfig
+from marksheet.model.evaluators import Code, Message, OutputConfig
 from marksheet.model.generation import Generation
 from marksheet.model.judges import Connection, Spending
 from marksheet.model.runs import Application
@@ -118,6 +118,16 @@ def test_only_the_same_cases_count(local):
     unmarked = local.analysis.standings([first, other], must_pair=False)
     assert marks(unmarked) == [None, None] and "--pair-by" in unmarked.notes[0]
     assert marks(local.analysis.standings([first, other], Matching(("question",)))) == ["best", "behind"]
+
+
+def test_runs_with_different_numbers_of_trials_count_each_case_once(local):
+    def tried(wrong, rows=None, **options):
+        task = Application(Code(f"def evaluate(expected: str):\n    return expected * (int(expected) >= {wrong})"))
+        return run(local, rows, builtin("exact_match", "check", actual="output"), task=task, **options)
+
+    # Four cases prove nothing, however often each is tried.
+    ids = [tried(0, quiz(count=20), trials=5), tried(4, trials=5), tried(15)]
+    assert marks(local.analysis.standings(ids)) == ["best", "tied", "behind"]
 
 
 def test_the_cache_makes_no_variant_look_free_or_instant(local):

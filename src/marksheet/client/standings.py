@@ -70,8 +70,9 @@ def markdown(found: Standings) -> str:
     """For a pull request. Text that a user may have written is in code spans."""
 
     def cell(score: Standing | None) -> str:
-        text = " ".join(filter(None, [mean(score), interval(score) and f"({interval(score)})", score and score.rank]))
-        return f"**{text}**" if score and score.rank == "best" else text
+        rank = score.rank if score else None
+        text = " ".join(filter(None, [mean(score), interval(score) and f"({interval(score)})", rank]))
+        return f"**{text}**" if rank == "best" else text
 
     rest = measures(found)
     rows = (

@@ -26,7 +26,7 @@ def listing(runs: list[Run]) -> None:
     names = list(dict.fromkeys(each.name for run in runs for each in run.series))
     # Runs of unrelated evaluators would leave a column for each mostly empty.
     columns = names if len(names) <= SERIES_COLUMNS else []
-    rows = [
+    rows: list[tuple[str | Text, ...]] = [
         (
             str(run.id),
             run.name,

@@ -21,7 +21,9 @@ def report(found: Standings) -> None:
         *(line(text, "dim", 1000) for text in words.key(found)),
         *(line(note, "yellow", 1000) for note in words.remarks(found)),
     ]
-    draw(*parts, *["", *below] * bool(below), wrap=False)
+    if below:
+        parts += ["", *below]
+    draw(*parts, wrap=False)
 
 
 def _tables(found: Standings) -> list[Table]:

@@ -42,9 +42,10 @@ class Cases:
         evaluators: Sequence[tuple[Execution, Execution]],
         matching: Matching,
         needs_proof: bool = False,
+        base_results: RunResults | None = None,
     ) -> None:
         self.base, self.new, self.notes = base, new, list[str]()
-        self.base_results, self.new_results = RunResults(base), RunResults(new)
+        self.base_results, self.new_results = base_results or RunResults(base), RunResults(new)
         self._runs = f"Runs {base.run.id} and {new.run.id}"
         self.in_base, self.in_new = self._by_key(matching.pair_by) if matching.pair_by else self._by_id()
         same_rows = not _versions(base).isdisjoint(_versions(new))

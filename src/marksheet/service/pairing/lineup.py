@@ -52,9 +52,10 @@ class Lineup:
     def __init__(self, views: Sequence[RunView], matching: Matching) -> None:
         self.views = [view for view in views if any(each.summary.done for each in view.run.series)]
         self.anchor = anchor = max(self.views or views, key=lambda view: view.run.rows)
-        self.pairings = {view.run.id: Pairing(anchor, view, matching) for view in self.views if view is not anchor}
+        results, others = RunResults(anchor), [view for view in self.views if view is not anchor]
+        self.pairings = {view.run.id: Pairing(anchor, view, matching, base_results=results) for view in others}
         self._results = {run: each.cases.new_results for run, each in self.pairings.items()}
-        self._results[anchor.run.id] = RunResults(anchor)
+        self._results[anchor.run.id] = results
 
     @cached_property
     def trial_of(self) -> str | None:

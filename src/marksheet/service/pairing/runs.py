@@ -15,7 +15,7 @@ from marksheet.model.remedies import remedy
 from marksheet.model.runs import INDEPENDENT, Execution, Series
 from marksheet.service.pairing import values
 from marksheet.service.pairing.cases import Cases
-from marksheet.service.pairing.results import Side
+from marksheet.service.pairing.results import RunResults, Side
 from marksheet.service.views import RunView
 
 _TRIAL = re.compile(r"\s*(trial|epoch)([_ ]?(id|idx|index|num|number))?\s*", re.IGNORECASE)
@@ -38,8 +38,15 @@ def _is_renamed(base: Execution, new: Execution) -> bool:
 
 
 class Pairing:
-    def __init__(self, base: RunView, new: RunView, matching: Matching, needs_proof: bool = False) -> None:
-        """Refuses runs whose rows do not correspond."""
+    def __init__(
+        self,
+        base: RunView,
+        new: RunView,
+        matching: Matching,
+        needs_proof: bool = False,
+        base_results: RunResults | None = None,
+    ) -> None:
+        """Refuses runs whose rows do not correspond. Pairings of one base can share its `base_results`."""
         self.base, self.new, self._matching = base, new, matching
         before, after = ({each.name: each for each in view.run.executions} for view in (base, new))
         steps = [(before[name], each) for name, each in after.items() if name in before]
@@ -49,7 +56,8 @@ class Pairing:
             (one, other) for old, now in steps for other in now.series for one in old.series if one.key == other.key
         ]
         compared = {other.execution_id for one, other in self._pairs if not mismatch(one, other)}
-        self.cases = Cases(base, new, [(old, now) for old, now in steps if now.id in compared], matching, needs_proof)
+        evaluators = [(old, now) for old, now in steps if now.id in compared]
+        self.cases = Cases(base, new, evaluators, matching, needs_proof, base_results)
 
     def shared(self) -> tuple[list[tuple[Series, Series]], list[str]]:
         """The series that both runs have, and notes on the rest."""

@@ -82,4 +82,4 @@ def main(file: Path, orders: int) -> str:
 
 
 if __name__ == "__main__":
-    print(main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 41))
+    print(main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 21))

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -14,14 +15,17 @@ from msgspec import structs
 from scoring import builtin, column, finish, publish, records, score, stored_rows, upload
 from support import eventually
 
+import marksheet
 from marksheet.engine.runs import worker
 from marksheet.llm.batching import batcher, courier
 from marksheet.llm.protocols.batches import AnthropicBatches, OpenAiBatches
+from marksheet.model.errors import Conflict, InvalidInput
 from marksheet.model.evaluators import Message
 from marksheet.model.generation import Generation
 from marksheet.model.judges import Connection, Spending
 from marksheet.model.runs import Application, RunRequest
 from marksheet.service import Service
+from marksheet.store.columns import now
 
 HALF, BATCH = CALL_COST / 2, Spending(batch=True)
 both = pytest.mark.parametrize("protocol", ["openai", "anthropic"])
@@ -143,6 +147,45 @@ def test_a_cancel_reaches_the_provider_and_a_resume_keeps_what_was_made(judged, 
     assert judged.runs.cancel(run.id).executions[0].usage.batched in (5, 0)
     assert provider.batches[0].status == "cancelled"
     assert (spent(resumed(judged, run)), provider.sizes) == (paid(6), [5, 3])
+
+
+def test_nothing_does_away_with_a_run_whose_batch_goes_on(url, provider, monkeypatch):
+    with Service.open(url) as service:
+        service.judges.set_connection(Connection("mock", provider.protocol, provider.url, **PRICES))
+        run = sent(service, provider, 3)
+        for remove in (
+            lambda: service.datasets.delete("data", force=True),
+            lambda: service.links.detach([run.executions[0].link_id]),
+        ):
+            with pytest.raises(Conflict, match="Run 1 has batches at a provider"):
+                remove()
+        service.judges.delete_connection("mock")
+        with pytest.raises(Conflict, match="goes on at the provider"):
+            service.runs.cancel(run.id)
+        assert service.upkeep.prune(keep=0, dry_run=True).runs == []
+        with monkeypatch.context() as later:
+            later.setattr(courier.batches, "now", lambda: now() + timedelta(days=2))
+            assert service.upkeep.prune(keep=0, dry_run=True).runs == [run.id]
+        service.judges.set_connection(Connection("mock", provider.protocol, provider.url, **PRICES))
+        service.runs.cancel(run.id)
+        service.datasets.delete("data", force=True)
+        assert (provider.batches[0].status, service.datasets.list()) == ("cancelled", [])
+
+
+def test_the_sdk_sends_batches_and_their_outputs_can_be_scored_again(provider):
+    with marksheet.connect("sdk.db"):
+        provider.script = in_turn(Says("Yes"))
+        marksheet.set_connection("mock", provider.url, **PRICES)
+        length, options = "length text=@output", {"task": marksheet.generate("mock/m", "{text}"), "batch": True}
+        Path("gated.toml").write_text('[[evaluator]]\nuse = "length"\n[[gate]]\nevaluator = "length"\nmin = 1')
+        with pytest.raises(InvalidInput, match="a batch is paid for at once"):
+            marksheet.run(texts(3), "gated.toml", until_decided=True, **options)
+        run = marksheet.run(texts(3), length, dataset="data", trials=2, **options)
+        assert (len(provider.calls), provider.sizes) == (1, [5])
+        assert marksheet.run(run, length).summary().iloc[0]["scored"] == 6
+    with Service.open("sdk.db") as service:
+        made = [version.source for version in service.datasets.versions("data")]
+    assert made[1:] == ["2 trials of version 1", "version 2 with the outputs of run 1"]
 
 
 def test_another_process_collects_what_one_has_sent_even_without_the_cache(url, provider):

@@ -121,3 +121,20 @@ def test_a_runs_outputs_are_scored_again_on_a_sample(page, admin):
     expect(page.locator(".facts")).to_contain_text("Sample of 4")
     expect(page.locator(".facts").get_by_role("link", name=f"Run {first.id}")).to_be_visible()
     assert column(records(admin, finish(admin, admin.runs.list(1)[0])), "score") == [5] * 4
+
+
+@pytest.fixture
+def provider():
+    with providing() as running:
+        yield running
+
+
+def test_the_half_price_box_makes_a_run_of_batches(page, admin, provider):
+    admin.judges.set_connection(Connection("mock", base_url=provider.url))
+    dataset = publish(admin, texts(2), "half")
+    finish(admin, admin.runs.start(RunRequest(dataset.id, evaluators=(judge(),), spending=Spending(max_calls=0))))
+    page.goto(f"/datasets/{dataset.id}/run")
+    page.get_by_label("Half price").check()
+    page.get_by_label("Cap in calls").fill("0")
+    press(page, "Start run")
+    assert finish(admin, admin.runs.list(1)[0]).spending == Spending(max_calls=0, batch=True)

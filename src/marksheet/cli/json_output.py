@@ -63,7 +63,7 @@ def _series(step: Execution, logs: dict[int, str] | None) -> list[Shape]:
 
 
 def dataset(dataset: Dataset) -> Shape:
-    empty: Shape = {"version": None, "rows": 0, "fields": {}, "splits": {}}
+    empty: Shape = {"version": None, "rows": 0, "fields": {}, "splits": {}, "source": None}
     current = dataset_version(dataset.version) if dataset.version else empty
     return {"name": dataset.name, "description": dataset.description, **current, "created_at": dataset.created_at}
 
@@ -75,6 +75,7 @@ def dataset_version(version: DatasetVersion) -> Shape:
         "fields": field_types(version),
         "splits": version.splits,
         "created_at": version.created_at,
+        "source": version.source,
     }
 
 

@@ -105,7 +105,10 @@ class Effect(Struct, frozen=True):
 
 
 class DatasetVersion(Struct, frozen=True):
-    """An immutable list of datapoints. `numbered` says that some ids are only row numbers."""
+    """An immutable list of datapoints. `numbered` says that some ids are only row numbers.
+
+    `source` says what first made it: a file, a run's task, a join or trials.
+    """
 
     id: int
     dataset_id: int
@@ -115,6 +118,7 @@ class DatasetVersion(Struct, frozen=True):
     splits: dict[str, int]
     numbered: bool
     created_at: datetime
+    source: str = ""
 
 
 class Dataset(Struct, frozen=True):

@@ -12,11 +12,12 @@ from marksheet.model.datasets import Dataset, DatasetVersion, Effect, ImportOpti
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices
 from marksheet.model.names import check_name
 from marksheet.model.remedies import remedy
+from marksheet.service.batches import check_none_await
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.effects import effect
 from marksheet.service.links import detach
 from marksheet.service.tasks import joined
-from marksheet.store import blocks, datasets, links, runs
+from marksheet.store import batches, blocks, datasets, links, runs
 from marksheet.store.blocks import discarding
 from marksheet.store.database import Tx
 from marksheet.store.reading import stored_blocks
@@ -192,5 +193,6 @@ class Datasets(Facet):
                     f"The dataset {found.name!r} has {count} run{'s' * (count > 1)}, whose results would be lost. "
                     f"To delete them too, {remedy('force')}."
                 )
+            check_none_await(batches.runs_awaiting(tx, found.id))
             detach(tx, [link.id for link in links.of_dataset(tx, found.id)])
             datasets.delete(tx, found.id)

@@ -29,8 +29,9 @@ from marksheet.model.evaluators import (
 )
 from marksheet.model.names import check_identifier, check_name
 from marksheet.service import definitions, revising
+from marksheet.service.batches import check_none_await
 from marksheet.service.context import Context, Facet, Ref, needs
-from marksheet.store import datasets, evaluators, labels, links, runs
+from marksheet.store import batches, datasets, evaluators, labels, links, runs
 from marksheet.store.database import Tx
 
 
@@ -153,6 +154,7 @@ def _revise(tx: Tx, context: Context, link: Link, change: LinkChange, new: Autho
 
 
 def detach(tx: Tx, link_ids: Sequence[int], with_prompts: bool = False) -> list[int]:
+    check_none_await(batches.runs_awaiting(tx, link_ids=link_ids))
     runs.cancel_links(tx, link_ids)
     return links.delete(tx, link_ids, with_prompts)
 

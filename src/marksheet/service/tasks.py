@@ -83,7 +83,7 @@ def _generation(
 
 def joined(db: Database, version: DatasetVersion, upload: blocks.Datasource) -> blocks.Datasource:
     names, additions = joining(db, version, upload)
-    return extend(db, version, names, additions, reads=names)
+    return extend(db, version, "joined fields", names, additions, reads=names)
 
 
 def joining(

@@ -1,16 +1,19 @@
 """The batches of calls that steps have sent to providers. A provider keeps the replies, so they are not here."""
 
 from collections.abc import Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
+from marksheet.store.columns import now
 from marksheet.store.database import Tx, add
-from marksheet.store.tables import batches, executions
+from marksheet.store.tables import batches, executions, runs
 
 # "open" awaits its results, and "counted" has them in the ledger.
 State = Literal["open", "cancelled", "counted"]
+# Providers end a batch a day after they take it, and sending one can take a while.
+_LONGEST_LIFE = timedelta(hours=26)
 
 
 class Batch(NamedTuple):
@@ -47,6 +50,17 @@ def of_others(tx: Tx, execution_id: int, model: str) -> list[Batch]:
 
 def open_in(tx: Tx, execution_ids: Collection[int]) -> list[Batch]:
     return _matching(tx, batches.c.execution_id.in_(execution_ids), batches.c.state == "open")
+
+
+def runs_awaiting(tx: Tx, dataset_id: int | None = None, link_ids: Collection[int] | None = None) -> list[int]:
+    """The runs, of a dataset or for some links, that have a batch on which a provider may still be working."""
+    going_on = batches.c.state == "open", ~batches.c.missed, batches.c.created_at > now() - _LONGEST_LIFE
+    query = sa.select(runs.c.id).distinct().select_from(batches.join(executions).join(runs)).where(*going_on)
+    if dataset_id is not None:
+        query = query.where(runs.c.dataset_id == dataset_id)
+    if link_ids is not None:
+        query = query.where(executions.c.link_id.in_(link_ids))
+    return list(tx.scalars(query.order_by(runs.c.id)))
 
 
 def is_cancelled(tx: Tx, execution_id: int) -> bool:

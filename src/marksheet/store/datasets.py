@@ -2,18 +2,22 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Sequence
+from pathlib import PureWindowsPath
 from typing import Any, TypedDict, Unpack
 
 import sqlalchemy as sa
+from msgspec import structs
 
 from marksheet.datasets.blocks import merge_fields
 from marksheet.model.datasets import Dataset, DatasetVersion, DatasourceFacts, Selection
 from marksheet.model.errors import Conflict, NotFound, choices, shown
 from marksheet.store import blocks
 from marksheet.store.database import Tx, add
-from marksheet.store.tables import dataset_versions, datasets, runs
+from marksheet.store.tables import dataset_versions, datasets, datasources, runs
 
-_VERSION = dataset_versions.c[DatasetVersion.__struct_fields__]
+_SOURCE = sa.select(datasources.c.filename).where(datasources.c.id == dataset_versions.c.datasource_id)
+_VERSION = *dataset_versions.c[DatasetVersion.__struct_fields__[:-1]], _SOURCE.scalar_subquery()
 _CURRENT = (dataset_versions.c.dataset_id == datasets.c.id) & (dataset_versions.c.number == datasets.c.current_version)
 _ALL = (
     sa.select(*datasets.c["id", "name", "description", "created_at"], *_VERSION)
@@ -22,9 +26,15 @@ _ALL = (
 )
 
 
+def _version(row: Sequence[Any]) -> DatasetVersion:
+    *values, source = row
+    # Where a file lay is its uploader's own business.
+    return structs.replace(DatasetVersion(*values), source=PureWindowsPath(source).name)
+
+
 def matching(tx: Tx, *where: Any) -> list[Dataset]:
     rows = tx.execute(_ALL.where(*where))
-    return [Dataset(row[0], row[1], row[2], row[3], DatasetVersion(*row[4:]) if row[4] else None) for row in rows]
+    return [Dataset(row[0], row[1], row[2], row[3], _version(row[4:]) if row[4] else None) for row in rows]
 
 
 def find(tx: Tx, ref: str | int) -> Dataset | None:
@@ -55,11 +65,11 @@ def update(tx: Tx, dataset_id: int, **values: Unpack[Changes]) -> None:
 
 def versions(tx: Tx, dataset_id: int) -> list[DatasetVersion]:
     query = sa.select(*_VERSION).where(dataset_versions.c.dataset_id == dataset_id)
-    return [DatasetVersion(*row) for row in tx.execute(query.order_by(dataset_versions.c.number))]
+    return [_version(row) for row in tx.execute(query.order_by(dataset_versions.c.number))]
 
 
 def version(tx: Tx, version_id: int) -> DatasetVersion:
-    return DatasetVersion(*tx.execute(sa.select(*_VERSION).where(dataset_versions.c.id == version_id)).one())
+    return _version(tx.execute(sa.select(*_VERSION).where(dataset_versions.c.id == version_id)).one())
 
 
 def has_source(tx: Tx, dataset_id: int, datasource_id: int) -> bool:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from marksheet.model.errors import Conflict
 from marksheet.model.upkeep import Metrics
-from marksheet.store import blocks, calls, leases, schema, slices
+from marksheet.store import batches, blocks, calls, leases, schema, slices
 from marksheet.store import tables as t
 from marksheet.store.columns import now
 from marksheet.store.database import Database, Tx
@@ -18,13 +18,14 @@ _RATE_WINDOW = timedelta(seconds=60)
 
 
 def old_runs(tx: Tx, dataset_id: int | None, before: datetime | None, keep: int) -> list[int]:
-    """Finished runs from before a time, apart from each dataset's newest `keep`."""
+    """Finished runs from before a time, apart from each dataset's newest `keep` and those whose batches go on."""
     query = sa.select(*t.runs.c["id", "dataset_id", "status", "created_at"]).order_by(
         t.runs.c.dataset_id, t.runs.c.id.desc()
     )
     rows = tx.execute(query if dataset_id is None else query.where(t.runs.c.dataset_id == dataset_id))
     older = (row for _, own in groupby(rows, lambda row: row.dataset_id) for row in list(own)[keep:])
-    return sorted(row.id for row in older if row.status != "running" and (before is None or row.created_at < before))
+    old = {row.id for row in older if row.status != "running" and (before is None or row.created_at < before)}
+    return sorted(old.difference(batches.runs_awaiting(tx, dataset_id)))
 
 
 def delete_runs(tx: Tx, run_ids: Sequence[int]) -> None:

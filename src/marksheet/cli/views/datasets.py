@@ -26,9 +26,9 @@ def details(dataset: Dataset, versions: list[DatasetVersion], links: list[Link])
     if current := dataset.version:
         fields = [(name, ", ".join(kinds)) for name, kinds in field_types(current).items()]
         splits = [(name, f"{rows:,}") for name, rows in current.splits.items()]
-        history = [(*_version(one), "current" if one.id == current.id else "") for one in versions]
+        history = [(*_version(one), one.source, "current" if one.id == current.id else "") for one in versions]
         parts += ["", table(["Field", "Holds"], fields), "", table(["Split", ">Rows"], splits)]
-        parts += ["", table([">Version", ">Rows", "Imported", ""], history)]
+        parts += ["", table([">Version", ">Rows", "Made", "From", ""], history)]
     if links:
         parts += ["", link_table(links)]
     draw(*parts)

@@ -53,7 +53,8 @@ def guesses(steps: Sequence[Estimate]) -> Iterator[RenderableType]:
     yield line("Tokens are guessed from the prompts' length and short replies. A reasoning model may use more.", "dim")
     if ranges := [each.reply_range for each in steps if each.calls and each.cost_range]:
         low, high = min(low for low, _ in ranges), max(high for _, high in ranges)
-        yield line(f"A cost's range is for replies of {low:,} to {high:,} tokens.", "dim")
+        if low < high:
+            yield line(f"A cost's range is for replies of {low:,} to {high:,} tokens.", "dim")
     if unmade := sum(each.unmade for each in steps):
         yield line(f"Calls that read outputs yet to be made, and may turn out fewer: {unmade:,}.", "dim")
 

@@ -18,13 +18,19 @@ Additions = Callable[[blocks.Span, Rows], Iterable[Mapping[str, Any]]]
 
 
 def extend(
-    db: Database, version: DatasetVersion, names: Collection[str], additions: Additions, reads: Collection[str] = ()
+    db: Database,
+    version: DatasetVersion,
+    what: str,
+    names: Collection[str],
+    additions: Additions,
+    reads: Collection[str] = (),
 ) -> blocks.Datasource:
     """Stage the version's blocks, each with a layer that replaces the fields `names`.
 
     A row with no addition loses them, so none is left stale. `additions` sees ids, splits and the fields `reads`.
+    `what` names the additions in the list of versions.
     """
-    filename = f"version {version.number}"
+    filename = f"version {version.number} with {what}"
     with db.append() as tx:
         spans, source_id = blocks.spans(tx, version.id, Selection()), blocks.begin_upload(tx, filename)
     digest, added, position = hashlib.sha256(), list[dict[str, Field]](), 0

@@ -38,7 +38,9 @@ def store_outputs(
         chosen = set(selection.indexes(rows, run.selection)[: sizes.get(span.first, 0)].tolist())
         return (next(fields) if index in chosen else {} for index in range(len(rows)))
 
-    source = extend(db, version, tuple(dict.fromkeys([*names(kind), *stale])), additions)
+    source = extend(
+        db, version, f"the outputs of run {run.id}", tuple(dict.fromkeys([*names(kind), *stale])), additions
+    )
     with db.write() as tx:
         if not leases.renew(tx, lease):
             blocks.release(tx, [source.id])

@@ -16,6 +16,7 @@ from scoring import builtin, column, finish, publish, records, score, stored_row
 from support import eventually
 
 import marksheet
+from marksheet.cli.views.variants import report
 from marksheet.engine.runs import worker
 from marksheet.llm.batching import batcher, courier
 from marksheet.llm.protocols.batches import AnthropicBatches, OpenAiBatches
@@ -261,7 +262,7 @@ def test_generated_rows_have_outputs_without_latency_and_are_judged_in_a_batch(j
     assert (provider.sizes, spent(run)) == ([4, 3, 1, 1], paid(5))
 
 
-def test_variants_share_a_cap_and_a_cancel_and_the_estimate_is_half(judged, provider):
+def test_variants_share_a_cap_and_a_cancel_and_the_estimate_is_half(judged, provider, capsys):
     variants = {name: Application(Generation("mock/m", (Message("user", name + " {text}"),))) for name in "ab"}
     publish(judged, texts(10))
     request = RunRequest("data", evaluators=(builtin("length", text="output"),), task=variants["a"])
@@ -271,6 +272,9 @@ def test_variants_share_a_cap_and_a_cancel_and_the_estimate_is_half(judged, prov
     request = structs.replace(request, task=None, spending=Spending(batch=True, max_calls=15))
     group = judged.variants.start(request, variants)
     eventually(lambda: len(stored_ids(judged)) == 2)
+    ids = [each.id for each in group]
+    report(list(map(judged.runs.get, ids)), judged.analysis.standings(ids, must_pair=False), {})
+    assert "Calls in batches, whose cost is not yet counted: 13." in capsys.readouterr().out
     judged.variants.cancel(group[0].id)
     assert (sum(provider.sizes), {batch.status for batch in provider.batches}) == (13, {"cancelled"})
 

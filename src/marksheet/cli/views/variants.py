@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 
+from msgspec import structs
 from rich.console import RenderableType
 
 from marksheet.cli.output import counted
@@ -20,7 +21,9 @@ def report(runs: Sequence[Run], found: Standings, checks: Mapping[int, list[Chec
     draw(line(f"{counted(len(runs), 'variant')} on {counted(runs[0].rows, 'row')} of {runs[0].dataset}", "bold"), "")
     standings.report(found)
     used = reduce(Usage.plus, (step.usage for run in runs for step in run.everything if step.usage), Usage())
-    draw(line(next(usage_lines(used)), "dim"), *(part for run in runs for part in _errors(run)))
+    # A judge's consistency is its own, and has no sum.
+    paid = usage_lines(structs.replace(used, repeated=0, compared=0))
+    draw(*(line(each, "dim") for each in paid), *(part for run in runs for part in _errors(run)))
     for run in runs:
         if run.id in checks:
             draw("", line(run.name, "bold"))

@@ -104,7 +104,7 @@ def render(plan: Plan, rows: Rows) -> list[Rendered]:
         try:
             found.append(Rendered(id_, next(script)[0].messages, None))
         except RowError as error:
-            found.append(Rendered(id_, (), str(error)))
+            found.append(Rendered(id_, (), error.message))
     return found
 
 

@@ -119,3 +119,29 @@ def test_an_editable_install_is_part_of_the_code(tmp_path, monkeypatch):
     assert (changed := seen())[1] != before[1]
     (package / "replies.py").write_text(reads)
     assert seen()[0] != changed[0]
+
+
+@pytest.mark.parametrize(
+    "reads",
+    [
+        "open(f'prompts/{style}.txt')",
+        "open('prompts/' + style + '.txt')",
+        "open(f'{Path(__file__).parent}/prompts/{style}.txt')",
+        "[(Path('prompts') / f'{name}.txt').read_text() for name in ('long', 'plain')]",
+        "[each.read_text() for each in Path('prompts').glob('*.txt')]",
+        "[each.read_text() for each in (Path(__file__).parent / 'prompts').iterdir()]",
+        "[each.read_text() for each in Path('prompts').rglob('*')]",
+        "[open(each) for each in glob.glob('prompts/*.txt')]",
+        "open('prompts/plain.txt'), Path(row).rglob('*'), os.listdir(row)",
+    ],
+)
+def test_a_file_counts_if_its_name_is_put_together_or_listed(reads, tmp_path):
+    (tmp_path / "prompts").mkdir()
+
+    def seen(prompt, other):
+        (tmp_path / "prompts/plain.txt").write_text(prompt)
+        (tmp_path / "results.txt").write_text(other)
+        source = Code(f"def evaluate(row, style):\n    return {reads}")
+        return surroundings.files(source, {"style": "plain"}, str(tmp_path), None, ())
+
+    assert seen("Be brief.", "1") == seen("Be brief.", "2") != seen("Be long.", "2")

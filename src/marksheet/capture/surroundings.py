@@ -1,6 +1,7 @@
 """The packages, variables and files that some source names, as they are now. A cached result holds only with them."""
 
 import ast
+import glob
 import hashlib
 import os
 import sys
@@ -8,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from importlib.util import find_spec
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,9 @@ from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code, Grants, Module
 
 _READING = ("open", "read", "load", "from_file", "get_template")
+_LISTING = {"glob": (), "iglob": (), "rglob": (), "iterdir": ("*",), "listdir": ("*",), "scandir": ("*",)}
 _PATH_PARTS = 6
+_MOST_FILLINGS = 100
 
 
 def with_installed(code: Code) -> tuple[Code, dict[str, str]]:
@@ -85,13 +89,20 @@ def files(
     paths = _Paths(_trees(code), literals)
     homes = [folder or "", *(os.path.dirname(each.filename) for each in _sources(code))]
     roots = list(dict.fromkeys(root for home in homes for root in (home, os.path.dirname(home))))
+
+    def granted(path: Path) -> bool:
+        return grants is None or any(map(path.is_relative_to, (*grants.read, *grants.write)))
+
+    for root, pattern in product(roots, map(os.path.expanduser, paths.listed)):
+        with suppress(OSError, ValueError):
+            if granted(Path(os.path.realpath(os.path.join(root, pattern)))):
+                paths.read.update(glob.glob(pattern, root_dir=root or None, recursive=True))
     found = []
     for name in sorted(paths.read - paths.appended):
         for root in roots:
             with suppress(OSError, ValueError):
                 path = Path(os.path.realpath(os.path.join(root, os.path.expanduser(name))))
-                granted = grants is None or any(map(path.is_relative_to, (*grants.read, *grants.write)))
-                if granted and path.is_file() and not str(path).startswith(tuple(map(os.path.realpath, stores))):
+                if granted(path) and path.is_file() and not str(path).startswith(tuple(map(os.path.realpath, stores))):
                     with path.open("rb") as file:
                         found.append((name, hashlib.file_digest(file, "sha256").hexdigest()))
     return list(dict.fromkeys(found))
@@ -115,8 +126,11 @@ class _Paths:
             self.bound[name].append(value)
         self.read: set[str] = set()
         self.appended: set[str] = set()
+        self.listed: set[str] = set()
         for node in nodes:
-            if isinstance(node, ast.Call) and any(word in _name(node.func) for word in _READING):
+            if isinstance(node, ast.Call) and _name(node.func) in _LISTING:
+                self.listed.update(self._patterns(node))
+            elif isinstance(node, ast.Call) and any(word in _name(node.func) for word in _READING):
                 given = [*node.args, *(each.value for each in node.keywords)]
                 texts = [each.value for each in given if isinstance(each, ast.Constant) and type(each.value) is str]
                 modes = "".join(text for text in texts if set(text) <= set("rwaxbt+")) * (_name(node.func) == "open")
@@ -125,20 +139,46 @@ class _Paths:
                 elif not {"w", "x"} & set(modes):
                     self.read.update(self._joined(node))
 
+    def _patterns(self, node: ast.Call) -> Iterator[str]:
+        """One that names no folder may be for a row's, so it must not take in everything beside the code."""
+        *folders, last = ["", *self._texts(node, set()), *_LISTING[_name(node.func)]]
+        last = os.path.join("**", last) if _name(node.func) == "rglob" else last
+        patterns = {os.path.join(*folders, last), *(os.path.join(folder, last) for folder in folders if folder)}
+        yield from (each for each in patterns if each.strip("*./") and not each.lstrip("./").startswith("**"))
+
     def _joined(self, node: ast.AST) -> Iterator[str]:
         parts = list(self._texts(node, set()))
         for start in range(len(parts)):
             yield from (os.path.join(*parts[start : start + size + 1]) for size in range(_PATH_PARTS))
+            # A name that is bound to several texts puts them between a folder and its file.
+            yield from (os.path.join(parts[start], later) for later in parts[start + 2 : start + 2 * _PATH_PARTS])
 
     def _texts(self, node: ast.AST, seen: set[str]) -> Iterator[str]:
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             yield os.environ.get(node.value, node.value) if node.value.isidentifier() else node.value
+        if pieces := _pieces(node):
+            texts = [list(self._texts(piece, seen)) for piece in pieces]
+            for filling in islice(product(*(each or [""] for each in texts)), _MOST_FILLINGS):
+                # A first piece without a text, such as the code's own folder, is tried as each of the roots.
+                yield "".join(filling) if texts[0] else "".join(filling).lstrip("/")
+            yield from (text for each in texts for text in each)
+            return
         for child in ast.iter_child_nodes(node):
             yield from self._texts(child, seen)
         if (name := _name(node)) in self.bound and name not in seen:
             seen.add(name)
             for value in self.bound[name]:
                 yield from self._texts(value, seen)
+
+
+def _pieces(node: ast.AST) -> list[ast.expr]:
+    """Of a text that is put together, as by `f"prompts/{name}.txt"`."""
+    match node:
+        case ast.JoinedStr(values):
+            return values
+        case ast.BinOp(left, ast.Add(), right):
+            return [left, right]
+    return []
 
 
 def _name(node: ast.AST) -> str:

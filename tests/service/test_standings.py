@@ -10,13 +10,14 @@ from scoring import builtin, code, score
 from support import cli, cli_json
 
 import marksheet
-from marksheet.model.analysis import Matching
+from marksheet.client.standings import measures
+from marksheet.model.analysis import Gate, Matching
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code, Message, OutputConfig
 from marksheet.model.generation import Generation
 from marksheet.model.judges import Connection, Spending
-from marksheet.model.runs import Application
+from marksheet.model.runs import Application, Until
 from marksheet.stats.ranking import Entrant, places
 
 MATCH = builtin("exact_match", "check")
@@ -166,3 +167,12 @@ def test_the_command_and_the_sdk_show_the_table(local, tmp_path, monkeypatch):
         table = marksheet.compare([marksheet.Run.get(1), 2, "close"])
         assert table.summary().loc["exact_match", "rank"].to_dict() == {1: "behind", 2: "best", 3: "tied"}
         assert table.best().name == "a | b"
+
+
+def test_no_run_is_best_while_one_that_stopped_early_leads(local):
+    weak, fair, perfect = (run(local, quiz(range(wrong))) for wrong in (50, 30, 0))
+    early = run(local, quiz(range(1)), until=Until([Gate("check", min=0.5)]))
+    found = local.analysis.standings([weak, fair, early])
+    assert marks(found) == ["behind", None, None] and f"run {early} scored better so far" in found.notes[-1]
+    assert measures(found)["Rows"] == ["60", "60", f"{found.runs[2].scores[0].scored} of 60"]
+    assert marks(local.analysis.standings([fair, early, perfect])) == ["behind", None, "best"]

@@ -26,11 +26,17 @@ def interval(score: Standing | None) -> str:
     return span(score.ci, score.pass_rate) if score and score.ci else ""
 
 
+def _rows(run: Contender) -> str:
+    """The errors and the cost are those of the rows that it reached."""
+    reached = max((each.scored + each.abstained + each.errors for each in run.scores), default=run.rows)
+    return f"{reached:,} of " * (reached < run.rows) + f"{run.rows:,}"
+
+
 def measures(found: Standings) -> dict[str, list[str]]:
     """The columns that follow the scores, with a cell for each run. Those that would say nothing are left out."""
     runs = found.runs
     columns: list[tuple[str, bool, Callable[[Contender], str]]] = [
-        ("Rows", len({run.rows for run in runs}) > 1, lambda run: f"{run.rows:,}"),
+        ("Rows", set(map(_rows, runs)) != {f"{runs[0].rows:,}"}, _rows),
         ("Errors", True, lambda run: f"{run.errors:,}"),
         ("Cost", any(run.cost is not None for run in runs), lambda run: dollars(run.cost)),
         ("Median", any(run.latency for run in runs), lambda run: duration(run.latency.median) if run.latency else "-"),

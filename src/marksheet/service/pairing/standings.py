@@ -7,6 +7,7 @@ import numpy as np
 
 from marksheet.model.analysis import Figures, Matching
 from marksheet.model.errors import InvalidInput
+from marksheet.model.remedies import remedy
 from marksheet.model.runs import Run, Series, Summary
 from marksheet.model.standings import Contender, Contest, Standing, Standings
 from marksheet.service.pairing.lineup import Lineup, task_of
@@ -108,6 +109,21 @@ def _places(lineup: Lineup, names: Sequence[str], notes: list[str]) -> Places:
     return {name: _ranked(lineup, series, notes) for name, series in shared.items()}
 
 
+def _withhold_best(views: Sequence[RunView], places: Places, notes: list[str]) -> None:
+    """The best of the marked runs is not the table's best while one that stopped short leads it."""
+    for name, placed in places.items():
+        series = [each for view in views for each in view.run.series if each.name == name]
+        sign = -1 if any(each.output.direction == "MINIMIZE" for each in series if each.run_id in placed) else 1
+        means = {each.run_id: sign * each.summary.mean for each in series if each.summary.mean is not None}
+        best = max((means[run] for run in means if placed.get(run, Place()).rank == "best"), default=np.inf)
+        if ahead := [run for run in means if run not in placed and means[run] > best]:
+            placed.update({run: Place() for run, place in placed.items() if place.rank != "behind"})
+            notes.append(
+                f"{name}: no run is marked best, since {_listed(ahead)} scored better so far. "
+                f"Score the rest with {remedy('resume', ahead[0])}."
+            )
+
+
 def _errors(view: RunView) -> int:
     failing = [each for each in view.run.everything if each.summary.errors]
     if len(failing) < 2:
@@ -168,6 +184,7 @@ def standings(views: Sequence[RunView], matching: Matching, must_pair: bool) -> 
         if whole := [view for view in views if _whole(view.run)]:
             lineup = Lineup(whole, matching)
             trial_of, places = lineup.trial_of, _places(lineup, list(directions), notes)
+            _withhold_best(views, places, notes)
     except InvalidInput as refusal:
         if must_pair:
             raise

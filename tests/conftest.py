@@ -1,5 +1,6 @@
 """Fixtures that give each test a real store of its own."""
 
+import gc
 import os
 import secrets
 import shutil
@@ -7,9 +8,11 @@ import signal
 import socket
 import subprocess
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import warm_starts
 from hypothesis import HealthCheck, settings
 from servers import serving
 from support import missing
@@ -24,6 +27,23 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_configure(config):
+    stack = ExitStack()
+    stack.enter_context(warm_starts.starters())
+    config.add_cleanup(stack.close)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported lasts as long as the process, so the garbage collector is spared looking through it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     """Every test starts in an empty folder, and sees none of its user's settings."""
@@ -36,6 +56,13 @@ def own_folder(tmp_path, monkeypatch):
     # The SDK's default store would otherwise stay that of the first test to use it.
     for opened in [each for each in connection._chosen if each not in before]:
         opened.close()
+
+
+@pytest.fixture
+def cold(monkeypatch):
+    """Marksheet's processes start as a user's do, and are not forked."""
+    for name, value in warm_starts.COLD.items():
+        monkeypatch.setenv(name, value)
 
 
 class Postgres:

@@ -6,6 +6,7 @@ Each page starts in an empty folder that holds a copy of examples/, and its fenc
 - Any other `sh` or `python` block runs, and must succeed, unless its fence says `notest`.
 - Each block is a process of its own, so blocks share files and the store, but not variables.
 - The connections `openai` and `anthropic` lead to a mock.
+- The README's processes start cold. Those of other pages are forked: see warm_starts.py.
 """
 
 import os
@@ -19,6 +20,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+import warm_starts
 from judges.provider import Says, providing
 from support import ROOT
 
@@ -44,6 +46,8 @@ def models():
 def test_examples_run(page, models):
     shutil.copytree(ROOT / "examples", "examples")
     environment = {**os.environ, **models, "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
+    if page.name != "README.md":
+        environment |= warm_starts.for_scripts(environment["PATH"])
     text = page.read_text(encoding="utf-8")
     for block in FENCE.finditer(text):
         body = textwrap.dedent(block["body"])

@@ -147,6 +147,7 @@ def test_a_store_that_cannot_be_opened_gives_status_3():
     assert "Traceback" not in cli("runs", "--url", "answers.jsonl/store.db", status=3).stderr
 
 
+@pytest.mark.usefixtures("cold")
 def test_ctrl_c_gives_status_3_and_says_what_was_kept():
     started = Path("started").resolve()
     Path("slow.py").write_text(
@@ -164,6 +165,7 @@ def test_ctrl_c_gives_status_3_and_says_what_was_kept():
     assert json.loads(output)["status"] == cli_json("show", 1)["status"] != "completed"
 
 
+@pytest.mark.usefixtures("cold")
 def test_a_closed_pipe_is_quiet_and_the_work_is_finished():
     reader, writer = os.pipe()
     os.close(reader)
@@ -179,5 +181,6 @@ def test_a_json_run_of_builtins_avoids_the_slow_imports():
     assert not {"rich", "pandas", "alembic", "scipy"} & set(re.findall(r"\| +(\w+)$", errors, re.M))
 
 
+@pytest.mark.usefixtures("cold")
 def test_version():
     assert re.fullmatch(r"marksheet \d+\.\d+\S*\n", cli("--version").stdout)

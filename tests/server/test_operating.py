@@ -36,6 +36,7 @@ def gated(gate):
     return code(source, literals={"gate": str(gate)})
 
 
+@pytest.mark.usefixtures("cold")
 def test_sigterm_hands_work_back_and_the_next_start_finishes_it(url, tmp_path):
     with serving(url, tmp_path) as server, server.connect() as service:
         run = service.runs.start(RunRequest("data", upload(service, ROWS).id, (gated(tmp_path / "gate"),)))

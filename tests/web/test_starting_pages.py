@@ -86,25 +86,6 @@ def test_adding_a_connection_keeps_the_one_of_its_name_and_editing_replaces_it(p
     assert admin.judges.connections()[-1] == Connection("own", base_url=f"{site.address}/edited")
 
 
-def test_an_ended_session_and_a_revoked_key_stay_so(sign_in, page, site, terminal):
-    """It revokes the key that the other tests use, so it comes last."""
-    terminal.accounts.add_user("ada", "admin")
-    key = terminal.accounts.create_key("ada").secret
-    with site.http(None) as hers:
-        hers.cookies.set("marksheet_session", terminal.sign_in_with_key(key))
-        assert hers.get("/runs").status_code == 200
-        page.goto("/admin")
-        for name in ("Disable", "Enable"):
-            press(page.locator("tr", has_text="ada"), name)
-        assert hers.get("/runs").status_code == 401
-    sign_in(key).goto("/admin/keys")
-    page.locator("tr", has_text="MARKSHEET_ADMIN_KEY").get_by_role("button", name="Revoke").click()
-    expect(page.get_by_role("dialog")).to_contain_text("A restart does not bring it back")
-    press(page.get_by_role("dialog"), "Revoke")
-    terminal.bootstrap(site.key)
-    expect(sign_in(site.key).get_by_role("alert")).to_contain_text("unknown or revoked")
-
-
 def test_a_runs_outputs_are_scored_again_on_a_sample(page, admin):
     dataset = publish(admin, [{"n": n} for n in range(9)], "again")
     request = RunRequest(
@@ -138,3 +119,23 @@ def test_the_half_price_box_makes_a_run_of_batches(page, admin, provider):
     page.get_by_label("Cap in calls").fill("0")
     press(page, "Start run")
     assert finish(admin, admin.runs.list(1)[0]).spending == Spending(max_calls=0, batch=True)
+
+
+# This comes last, since it revokes the key of the module's server.
+def test_an_ended_session_and_a_revoked_key_stay_so(sign_in, page, site, terminal):
+    """It revokes the key that the other tests use, so it comes last."""
+    terminal.accounts.add_user("ada", "admin")
+    key = terminal.accounts.create_key("ada").secret
+    with site.http(None) as hers:
+        hers.cookies.set("marksheet_session", terminal.sign_in_with_key(key))
+        assert hers.get("/runs").status_code == 200
+        page.goto("/admin")
+        for name in ("Disable", "Enable"):
+            press(page.locator("tr", has_text="ada"), name)
+        assert hers.get("/runs").status_code == 401
+    sign_in(key).goto("/admin/keys")
+    page.locator("tr", has_text="MARKSHEET_ADMIN_KEY").get_by_role("button", name="Revoke").click()
+    expect(page.get_by_role("dialog")).to_contain_text("A restart does not bring it back")
+    press(page.get_by_role("dialog"), "Revoke")
+    terminal.bootstrap(site.key)
+    expect(sign_in(site.key).get_by_role("alert")).to_contain_text("unknown or revoked")

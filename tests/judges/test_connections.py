@@ -1,14 +1,24 @@
 """Who may say where calls go, and where a key may go."""
 
 import logging
+import os
+import ssl
+from datetime import UTC, datetime, timedelta
+from importlib import import_module
+from ipaddress import ip_address
 from pathlib import Path
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from judges.provider import Refuses, in_turn, judge, providing, texts, verdict
 from scoring import finish, records, score
 from servers import serving
 
 from marksheet.datasets.writers import write_results
+from marksheet.llm.protocols.network import proxy_for
 from marksheet.model.errors import Forbidden, InvalidInput
 from marksheet.model.judges import Connection, Spending
 
@@ -141,3 +151,73 @@ def test_a_connection_loses_its_spaces_and_adding_does_not_replace(local):
         with pytest.raises(InvalidInput, match=message):
             local.judges.set_connection(Connection(name, base_url=base_url))
     assert local.judges.connections() == before and stored in before
+
+
+@pytest.fixture
+def no_proxies(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+def test_calls_go_through_the_environments_proxy(judged, provider, no_proxies, monkeypatch):
+    with providing() as proxy:
+        monkeypatch.setenv("HTTP_PROXY", f"me:secret@127.0.0.1:{proxy.server_port}")
+        score(judged, texts(1), judge())
+    assert provider.calls == []
+    assert proxy.calls[0].headers["host"] == f"127.0.0.1:{provider.server_port}"
+    assert proxy.calls[0].headers["proxy-authorization"] == "Basic bWU6c2VjcmV0"
+
+
+def test_a_proxy_that_refuses_a_tunnel_is_named_without_its_password(local, provider, no_proxies, monkeypatch):
+    monkeypatch.setattr("marksheet.llm.scheduler._MOST_TRIES", {"unreachable": 1})
+    monkeypatch.setenv("HTTPS_PROXY", f"http://me:secret@127.0.0.1:{provider.server_port}")
+    local.judges.set_connection(Connection("mock", "openai", provider.url.replace("http", "https")))
+    run, _ = score(local, texts(1), judge())
+    assert "Its proxy answered 501" in run.executions[0].reason
+    assert "secret" not in repr(run)
+
+
+def test_no_proxy_names_the_hosts_that_are_called_directly(no_proxies, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "http://proxy.test")
+    cases = {
+        "https://llm.corp.test": (
+            ["*", "a, CORP.test", ".corp.test", "*.corp.test", "llm.corp.test:443", "https://llm.corp.test"],
+            ["", "orp.test", "corp.test:80", "http://corp.test", "10.0.0.0/8", "corp.test:x", "."],
+        ),
+        "http://10.1.2.3:81": (["10.0.0.0/8", "10.1.2.3", "10.1.2.3:81"], ["10.2.0.0/16", "::1"]),
+        "http://[::1]:81": (["::1", "[::1]", "[::1]:81"], ["::2"]),
+    }
+    for url, (direct, proxied) in cases.items():
+        for rule in direct + proxied:
+            monkeypatch.setenv("NO_PROXY", rule)
+            assert proxy_for(url) == (None if rule in direct else "http://proxy.test"), rule
+
+
+def test_a_certificate_is_trusted_only_once_the_environment_names_it(local, provider, no_proxies, monkeypatch):
+    key, name, now = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=m"), datetime.now(UTC)
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+    draft = draft.add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False)
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    Path("own.pem").write_bytes(private + draft.sign(key, SHA256()).public_bytes(Encoding.PEM))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("own.pem")
+    provider.get_request = lambda: (tls.wrap_socket(provider.socket.accept()[0], server_side=True), ("", 0))
+    monkeypatch.setattr("marksheet.llm.scheduler._MOST_TRIES", {"unreachable": 1})
+    local.judges.set_connection(Connection("mock", "openai", provider.url.replace("http", "https")))
+    assert "CERTIFICATE_VERIFY_FAILED" in score(local, texts(1), judge())[0].executions[0].reason
+    monkeypatch.setenv("SSL_CERT_FILE", "own.pem")
+    assert score(local, texts(1), judge())[0].status == "completed"
+
+
+@both
+def test_a_call_has_the_headers_that_the_official_sdk_sends(local, provider, protocol, monkeypatch):
+    for name, value in {"API_KEY": KEY, "BASE_URL": provider.url, "ORG_ID": "org", "PROJECT_ID": "project"}.items():
+        monkeypatch.setenv(f"{protocol.upper()}_{name}", value)
+    monkeypatch.setenv(f"{protocol.upper()}_CUSTOM_HEADERS", "X-One: a:b \nno header\nX-Two:c")
+    score(local, texts(1), judge(model=f"{protocol}/m"))
+    sdk = import_module(protocol)
+    with sdk.OpenAI() if protocol == "openai" else sdk.Anthropic() as client:
+        (client.chat.completions if protocol == "openai" else client.messages).create(**provider.calls[0].body)
+    own = "x-stainless", "user-agent", "accept-encoding", "connection", "content-length"
+    ours, theirs = ({k: v for k, v in call.headers.items() if not k.startswith(own)} for call in provider.calls)
+    assert ours == theirs | ({"x-api-key": KEY} if protocol == "anthropic" else {})

@@ -21,6 +21,11 @@ def tier_of(*sources: Mapping[str, Any]) -> Tier:
     return tuple(each for each in named.items() if each != ("service_tier", "batch"))
 
 
+def load(connection: Connection) -> None:
+    """Reading the list takes 0.2 s. Done at the first reply, that would count as the latency of the calls beside it."""
+    cost(connection, "any/model", Tokens(1, 1))
+
+
 @lru_cache(maxsize=4096)
 def cost(connection: Connection, model: str, tokens: Tokens, tier: Tier = ()) -> float | None:
     if connection.input_price is not None and connection.output_price is not None:

@@ -120,7 +120,7 @@ _schedulers: dict[object, Scheduler] = {}
 async def scheduler_for(connection: Connection) -> AsyncIterator[Scheduler]:
     identity = connection, endpoint(connection), key_of(connection)
     if identity not in _schedulers:
-        # Importing an SDK takes a second, which the other connections' calls should not wait for.
+        # Making a provider takes a while, which the other connections' calls should not wait for.
         provider = await asyncio.to_thread(Provider, connection)
         _schedulers.setdefault(identity, Scheduler(connection, provider))
     scheduler = _schedulers[identity]

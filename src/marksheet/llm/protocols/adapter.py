@@ -8,15 +8,14 @@ from marksheet.model.judges import Connection
 
 
 class Adapter(Protocol):
-    # The SDK's module and asynchronous client, which are imported at the first call.
-    SDK: str
-    CLIENT: str
-    # Where a call goes, below the base URL.
+    # The provider's own base URL, and where a call goes below any.
+    BASE_URL: str
     PATH: str
     # The header that carries the key, and what comes before the key in it.
     KEY_HEADER: tuple[str, str]
-    # The SDK's own headers that every server of the protocol needs.
-    HEADERS: tuple[str, ...]
+    # The headers that every server of the protocol needs, and those that its SDK reads from variables. In lower case.
+    HEADERS: dict[str, str]
+    HEADER_VARIABLES: dict[str, str]
     # Parameters that the protocol refuses, whatever the model.
     REFUSED: tuple[str, ...]
     # The cap on a reply's tokens where the user sets none, if the protocol demands one.

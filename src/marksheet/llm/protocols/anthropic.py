@@ -7,10 +7,11 @@ from marksheet.llm.completions import TOKEN_PARAMETERS, Completion, Finish, Requ
 from marksheet.model.evaluators import Message, ToolUse
 from marksheet.model.judges import Connection
 
-SDK, CLIENT, PATH = "anthropic", "AsyncAnthropic", "v1/messages"
-KEY_HEADER = "X-Api-Key", ""
-HEADERS: tuple[str, ...] = ("anthropic-version",)
-# Since API version 2026-10-21, which the SDK sends.
+BASE_URL, PATH = "https://api.anthropic.com", "v1/messages"
+KEY_HEADER = "x-api-key", ""
+HEADERS = {"anthropic-version": "2026-10-21"}
+HEADER_VARIABLES: dict[str, str] = {}
+# Since that version of the API.
 REFUSED: tuple[str, ...] = ("temperature", "top_p", "top_k")
 # The cap counts thinking, so it is far above the length of an answer.
 DEFAULT_TOKEN_CAP: int | None = 8_000

@@ -1,4 +1,4 @@
-"""The batch APIs of both protocols, through their official SDKs, in terms that are the same for both."""
+"""The batch APIs of both protocols, in terms that are the same for both."""
 
 import asyncio
 import json
@@ -6,13 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
+from io import BytesIO
 from typing import Any, NamedTuple
 
 import msgspec
 
 from marksheet.llm.completions import Request
 from marksheet.llm.failures import Failure, FailureKind, classify
-from marksheet.llm.protocols.provider import Provider, why_unreached
+from marksheet.llm.protocols.provider import Provider, Refused, Unanswered
 from marksheet.model.judges import Connection
 
 _SECONDS, _TRANSFER_SECONDS = 60, 1_800
@@ -124,26 +125,26 @@ class BatchApi(Provider, ABC):
             line = self._line(document)
             yield document["custom_id"], Line(line[0], json.dumps(line[1])) if line else None
 
-    async def _get(self, path: str, **params: object) -> bytes:
-        return bytes(await self._client.get(path, cast_to=bytes, options=self._options | {"params": params}))
+    async def _get(self, path: str, **params: Any) -> bytes:
+        return await self._send("GET", self._below(path).update_query(params))
 
-    async def _post(self, path: str, content: bytes) -> bytes:
-        return bytes(await self._client.post(path, cast_to=bytes, content=content, options=self._options))
+    async def _post(self, path: str, data: Any) -> bytes:
+        return await self._send("POST", self._below(path), data)
 
     @asynccontextmanager
     async def _exchange(self, seconds: float = _SECONDS) -> AsyncIterator[None]:
         try:
             async with asyncio.timeout(seconds):
                 yield
-        except self._sdk.APIStatusError as error:
-            body = self._scrubbed(error.response.text)
-            failure = classify(error.status_code, error.response.headers, body, _NO_REQUEST, None)
-            raise BatchError(failure, error.status_code) from None
-        except (self._sdk.APIConnectionError, OSError) as error:
-            unreached = why_unreached(error)
-            reason = self._scrubbed(unreached or repr(error.__cause__ or error))
-            kind = FailureKind.UNREACHABLE if unreached else FailureKind.PASSING
-            raise BatchError(Failure(kind, f"The connection {self._connection.name!r} failed: {reason}")) from None
+        except Refused as error:
+            raise BatchError(
+                classify(error.status, error.headers, error.body, _NO_REQUEST, None), error.status
+            ) from None
+        except Unanswered as error:
+            raise BatchError(error.failure._replace(unanswered=False)) from None
+        except TimeoutError:
+            message = f"The connection {self._connection.name!r} failed: it did not answer in {seconds:g} s."
+            raise BatchError(Failure(FailureKind.PASSING, message)) from None
         except (ValueError, LookupError, TypeError, AttributeError):
             message = f"The connection {self._connection.name!r} did not answer as its protocol's batch API does."
             raise BatchError(Failure(FailureKind.FATAL, message)) from None
@@ -158,13 +159,11 @@ class OpenAiBatches(BatchApi):
         return msgspec.json.encode({"custom_id": custom_id, "method": "POST", "url": self._ENDPOINT, "body": body})
 
     async def order(self, token: str, entries: Sequence[bytes]) -> bytes:
+        form = self._http.FormData({"purpose": "batch"})
+        form.add_field("file", BytesIO(b"\n".join([*entries, b""])), filename=f"marksheet-{token}.jsonl")
         async with self._exchange(_TRANSFER_SECONDS):
-            file = await self._client.files.create(
-                file=(f"marksheet-{token}.jsonl", b"\n".join([*entries, b""])),
-                purpose="batch",
-                extra_headers=self._options["headers"],
-            )
-            order = {"input_file_id": file.id, "endpoint": self._ENDPOINT, "completion_window": "24h"}
+            file = json.loads(await self._post("files", form))
+            order = {"input_file_id": file["id"], "endpoint": self._ENDPOINT, "completion_window": "24h"}
         return msgspec.json.encode(order | {"metadata": {"marksheet": token}})
 
     def _remote(self, document: Mapping[str, Any]) -> Remote:

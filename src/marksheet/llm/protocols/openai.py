@@ -11,9 +11,10 @@ from marksheet.model.errors import shown
 from marksheet.model.evaluators import Message, ToolUse
 from marksheet.model.judges import Connection
 
-SDK, CLIENT, PATH = "openai", "AsyncOpenAI", "chat/completions"
-KEY_HEADER = "Authorization", "Bearer "
-HEADERS: tuple[str, ...] = ()
+BASE_URL, PATH = "https://api.openai.com/v1", "chat/completions"
+KEY_HEADER = "authorization", "Bearer "
+HEADERS: dict[str, str] = {}
+HEADER_VARIABLES = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 REFUSED: tuple[str, ...] = ()
 # Many servers count a cap against the context, or against the tokens allowed in a minute.
 DEFAULT_TOKEN_CAP: int | None = None
@@ -28,7 +29,7 @@ _FINISHES = {
 
 def _token_parameter(connection: Connection) -> str:
     # OpenAI's reasoning models refuse max_tokens, and Ollama reads nothing else.
-    host = urlsplit(connection.base_url or "https://api.openai.com").hostname or ""
+    host = urlsplit(connection.base_url or BASE_URL).hostname or ""
     return connection.token_parameter or TOKEN_PARAMETERS[host.endswith((".openai.com", ".azure.com"))]
 
 

@@ -1,12 +1,16 @@
-"""One call to a provider, through its protocol's official SDK."""
+"""One call to a provider, over HTTP."""
 
 import asyncio
 import errno
 import os
-from importlib import import_module
+from base64 import b64encode
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from marksheet.llm import prices
 from marksheet.llm.completions import Completion, Request
 from marksheet.llm.failures import Failure, FailureKind, classify
 from marksheet.llm.protocols import ADAPTERS, token_cap
@@ -15,8 +19,12 @@ from marksheet.model.errors import InvalidInput
 from marksheet.model.judges import Connection
 from marksheet.model.remedies import remedy
 
-_PLAIN_HEADERS = ("accept", "content-type")
-_PER_CALL_HEADERS = ("x-stainless-retry-count", "x-stainless-read-timeout", "x-stainless-timeout")
+if TYPE_CHECKING:
+    from aiohttp import ClientSession
+    from yarl import URL
+
+# Sooner than servers close an idle connection, which would lose the call that is just being sent on it.
+_IDLE_SECONDS = 5
 
 
 def endpoint(connection: Connection) -> str:
@@ -36,54 +44,91 @@ def key_of(connection: Connection) -> str | None:
     return key or None
 
 
-def why_unreached(error: BaseException | None) -> str | None:
-    """Why no connection was made, if none was. The SDKs' own errors call each such failure a timeout."""
-    from aiohttp import ClientConnectorError
+def _headers(connection: Connection, key: str | None) -> dict[str, str]:
+    adapter = ADAPTERS[connection.protocol]
+    headers = {"accept": "application/json", "accept-encoding": "gzip", "user-agent": "marksheet", **adapter.HEADERS}
+    key_header, prefix = adapter.KEY_HEADER
+    # The SDKs' variables are for their own connection.
+    if not connection.base_url:
+        # Both SDKs send the key so, and a gateway that was set up for them may read nothing else.
+        named = [("authorization", f"Bearer {key}")]
+        named += [(name, os.environ.get(variable, "")) for name, variable in adapter.HEADER_VARIABLES.items()]
+        lines = os.environ.get(f"{connection.protocol.upper()}_CUSTOM_HEADERS", "").split("\n")
+        named += [line.partition(":")[::2] for line in lines]
+        headers |= {name.strip().lower(): value.strip() for name, value in named if value.strip()}
+    if key:
+        return headers | {key_header: prefix + key}
+    return {name: value for name, value in headers.items() if name not in (key_header, "authorization")}
 
-    while error and not isinstance(error, ClientConnectorError):
-        error = error.__cause__
-    if not isinstance(error, ClientConnectorError):
-        return None
-    if error.errno == errno.ECONNREFUSED:
-        return f"{error.host}:{error.port} refused to connect. Start the server there, or correct the base URL."
-    return str(error)
+
+class Refused(Exception):
+    """An answer that is no success."""
+
+    def __init__(self, status: int, headers: Mapping[str, str], body: str) -> None:
+        self.status, self.headers, self.body = status, headers, body
+
+
+class Unanswered(Exception):
+    def __init__(self, kind: FailureKind, message: str) -> None:
+        self.failure = Failure(kind, message, unanswered=kind is not FailureKind.UNREACHABLE)
 
 
 class Provider:
-    """Making one imports its SDK, which takes most of a second."""
+    """Making one imports aiohttp and reads certificates and prices, so it is done off the event loop."""
 
     def __init__(self, connection: Connection) -> None:
+        import aiohttp
+        from yarl import URL
+
+        from marksheet.llm.protocols.network import certificates, proxy_for
+
         adapter = ADAPTERS[connection.protocol]
-        self._connection, self._adapter, self._key = connection, adapter, key_of(connection)
-        self._sdk = sdk = import_module(adapter.SDK)
-        # A redirect could take the key to another host.
-        http = sdk.DefaultAioHttpClient(follow_redirects=False)
-        # Merging its default headers into each request would take a tenth of a call's time.
-        http.headers.clear()
-        self._client = getattr(sdk, adapter.CLIENT)(
-            api_key=self._key or "none",
-            base_url=endpoint(connection) or None,
-            max_retries=0,
-            timeout=None,
-            http_client=http,
-        )
-        # A whole URL and an encoded body spare the SDK a good part of its work for each call.
-        base = self._client.base_url
-        self._url = str(base.copy_with(path=base.path + adapter.PATH))
-        # The SDKs take an organisation and other headers from the environment. Those are for their own connection.
-        needed = *_PLAIN_HEADERS, *adapter.HEADERS
-        foreign = [name for name in self._client.default_headers if name.lower() not in needed]
-        # They also describe this machine, which is no provider's business.
-        about_us = [name for name in foreign if name.startswith("X-Stainless")]
-        omitted = [*_PER_CALL_HEADERS, *([*foreign, "Authorization"] if connection.base_url else about_us)]
-        name, prefix = adapter.KEY_HEADER
-        if not self._key:
-            # The SDKs refuse to send a request without a key, unless it leaves out Authorization by name.
-            omitted.append("Authorization")
-        headers = {other: sdk.Omit() for other in omitted if other.lower() != name.lower()}
-        headers |= {name: prefix + self._key if self._key else sdk.Omit(), "Accept-Encoding": "gzip"}
-        # An option that is left out has its default copied for each call.
-        self._options = {"headers": headers, "params": {}, "max_retries": 0, "timeout": None}
+        self._connection, self._adapter, self._key, self._http = connection, adapter, key_of(connection), aiohttp
+        self._headers = _headers(connection, self._key)
+        base = URL(endpoint(connection).strip() or adapter.BASE_URL)
+        if base.user or base.password:
+            login = f"{base.user or ''}:{base.password or ''}"
+            self._headers["authorization"] = f"Basic {b64encode(login.encode()).decode()}"
+        self._base, self._proxy = base.with_user(None) if base.absolute else base, proxy_for(str(base))
+        self._url = self._below(adapter.PATH)
+        self._tls = certificates() if base.scheme == "https" or (self._proxy or "").startswith("https:") else None
+        prices.load(connection)
+
+    def _below(self, path: str) -> "URL":
+        return (self._base / path).with_query(self._base.query)
+
+    @cached_property
+    def _session(self) -> "ClientSession":
+        """The scheduler limits the calls at once, and each caller its own time."""
+        http = self._http
+        connector = http.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=self._tls or True)
+        return http.ClientSession(connector=connector, proxy=self._proxy, timeout=http.ClientTimeout())
+
+    async def _send(self, method: str, url: "URL", data: Any = None) -> bytes:
+        """`data` is JSON as bytes, or a form. The session has no headers of its own, which a proxy would be sent."""
+        headers = self._headers | {"content-type": "application/json"} if isinstance(data, bytes) else self._headers
+        try:
+            # A redirect could take the key to another host.
+            async with self._session.request(method, url, data=data, headers=headers, allow_redirects=False) as reply:
+                content = await reply.read()
+        except (self._http.ClientError, OSError) as error:
+            kind, reason = self._why(error)
+            message = self._scrubbed(f"The connection {self._connection.name!r} failed: {reason}")
+            raise Unanswered(kind, message) from None
+        if not 200 <= reply.status < 300:
+            raise Refused(reply.status, reply.headers, self._scrubbed(content.decode(errors="replace")))
+        return content
+
+    def _why(self, error: Exception) -> tuple[FailureKind, str]:
+        if isinstance(error, self._http.ClientConnectorError):
+            refused = f"{error.host}:{error.port} refused to connect. Start the server there, or correct the base URL."
+            return FailureKind.UNREACHABLE, refused if error.errno == errno.ECONNREFUSED else str(error)
+        # The text of these two holds the request's headers, or the proxy's password.
+        if isinstance(error, self._http.ClientHttpProxyError):
+            return FailureKind.UNREACHABLE, f"Its proxy answered {error.status} {error.message}."
+        if isinstance(error, self._http.ClientResponseError):
+            return FailureKind.PASSING, error.message
+        return FailureKind.PASSING, repr(error)
 
     def _scrubbed(self, text: str) -> str:
         """Some servers quote the key in their answer. A short one is a placeholder, and may be an ordinary word."""
@@ -96,23 +141,17 @@ class Provider:
         content = msgspec.json.encode(self._adapter.body(self._connection, request))
         try:
             async with asyncio.timeout(seconds):
-                reply = await self._client.post(self._url, cast_to=bytes, content=content, options=self._options)
+                reply = await self._send("POST", self._url, content)
         except TimeoutError:
             message = (
                 f"The call passed its time limit of {seconds:g} s. If it needs that long, raise {remedy('timeout')}."
             )
             return Failure(FailureKind.TIMEOUT, message, unanswered=True)
-        except self._sdk.APIStatusError as error:
-            body, cap = self._scrubbed(error.response.text), token_cap(self._connection, request)
-            return classify(error.status_code, error.response.headers, body, request, cap)
-        except (self._sdk.APIConnectionError, OSError) as error:
-            unreached = why_unreached(error)
-            reason = unreached or repr(error.__cause__ or error)
-            message = self._scrubbed(f"The connection {self._connection.name!r} failed: {reason}")
-            if unreached:
-                return Failure(FailureKind.UNREACHABLE, message)
-            return Failure(FailureKind.PASSING, message, unanswered=True)
+        except Refused as error:
+            return classify(error.status, error.headers, error.body, request, token_cap(self._connection, request))
+        except Unanswered as error:
+            return error.failure
         return read(self._connection, request, self._scrubbed(reply.decode(errors="replace")))
 
     async def close(self) -> None:
-        await self._client.close()
+        await self._session.close()

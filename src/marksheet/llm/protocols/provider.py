@@ -100,9 +100,10 @@ class Provider:
     @cached_property
     def _session(self) -> "ClientSession":
         """The scheduler limits the calls at once, and each caller its own time."""
-        http = self._http
-        connector = http.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=self._tls or True)
-        return http.ClientSession(connector=connector, proxy=self._proxy, timeout=http.ClientTimeout())
+        from aiohttp import ClientSession, ClientTimeout, TCPConnector
+
+        connector = TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=self._tls or True)
+        return ClientSession(connector=connector, proxy=self._proxy, timeout=ClientTimeout())
 
     async def _send(self, method: str, url: "URL", data: Any = None) -> bytes:
         """`data` is JSON as bytes, or a form. The session has no headers of its own, which a proxy would be sent."""

@@ -42,7 +42,7 @@ class _Ours:
 
     @property
     def command(self) -> Sequence[str | Path]:
-        options = ["--config", self.folder / "marksheet.toml", "--url", self.folder / "marksheet.db"]
+        options: list[str | Path] = ["--config", self.folder / "marksheet.toml", "--url", self.folder / "marksheet.db"]
         return [sys.executable, "-m", "marksheet", "run", self.file, *options]
 
     def trial(self, folder: Path) -> AbstractContextManager["_Ours"]:

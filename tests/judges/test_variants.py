@@ -161,7 +161,7 @@ def test_a_refused_variant_is_named_and_nothing_is_stored(judged):
     request = RunRequest("data", evaluators=(LENGTH,))
     with pytest.raises(InvalidInput, match=r"^prompt2@mock/m: .*'txet'"):
         judged.variants.start(request, tasks("model=mock/m prompt={text} prompt={txet}"))
-    with pytest.raises(InvalidInput, match="^The .* no input 'tone'"):
+    with pytest.raises(InvalidInput, match=r"^The .* no input 'tone'"):
         judged.variants.start(request, tasks("model=mock/m model=mock/n prompt={text} tone=dry"))
     with pytest.raises(InvalidInput, match="1 to 64 variants, not 65"):
         judged.variants.start(request, by_model(65))

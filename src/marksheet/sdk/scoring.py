@@ -51,7 +51,7 @@ def run(
     max_calls: int | None = None,
     batch: bool = False,
     **file: Unpack[uploads.FileOptions],
-) -> Run | Variants:
+) -> Run | Any:  # Several variants give `Variants`. Naming it would fail the type check of every ordinary call.
     """Score `data` and store the results, as the command `marksheet run` does.
 
     `data` is a DataFrame, a list of dicts or a file's path, which becomes the current version of `dataset`, or it

@@ -37,7 +37,9 @@ class Sample:
         counted = self.rows & ~np.isnan(values)
         turns = self.turns[counted]
         sums, sizes = np.bincount(turns, values[counted], self.drawn), np.bincount(turns, minlength=self.drawn)
-        return Draws(sums, sizes.astype(np.float64), bounds, len(self.sizes), int(self.sizes.max()))
+        return Draws(
+            np.asarray(sums, np.float64), sizes.astype(np.float64), bounds, len(self.sizes), int(self.sizes.max())
+        )
 
 
 class Column(NamedTuple):

@@ -102,9 +102,9 @@ def shared_elsewhere(tx: Tx, run_ids: Sequence[int], pid: int | None = None) -> 
         runs.c.lease_holder != _holder(pid),
     )
     return [
-        id_
-        for id_, caps, holder, left in tx.execute(query.order_by(runs.c.id))
-        if (caps.max_calls, caps.max_cost) != (None, None) and not is_lost(holder, left)
+        row.id
+        for row in tx.execute(query.order_by(runs.c.id))
+        if (row.spending.max_calls, row.spending.max_cost) != (None, None) and not is_lost(row.lease_holder, row[-1])
     ]
 
 

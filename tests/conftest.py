@@ -8,7 +8,8 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from functools import cached_property
 from pathlib import Path
 
 import pytest
@@ -87,12 +88,30 @@ class Postgres:
 
     def control(self, action):
         options = f"-h 127.0.0.1 -p {self.port} -k {self.folder} -F -N 200"
+        options += " -c autovacuum=off -c full_page_writes=off -c wal_level=minimal -c max_wal_senders=0"
         self.call("pg_ctl", "-D", "data", "-l", "log", "-w", "-m", "fast", "-o", options, action)
 
-    def new_database(self):
-        name = f"test_{secrets.token_hex(6)}"
-        self.call("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "marksheet", name)
-        return f"postgresql://marksheet@127.0.0.1:{self.port}/{name}"
+    def new_database(self, template="template1"):
+        import psycopg
+
+        server, name = f"postgresql://marksheet@127.0.0.1:{self.port}", f"test_{secrets.token_hex(6)}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as session:
+            quickly = "STRATEGY FILE_COPY" if session.info.server_version >= 150_000 else ""
+            session.execute(f"CREATE DATABASE {name} TEMPLATE {template} {quickly}")
+        return f"{server}/{name}"
+
+    def new_store(self):
+        """A database with the tables of an empty store. Copying them is quicker than creating them."""
+        return self.new_database(self._empty_store)
+
+    @cached_property
+    def _empty_store(self):
+        from marksheet.store import schema
+        from marksheet.store.database import Database
+
+        with closing(Database(url := self.new_database())) as db:
+            schema.prepare(db)
+        return url.rpartition("/")[2]
 
 
 @pytest.fixture(scope="session")
@@ -111,7 +130,8 @@ def url(request, tmp_path):
     """The URL of an empty store, on each database in turn."""
     if request.param == "sqlite":
         return str(tmp_path / "store" / "marksheet.db")
-    return request.getfixturevalue("postgres").new_database()
+    postgres = request.getfixturevalue("postgres")
+    return postgres.new_store() if "service" in request.fixturenames else postgres.new_database()
 
 
 @pytest.fixture

@@ -25,8 +25,9 @@ COLD = {"MARKSHEET_TEST_COLD": "1"}
 # Any `python -c` with this in its environment is forked too.
 WARM = {"MARKSHEET_TEST_WARM": "1"}
 _FOLDER = "MARKSHEET_TEST_STARTERS"
-# Marksheet's lazily imported modules are left out, so that a command which forgets to import one still fails.
-_LIBRARIES = """marksheet.service click rich.console rich.table pandas pyarrow.compute pyarrow.csv pyarrow.json
+# Of Marksheet, only what most commands need, so that a mistake in the lazy imports of the rest still shows.
+_LIBRARIES = """marksheet.cli.app marksheet.service.runs marksheet.service.datasets marksheet.engine.runs.worker
+    rich.console rich.table pandas pyarrow.compute pyarrow.csv pyarrow.json
     pyarrow.parquet scipy.special httpx psutil psycopg sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite
     aiohttp openai.resources.chat jinja2 starlette.applications strawberry uvicorn""".split()  # noqa: SIM905
 _FOR_CHILDREN = ["marksheet.engine.processes.child", "marksheet.evaluators.code.frame", "pyarrow.compute"]

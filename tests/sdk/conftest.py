@@ -24,7 +24,7 @@ def store(request, tmp_path, monkeypatch):
             for left in service.datasets.list():
                 service.datasets.delete(left.id, force=True)
     elif request.param == "postgresql":
-        url = request.getfixturevalue("postgres").new_database()
+        url = request.getfixturevalue("postgres").new_store()
     else:
         url = str(tmp_path / "store" / "marksheet.db")
     monkeypatch.setenv("MARKSHEET_URL", url)

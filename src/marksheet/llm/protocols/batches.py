@@ -1,4 +1,4 @@
-"""The batch APIs of both protocols, in terms that are the same for both."""
+"""The batch APIs of both protocols, through their official SDKs, in terms that are the same for both."""
 
 import asyncio
 import json
@@ -6,19 +6,20 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
-from io import BytesIO
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import msgspec
 
 from marksheet.llm.completions import Request
 from marksheet.llm.failures import Failure, FailureKind, classify
-from marksheet.llm.protocols.provider import Provider, Refused, Unanswered
+from marksheet.llm.protocols.provider import Provider
 from marksheet.model.judges import Connection
 
 _SECONDS, _TRANSFER_SECONDS = 60, 1_800
 # What a refusal is classified against when it is about no one call.
 _NO_REQUEST = Request("", (), {})
+_ADDED_HEADERS = ("authorization", "x-stainless-retry-count", "x-stainless-read-timeout", "x-stainless-timeout")
 _ANTHROPIC_STATUS = {
     "invalid_request_error": 400,
     "authentication_error": 401,
@@ -74,6 +75,19 @@ class BatchApi(Provider, ABC):
     MOST_BYTES: int
     # Whether a batch carries a token of ours. Otherwise only its results tell whose it is.
     NAMED: bool
+    CLIENT: str
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._sdk = sdk = import_module(connection.protocol)
+        # A redirect could take the key to another host.
+        http = sdk.DefaultAioHttpClient(follow_redirects=False)
+        self._client = getattr(sdk, self.CLIENT)(
+            api_key="none", base_url=str(self._base), max_retries=0, timeout=None, http_client=http
+        )
+        # The headers are those of an ordinary call. The SDK's own describe this machine, or are for its own connection.
+        theirs = {name.lower() for name in [*self._client.default_headers, *_ADDED_HEADERS]} - {"content-type"}
+        self._options: dict[str, Any] = {"headers": dict.fromkeys(theirs, sdk.Omit()) | self._headers}
 
     @abstractmethod
     def entry(self, custom_id: str, request: Request) -> bytes: ...
@@ -126,25 +140,31 @@ class BatchApi(Provider, ABC):
             yield document["custom_id"], Line(line[0], json.dumps(line[1])) if line else None
 
     async def _get(self, path: str, **params: Any) -> bytes:
-        return await self._send("GET", self._below(path).update_query(params))
+        return bytes(await self._client.get(path, cast_to=bytes, options=self._options | {"params": params}))
 
-    async def _post(self, path: str, data: Any) -> bytes:
-        return await self._send("POST", self._below(path), data)
+    async def _post(self, path: str, content: bytes) -> bytes:
+        return bytes(await self._client.post(path, cast_to=bytes, content=content, options=self._options))
+
+    async def close(self) -> None:
+        await self._client.close()
 
     @asynccontextmanager
     async def _exchange(self, seconds: float = _SECONDS) -> AsyncIterator[None]:
         try:
             async with asyncio.timeout(seconds):
                 yield
-        except Refused as error:
-            raise BatchError(
-                classify(error.status, error.headers, error.body, _NO_REQUEST, None), error.status
-            ) from None
-        except Unanswered as error:
-            raise BatchError(error.failure._replace(unanswered=False)) from None
+        except self._sdk.APIStatusError as error:
+            body = self._scrubbed(error.response.text)
+            failure = classify(error.status_code, error.response.headers, body, _NO_REQUEST, None)
+            raise BatchError(failure, error.status_code) from None
         except TimeoutError:
             message = f"The connection {self._connection.name!r} failed: it did not answer in {seconds:g} s."
             raise BatchError(Failure(FailureKind.PASSING, message)) from None
+        except (self._sdk.APIConnectionError, OSError) as error:
+            cause: BaseException = error
+            while cause.__cause__ and not isinstance(cause, self._http.ClientError):
+                cause = cause.__cause__
+            raise BatchError(self._broken(cause)) from None
         except (ValueError, LookupError, TypeError, AttributeError):
             message = f"The connection {self._connection.name!r} did not answer as its protocol's batch API does."
             raise BatchError(Failure(FailureKind.FATAL, message)) from None
@@ -152,18 +172,20 @@ class BatchApi(Provider, ABC):
 
 class OpenAiBatches(BatchApi):
     BATCHES, AFTER, MOST_CALLS, MOST_BYTES, NAMED = "batches", "after", 50_000, 200_000_000, True
-    _ENDPOINT = "/v1/chat/completions"
+    CLIENT, _ENDPOINT = "AsyncOpenAI", "/v1/chat/completions"
 
     def entry(self, custom_id: str, request: Request) -> bytes:
         body = self._adapter.body(self._connection, request)
         return msgspec.json.encode({"custom_id": custom_id, "method": "POST", "url": self._ENDPOINT, "body": body})
 
     async def order(self, token: str, entries: Sequence[bytes]) -> bytes:
-        form = self._http.FormData({"purpose": "batch"})
-        form.add_field("file", BytesIO(b"\n".join([*entries, b""])), filename=f"marksheet-{token}.jsonl")
         async with self._exchange(_TRANSFER_SECONDS):
-            file = json.loads(await self._post("files", form))
-            order = {"input_file_id": file["id"], "endpoint": self._ENDPOINT, "completion_window": "24h"}
+            file = await self._client.files.create(
+                file=(f"marksheet-{token}.jsonl", b"\n".join([*entries, b""])),
+                purpose="batch",
+                extra_headers=self._options["headers"],
+            )
+            order = {"input_file_id": file.id, "endpoint": self._ENDPOINT, "completion_window": "24h"}
         return msgspec.json.encode(order | {"metadata": {"marksheet": token}})
 
     def _remote(self, document: Mapping[str, Any]) -> Remote:
@@ -190,6 +212,7 @@ class OpenAiBatches(BatchApi):
 
 class AnthropicBatches(BatchApi):
     BATCHES, AFTER, MOST_CALLS, MOST_BYTES, NAMED = "v1/messages/batches", "after_id", 100_000, 255_000_000, False
+    CLIENT = "AsyncAnthropic"
 
     def entry(self, custom_id: str, request: Request) -> bytes:
         return msgspec.json.encode({"custom_id": custom_id, "params": self._adapter.body(self._connection, request)})

@@ -4,9 +4,8 @@ import asyncio
 import errno
 import os
 from base64 import b64encode
-from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -21,7 +20,6 @@ from marksheet.model.remedies import remedy
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
-    from yarl import URL
 
 # Sooner than servers close an idle connection, which would lose the call that is just being sent on it.
 _IDLE_SECONDS = 5
@@ -61,18 +59,6 @@ def _headers(connection: Connection, key: str | None) -> dict[str, str]:
     return {name: value for name, value in headers.items() if name not in (key_header, "authorization")}
 
 
-class Refused(Exception):
-    """An answer that is no success."""
-
-    def __init__(self, status: int, headers: Mapping[str, str], body: str) -> None:
-        self.status, self.headers, self.body = status, headers, body
-
-
-class Unanswered(Exception):
-    def __init__(self, kind: FailureKind, message: str) -> None:
-        self.failure = Failure(kind, message, unanswered=kind is not FailureKind.UNREACHABLE)
-
-
 class Provider:
     """Making one imports aiohttp and reads certificates and prices, so it is done off the event loop."""
 
@@ -90,12 +76,9 @@ class Provider:
             login = f"{base.user or ''}:{base.password or ''}"
             self._headers["authorization"] = f"Basic {b64encode(login.encode()).decode()}"
         self._base, self._proxy = base.with_user(None) if base.absolute else base, proxy_for(str(base))
-        self._url = self._below(adapter.PATH)
+        self._url = (self._base / adapter.PATH).with_query(self._base.query)
         self._tls = certificates() if base.scheme == "https" or (self._proxy or "").startswith("https:") else None
         prices.load(connection)
-
-    def _below(self, path: str) -> "URL":
-        return (self._base / path).with_query(self._base.query)
 
     @cached_property
     def _session(self) -> "ClientSession":
@@ -105,22 +88,11 @@ class Provider:
         connector = TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=self._tls or True)
         return ClientSession(connector=connector, proxy=self._proxy, timeout=ClientTimeout())
 
-    async def _send(self, method: str, url: "URL", data: Any = None) -> bytes:
-        """`data` is JSON as bytes, or a form. The session has no headers of its own, which a proxy would be sent."""
-        headers = self._headers | {"content-type": "application/json"} if isinstance(data, bytes) else self._headers
-        try:
-            # A redirect could take the key to another host.
-            async with self._session.request(method, url, data=data, headers=headers, allow_redirects=False) as reply:
-                content = await reply.read()
-        except (self._http.ClientError, OSError) as error:
-            kind, reason = self._why(error)
-            message = self._scrubbed(f"The connection {self._connection.name!r} failed: {reason}")
-            raise Unanswered(kind, message) from None
-        if not 200 <= reply.status < 300:
-            raise Refused(reply.status, reply.headers, self._scrubbed(content.decode(errors="replace")))
-        return content
+    def _broken(self, error: BaseException) -> Failure:
+        kind, reason = self._why(error)
+        return Failure(kind, self._scrubbed(f"The connection {self._connection.name!r} failed: {reason}"))
 
-    def _why(self, error: Exception) -> tuple[FailureKind, str]:
+    def _why(self, error: BaseException) -> tuple[FailureKind, str]:
         if isinstance(error, self._http.ClientConnectorError):
             refused = f"{error.host}:{error.port} refused to connect. Start the server there, or correct the base URL."
             return FailureKind.UNREACHABLE, refused if error.errno == errno.ECONNREFUSED else str(error)
@@ -140,19 +112,26 @@ class Provider:
     async def call(self, request: Request, seconds: float) -> Completion | Failure:
         """The time limit is for the whole call, however slowly the bytes come."""
         content = msgspec.json.encode(self._adapter.body(self._connection, request))
+        # The session has no headers of its own, which a proxy would be sent.
+        headers = self._headers | {"content-type": "application/json"}
         try:
-            async with asyncio.timeout(seconds):
-                reply = await self._send("POST", self._url, content)
+            # A redirect could take the key to another host.
+            async with (
+                asyncio.timeout(seconds),
+                self._session.post(self._url, data=content, headers=headers, allow_redirects=False) as reply,
+            ):
+                text = self._scrubbed((await reply.read()).decode(errors="replace"))
         except TimeoutError:
             message = (
                 f"The call passed its time limit of {seconds:g} s. If it needs that long, raise {remedy('timeout')}."
             )
             return Failure(FailureKind.TIMEOUT, message, unanswered=True)
-        except Refused as error:
-            return classify(error.status, error.headers, error.body, request, token_cap(self._connection, request))
-        except Unanswered as error:
-            return error.failure
-        return read(self._connection, request, self._scrubbed(reply.decode(errors="replace")))
+        except (self._http.ClientError, OSError) as error:
+            failure = self._broken(error)
+            return failure._replace(unanswered=failure.kind is not FailureKind.UNREACHABLE)
+        if not 200 <= reply.status < 300:
+            return classify(reply.status, reply.headers, text, request, token_cap(self._connection, request))
+        return read(self._connection, request, text)
 
     async def close(self) -> None:
         await self._session.close()

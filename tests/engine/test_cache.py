@@ -6,7 +6,9 @@ import pytest
 from scoring import code, column, counts, finish, score, stored_rows
 
 from marksheet.capture import surroundings
-from marksheet.model.evaluators import Code, OutputConfig
+from marksheet.engine.processes.watching import stamp
+from marksheet.engine.steps.read_files import ReadFiles
+from marksheet.model.evaluators import Code, Grants, OutputConfig
 from marksheet.model.judges import Spending
 from marksheet.model.runs import Application
 
@@ -21,6 +23,7 @@ def evaluate(n):
     assert n != 3 or Path("mended").exists()
     return [PROMPT.read_text(), os.environ.get("APP_MODEL"), uuid.uuid4().hex]
 """
+USES_BOT = "import shop_bot, uuid\ndef evaluate(n: int): return {'score': 1, 'rationale': uuid.uuid4().hex}"
 
 
 def calls():
@@ -101,7 +104,7 @@ def test_scores_that_depend_on_other_rows_are_reused_only_with_the_same_rows(loc
         assert (column(results, "score"), run.executions[0].summary.cached) == (sums, cached)
 
 
-def test_an_editable_install_is_part_of_the_code(tmp_path, monkeypatch):
+def test_an_editable_install_is_part_of_the_code(local, tmp_path, monkeypatch):
     (package := tmp_path / "elsewhere" / "shop_bot").mkdir(parents=True)
     monkeypatch.syspath_prepend(package.parent)
     (package / "__init__.py").write_text("from . import replies")
@@ -110,8 +113,8 @@ def test_an_editable_install_is_part_of_the_code(tmp_path, monkeypatch):
     (package / "replies.py").write_text(reads + "PROMPT = text('prompt.txt')")
 
     def seen():
-        widened, packages = surroundings.with_installed(Code("import shop_bot, json"))
-        return packages, surroundings.files(widened, {}, None, None, ())
+        _, results = score(local, ROWS[:1], code(USES_BOT, cache=True))
+        return surroundings.with_installed(Code("import shop_bot, json"))[1], column(results, "rationale")
 
     before = seen()
     assert before == seen() and list(before[0]) == ["shop_bot"]
@@ -133,15 +136,65 @@ def test_an_editable_install_is_part_of_the_code(tmp_path, monkeypatch):
         "[each.read_text() for each in Path('prompts').rglob('*')]",
         "[open(each) for each in glob.glob('prompts/*.txt')]",
         "open('prompts/plain.txt'), Path(row).rglob('*'), os.listdir(row)",
+        "open('prompts/{}.txt'.format(style))",
+        "open('prompts/%s.txt' % style)",
+        "[open(f'{top}/{name}') for top, _, names in os.walk('prompts') for name in names]",
+        "open(row + '/plain.txt')",
+        "linecache.getline('prompts/plain.txt', 1)",
     ],
 )
-def test_a_file_counts_if_its_name_is_put_together_or_listed(reads, tmp_path):
+def test_a_file_counts_if_its_name_is_put_together_or_listed(reads, local, tmp_path):
     (tmp_path / "prompts").mkdir()
+    (tmp_path / "prompts/long.txt").touch()
 
     def seen(prompt, other):
         (tmp_path / "prompts/plain.txt").write_text(prompt)
         (tmp_path / "results.txt").write_text(other)
-        source = Code(f"def evaluate(row, style):\n    return {reads}")
-        return surroundings.files(source, {"style": "plain"}, str(tmp_path), None, ())
+        source = f"""
+            import glob, linecache, os, uuid
+            from pathlib import Path
+            __file__ = {str(tmp_path / "check.py")!r}
+            def evaluate(row, style="plain"):
+                {reads}
+                return {{"score": 1, "rationale": uuid.uuid4().hex}}
+        """
+        return column(score(local, [{"row": "prompts"}], code(source, cache=True))[1], "rationale")
 
     assert seen("Be brief.", "1") == seen("Be brief.", "2") != seen("Be long.", "2")
+
+
+@pytest.mark.parametrize("form", ["def", "async def"])
+def test_a_file_that_was_missing_counts(local, form):
+    source = f"import os\n{form} evaluate(n): return open('extra').read() if os.path.exists('extra') else ''"
+
+    def run():
+        found, _ = score(
+            local, ROWS[:1], code("def evaluate(n: int): return 1"), task=Application(Code(source, cache=True))
+        )
+        return found.task.summary.cached, stored_rows(local).objects()[0]["output"]
+
+    assert [run(), run()] == [(0, ""), (1, "")]
+    Path("extra").write_text("more")
+    assert run() == (0, "more")
+
+
+def test_only_granted_paths_are_read_for_a_confined_child(tmp_path):
+    (granted := tmp_path / "granted").mkdir()
+    (tmp_path / "secret").touch()
+    (granted / "link").symlink_to(tmp_path / "secret")
+    files = ReadFiles(None, Grants(read=(str(granted),)))
+    files.add((bytes(path), stamp(bytes(path))) for path in (tmp_path / "secret", granted / "link", granted))
+    assert [bytes.fromhex(path) for path, _ in files.latest["files"]] == [bytes(granted)]
+
+
+def test_each_row_may_name_a_file_of_its_own(local):
+    def run():
+        source = "def evaluate(n: int): return int(open(f'{n}.txt').read())"
+        found, results = score(local, [{"n": n} for n in range(20)], code(source, cache=True))
+        return found.executions[0].summary.cached, column(results, "score")
+
+    for n in range(20):
+        Path(f"{n}.txt").write_text("1")
+    assert [run(), run()] == [(0, [1] * 20), (20, [1] * 20)]
+    Path("5.txt").write_text("2")
+    assert run()[1] == [1] * 5 + [2] + [1] * 14

@@ -19,6 +19,7 @@ import numpy as np
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.engine.processes.supervisor import BUDGET, Assignment, Done, Job
+from marksheet.engine.processes.watching import Watch, watch_for, watches
 from marksheet.engine.runs.batching import batching_of
 from marksheet.engine.steps.score import Step
 from marksheet.engine.stopping import WorkStopped
@@ -50,6 +51,7 @@ class CallerExecutor:
         self._closed, self._reached = False, 0
         self._interrupt: KeyboardInterrupt | None = None
         self._runner: Runner | None = None
+        self._watch: Watch | None = None
         self._limit, self._due = math.inf, math.inf
         self._loop: asyncio.AbstractEventLoop | None = None
         self._own_loop = asyncio.Runner(loop_factory=asyncio.new_event_loop)
@@ -80,19 +82,22 @@ class CallerExecutor:
         together, started = job.mode == "together", time.monotonic()
         self._limit = math.inf if together else job.limits.seconds
         with self._starting:
-            self._runner = self._runner or Runner(
-                msgspec.json.decode(job.plan, type=Plan), by_name(self._held.function, self._call)
-            )
+            if self._runner is None:
+                plan = msgspec.json.decode(job.plan, type=Plan)
+                self._runner, self._watch = Runner(plan, by_name(self._held.function, self._call)), watch_for(plan)
         rows = Rows.of(blocks).take(job.rows)
         with self._watched():
             # Rows left over from a budget would come back after later ones.
             outcome = self._runner.score(rows, BUDGET if self._threads else math.inf, self._mark, together)
         table = outcome.results.table(job.positions, rows.id_array)
+        reads = self._watch.report() if self._watch else []
         if self._interrupt:
             # The callable has seen the earlier rows, and might not score them alike a second time.
-            return Done([table.slice(0, self._reached)] if self._reached else [], broken=_INTERRUPTED)
+            return Done([table.slice(0, self._reached)] if self._reached else [], broken=_INTERRUPTED, reads=reads)
         self._mark(0, 0)
-        return Done([table], passed=outcome.passed, failed=outcome.failed, seconds=time.monotonic() - started)
+        return Done(
+            [table], passed=outcome.passed, failed=outcome.failed, seconds=time.monotonic() - started, reads=reads
+        )
 
     def _mark(self, start: int, stop: int) -> None:
         """The runner makes a row's error of whatever a call raises, so stopping waits until here."""
@@ -194,6 +199,8 @@ class CallerExecutor:
         self._closed = True
         if self._threads:
             self._threads.shutdown(cancel_futures=True)
+        if self._watch in watches:
+            watches.remove(self._watch)
         if self._loop:
             self._loop.call_soon_threadsafe(self._loop.stop)
         # A call may still be under way on the caller's thread.

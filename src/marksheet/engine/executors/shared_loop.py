@@ -129,4 +129,5 @@ def _done(child: Child, waiting: _Waiting, scored: Scored) -> Done:
     if (table := replies.validated(scored.results, job.positions, ids)) is None:
         raise _Unreliable("The task wrote to the channel that carries its results.")
     passed, failed = min(scored.passed, len(table)), min(scored.failed, len(table))
-    return Done([table], child.take_log(), passed, failed, min(scored.seconds, time.monotonic() - waiting.sent))
+    seconds = min(scored.seconds, time.monotonic() - waiting.sent)
+    return Done([table], child.take_log(), passed, failed, seconds, reads=scored.reads)

@@ -14,10 +14,11 @@ from typing import IO, TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from marksheet.datasets import pieces, readers
+from marksheet.datasets import arrays, pieces, readers
 from marksheet.datasets.rows import Rows
 from marksheet.engine.processes import messages
 from marksheet.engine.processes.messages import Cut, Exchange, Exchanged, Load, Parse, Refused, Score, Scored, Setup
+from marksheet.engine.processes.watching import Watch, watch_for
 from marksheet.engine.sandbox import confinement
 from marksheet.evaluators.code.loading import describe
 from marksheet.evaluators.runner import Runner
@@ -34,6 +35,7 @@ class _Child:
         with open(control / messages.MARKER_FILE, "r+b") as file:
             self.marker = mmap.mmap(file.fileno(), messages.MARKER.size)
         self.calls = 0
+        self.watch: Watch | None = None
         self.runners: dict[bytes, Runner] = {}
         self.rows = Rows([])
         self.shared: SharedLoop | None = None
@@ -54,6 +56,8 @@ class _Child:
 
     def mark(self, start: int, stop: int) -> None:
         self.calls += 1
+        if self.watch:
+            self.watch.row = start if stop - start == 1 else -1
         messages.MARKER.pack_into(self.marker, 0, self.calls, start, stop)
 
     def load(self, plan: bytes) -> Refused | None:
@@ -61,7 +65,9 @@ class _Child:
             return Refused(self.refusal)
         if plan not in self.runners:
             try:
-                self.runners[plan] = Runner(msgspec.json.decode(plan, type=Plan))
+                decoded = msgspec.json.decode(plan, type=Plan)
+                self.watch = self.watch or watch_for(decoded)
+                self.runners[plan] = Runner(decoded)
             except BaseException as error:
                 return Refused(f"The evaluator could not be loaded. {describe(error)}")
         return None
@@ -79,7 +85,8 @@ class _Child:
         self.mark(0, len(rows))
         scored, passed, failed = runner.score(rows, request.budget, self.mark, request.mode == "together")
         table = scored.table(np.frombuffer(request.positions, np.int64), rows.id_array)
-        return Scored(pieces.dump(table, codec=None), passed, failed, time.monotonic() - started)
+        reads = self.watch.report(set(np.flatnonzero(scored.done)[arrays.valid(table["error"])])) if self.watch else []
+        return Scored(pieces.dump(table, codec=None), passed, failed, time.monotonic() - started, reads)
 
     def exchange(self, request: Exchange) -> Exchanged:
         if self.shared is None:
@@ -92,7 +99,12 @@ class _Child:
             self.shared = SharedLoop(runner.plan, runner.scorer, self.mark)
         for number, job in request.jobs.items():
             self.shared.start(number, self._rows(job), job)
-        return self.shared.collect()
+        reply = self.shared.collect()
+        if self.watch and reply.finished:
+            reads = self.watch.report()
+            for number, each in reply.finished.items():
+                reply.finished[number] = msgspec.structs.replace(each, reads=reads)
+        return reply
 
     def receive(self, requests: IO[bytes]) -> bytes:
         return (

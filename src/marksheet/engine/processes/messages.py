@@ -67,12 +67,13 @@ class Score(Struct, frozen=True, tag=True):
 
 
 class Scored(Struct, frozen=True, tag=True):
-    """`results` is an Arrow stream."""
+    """`results` is an Arrow stream. `reads` has all that code with `cache` has read in this process."""
 
     results: bytes = b""
     passed: Annotated[int, Meta(ge=0)] = 0
     failed: Annotated[int, Meta(ge=0)] = 0
     seconds: Annotated[float, Meta(ge=0)] = 0.0
+    reads: list[tuple[bytes, str]] = []
 
 
 class Exchange(Struct, frozen=True, tag=True):

@@ -60,6 +60,7 @@ class Done:
     failed: int = 0
     seconds: float = 0.0
     broken: str | None = None
+    reads: list[tuple[bytes, str]] = field(default_factory=list)
 
     @property
     def positions(self) -> Indexes:
@@ -123,6 +124,7 @@ class _Supervisor:
         if table is None:
             raise _Broken("The evaluator wrote to the channel that carries its results.")
         self.done.tables.append(table)
+        self.done.reads += reply.reads
         self.done.passed += min(reply.passed, len(group))
         self.done.failed += min(reply.failed, len(group))
         self.done.seconds += min(reply.seconds, time.monotonic() - started)
@@ -204,6 +206,7 @@ class _Supervisor:
         except _Broken:
             self.done.log += one.done.log
             raise
+        self.done.reads += reply.reads
         (table,), took = one.done.tables, time.monotonic() - started
         if reply.failed and not reply.passed:
             return Attempt(None, _commonest_error(table), False, took, one.done.log)

@@ -17,7 +17,7 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.engine.executors.local import Executor
 from marksheet.engine.processes import forkserver
-from marksheet.engine.processes.supervisor import Assignment, Done, first_error
+from marksheet.engine.processes.supervisor import Assignment, Done, Job, first_error
 from marksheet.engine.runs.recorder import Recorder
 from marksheet.engine.steps.score import Step
 from marksheet.engine.stopping import WorkStopped
@@ -190,6 +190,11 @@ class Coordinator:
             self._fail(step, done.broken)
         return done
 
+    def _record(self, step: Step, job: Job, done: Done) -> None:
+        if cache := self.recorder.caches.get(step.id):
+            cache.files.add(done.reads)
+        self.recorder.add(step.id, done.tables, step.trace(job, done.log))
+
     def _fail(self, step: Step, reason: str) -> None:
         step.stopped = True
         self.recorder.fail(step.id, reason)
@@ -200,7 +205,7 @@ class Coordinator:
         if (wanted := step.missing(batch.positions)).any():
             job = step.whole_job(batch.rows[wanted], batch.positions[wanted])
             (done,) = self._wait([self.executor.submit(Assignment(batch.blocks, [job]))]).pop().result()
-            self.recorder.add(step.id, done.tables, step.trace(job, done.log))
+            self._record(step, job, done)
             if done.broken:
                 self._fail(step, done.broken)
 
@@ -235,7 +240,7 @@ class Coordinator:
 
     def _collect(self, assignment: Assignment, work: _Work, outcomes: list[Done]) -> None:
         for (step, rows), job, done in zip(work.waiting.items(), assignment.jobs, outcomes):
-            self.recorder.add(step.id, done.tables, step.trace(job, done.log))
+            self._record(step, job, done)
             if done.broken:
                 self._fail(step, done.broken)
             if step.stopped:

@@ -74,7 +74,9 @@ def open_cache(stage: Stage, execution: Execution, folder: str | None, callables
     if isinstance(code, Code) and code.cache and not may_differ:
         from marksheet.engine.steps.cache import ResultCache
 
-        stage.recorder.caches[execution.id] = ResultCache(stage.db, stage.run, folder, held)
+        stage.recorder.caches[execution.id] = ResultCache(
+            stage.db, stage.run, folder, held, stage.frozen[execution.id].grants
+        )
 
 
 def require_stored(stage: Stage, execution: Execution) -> None:

@@ -1,6 +1,7 @@
 """The results that code with `cache` gave before, so that it is not called again on the same inputs."""
 
 import hashlib
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -15,14 +16,15 @@ from marksheet.capture import surroundings
 from marksheet.datasets import arrays, pieces
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows
+from marksheet.engine.steps.read_files import ReadFiles
 from marksheet.evaluators import mapping
 from marksheet.evaluators.code.live import Held
 from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.scorer import Plan
-from marksheet.model.evaluators import Code
+from marksheet.model.evaluators import Code, Grants
 from marksheet.model.runs import Run
 from marksheet.store import cached
-from marksheet.store.database import Database, sqlite_files
+from marksheet.store.database import Database
 
 _KEY = np.dtype((np.void, 20))
 _ROWS_AT_ONCE = 2_000
@@ -32,7 +34,10 @@ _Batches = Iterable[tuple[Rows, Indexes]]
 class ResultCache:
     """One execution's use of the cache. `replay` gives each row its key, by which `entries` then files its result."""
 
-    def __init__(self, db: Database, run: Run, folder: str | None, held: Held | None) -> None:
+    def __init__(self, db: Database, run: Run, folder: str | None, held: Held | None, grants: Grants | None) -> None:
+        self.files = ReadFiles(db, grants)
+        # The link of each row that was found, by position.
+        self._links: dict[int, cached.Entry] = {}
         self._db, self._reuses, self._folder, self._held = db, run.spending.cache, folder, held
         self._around: list[object] | None = None
         self._keys = np.zeros(run.rows, _KEY)
@@ -72,9 +77,11 @@ class ResultCache:
             name for name in table.column_names if name.startswith("score:") and not arrays.valid(table[name]).any()
         }
         rows = arrays.take(table, kept).drop_columns(["position", "id"]).to_pylist()
-        return {
+        latest = self.files.latest
+        return self.files.take_links() | {
             key.hex(): {name: value for name, value in row.items() if value is not None or name in blank}
-            for key, row in zip(self._keys[positions[kept]].tolist(), rows)
+            | {"link": self._links.pop(at, latest) if self._hit[at] else latest}
+            for at, key, row in zip(positions[kept].tolist(), self._keys[positions[kept]].tolist(), rows)
         }
 
     def hits(self, table: pa.Table) -> int:
@@ -103,7 +110,9 @@ class ResultCache:
         return [
             {name: each.source for name, each in code.modules.items()},
             packages,
-            surroundings.files(code, literals, self._folder, plan.grants, sqlite_files.copy()),
+            # From another place, the same code reads other files.
+            [code.filename, *(each.filename for each in code.modules.values())],
+            plan.grants is None and ascii([self._folder or os.getcwd(), held and os.getcwd()]),
             surroundings.variables(code, literals, plan.grants),
             held and [held.settings, surroundings.pickled_variables(held.pickled or b"")],
         ]
@@ -114,7 +123,9 @@ class ResultCache:
             keys = [key.hex() for key in self._keys[positions[start : start + _ROWS_AT_ONCE]].tolist()]
             with self._db.read() as tx:
                 found = cached.find(tx, keys)
+            found = {key: entry for key, entry in found.items() if self.files.hold(entry["link"])}
             if hits := {index: found[key] for index, key in enumerate(keys, start) if key in found}:
+                self._links |= {int(positions[index]): entry.pop("link") for index, entry in hits.items()}
                 yield _piece(positions[list(hits)], [ids[index] for index in hits], list(hits.values()))
 
     def _counted(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -104,7 +104,7 @@ def test_calls_in_flight_at_a_cancel_are_counted_traced_and_not_paid_for_again(s
     eventually(lambda: service.runs.get(run.id).executions[0].usage.waiting == 5)
     service.runs.cancel(run.id)
     threading.Timer(0.3, provider.released.set).start()
-    usage = follow(service, service.runs.get(run.id), Progress()).executions[0].usage
+    usage = follow(service, [service.runs.get(run.id)], Progress())[0].executions[0].usage
     assert (usage.calls, usage.cost) == (6, pytest.approx(6 * CALL_COST))
     assert len(service.judges.traces(run.executions[0].id)) == 6
     run = finish(service, service.runs.resume(run.id))

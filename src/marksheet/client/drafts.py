@@ -12,6 +12,7 @@ from marksheet.client import judges
 from marksheet.client.entries import Entry, Scale
 from marksheet.client.settings import read_settings
 from marksheet.evaluators import output_configs
+from marksheet.evaluators.builtin.asking import SETTINGS
 from marksheet.evaluators.judge.ready import READY
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.evaluators import (
@@ -65,7 +66,7 @@ def link_specs(service: "Service", drafts: Sequence[Draft]) -> tuple[LinkSpec, .
     """Read the drafts' code, and give each a name."""
     taken = {draft.entry.name for draft in drafts}
     specs = []
-    for draft in drafts:
+    for draft in (_with_settings_as_inputs(service, each) for each in drafts):
         entry, name = draft.entry, draft.entry.name
         if name is None:
             name = stem = _default_name(draft)
@@ -78,6 +79,19 @@ def link_specs(service: "Service", drafts: Sequence[Draft]) -> tuple[LinkSpec, .
         output = _output(service, draft)
         specs.append(LinkSpec(name, definition(draft), mapping, output, entry.description, words=draft.words))
     return tuple(specs)
+
+
+def _with_settings_as_inputs(service: "Service", draft: Draft) -> Draft:
+    """A built-in that calls a model has as inputs what a judge has as settings."""
+    entry = draft.entry
+    given = {key: value for key in SETTINGS if (value := getattr(entry, key)) is not None}
+    if not given or draft.is_judge or draft.code or draft.definition:
+        return draft
+    if not any(each.name == entry.use and each.calls_model for each in service.evaluators.builtins()):
+        return draft
+    if twice := sorted(given.keys() & {*entry.literals, *draft.words}):
+        raise InvalidInput(f"{draft.place}: {shown(twice[0])} is given twice.")
+    return structs.replace(draft, entry=structs.replace(entry, literals=entry.literals | given, **dict.fromkeys(given)))
 
 
 def _default_name(draft: Draft) -> str:

@@ -90,14 +90,18 @@ class OutputConfig(Struct, frozen=True, forbid_unknown_fields=True):
         return structs.replace(self, series=default.series | (self.series or {})) if default.series else self
 
 
+# Marks the input schema of a built-in that calls a model.
+CALLS_MODEL = "x-calls-model"
 PASSED = "passed"
 PASS_FAIL = OutputConfig("categorical", values=(Choice("true", 1.0), Choice("false", 0.0)))
 
 
 class Builtin(Struct, frozen=True, tag="builtin", forbid_unknown_fields=True):
-    """A built-in evaluator, by name."""
+    """A built-in evaluator, by name. In a plan, one that calls a model has the `settings` that its link gave it."""
 
     name: str
+    # Unset is not encoded, so the others keep their fingerprints.
+    settings: dict[str, Any] | UnsetType = UNSET
 
 
 class Module(Struct, frozen=True, forbid_unknown_fields=True):
@@ -285,6 +289,10 @@ class Evaluator(Struct, frozen=True):
     def is_builtin(self) -> bool:
         """Whether it is installed, and so has no versions and outlives its links."""
         return self.kind == "BUILTIN"
+
+    @property
+    def calls_model(self) -> bool:
+        return self.kind == "LLM" or CALLS_MODEL in self.input_schema
 
 
 class Link(Struct, frozen=True):

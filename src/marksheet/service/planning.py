@@ -69,8 +69,8 @@ def plan(context: Context, request: RunRequest, needs_keys: bool = True) -> RunP
 def plan_step(
     context: Context, found: definitions.Resolved, fields: dict[str, Field], words: Mapping[str, str] = {}
 ) -> Plan:
-    typed = kind_of(found.definition).typed_mapping(found.mapping, fields, words)
-    return Plan(found.definition, typed, found.output, fields, definitions.confinement(context, found.version))
+    typed = (kind := kind_of(found.definition)).typed_mapping(found.mapping, fields, words)
+    return Plan(kind.planned(typed), typed, found.output, fields, definitions.confinement(context, found.version))
 
 
 def outline(tx: Tx, context: Context, request: RunRequest, needs_keys: bool = True) -> RunPlan:
@@ -104,7 +104,7 @@ def outline(tx: Tx, context: Context, request: RunRequest, needs_keys: bool = Tr
             check_stored(name, found.definition, "Pass the callable to marksheet.run again, or detach it.")
         with about(name):
             evaluators[name] = plan_step(context, found, fields, words)
-            if connection := _usable(connection_for(tx, found.definition, request.spending), needs_keys):
+            if connection := _usable(connection_for(tx, evaluators[name].definition, request.spending), needs_keys):
                 connections[name] = connection
     if request.until:
         from marksheet.service.deciding import check_until

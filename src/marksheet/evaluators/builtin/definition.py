@@ -11,7 +11,7 @@ import msgspec
 
 from marksheet.evaluators.inputs import REQUIRED, Input, InputType, schema_of
 from marksheet.model.errors import InvalidInput, RowError
-from marksheet.model.evaluators import PASS_FAIL, OutputConfig
+from marksheet.model.evaluators import CALLS_MODEL, PASS_FAIL, OutputConfig
 
 _TYPES: dict[Any, InputType] = {
     str: "text",
@@ -72,6 +72,7 @@ class BuiltinDefinition(msgspec.Struct, frozen=True):
     `requires` maps each optional module to the requirement that installs it.
     `screen` sees each batch before it is scored.
     With `reads_numbers`, a text from a column of decimal commas arrives as a `CommaCell`.
+    One that makes `calls` to a model, for each row, is defined with `asking`.
     """
 
     key: str
@@ -84,10 +85,12 @@ class BuiltinDefinition(msgspec.Struct, frozen=True):
     requires: Mapping[str, str] = {}
     screen: Screen | None = None
     reads_numbers: bool = False
+    calls: int = 0
+    embeds: bool = False
 
     @property
     def input_schema(self) -> dict[str, Any]:
-        return schema_of(self.inputs)
+        return schema_of(self.inputs) | ({CALLS_MODEL: True} if self.calls else {})
 
     def check_available(self) -> None:
         for module, requirement in self.requires.items():

@@ -125,6 +125,10 @@ class Kind(ABC, Generic[D]):
         takes = self.signature(mapping.known_names(given, fields))
         return mapping.typed(given, takes.inputs, fields, words, takes.open_ended)
 
+    def planned(self, typed: InputMapping) -> D:
+        """The definition that runs under a mapping that `typed_mapping` gave."""
+        return self.definition
+
     def check_rows(self, plan: Plan, batches: Callable[[], Iterable[Rows]]) -> None:
         """Refuse rows on which a run would be pointless. It reads no more `batches` than it takes to accept them."""
         takes = self.signature(mapping.known_names(plan.mapping, plan.fields))

@@ -30,3 +30,23 @@ def test_a_mistyped_nested_field_is_offered_its_neighbour():
     rows = Rows.of_objects([{"meta": {"gold": 1, "topic": "a"}}])
     with pytest.raises(InvalidInput, match=r"expected=@meta\.gold\."):
         check_supplied(InputMapping({}, {"expected": "meta.golds"}), [Input("expected")], ["meta"], [rows])
+
+
+@pytest.mark.parametrize(
+    ("row", "path", "offer"),
+    [
+        (
+            {"attributes": {"output.value": 1, "output": {"values": 2}}},
+            "attributes.output.value",
+            'attributes["output.value"]',
+        ),
+        ({"attributes": '{"a.0.b": "{\\"c\\": [1]}"}'}, "attributes.a.0.b.c[0]", 'attributes["a.0.b"].c[0]'),
+        ({"output.value": '{"city": 1}'}, "output.value.city", '$["output.value"].city'),
+    ],
+)
+def test_a_key_with_dots_is_offered_in_a_form_that_works(row, path, offer):
+    batches = [Rows.of_objects([dict.fromkeys(row)]), Rows.of_objects([row])]
+    with pytest.raises(InvalidInput) as refusal:
+        check_supplied(InputMapping({}, {"x": path}), [Input("x")], row, batches)
+    assert str(refusal.value).endswith(f"x=@{offer}.")
+    check_supplied(InputMapping({}, {"x": offer}), [Input("x")], row, batches)

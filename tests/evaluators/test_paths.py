@@ -143,3 +143,27 @@ FAN_OUT = st.sampled_from(["[*]", "[?@.a == 'x']", "[?@['b'] == '1']", "[?@.a !=
 def test_paths_that_are_followed_by_column_give_what_the_library_gives(row, first, rest):
     path = f"$.a{first}{''.join(rest)}"
     assert repr(look_up(path, row)) == repr(jsonpath_rfc9535.find(path, row).values())
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        ("out.city", "Oslo"),
+        ("out.calls[0].arguments.n", 1),
+        ("out.calls[*].arguments.n", [1, 2]),
+        ("out.calls[1:].arguments.n", [2]),
+        ("out.calls[?@.arguments.n > 1].name", ["b"]),
+        ("out.calls[?@.name == 'a'].arguments", ['{"n": 1}']),
+        ("out..name", ["a", "b"]),
+        ("ids[*]", [3, 4]),
+        ("ids", " [3, 4]"),
+        ("cut.a", NO_MATCH),
+        ("out.city[0]", NO_MATCH),
+    ],
+)
+def test_a_path_goes_into_json_text(path, value):
+    calls = [{"name": "a", "arguments": '{"n": 1}'}, {"name": "b", "arguments": '{"n": 2}'}]
+    assert (
+        look_up(path, {"out": json.dumps({"city": "Oslo", "calls": calls}), "ids": " [3, 4]", "cut": '{"a": 1'})
+        == value
+    )

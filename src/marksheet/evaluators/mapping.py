@@ -14,7 +14,7 @@ from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.text import field_named
 from marksheet.evaluators import paths
 from marksheet.evaluators.inputs import Input
-from marksheet.evaluators.suggested_paths import offered_within
+from marksheet.evaluators.suggested_paths import from_dotted_field, offered_within, with_dotted_keys
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.evaluators import InputMapping
 from marksheet.model.remedies import remedy
@@ -143,19 +143,33 @@ def check_supplied(
     doubtful = []
     for source in sources(mapping, inputs, fields):
         if source.path.fields is not None and source.path.fields.isdisjoint(fields):
-            raise InvalidInput(_unsupplied(source, mapping, fields))
+            found = from_dotted_field(source.path, fields)
+            raise InvalidInput(_undotted(source, found) if found else _unsupplied(source, mapping, fields))
         if isinstance(source.path, paths.Singular) and len(source.path.steps) > 1:
             doubtful.append(source)
     if not doubtful:
         return
-    first = None
+    first = meant = None
     for rows in batches:
         first = first or rows
         doubtful = [source for source in doubtful if source.path.values(rows).count(ABSENT) == len(rows)]
         if not doubtful:
             return
+        if not meant or meant[0] is not doubtful[0]:
+            found = with_dotted_keys(doubtful[0].path, fields, rows)
+            meant = (doubtful[0], found) if found else None
+    if meant:
+        raise InvalidInput(_undotted(*meant))
     if first:
         raise InvalidInput(_unsupplied(doubtful[0], mapping, offered_within(doubtful[0].path.fields or (), first)))
+
+
+def _undotted(source: Source, meant: str) -> str:
+    name = source.input.name
+    return (
+        f"Input {name!r} is mapped to {shown(source.text)}, which no row has. A key with a dot in it goes in "
+        f"brackets, as in {remedy('map', name, meant)}."
+    )
 
 
 def _unsupplied(source: Source, mapping: InputMapping, fields: Collection[str]) -> str:

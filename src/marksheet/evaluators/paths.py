@@ -1,4 +1,7 @@
-"""Paths into a datapoint: RFC 9535 JSONPath, and the shorthands that users type."""
+"""Paths into a datapoint: RFC 9535 JSONPath, and the shorthands that users type.
+
+A step from a text that holds a JSON object or list goes into that.
+"""
 
 import re
 from collections.abc import Collection
@@ -7,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.text import as_text, field_named, well_formed
+from marksheet.evaluators.json_text import all_opened
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput, shown
 
@@ -40,6 +44,7 @@ class Singular(NamedTuple):
             return [ABSENT] * len(rows)
         values = rows.values(self.steps[0], as_typed=as_typed)
         for step in self.steps[1:]:
+            values = all_opened(values)
             if isinstance(step, str):
                 values = [value.get(step, ABSENT) if type(value) is dict else ABSENT for value in values]
             else:
@@ -159,6 +164,8 @@ def _compiled(text: str, standard: str) -> Path:
     from jsonpath_rfc9535.segments import JSONPathChildSegment
     from jsonpath_rfc9535.selectors import NameSelector
 
+    from marksheet.evaluators.path_steps import open_texts
+
     if well_formed(text) != text:
         raise InvalidInput(f"{shown(text)} is not a valid path: it has half a surrogate pair. Remove that.")
     try:
@@ -180,4 +187,5 @@ def _compiled(text: str, standard: str) -> Path:
     names = [selector.name for selector in first.selectors if isinstance(selector, NameSelector)]
     returns_to_root = "$" in unquoted
     is_narrow = isinstance(first, JSONPathChildSegment) and len(names) == len(first.selectors) and not returns_to_root
+    open_texts(query)
     return Plural(query, frozenset(names) if is_narrow else None)

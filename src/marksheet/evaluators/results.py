@@ -3,6 +3,8 @@
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain, repeat
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from marksheet.model.series import TOO_MANY, is_key, passed_key
 
 # A row's index, and what is wrong with its result.
 _Faults = Iterator[tuple[int, str]]
+_NOT_SERIES = ("score", "label", "explanation")
 
 
 def _column(values: list[str | None], limit: int) -> pa.Array:
@@ -174,10 +177,35 @@ class Results:
             self._admit([key])
         self.done[indexes], self._series[key].score[indexes] = True, scores
 
+    def _put_by_key(self, indexes: Indexes, outcomes: Sequence[Any]) -> bool:
+        """Record dicts of numbers and a rationale by column, which is several times as fast. False for all else."""
+        if set(map(type, outcomes)) != {dict} or "score" in outcomes[0] or "label" in outcomes[0]:
+            return False
+        keys = dict.fromkeys(chain.from_iterable(outcomes))
+        if len(keys.keys() | self._series.keys()) > limits.SERIES or not keys.keys().isdisjoint(_NOT_SERIES):
+            return False
+        columns = {key: list(map(dict.get, outcomes, repeat(key))) for key in keys}
+        rationales = columns.pop("rationale", [None])
+        if not set(map(type, rationales)) <= {str, NoneType} or not all(
+            type(key) is str and is_key(key) and set(map(type, column)) <= {bool, int, float, NoneType}
+            for key, column in columns.items()
+        ):
+            return False
+        try:
+            scores = {key: np.array(column, np.float64) for key, column in columns.items()}
+        except OverflowError:
+            return False
+        self.done[indexes], self.plain.rationale[indexes] = True, np.array(rationales, object)
+        for key, column in scores.items():
+            self.put_scores(indexes, column, key)
+        return True
+
     def put(self, indexes: Indexes, outcomes: Sequence[Any]) -> None:
         """Record what a function returned for these rows. A RowError stands for one that it raised."""
         with suppress(TypeError, ValueError, OverflowError):
             return self.put_scores(indexes, np.frombuffer(array("d", outcomes)))
+        if self._put_by_key(indexes, outcomes):
+            return None
         readings, failed = [], {}
         keyed: dict[str, dict[int, Reading]] = {}
         for index, outcome in zip(indexes.tolist(), outcomes):

@@ -7,6 +7,8 @@ from typing import Any
 
 from marksheet.datasets.rows import Rows
 from marksheet.datasets.text import as_text
+from marksheet.evaluators.json_text import opened
+from marksheet.evaluators.paths import Path, Singular
 
 _NESTED_PATHS = 300
 _DEPTH = 5
@@ -15,7 +17,7 @@ _EXAMPLE_LENGTH = 120
 Steps = tuple[str | int, ...]
 
 
-def _step(step: str | int) -> str:
+def spelled_step(step: str | int) -> str:
     if isinstance(step, str) and step.isascii() and step.replace("_", "a").isalnum():
         return f".{step}"
     return f"[{json.dumps(step, ensure_ascii=False)}]"
@@ -24,7 +26,7 @@ def _step(step: str | int) -> str:
 def _spelled(steps: Steps, fields: Collection[str]) -> str:
     if len(steps) == 1:
         return str(steps[0])
-    rooted = "$" + "".join(map(_step, steps))
+    rooted = "$" + "".join(map(spelled_step, steps))
     # A field that is called `a.b` takes the short form for itself.
     return rooted if (short := rooted.removeprefix("$.")) in fields else short
 
@@ -39,6 +41,7 @@ def offered(fields: Collection[str], objects: Sequence[dict[str, Any]]) -> dict[
             continue
         if not examples.get(steps):
             examples[steps] = "" if value is None else as_text(value)[:_EXAMPLE_LENGTH]
+        value = opened(value)
         if len(steps) < _DEPTH and isinstance(value, dict):
             waiting.extend(((*steps, name), inner) for name, inner in value.items())
         elif len(steps) < _DEPTH and isinstance(value, list):
@@ -51,3 +54,33 @@ def offered_within(fields: Collection[str], rows: Rows) -> list[str]:
     """The paths into some fields that the first rows have, as the remedy for a mistyped one."""
     cells = zip(*(rows.values(name, None)[:100] for name in fields))
     return list(offered(fields, [dict(zip(fields, row)) for row in cells]))
+
+
+def _joined(steps: Steps, value: Any) -> Steps | None:
+    """The steps that lead somewhere in a value, if a run of them may be one key with dots in it."""
+    if not steps:
+        return ()
+    value, first = opened(value), steps[0]
+    if type(value) is list and type(first) is int and -len(value) <= first < len(value):
+        return None if (rest := _joined(steps[1:], value[first])) is None else (first, *rest)
+    for count in range(1, len(steps) + 1) if type(value) is dict else ():
+        key = ".".join(map(str, steps[:count]))
+        if key in value and (rest := _joined(steps[count:], value[key])) is not None:
+            return key, *rest
+    return None
+
+
+def with_dotted_keys(path: Path, fields: Collection[str], rows: Rows) -> str | None:
+    """The path that was meant by `attributes.output.value`, where `output.value` is one key."""
+    if not (steps := path.steps if isinstance(path, Singular) else ()):
+        return None
+    found = (_joined(steps, {steps[0]: cell}) for cell in rows.values(str(steps[0]), None))
+    meant = next(filter(None, found), None)
+    return _spelled(meant, fields) if meant else None
+
+
+def from_dotted_field(path: Path, fields: Collection[str]) -> str | None:
+    """The path that was meant by `output.value.answer`, where `output.value` is a field."""
+    steps = path.steps if isinstance(path, Singular) else ()
+    names = ((".".join(map(str, steps[:count])), steps[count:]) for count in range(len(steps), 1, -1))
+    return next((_spelled((name, *rest), fields) for name, rest in names if name in fields), None)

@@ -67,6 +67,13 @@ class Call:
         return self.body["messages"][-1]["content"]
 
 
+def embedded(call, vector=lambda text: [text.lower().count(letter) for letter in "aeioustnr"]):
+    """The reply to a request for embeddings, last text first. A word is a token."""
+    texts = call.body["input"]
+    data = [{"index": index, "embedding": vector(text)} for index, text in enumerate(texts)]
+    return Sends({"data": data[::-1], "usage": {"prompt_tokens": sum(len(text.split()) for text in texts)}})
+
+
 def verdict(label, explanation="Because."):
     return Says(json.dumps({"explanation": explanation, "label": label}))
 

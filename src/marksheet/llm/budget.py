@@ -54,7 +54,7 @@ class Forecast:
         self._overhead = max(self._overhead, tokens.input - _ample_tokens(request))
 
     def _cost(self, request: Request, prompt: int, reply: int) -> float:
-        tier = prices.tier_of(request.parameters)
+        tier, reply = prices.tier_of(request.parameters), 0 if request.embeds else reply
         return self._share * (prices.cost(self._connection, request.model, Tokens(prompt, reply), tier) or 0.0)
 
 

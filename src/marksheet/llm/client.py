@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
 
 from marksheet.datasets.text import well_formed
 from marksheet.llm.budget import CapReached, Forecast
+from marksheet.llm.bundling import Bundler, Outcome, may_be_one_text
 from marksheet.llm.completions import Completion, Request, Tokens
 from marksheet.llm.failures import Failure, FailureKind
 from marksheet.llm.ledger import Ledger
@@ -26,6 +27,7 @@ R = TypeVar("R")
 _REMEMBERED = 8_192
 _DOUBT_SECONDS = 0.1
 _BATCHED_AT_ONCE = 100_000
+_EMBEDDED_AT_ONCE = 2_048
 
 
 class Reader(NamedTuple, Generic[T]):
@@ -71,6 +73,7 @@ class Client(Generic[T]):
         so_far: Usage,
         outlook: Outlook,
         reuse: bool,
+        embeds: bool = False,
     ) -> None:
         self.outlook, self._scheduler, self._ledger = outlook, scheduler, ledger
         self._seconds, self._reuse = seconds, reuse
@@ -79,6 +82,7 @@ class Client(Generic[T]):
         self._clock = asyncio.get_running_loop().time
         self.ending: Ending | None = None
         self.batcher: Batcher | None = None
+        self._bundler = Bundler(self._send_bundle) if embeds else None
         self._trying = 0
         self._waiting: set[asyncio.Task[Any]] = set()
         self._flying: dict[asyncio.Task[Any], float] = {}
@@ -87,6 +91,8 @@ class Client(Generic[T]):
     @property
     def appetite(self) -> int:
         """How many calls to keep asked, so that the connection is never idle and memory stays flat."""
+        if self._bundler:
+            return _EMBEDDED_AT_ONCE
         return _BATCHED_AT_ONCE if self.batcher else 2 * self._scheduler.pacing.limit + 64
 
     def end(self, ending: Ending, abandon: bool = False) -> None:
@@ -158,6 +164,12 @@ class Client(Generic[T]):
 
     async def _outcome(self, call: Call[T]) -> tuple[Completion | Failure, float | None, bool]:
         """With its seconds, and whether another call paid for it. A batch's reply has been counted with its batch."""
+        if self._bundler:
+            if (share := await self._bundler.ask(call)) is None:
+                raise _Ended
+            if isinstance(share[0], Failure):
+                self._trace(call, error=share[0].message, paid=share[0], seconds=share[1])
+            return *share, False
         if self.batcher is None:
             return *await self._with_retries(call), False
         if (reply := await self._wait(self.batcher.ask(call))) is None:
@@ -168,6 +180,19 @@ class Client(Generic[T]):
         if isinstance(reply.outcome, Failure):
             self._trace(call, error=reply.outcome.message, paid=None if reply.shared else reply.outcome)
         return reply.outcome, None, reply.shared
+
+    async def _send_bundle(self, call: Call[T]) -> Outcome | None:
+        """A failure that is no text's fault counts once against the provider, however many texts it befalls."""
+        try:
+            outcome, seconds = await self._with_retries(call)
+        except _Ended:
+            return None
+        if isinstance(outcome, Failure) and not may_be_one_text(outcome):
+            if reason := self.outlook.failed(outcome):
+                self.end(Ending(reason))
+                return None
+            outcome = outcome._replace(kind=FailureKind.COUNTED)
+        return outcome, seconds
 
     async def _with_retries(self, call: Call[T]) -> tuple[Completion | Failure, float]:
         tries = Tries()
@@ -187,7 +212,8 @@ class Client(Generic[T]):
                         pause = 0
             elif outcome.kind is not FailureKind.UNREACHABLE:
                 self.outlook.responded()
-            if pause is None or outcome.tokens or outcome.unanswered:
+            # A bundle holds the texts of other rows, and each traces its own.
+            if not self._bundler and (pause is None or outcome.tokens or outcome.unanswered):
                 self._trace(call, error=outcome.message, paid=outcome, seconds=now - started)
             if pause is None:
                 return outcome, now - started
@@ -221,7 +247,8 @@ class Client(Generic[T]):
             outcome = await self._scheduler.call(call.request, self._seconds)
         except asyncio.CancelledError:
             self._count_unanswered(call.request)
-            self._trace(call, error="The call was given up before its reply came.", seconds=self._clock() - started)
+            if not self._bundler:
+                self._trace(call, error="The call was given up before its reply came.", seconds=self._clock() - started)
             if task not in self._interrupted:
                 raise
             task.uncancel()

@@ -16,6 +16,7 @@ class Request(NamedTuple):
     """`model` is `connection/model`. `schema` is the JSON schema that the reply should fit, if there is one.
 
     Each of the `tools` on offer has a name, `parameters` and perhaps a description.
+    One that `embeds` asks for a vector for each message, and no reply.
     """
 
     model: str
@@ -23,6 +24,7 @@ class Request(NamedTuple):
     parameters: Mapping[str, Any]
     schema: Mapping[str, Any] | None = None
     tools: tuple[Mapping[str, Any], ...] = ()
+    embeds: bool = False
 
     @property
     def text(self) -> str:
@@ -81,7 +83,7 @@ _PROBLEMS = {
 class Completion(NamedTuple):
     """A reply, which is paid for however it ended. `raw` is the provider's body, and `detail` explains `finish`.
 
-    `tokens` and `cost`, in dollars, are None where they are unknown.
+    `tokens` and `cost`, in dollars, are None where they are unknown. `vectors` are float32, in base64.
     """
 
     text: str
@@ -92,6 +94,7 @@ class Completion(NamedTuple):
     cost: float | None = None
     raw: str = ""
     tool_calls: tuple[ToolUse, ...] = ()
+    vectors: tuple[str, ...] = ()
 
     @property
     def problem(self) -> str | None:

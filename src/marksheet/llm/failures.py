@@ -25,6 +25,7 @@ class FailureKind(StrEnum):
     UNREACHABLE = "unreachable"  # Nothing was sent.
     ROW = "row"  # This request will never succeed, and others may.
     DOUBTFUL = "doubtful"  # The row's, if the same settings have worked for another row. Otherwise fatal.
+    COUNTED = "counted"  # One row's share in the failure of a request, which has been judged as a whole.
     FATAL = "fatal"  # No request will succeed until something is changed.
 
 
@@ -70,6 +71,8 @@ _NO_CREDIT = re.compile(r'[^:"]*(insufficient_quota|credit balance|spend(ing)? l
 _DAILY = re.compile(r"per[ _-]?day", re.I)
 _FLAGGED = re.compile(r"content[ _](filter|policy|management)|requires moderation", re.I)
 _TOO_LARGE = re.compile(r"context[ _](length|size|window|limit)|too long|too many tokens", re.I)
+# llama-server reports a text that is too long to embed as a fault of its own.
+_PAST_BATCH = re.compile(r"too large to process")
 # One request exceeds the whole allowance of tokens for a minute, so no wait would help.
 _PAST_ALLOWANCE = re.compile(r"request too large for", re.I)
 # Azure words that as ordinary throttling, but tells the caller to wait for a day.
@@ -163,6 +166,8 @@ def _failure(status: int, headers: Mapping[str, str], error: _Error, request: Re
                 f"The prompt and the longest reply count towards that limit. Set {remedy('max_tokens')}, "
                 "or raise the limit."
             )
+    elif request.embeds and status in (500, 501) and (status == 501 or _PAST_BATCH.search(error.message)):
+        kind = FailureKind.FATAL if status == 501 else FailureKind.ROW
     elif status in (429, 529):
         kind = FailureKind.THROTTLED
     elif status in (408, 409) or status >= 500:

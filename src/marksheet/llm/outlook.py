@@ -70,7 +70,7 @@ class Outlook:
         """A call has failed for the last time."""
         if failure.kind in (FailureKind.FATAL, FailureKind.UNREACHABLE):
             return failure.message
-        if failure.kind is FailureKind.ROW:
+        if failure.kind in (FailureKind.ROW, FailureKind.COUNTED):
             return None
         if failure.kind is FailureKind.DOUBTFUL:
             self._refusals += 1

@@ -219,7 +219,7 @@ def connection_for(tx: Tx, definition: StepDefinition, spending: Spending = Spen
     if not isinstance(calls := kind_of(definition).start(), CallsModel):
         return None
     connection = judges.connection_of(tx, calls.model)
-    protocols.check_parameters(connection, calls.parameters)
+    protocols.check_parameters(connection, calls.parameters, calls.embeds)
     if spending.max_cost is not None and prices.cost(connection, calls.model, Tokens(1, 1, 0)) is None:
         raise InvalidInput(
             f"The price of {calls.model} is unknown, so its cost cannot be capped. Use {remedy('max_calls')}, or give "

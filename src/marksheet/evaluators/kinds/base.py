@@ -41,6 +41,7 @@ class CallsModel(NamedTuple):
     """A step that calls `connection/model` from the coordinator's process, which holds the keys and the budget.
 
     `seconds` limits one call. Without `at_once`, as many go side by side as the connection takes.
+    One that `embeds` asks for the vector of each question's one message, and many questions share a request.
     """
 
     model: str
@@ -48,6 +49,7 @@ class CallsModel(NamedTuple):
     calls_per_row: int
     seconds: float
     at_once: int | None = None
+    embeds: bool = False
     users_code: Literal[False] = False
 
 

@@ -100,7 +100,8 @@ class AskingKind(BuiltinKind):
         given = self.definition.settings or {}
         cap = {"max_tokens": given["max_tokens"]} if "max_tokens" in given else {}
         parameters, seconds = {**(given.get("parameters") or {}), **cap}, given.get("timeout", limits.JUDGE_SECONDS)
-        return CallsModel(str(given.get("model", "")), parameters, self._installed().calls, seconds)
+        found = self._installed()
+        return CallsModel(str(given.get("model", "")), parameters, found.calls, seconds, embeds=found.embeds)
 
     def dialogue(self, plan: Plan) -> BuiltinDialogue:
         return BuiltinDialogue(self._installed(), plan)

@@ -17,8 +17,17 @@ def token_cap(connection: Connection, request: Request) -> int | None:
     return request.token_cap or ADAPTERS[connection.protocol].DEFAULT_TOKEN_CAP
 
 
-def check_parameters(connection: Connection, parameters: Mapping[str, Any]) -> None:
+def check_parameters(connection: Connection, parameters: Mapping[str, Any], embeds: bool = False) -> None:
     """Refuse what every call would be refused for."""
+    if embeds and connection.protocol != "openai":
+        raise InvalidInput(
+            f"The connection {connection.name!r} speaks the {connection.protocol} protocol, which has no embeddings. "
+            "Use a model such as openai/text-embedding-3-small."
+        )
+    if embeds and (unfit := [name for name in ("input", *TOKEN_PARAMETERS) if name in parameters]):
+        raise InvalidInput(f"A request for embeddings cannot set `{unfit[0]}`. Leave it out.")
+    if embeds and parameters.get("encoding_format", "float") not in ("float", "base64"):
+        raise InvalidInput(f"`encoding_format` is {shown(parameters['encoding_format'])}, but must be float or base64.")
     if refused := [f"`{name}`" for name in ADAPTERS[connection.protocol].REFUSED if name in parameters]:
         raise InvalidInput(
             f"The connection {connection.name!r} speaks the {connection.protocol} protocol, which refuses "

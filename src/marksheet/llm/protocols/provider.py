@@ -12,7 +12,7 @@ import msgspec
 from marksheet.llm import prices
 from marksheet.llm.completions import Completion, Request
 from marksheet.llm.failures import Failure, FailureKind, classify
-from marksheet.llm.protocols import ADAPTERS, token_cap
+from marksheet.llm.protocols import ADAPTERS, embeddings, token_cap
 from marksheet.llm.protocols.reading import read
 from marksheet.model.errors import InvalidInput
 from marksheet.model.judges import Connection
@@ -76,7 +76,9 @@ class Provider:
             login = f"{base.user or ''}:{base.password or ''}"
             self._headers["authorization"] = f"Basic {b64encode(login.encode()).decode()}"
         self._base, self._proxy = base.with_user(None) if base.absolute else base, proxy_for(str(base))
-        self._url = (self._base / adapter.PATH).with_query(self._base.query)
+        self._urls = {
+            path: (self._base / path).with_query(self._base.query) for path in (adapter.PATH, embeddings.PATH)
+        }
         self._tls = certificates() if base.scheme == "https" or (self._proxy or "").startswith("https:") else None
         prices.load(connection)
 
@@ -111,14 +113,15 @@ class Provider:
 
     async def call(self, request: Request, seconds: float) -> Completion | Failure:
         """The time limit is for the whole call, however slowly the bytes come."""
-        content = msgspec.json.encode(self._adapter.body(self._connection, request))
+        body = embeddings.body(request) if request.embeds else self._adapter.body(self._connection, request)
+        url, content = self._urls[embeddings.PATH if request.embeds else self._adapter.PATH], msgspec.json.encode(body)
         # The session has no headers of its own, which a proxy would be sent.
         headers = self._headers | {"content-type": "application/json"}
         try:
             # A redirect could take the key to another host.
             async with (
                 asyncio.timeout(seconds),
-                self._session.post(self._url, data=content, headers=headers, allow_redirects=False) as reply,
+                self._session.post(url, data=content, headers=headers, allow_redirects=False) as reply,
             ):
                 text = self._scrubbed((await reply.read()).decode(errors="replace"))
         except TimeoutError:

@@ -11,7 +11,7 @@ from marksheet.datasets.readers.json_values import BadValue, value_of
 from marksheet.llm import prices
 from marksheet.llm.completions import Completion, Finish, Request, Tokens
 from marksheet.llm.failures import Failure, classify_body
-from marksheet.llm.protocols import ADAPTERS, token_cap
+from marksheet.llm.protocols import ADAPTERS, embeddings, token_cap
 from marksheet.model.errors import shown
 from marksheet.model.judges import Connection
 
@@ -41,7 +41,8 @@ def read(connection: Connection, request: Request, raw: str) -> Completion | Fai
         tokens, cost = _bill(connection, request, document)
         if failure := classify_body(document, request, token_cap(connection, request)):
             return failure._replace(tokens=tokens, cost=cost)
-        said = ADAPTERS[connection.protocol].completion(document)
+        adapter = ADAPTERS[connection.protocol]
+        said = embeddings.completion(document, request) if request.embeds else adapter.completion(document)
         finish, detail = said.finish, said.detail
         # Whatever is stored must be valid UTF-8, and within the limits of a row.
         if said.tool_calls:
@@ -68,15 +69,15 @@ def billed(connection: Connection, model: str, raw: str) -> tuple[Tokens | None,
 
 
 def _bill(connection: Connection, request: Request, document: Any) -> tuple[Tokens | None, float | None]:
-    if not (tokens := _tokens(connection, document.get("usage"))):
+    if not (tokens := _tokens(connection, request, document.get("usage"))):
         return None, None
     tier = prices.tier_of(request.parameters, document, document["usage"])
     return tokens, prices.cost(connection, request.model, tokens, tier)
 
 
-def _tokens(connection: Connection, usage: Any) -> Tokens | None:
+def _tokens(connection: Connection, request: Request, usage: Any) -> Tokens | None:
     try:
-        tokens = ADAPTERS[connection.protocol].tokens(usage)
+        tokens = embeddings.tokens(usage) if request.embeds else ADAPTERS[connection.protocol].tokens(usage)
     except _WRONG_SHAPE:
         return None
     return tokens if all(type(count) is int and 0 <= count < 2**40 for count in tokens) else None

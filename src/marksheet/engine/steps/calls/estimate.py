@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from marksheet.engine.steps.calls.items import Asking, Item
 from marksheet.llm import prices
+from marksheet.llm.bundling import Room
 from marksheet.llm.completions import Request, Tokens
 from marksheet.model.errors import RowError
 from marksheet.model.judges import Estimate, Rendered
@@ -27,7 +28,9 @@ class Estimator:
     def __init__(self, name: str, asking: Asking, cache: bool, outputs: Lengths = (0, 0, 0)) -> None:
         self.asking, self._name, self._cache, self._outputs = asking, name, cache, outputs
         cap = Request("", (), asking.start.parameters).token_cap or _LONG
-        self.lengths: Lengths = min(_SHORT, cap), min(_USUAL, cap), cap
+        self.lengths: Lengths = (0, 0, 0) if asking.start.embeds else (min(_SHORT, cap), min(_USUAL, cap), cap)
+        # The requests that the texts to embed fill, and the last of them.
+        self._bundles, self._room = 1, Room()
         self._rows = self._errors = self._calls = self._cached = self._size = self._unmade = 0
         self._seen = set[int]()
         self._example: Rendered | None = None
@@ -51,6 +54,8 @@ class Estimator:
                     text = call.request.text
                     self._calls, self._size = self._calls + 1, self._size + len(text.encode())
                     self._unmade += UNMADE in text
+                    if call.request.embeds and not self._room.take(size := len(text.encode())):
+                        self._bundles, self._room = self._bundles + 1, Room(1, size)
 
     def fail(self, rows: int) -> None:
         """Rows that an earlier step gives an error."""
@@ -58,6 +63,8 @@ class Estimator:
 
     def estimate(self, batch: bool = False) -> Estimate:
         model, calls = self.asking.start.model, self._calls
+        if calls and self.asking.start.embeds:
+            calls, batch = self._bundles, False
         prompts = [self._size // _BYTES_IN_A_TOKEN + self._unmade * length for length in self._outputs]
         # In a run of batches, the first call is an ordinary one.
         share = (1 + (calls - 1) * prices.BATCH_SHARE) / calls if batch and calls else 1.0

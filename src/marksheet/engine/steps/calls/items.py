@@ -80,7 +80,7 @@ class Asking:
     def _call(self, item: Item, question: Question) -> Call[Any]:
         messages, form, repeat = question
         if form not in self._forms:
-            template = Request(self.start.model, (), self.start.parameters, form.schema, form.tools)
+            template = Request(self.start.model, (), self.start.parameters, form.schema, form.tools, self.start.embeds)
             cache = Cache(self._db, self.connection, template, form.answer)
             self._forms.setdefault(form, (template, Reader(form.read, form.label), cache))
         template, reader, cache = self._forms[form]

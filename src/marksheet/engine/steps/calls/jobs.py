@@ -76,10 +76,12 @@ class ModelJob:
         async with account_of(self._db, run.id) as account, scheduler_for(connection) as scheduler:
             ledger = Ledger(self._db, account, Payer(calls.model, run.user_id, execution.id))
             outlook = Outlook(self._usage, execution.summary.scored > 0)
-            client = Client[Any](scheduler, ledger, calls.seconds, self._usage, outlook, run.spending.cache)
+            client = Client[Any](
+                scheduler, ledger, calls.seconds, self._usage, outlook, run.spending.cache, calls.embeds
+            )
             self._watch(client)
             async with AsyncExitStack() as stack:
-                if run.spending.batch:
+                if run.spending.batch and not calls.embeds:
                     from marksheet.llm.batching.batcher import batching
 
                     reuse = run.spending.cache

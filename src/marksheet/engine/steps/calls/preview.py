@@ -81,7 +81,8 @@ async def _call(ledger: _Itemized, asking: Asking, rows: Rows, cancelled: Callab
             client.end(Ending(f"The preview got no reply for {patience:g} s. {advice}", "cancelled"), abandon=True)
 
     async with scheduler_for(asking.connection) as scheduler:
-        client = Client[Any](scheduler, ledger, asking.start.seconds, Usage(), Outlook(Usage()), reuse=False)
+        calls = asking.start
+        client = Client[Any](scheduler, ledger, calls.seconds, Usage(), Outlook(Usage()), False, calls.embeds)
         replied_at = time.monotonic()
         items = list(asking.items([(rows, np.arange(len(rows)))]))
         await Session(client, asking, Usage(), keep).run(iter(items), watch)

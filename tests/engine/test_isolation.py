@@ -9,6 +9,8 @@ import pytest
 from scoring import builtin, code, column, score
 from support import eventually, write_jsonl
 
+from marksheet.evaluators.kinds.base import InChildren
+
 ROWS = [{"n": n} for n in range(200)]
 FAULTS = {
     "raise ValueError('bad row')": "ValueError: bad row",
@@ -45,7 +47,7 @@ def test_five_endless_loops_are_ended_and_the_sixth_evaluator_runs(local):
 
 
 def test_a_pattern_that_backtracks_without_end_is_that_rows_error(local, monkeypatch):
-    monkeypatch.setattr("marksheet.model.limits.BUILTIN_SECONDS", 0.5)
+    monkeypatch.setattr(InChildren.__new__, "__defaults__", tuple(InChildren(seconds=0.5)))
     rows = [{"text": "aa"}, {"text": "a" * 60 + "b"}, {"text": "b"}]
     _, results = score(local, rows, builtin("regex", literals={"pattern": "^(a+)+$"}))
     assert column(results, "score") == [1, None, 0] and "time limit" in results[1]["error"]

@@ -146,7 +146,7 @@ def test_a_worker_that_wakes_after_losing_its_lease_writes_nothing(service, url)
         with service._context.db.write() as tx:
             sleeper.send_signal(signal.SIGSTOP)
             lease = leases.grant(tx, 1)
-        service._context.dispatcher.worker.take(lease)
+        service._context.dispatcher.worker.take([lease])
         sleeper.send_signal(signal.SIGCONT)
         assert sleeper.wait() == 0
     assert_whole(service, finish(service, service.runs.get(1)))

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import selectors
+from operator import attrgetter
 
 import pytest
 
@@ -79,7 +80,11 @@ def drive(model, rows, concurrency=None):
             while len(waiting) > client.appetite:
                 freed.clear()
                 await freed.wait()
-            tasks.append(asyncio.create_task(client.ask(Call(Request("mock/m", (), {}), Reader(str, str), row, ""))))
+            tasks.append(
+                asyncio.create_task(
+                    client.ask(Call(Request("mock/m", (), {}), Reader(attrgetter("text"), str), row, ""))
+                )
+            )
             waiting.add(tasks[-1])
             tasks[-1].add_done_callback(lambda task: (waiting.remove(task), freed.set()))
         answers = [answer or client.ending.reason for answer in await asyncio.gather(*tasks)]

@@ -1,15 +1,26 @@
-"""Messages in OpenAI's chat and Responses forms and in Anthropic's, read as one kind of turn."""
+"""Messages in OpenAI's chat and Responses forms, Anthropic's and LangChain's, read as one kind of turn."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct
+
+from marksheet.model.errors import shown
 
 INSTRUCTING = ("system", "developer")
 _ROLES = (*INSTRUCTING, "user", "assistant", "tool", "function")
 _READ = {"role", "content", "name", "tool_calls", "function_call", "tool_call_id", "refusal", "reasoning_content"}
 _BOOKKEEPING = {"id", "type", "status"}
+_MESSAGE_KEYS = frozenset(("content", "tool_calls", "function_call", "refusal"))
+_ARGUMENTS = ("arguments", "input", "args", "kwargs")
+_CALLS = ("tool_use", "server_tool_use", "mcp_tool_use", "function_call", "custom_tool_call", "mcp_call", "tool_call")
+# LangChain names a message by its type, or by its class.
+_LANGCHAIN = {
+    name: role
+    for kind, role in {"Human": "user", "AI": "assistant", "System": "system", "Tool": "tool"}.items()
+    for name in (kind.lower(), f"{kind}Message", f"{kind}MessageChunk")
+}
 _ATTACHMENTS = {
     **dict.fromkeys(("image", "image_url", "input_image"), "image"),
     **dict.fromkeys(("file", "input_file", "document"), "file"),
@@ -17,6 +28,7 @@ _ATTACHMENTS = {
 }
 # Printing JSON with indents takes room in proportion to the square of its depth.
 _DEEPEST = 20
+_decode = msgspec.json.Decoder().decode
 
 
 class Text(Struct, tag="text"):
@@ -76,8 +88,8 @@ def read(value: object) -> list[Turn] | None:
     A tool's result is held by the call that it answers, and stays a turn of its own only if there is no such call.
     """
     if isinstance(value, str):
-        value = decoded(value) if '"role"' in value else None
-    items: list[Any] = value if isinstance(value, list) else [value]
+        value = decoded(value) if '"role"' in value or '"content"' in value else None
+    items: list[Any] = [_from_langchain(item) for item in (value if isinstance(value, list) else [value])]
     turns = []
     for item in items:
         if (turn := _turn(item)) is None:
@@ -98,12 +110,96 @@ def within(value: object, depth: int = 4) -> Iterator[list[Turn]]:
             yield from within(inner, depth - 1)
 
 
+def calls(value: object) -> list[tuple[str, Any]]:
+    """The name and arguments of each call in a call, a message, or a list of either, in the order of writing.
+
+    Arguments are UNSET where a call has only a name. Anything else raises ValueError, since it may hide a call.
+    """
+    found: list[tuple[str, Any]] = []
+    item: Any
+    for item in value if isinstance(value, list) else [value]:
+        if type(item) is not dict or ("role" not in item and "role" not in (item := _from_langchain(item))):
+            found += _listed_calls(item)
+            continue
+        if _MESSAGE_KEYS.isdisjoint(item):
+            raise ValueError(f"has {shown(item)}, which is a message with neither `content` nor `tool_calls`")
+        if type(content := item.get("content")) in (list, dict) and item["role"] not in ("user", "tool", "function"):
+            for block in content if type(content) is list else [content]:
+                if type(block) is dict and (type(content) is list or "type" in block):
+                    found += _listed_calls(block)
+        if made := item.get("tool_calls") or item.get("function_call"):
+            found += map(_named_arguments, made if type(made) is list else [made])
+    return found
+
+
+def _listed_calls(item: Any) -> list[tuple[str, Any]]:
+    """The call that an item is, or none if it is a block of another known sort."""
+    kind = item.get("type") if type(item) is dict else None
+    if type(kind) is not str or kind in _CALLS or kind in ("function", "custom"):
+        return [_named_arguments(item)]
+    if kind.endswith("_call") and "name" not in item:
+        # The tools that OpenAI hosts, such as web_search_call, are named only by their type.
+        return [(kind.removesuffix("_call"), item.get("action", UNSET))]
+    if kind in ("reasoning", "mcp_list_tools") or kind.endswith("_output") or not isinstance(_block(item), Unknown):
+        return []
+    return [_named_arguments(item)]
+
+
+def _named_arguments(call: Any) -> tuple[str, Any]:
+    if type(call) is str:
+        return call, UNSET
+    inner = call.get("function") or call.get("custom") or call if type(call) is dict else None
+    if type(inner) is dict and type(name := inner.get("name")) is str:
+        for key in _ARGUMENTS:
+            if key in inner:
+                arguments = inner[key]
+                if arguments is None or arguments == "":
+                    return name, {}
+                try:
+                    return name, _decode(arguments) if type(arguments) is str else arguments
+                except (ValueError, RecursionError):
+                    return name, arguments
+        if inner.keys() <= {"name", "call_id", *_BOOKKEEPING}:
+            return name, UNSET
+    raise ValueError(f"has {shown(call)}, which is neither a message nor a call with a `name` and `arguments`")
+
+
+def _from_langchain(item: Any) -> Any:
+    """LangChain's message, as `model_dump`, `messages_to_dict` or `dumpd` writes it, in the chat form."""
+    match item:
+        case {"role": _}:
+            return item
+        case {"lc": _, "id": [*_, str(kind)], "kwargs": dict(fields)} | {"type": str(kind), "data": dict(fields)}:
+            pass
+        case {"type": str(kind)}:
+            fields = item
+        case _:
+            return item
+    if kind not in _LANGCHAIN or "content" not in fields:
+        return item
+    content = fields["content"]
+    made = [each for key in ("tool_calls", "invalid_tool_calls") if type(fields.get(key)) is list for each in fields[key]]
+    made = made or _nested(fields, "additional_kwargs", "tool_calls")
+    if type(content) is list:
+        # The provider's own blocks stay in the content, beside LangChain's reading of the same calls.
+        repeated = ("tool_use", "function_call", "custom_tool_call", "tool_call", "invalid_tool_call") if made else ()
+        blocks = ({"type": "text", "text": each} if type(each) is str else each for each in content)
+        content = [each for each in blocks if _nested(each, "type") not in repeated]
+    return {
+        "role": _LANGCHAIN[kind],
+        "content": content,
+        "tool_calls": made or _nested(fields, "additional_kwargs", "function_call"),
+        "name": fields.get("name"),
+        "tool_call_id": fields.get("tool_call_id"),
+    }
+
+
 def decoded(text: str) -> Any:
     """The object or list that a text spells, or else the text."""
     if not text.lstrip().startswith(("{", "[")):
         return text
     try:
-        value = msgspec.json.decode(text)
+        value = _decode(text)
     except (ValueError, RecursionError):
         return text
     level = [value]
@@ -128,7 +224,7 @@ def _turn(item: object) -> Turn | None:
             return None
         part = _block(item)
         return Turn("tool" if isinstance(part, ToolResult) else "assistant", [part])
-    if not item.keys() & {"content", "tool_calls", "function_call", "refusal"}:
+    if _MESSAGE_KEYS.isdisjoint(item):
         return None
     parts = _parts(item.get("content"))
     extra = {key: value for key, value in item.items() if key not in _READ | _BOOKKEEPING and value not in (None, [])}
@@ -136,9 +232,9 @@ def _turn(item: object) -> Turn | None:
         return Turn("tool", [ToolResult(_word(item.get("tool_call_id")), name, parts)], extra=extra)
     if isinstance(thought := item.get("reasoning_content"), str) and thought:
         parts.insert(0, Thought(thought))
-    calls = item.get("tool_calls") or item.get("function_call") or []
+    made = item.get("tool_calls") or item.get("function_call") or []
     parts += _parts(item.get("refusal"))
-    parts += map(_call, calls if isinstance(calls, list) else [calls])
+    parts += map(_call, made if isinstance(made, list) else [made])
     return Turn(role, parts, name, extra)
 
 
@@ -156,7 +252,7 @@ def _call(call: object) -> Part:
     inner = call.get("function") or call.get("custom") or call
     if not isinstance(inner, dict) or not isinstance(inner.get("name"), str):
         return Unknown(call)
-    given = [inner[key] for key in ("arguments", "input") if key in inner]
+    given = [inner[key] for key in _ARGUMENTS if key in inner]
     arguments = given[0] if given else {key: inner[key] for key in inner if key not in ("name", "id", "type")}
     arguments = decoded(arguments) if isinstance(arguments, str) else arguments
     return ToolCall(_word(call.get("call_id") or call.get("id")), inner["name"], arguments)
@@ -175,7 +271,7 @@ def _block(block: dict[str, Any]) -> Part:
         case {"type": "reasoning", "summary": list(summary)}:
             said = summary + (content if isinstance(content := block.get("content"), list) else [])
             return Thought("\n\n".join(str(each.get("text", "")) for each in said if isinstance(each, dict)))
-        case {"type": "tool_use" | "server_tool_use" | "mcp_tool_use" | "function_call" | "custom_tool_call"}:
+        case {"type": str(kind)} if kind in _CALLS:
             return _call(block)
         case {"type": str(), "tool_use_id": str(id_)}:
             return ToolResult(id_, None, _parts(block.get("content")), block.get("is_error") is True)

@@ -31,6 +31,7 @@ _KINDS: dict[type, Kind] = {
     bool: "bool",
     dict: "nested",
     list: "nested",
+    msgspec.Raw: "nested",
     type(None): "gap",
 }
 _DTYPES: dict[Kind, type] = {"int": np.int64, "float": np.float64, "bool": np.bool_}
@@ -67,7 +68,10 @@ def integer_kind(lowest: int, highest: int) -> Kind:
 
 
 def column_of(values: Sequence[Any]) -> Column:
-    """A column from JSON values: exactly dict, list, str, int, finite float, bool and None."""
+    """A column from JSON values: exactly dict, list, str, int, finite float, bool and None.
+
+    A `Raw` is a dict or list that is already encoded.
+    """
     kinds = {_KINDS[type_] for type_ in set(map(type, values))}
     filled, gaps = kinds - {"gap"}, "gap" in kinds
     if "int" in kinds:

@@ -1,7 +1,9 @@
 """Reading datapoints back from blocks, a column at a time."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+import gc
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice, pairwise, repeat
 from typing import Any, Final, TypeVar
 
 import msgspec
@@ -18,6 +20,7 @@ from marksheet.model.datasets import DEFAULT_SPLIT, DatasourceFacts
 T = TypeVar("T")
 
 ABSENT: Final = msgspec.UNSET
+_SLICE = 32
 _decode = msgspec.json.Decoder().decode
 
 
@@ -29,6 +32,26 @@ class StoredBlock(msgspec.Struct, frozen=True):
     origin: DatasourceFacts
     first: int
     layers: tuple[Layer, ...] = ()
+
+
+def _cells(array: pa.Array) -> Iterator[Any]:
+    """The values of a column of JSON texts, each decoded straight from Arrow's buffer when it is asked for."""
+    if array.null_count == len(array):
+        return repeat(None, len(array))
+    _, offsets, data = array.buffers()
+    view, ends = memoryview(data), np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset).tolist()
+    return map(_decode, [view[start:stop] or b"null" for start, stop in pairwise(ends)])
+
+
+def _decoded(array: pa.Array) -> list[Any]:
+    # Decoding makes many containers and no cycles, so the collector would only walk them again and again.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return list(_cells(array))
+    finally:
+        if collecting:
+            gc.enable()
 
 
 class Part:
@@ -67,17 +90,24 @@ class Part:
         if name not in self._keys:
             return [missing] * len(self.numbers)
         column, encoding = self.table.column(self._keys[name]), self._encoding(name)
-        values: list[Any] = column.to_pylist()
+        values: list[Any] = _decoded(arrays.whole(column)) if encoding == b"json" else column.to_pylist()
         if encoding == b"cells" and not as_typed and name in self.origin.marks:
             plain = PLAIN[self.origin.marks[name]]
             values = [text and text.translate(plain).removeprefix("+") for text in values]
-        if encoding == b"json" or (encoding == b"cells" and not as_typed):
-            document = f"[{','.join([text or 'null' for text in values])}]"
-            values = _decode(document.lower() if encoding == b"cells" else document)
+        if encoding == b"cells" and not as_typed:
+            values = _decode(f"[{','.join([text or 'null' for text in values])}]".lower())
         if missing is not None and column.null_count:
             shapes = self._shapes
             return [value if shape is None or name in shape else missing for value, shape in zip(values, shapes)]
         return values
+
+    def slices(self, name: str, as_typed: bool) -> Iterator[list[Any]]:
+        if name in self._keys and self._encoding(name) == b"json" and not self.table[self._keys[name]].null_count:
+            cells = _cells(arrays.whole(self.table[self._keys[name]]))
+            while values := list(islice(cells, _SLICE)):
+                yield values
+        else:
+            yield self.values(name, ABSENT, as_typed)
 
     def objects(self, as_typed: bool) -> list[dict[str, Any]]:
         columns = [self.values(name, None, as_typed) for name in self.names]
@@ -131,6 +161,7 @@ class Rows:
     def __init__(self, parts: Sequence[Part]) -> None:
         self.parts = parts
         self._values: dict[tuple[str, bool, bool], list[Any]] = {}
+        self._sliced: set[str] = set()
 
     @classmethod
     def of(cls, stored: Sequence[StoredBlock], only: Collection[str] | None = None) -> "Rows":
@@ -182,6 +213,16 @@ class Rows:
         if key not in self._values:
             self._values[key] = _joined([part.values(name, missing, as_typed) for part in self.parts])
         return self._values[key]
+
+    def slices(self, name: str, as_typed: bool = False) -> Iterable[list[Any]]:
+        """A field's values, a few at a time, for a caller that keeps only a part of each.
+
+        Values that are dropped as they come stay in the processor's cache. A field that is asked for again is kept.
+        """
+        if name in self._sliced or (name, False, as_typed) in self._values:
+            return [self.values(name, ABSENT, as_typed)]
+        self._sliced.add(name)
+        return (values for part in self.parts for values in part.slices(name, as_typed))
 
     def is_text(self, name: str) -> bool:
         """Whether every row has text in a field, known without looking at the values."""

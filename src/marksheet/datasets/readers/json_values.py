@@ -126,28 +126,35 @@ def _blocks(rows: list[dict[str, Any]]) -> list[blocks.Block]:
 
 
 def _strings_kept(rows: list[dict[str, Any]], made: list[blocks.Block]) -> int:
-    """How many strings the rows have, keys included. Most columns' kinds tell, without a look at their values."""
+    """How many strings flat rows have, keys included. Most columns' kinds tell, without a look at their values."""
     count = sum(map(len, rows))
     for part, block in zip(block_ranges(len(rows)), made):
         for name, field in block.fields.items():
             if field.kinds == {"text"}:
                 count += block.rows
-            elif "nested" in field.kinds:
-                count += _strings(_encode([row.get(name) for row in rows[part]]))
             elif "text" in field.kinds:
                 count += [type(row.get(name)) for row in rows[part]].count(str)
     return count
 
 
-def quickly(chunk: Chunk, rows: list[dict[str, Any]], depth: int) -> Parsed:
-    """Rows that were decoded in one call. Only nested ones pay for the check of their depth."""
+def _quote_marks(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"')))
+
+
+def quickly(chunk: Chunk, rows: list[dict[str, Any]], depth: int, shallow: bool = False) -> Parsed:
+    """Rows from the fast decoder. Nested ones pay for the check of their depth, unless they are known to be `shallow`."""
     made = _blocks(rows)
     if any("nested" in field.kinds for block in made for field in block.fields.values()):
         try:
-            _check_nesting(chunk.data, depth)
+            if not shallow:
+                _check_nesting(chunk.data, depth)
         except BadValue as bad:
             raise refusal(chunk.options, chunk.start + bad.offset, str(bad)) from None
-    if _strings(chunk.data) != _strings_kept(rows, made):
+        count = _strings if b"\\" in chunk.data and b"\\u0022" in chunk.data else _quote_marks
+        whole = count(chunk.data) == count(_encode(rows))
+    else:
+        whole = _strings(chunk.data) == _strings_kept(rows, made)
+    if not whole:
         raise _RepeatedKey
     return Parsed(made, [])
 

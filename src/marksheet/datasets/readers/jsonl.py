@@ -10,9 +10,13 @@ import numpy as np
 from marksheet.datasets.readers import flat, json_values
 from marksheet.datasets.readers.chunk import Chunk, Parsed
 from marksheet.datasets.readers.source import Text, line_end
+from marksheet.model import limits
 from marksheet.model.datasets import ReadOptions
 
 _decode_lines = msgspec.json.Decoder(dict[str, Any]).decode_lines
+_decode = msgspec.json.Decoder(dict[str, Any]).decode
+_encode = msgspec.json.Encoder().encode
+_NESTED = (dict, list)
 _SHAPE = "JSONL has one whole {...} on each line; an array of objects belongs in a .json file."
 
 
@@ -34,6 +38,26 @@ def _whole_lines(data: bytes) -> int:
     return len(ends) + 1 if between.all() else 0
 
 
+def _nested_rows(data: bytes, count: int) -> tuple[list[dict[str, Any]], bool] | None:
+    """Rows whose nested values are JSON again, and whether each has too few brackets to be too deep.
+
+    Dropping a row's many small objects before the next is read keeps them all in the processor's cache.
+    """
+    first = _decode(memoryview(data)[: data.find(b"\n") + 1 or len(data)]) if b"\n" in data else {}
+    if not (names := [name for name, value in first.items() if type(value) in _NESTED]):
+        return None
+    texts, rows = data.split(b"\n")[:count], []
+    for row in map(_decode, texts):
+        for name in names:
+            if type(value := row.get(name)) in _NESTED:
+                row[name] = msgspec.Raw(_encode(value))
+        rows.append(row)
+    # Square and curly brackets differ in one bit.
+    openings = np.flatnonzero(np.frombuffer(data, np.uint8) | 0x20 == ord("{"))
+    before = np.searchsorted(openings, np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)) + 1))
+    return (rows, bool(np.diff(before, prepend=0).max() <= limits.NESTING)) if len(rows) == count else None
+
+
 def parse(chunk: Chunk) -> Parsed:
     # Both fast decoders let an object span lines, which would work only until a chunk ended inside one.
     data = chunk.data
@@ -43,6 +67,8 @@ def parse(chunk: Chunk) -> Parsed:
         if count and (made := flat.read(data, count)):
             return Parsed(made, [])
     with suppress(*json_values.REJECTED):
+        if count and (nested := _nested_rows(data, count)):
+            return json_values.quickly(chunk, nested[0], 0, shallow=nested[1])
         if count and len(rows := _decode_lines(data)) == count:
             return json_values.quickly(chunk, rows, 0)
     numbered = enumerate(chunk.data.splitlines(), chunk.start)

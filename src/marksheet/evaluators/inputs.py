@@ -37,7 +37,8 @@ class Input(msgspec.Struct, frozen=True):
     refuses a value with a ValueError whose message continues a sentence that starts with the input's name.
 
     An input that is `only_mapped` is not read from a field just because that has its name. With `only_texts`, a list
-    that is empty or holds anything but texts is one value, and becomes its JSON text.
+    that is empty or holds anything but texts is one value, and becomes its JSON text. `fallback` is the field that an
+    unmapped input reads where none has its name, unless another input is mapped to that field.
     """
 
     name: str
@@ -50,6 +51,7 @@ class Input(msgspec.Struct, frozen=True):
     reads_text: bool = False
     only_mapped: bool = False
     only_texts: bool = False
+    fallback: str | None = None
 
     @property
     def takes_null(self) -> bool:

@@ -103,6 +103,15 @@ def _all_inputs(mapping: InputMapping, inputs: Sequence[Input]) -> Iterable[Inpu
     return known.values()
 
 
+def _own_field(input_: Input, mapping: InputMapping, fields: Collection[str]) -> str:
+    field = field_named(input_.name, fields)
+    if field in fields or input_.fallback is None or input_.fallback not in fields:
+        return field
+    # A field that is the reference would match itself.
+    taken = (_path(name, text, fields).fields or () for name, text in mapping.path_mapping.items())
+    return field if any(input_.fallback in each for each in taken) else input_.fallback
+
+
 def sources(mapping: InputMapping, inputs: Sequence[Input], fields: Collection[str]) -> Iterator[Source]:
     for input_ in _all_inputs(mapping, inputs):
         name = input_.name
@@ -112,7 +121,7 @@ def sources(mapping: InputMapping, inputs: Sequence[Input], fields: Collection[s
             yield Source(input_, mapping.path_mapping[name], _path(name, mapping.path_mapping[name], fields))
         elif mapping.defaulted and name in mapping.defaulted and not input_.required:
             continue
-        elif ((field := field_named(name, fields)) in fields and not input_.only_mapped) or input_.required:
+        elif ((field := _own_field(input_, mapping, fields)) in fields and not input_.only_mapped) or input_.required:
             yield Source(input_, field, paths.Singular((field,)))
 
 

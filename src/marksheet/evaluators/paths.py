@@ -42,7 +42,11 @@ class Singular(NamedTuple):
             return rows.objects(as_typed)
         if isinstance(self.steps[0], int):
             return [ABSENT] * len(rows)
-        values = rows.values(self.steps[0], as_typed=as_typed)
+        if len(self.steps) == 1:
+            return rows.values(self.steps[0], as_typed=as_typed)
+        return [value for cells in rows.slices(self.steps[0], as_typed) for value in self._within(cells)]
+
+    def _within(self, values: list[Any]) -> list[Any]:
         for step in self.steps[1:]:
             values = all_opened(values)
             if isinstance(step, str):

@@ -123,13 +123,20 @@ def calls(value: object) -> list[tuple[str, Any]]:
             continue
         if _MESSAGE_KEYS.isdisjoint(item):
             raise ValueError(f"has {shown(item)}, which is a message with neither `content` nor `tool_calls`")
+        made = item.get("tool_calls") or item.get("function_call")
         if type(content := item.get("content")) in (list, dict) and item["role"] not in ("user", "tool", "function"):
             for block in content if type(content) is list else [content]:
-                if type(block) is dict and (type(content) is list or "type" in block):
+                if type(block) is dict and (type(content) is list or "type" in block) and not _repeats(block, made):
                     found += _listed_calls(block)
-        if made := item.get("tool_calls") or item.get("function_call"):
+        if made:
             found += map(_named_arguments, made if type(made) is list else [made])
     return found
+
+
+def _repeats(block: Any, made: Any) -> bool:
+    """LangChain keeps the provider's own block in the content, beside its reading of the same call."""
+    id_ = _nested(block, "call_id") or _nested(block, "id")
+    return bool(id_) and type(made) is list and any(_nested(call, "id") == id_ for call in made)
 
 
 def _listed_calls(item: Any) -> list[tuple[str, Any]]:
@@ -178,13 +185,13 @@ def _from_langchain(item: Any) -> Any:
     if kind not in _LANGCHAIN or "content" not in fields:
         return item
     content = fields["content"]
-    made = [each for key in ("tool_calls", "invalid_tool_calls") if type(fields.get(key)) is list for each in fields[key]]
+    made = [
+        each for key in ("tool_calls", "invalid_tool_calls") if type(fields.get(key)) is list for each in fields[key]
+    ]
     made = made or _nested(fields, "additional_kwargs", "tool_calls")
     if type(content) is list:
-        # The provider's own blocks stay in the content, beside LangChain's reading of the same calls.
-        repeated = ("tool_use", "function_call", "custom_tool_call", "tool_call", "invalid_tool_call") if made else ()
         blocks = ({"type": "text", "text": each} if type(each) is str else each for each in content)
-        content = [each for each in blocks if _nested(each, "type") not in repeated]
+        content = [each for each in blocks if not _repeats(each, made)]
     return {
         "role": _LANGCHAIN[kind],
         "content": content,

@@ -142,7 +142,7 @@ def _quote_marks(data: bytes) -> int:
 
 
 def quickly(chunk: Chunk, rows: list[dict[str, Any]], depth: int, shallow: bool = False) -> Parsed:
-    """Rows from the fast decoder. Nested ones pay for the check of their depth, unless they are known to be `shallow`."""
+    """Rows from the fast decoder. Nested ones pay for the check of their depth, unless known to be `shallow`."""
     made = _blocks(rows)
     if any("nested" in field.kinds for block in made for field in block.fields.values()):
         try:

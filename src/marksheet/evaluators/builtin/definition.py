@@ -30,6 +30,12 @@ class Prepared(NamedTuple):
     prepare: Callable[[Any], Any]
 
 
+class Fallback(NamedTuple):
+    """Annotates a parameter that, if it is not mapped and no field has its name, reads this field."""
+
+    field: str
+
+
 class Trait(Enum):
     """Annotates a parameter. Each value names the flag of `Input` that it sets."""
 
@@ -178,6 +184,7 @@ def _input(parameter: inspect.Parameter, hint: Any) -> Input:
     default = REQUIRED if parameter.default is parameter.empty else parameter.default
     description = " ".join(note for note in notes if isinstance(note, str))
     traits: dict[str, Any] = {note.value: True for note in notes if isinstance(note, Trait)}
+    traits["fallback"] = next((note.field for note in notes if isinstance(note, Fallback)), None)
     for note in notes:
         if isinstance(note, Prepared):
             return Input(parameter.name, note.type, default, description, prepare=note.prepare, **traits)

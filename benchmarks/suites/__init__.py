@@ -1,6 +1,7 @@
 """A suite is a module whose `run(bench)` measures something and returns Markdown."""
 
 from benchmarks.suites import (
+    agents,
     decisions,
     formats,
     interfaces,
@@ -18,6 +19,7 @@ SUITES = {
     "scoring": scoring.run,
     "formats": formats.run,
     "shapes": shapes.run,
+    "agents": agents.run,
     "sdk": sdk.run,
     "decisions": decisions.run,
     "server": server.run,

@@ -71,7 +71,7 @@ def _resuming(runs: Sequence[Run]) -> str:
 
 def present_all(service: "Service", runs: Sequence[Run], as_json: bool, checks: Mapping[int, list[Check]] = {}) -> None:
     if len(runs) == 1:
-        present(runs[0], as_json, checks=checks.get(runs[0].id, ()))
+        present(service, runs[0], as_json, checks=checks.get(runs[0].id, ()))
     elif as_json:
         write_json([json_output.run(run) | ({"gates": checks[run.id]} if run.id in checks else {}) for run in runs])
     else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,6 +13,9 @@ from marksheet.client import exports
 from marksheet.model.analysis import Check
 from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Run
+
+if TYPE_CHECKING:
+    from marksheet.service import Service
 
 
 @click.command()
@@ -44,7 +48,7 @@ def show(ref: str, logs: bool, as_json: bool, url: str | None) -> None:
         run = service.runs.get(ref)
         printed = {execution.id: service.runs.logs(execution.id) for execution in run.everything} if logs else None
         caveats = service.runs.caveats(run.id)
-    present(run, as_json, printed, caveats=caveats)
+        present(service, run, as_json, printed, caveats=caveats)
 
 
 @click.command()
@@ -58,7 +62,7 @@ def trials(ref: str, field: str, as_json: bool, url: str | None) -> None:
     This is `run --trial-of` for a run that has ended. Nothing is scored again. `none` says that rows are independent.
     """
     with opened(url) as service:
-        present(service.runs.set_trial_of(ref, field), as_json)
+        present(service, service.runs.set_trial_of(ref, field), as_json)
 
 
 @click.command()
@@ -87,20 +91,22 @@ def export(ref: str, file: Path, by: str | None, url: str | None) -> None:
 
 
 def present(
+    service: "Service",
     run: Run,
     as_json: bool,
     logs: dict[int, str] | None = None,
     checks: Sequence[Check] = (),
     caveats: Mapping[int, list[str]] = {},
 ) -> None:
+    classes = service.analysis.classes(run.id) if any(each.classifies for each in run.series) else []
     if as_json:
         named = {each.name: caveats[each.id] for each in run.everything if each.id in caveats}
-        extras = {"gates": checks, "caveats": named}
+        extras = {"gates": checks, "caveats": named, "classes": classes}
         write_json(json_output.run(run, logs) | {key: value for key, value in extras.items() if value})
     else:
         from marksheet.cli.views import gates
         from marksheet.cli.views import runs as view
 
-        view.report(run, logs or {}, caveats)
+        view.report(run, logs or {}, caveats, classes)
         if checks:
             gates.report(checks, after_run=True)

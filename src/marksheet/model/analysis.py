@@ -6,6 +6,7 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from marksheet.model.benchmarks import Label
+from marksheet.model.classes import Classes, Confusion
 from marksheet.model.evaluators import Direction
 from marksheet.model.trials import Reliability
 
@@ -47,6 +48,7 @@ class Report(Struct, frozen=True):
     groups: list[Group]
     trial_of: str | None = None
     notes: list[str] = []
+    classes: list[Classes] = []
 
 
 class Difference(Struct, frozen=True, kw_only=True):
@@ -190,13 +192,6 @@ class Dispute(Struct, frozen=True):
     position: int
     truth: str
     predicted: str
-
-
-class Confusion(Struct, frozen=True):
-    """`counts[i][j]` rows have the true label `labels[i]`, and were given `labels[j]`."""
-
-    labels: list[str]
-    counts: list[list[int]]
 
 
 class Corrected(Struct, frozen=True):

@@ -36,6 +36,7 @@ class RowQuery(Struct, frozen=True, forbid_unknown_fields=True):
     `outcome`, `label`, `bar`, the scores and `sort` are about the series `evaluator`, by default the run's first.
     `bar` names a bar of its distribution. `text` is looked for, ignoring case, in the id, the datapoint's values, and
     that series' rationale and error. `field` must have the `value`, or be in the report's group of that name.
+    `expected` and `predicted` name a row and a column of a classification's confusion matrix.
     """
 
     evaluator: str | None = None
@@ -50,6 +51,8 @@ class RowQuery(Struct, frozen=True, forbid_unknown_fields=True):
     text: str | None = None
     sort: Literal["position", "lowest", "highest"] = "position"
     bar: str | None = None
+    expected: str | None = None
+    predicted: str | None = None
 
 
 class Row(Struct, frozen=True):

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from marksheet.model.analysis import Gate, Interval
+from marksheet.model.classes import CLASSIFICATION, MACRO_F1
 from marksheet.model.datasets import SOURCE_ROW, Selection
 from marksheet.model.errors import NotFound, choices, shown
 from marksheet.model.evaluators import Code, Direction, InputMapping, LinkSpec, OutputConfig, StepKind
@@ -238,6 +239,10 @@ class Series(Struct, frozen=True):
     output: OutputConfig
     summary: Summary
 
+    @property
+    def classifies(self) -> bool:
+        return (self.kind, self.evaluator_name, self.key) == ("BUILTIN", CLASSIFICATION, None)
+
 
 def series_name(evaluator: str, key: str | None) -> str:
     """An evaluator's name has no dot, so the first dot always ends it."""
@@ -400,6 +405,11 @@ class Run(Struct, frozen=True):
         if own := [each for each in known if each.startswith(f"{name}.")]:
             raise NotFound(f"In run {self.id}, {shown(name)} gives several scores. Name one of: {', '.join(own)}.")
         raise NotFound(f"Run {self.id} has no evaluator {shown(name)}. {choices(name, known)}")
+
+    def series_behind(self, name: str) -> Series:
+        """The series of this name, or the classification whose macro F1 has it."""
+        found = (each for each in self.series if each.classifies and series_name(each.name, MACRO_F1) == name)
+        return next(found, None) or self.series_named(name)
 
     def execution(self, name: str | None) -> Execution:
         """That of the evaluator of this name. None means the first."""

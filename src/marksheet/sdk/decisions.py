@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from marksheet.client import comparisons
 from marksheet.model import analysis as model
+from marksheet.model.classes import Classes, Confusion
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.labels import LabelledRow
 from marksheet.model.runs import Run
@@ -35,6 +36,25 @@ def _values(record: Struct, name: str) -> Sequence[Any]:
     if name == "flaky" and value:
         return ([each.case for each in value],)
     return value or (None, None) if name == "ci" else (value,)
+
+
+def class_frame(found: Classes) -> pd.DataFrame:
+    rows = [([one.name], one) for one in found.classes]
+    table = frame(["class"], ["rows", "predicted", "precision", "recall", "f1"], rows).set_index("class")
+    table = table.astype({"precision": float})
+    table.attrs |= {
+        name: getattr(found, name) for name in ("macro_precision", "macro_recall", "macro_f1", "ci", "notes")
+    }
+    return table
+
+
+def confusion_frame(found: Classes) -> pd.DataFrame:
+    if found.confusion is None:
+        raise InvalidInput(found.notes[-1])
+    labels, k = found.confusion.labels, len(found.classes)
+    return pd.DataFrame(
+        found.confusion.counts[:k], pd.Index(labels[:k], name="expected"), pd.Index(labels, name="predicted")
+    )
 
 
 def report_frame(report: model.Report) -> pd.DataFrame:
@@ -151,7 +171,7 @@ class Agreement(Answer):
         name = next(iter(self._records)) if evaluator is None and len(self._records) == 1 else evaluator
         if name not in self._records:
             raise InvalidInput(f"evaluator cannot be {shown(name)}. {choices(name or '', self._records)}")
-        found = self._records[name].confusion or model.Confusion([], [])
+        found = self._records[name].confusion or Confusion([], [])
         return pd.DataFrame(found.counts, pd.Index(found.labels, name="truth"), pd.Index(found.labels, name=name))
 
     def disputes(self) -> pd.DataFrame:

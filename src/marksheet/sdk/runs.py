@@ -14,6 +14,7 @@ from marksheet.client import labels as sheets
 from marksheet.datasets.writers import write_results
 from marksheet.model import runs as model
 from marksheet.model.analysis import Check, Matching
+from marksheet.model.classes import Classes
 from marksheet.model.errors import InvalidInput, MarksheetError
 from marksheet.model.runs import Latency
 from marksheet.sdk import decisions, documents, gates, ground_truth, results, waiting
@@ -107,6 +108,24 @@ class BaseRun(Stored):
         The intervals use the run's `trial_of`, or else `cluster` in its place.
         """
         return decisions.report_frame(self._service.analysis.report(self._uid, by, cluster))
+
+    @checks_arguments
+    def classes(self, evaluator: str | None = None) -> pd.DataFrame:
+        """A classification's precision, recall and F1 by class. `attrs` has their averages, and macro F1's `ci`."""
+        return decisions.class_frame(self._classes(evaluator))
+
+    @checks_arguments
+    def confusion(self, evaluator: str | None = None) -> pd.DataFrame:
+        """A classification's counts, with a row for each expected class and a column for each predicted one."""
+        return decisions.confusion_frame(self._classes(evaluator))
+
+    def _classes(self, evaluator: str | None) -> Classes:
+        known = self._service.analysis.classes(self._uid)
+        if len(found := [each for each in known if evaluator in (None, each.evaluator)]) == 1:
+            return found[0]
+        if not known:
+            raise InvalidInput(f"Run {self._uid} has no row that the built-in `classification` scored.")
+        raise InvalidInput(f"Name a classification of run {self._uid}: {', '.join(each.evaluator for each in known)}.")
 
     @checks_arguments
     def compare(

@@ -6,11 +6,13 @@ import numpy as np
 
 from marksheet.model import limits
 from marksheet.model.analysis import Check, Comparison, Gate, Group, Matching, Report
+from marksheet.model.classes import Classes
 from marksheet.model.descriptions import Description
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
-from marksheet.model.runs import split_name
+from marksheet.model.runs import Run, split_name
 from marksheet.model.standings import SideBySide, Standings
 from marksheet.service.agreement import Agreements
+from marksheet.service.classes import Classified
 from marksheet.service.context import Ref, needs
 from marksheet.service.deciding import Referee
 from marksheet.service.descriptions import described
@@ -28,6 +30,13 @@ def _listed(count: int, offset: int = 0) -> slice:
     return slice(max(offset, 0), max(offset, 0) + min(max(count, 0), limits.LISTED))
 
 
+def _has(run: Run, name: str) -> bool:
+    try:
+        return bool(run.series_behind(name))
+    except NotFound:
+        return False
+
+
 class Analysis(Agreements):
     @needs("viewer")
     def report(self, run: Ref, by: str | None = None, cluster: str | None = None) -> Report:
@@ -38,12 +47,22 @@ class Analysis(Agreements):
         view = RunView(self._db, run, cluster)
         groups = [Members("all", "all", np.arange(view.run.rows)), *view.groups(by)]
         units = view.units()
-        figures = []
+        figures, classes = [], list[Classes]()
         for series in view.run.series:
             scores = view.scores(series, ("position", "score", "label", "error"))
             figures.append([scores.figures(scores.among(each.positions, view.run.rows), units) for each in groups])
+            if series.classifies:
+                answers = Classified(view, series)
+                figures.append([answers.beside(one, each.positions) for one, each in zip(figures[-1], groups)])
+                classes += filter(None, [answers.figures()])
         found = [Group(g.kind, g.name, len(g.positions), list(own)) for g, own in zip(groups, zip(*figures))]
-        return Report(view.run.id, found, view.trial_of, list(view.slice_notes.values()))
+        return Report(view.run.id, found, view.trial_of, list(view.slice_notes.values()), classes)
+
+    @needs("viewer")
+    def classes(self, run: Ref) -> list[Classes]:
+        """For each classification that has scored a row: its figures by class, macro F1 and confusion matrix."""
+        view = RunView(self._db, run)
+        return list(filter(None, (Classified(view, each).figures() for each in view.run.series if each.classifies)))
 
     @needs("viewer")
     def descriptions(self, run: Ref) -> list[Description]:
@@ -96,8 +115,8 @@ class Analysis(Agreements):
             if gate.baseline is not None:
                 with self._db.read() as tx:
                     found = baselines.candidates(tx, gate.baseline, dataset)
-                if not any(each.name == gate.evaluator for run in found for each in run.series):
-                    found[0].series_named(gate.evaluator)
+                if not any(_has(run, gate.evaluator) for run in found):
+                    found[0].series_behind(gate.evaluator)
 
     @needs("viewer")
     def gates(self, run: Ref, gates: list[Gate]) -> list[Check]:
@@ -117,11 +136,15 @@ class Analysis(Agreements):
                 checks.append(conditions.unfinished(gate, step))
                 continue
             try:
-                series = view.run.series_named(gate.evaluator)
+                series = view.run.series_behind(gate.evaluator)
             except NotFound as error:
                 checks.append(conditions.absent(gate, error.message))
                 continue
-            checks += conditions.limits(gate, series)
+            if series.name == gate.evaluator:
+                checks += conditions.limits(gate, series)
+            else:
+                conditions.check_share(gate)
+                checks += Classified(view, series).limits(gate)
             if gate.baseline is not None:
                 checks.append(baselines.check_against_baseline(gate, series, paired(gate.baseline, gate.matching)))
         return checks

@@ -13,8 +13,10 @@ from marksheet.engine.steps import outputs
 from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.analysis import Check, Gate, Interval
+from marksheet.model.classes import CLASSIFICATION, MACRO_F1
 from marksheet.model.datasets import Field
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
+from marksheet.model.evaluators import Builtin
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Series, Until, split_name
 from marksheet.service.pairing import baselines, stopped
@@ -44,6 +46,12 @@ def check_until(until: Until, evaluators: Mapping[str, Plan], has_task: bool) ->
         if name not in evaluators:
             raise InvalidInput(
                 f"A gate names {shown(gate.evaluator)}, which is no evaluator of the run. {choices(name, evaluators)}"
+            )
+        definition = evaluators[name].definition
+        if key == MACRO_F1 and isinstance(definition, Builtin) and definition.name == CLASSIFICATION:
+            raise InvalidInput(
+                f"The gate on {gate.evaluator!r} cannot be settled early, since macro F1 is no mean of rows. "
+                f"Score every row, or gate the accuracy, {name!r}."
             )
         settling.check_scale(gate, evaluators[name].output.of(key))
     for name, plan in evaluators.items():

@@ -14,6 +14,7 @@ from marksheet.model import limits
 from marksheet.model.browsing import DatapointQuery, RowQuery, short_name
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
+from marksheet.service.classes import classified
 from marksheet.service.views import RunView, VersionView, indexes_in, value_name
 from marksheet.stats import histogram
 from marksheet.stats.scores import Mask, Scores
@@ -120,6 +121,8 @@ def in_run(view: RunView, query: RowQuery, sorted_rows: int = 0) -> Indexes:
         keep &= _in_split(view, query.split)
     if query.field is not None and query.value is not None:
         keep &= _with_value(view, query.field, query.value)
+    if query.expected is not None or query.predicted is not None:
+        keep &= classified(view, view.run.series_named(query.evaluator)).in_cell(query.expected, query.predicted)
     by_result = any(
         each is not None for each in (query.outcome, query.label, query.bar, query.min_score, query.max_score)
     )

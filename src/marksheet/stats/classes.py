@@ -65,7 +65,7 @@ def _left_out(answers: Answers, units: Indexes, copies: Floats) -> tuple[float, 
     keys, which = _distinct(np.append(units * k + truth, (units * k + given)[named]))
     unit, class_ = np.divmod(keys, k)
     own_hits, own_mentions = np.bincount(which, np.append(right, right[named])), np.bincount(which)
-    hits, mentions, cases = (np.bincount(class_, each * copies[unit]) for each in (own_hits, own_mentions, 1))
+    hits, mentions, cases = (np.bincount(class_, each * copies[unit]) for each in (own_hits, own_mentions, 1.0))
     f1 = hits / mentions
     moved = (hits[class_] - own_hits) / np.maximum(mentions[class_] - own_mentions, 1) - f1[class_]
     return float(f1.mean()), np.bincount(unit, moved) / k, _UNSEEN * float(np.square(1 / (k * (cases + 1))).sum())
@@ -84,6 +84,15 @@ def _jackknife(sides: Sequence[Answers], units: Indexes, copies: Floats, df: int
     low, high = sorted((value, value - (count - 1) * mean))
     margin, t = t_quantile(df) * error, max(low, -high, 0.0) / error
     return Estimate(value, (low - margin, high + margin), beta.below(df / 2, 0.5, df / (df + t * t)) if t else 1.0)
+
+
+def macro_f1_value(answers: Answers) -> float:
+    truth, given = answers
+    size = max(truth.max(), given.max()) + 1
+    rows, said, right = (
+        np.bincount(each, minlength=size) for each in (truth, given[given != NONE], truth[truth == given])
+    )
+    return float((2 * right[rows > 0] / (rows + said)[rows > 0]).mean())
 
 
 def macro_f1(sides: Sequence[Answers], units: Indexes | None = None) -> Estimate:

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from marksheet.datasets.arrays import Indexes
-from marksheet.model.analysis import Check, Gate
+from marksheet.model.analysis import Check, Difference, Gate
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Direction
 from marksheet.model.remedies import remedy
@@ -83,6 +83,14 @@ def _not_a_share(limit: float, series: Series) -> str:
     return f"A pass rate runs from 0 to 1, so {limit:g} checks nothing. For {limit:g}%, write {limit / 100:g}.{counts}"
 
 
+def check_share(gate: Gate) -> None:
+    """Refuse limits that macro F1 could not fail, or could not meet."""
+    if (limit := max(gate.min or 0, gate.max or 0, gate.tolerance or 0)) > 1 or gate.tolerance == 1:
+        raise InvalidInput(
+            f"{gate.evaluator!r} runs from 0 to 1, so {limit:g} checks nothing. For {limit:g}%, write {limit / 100:g}."
+        )
+
+
 def unfinished(gate: Gate, step: Execution | Series) -> Check:
     return _check(gate, "completed", False, f"Run {step.run_id} is {step.status}. {step.reason or ''}".strip())
 
@@ -92,7 +100,7 @@ def absent(gate: Gate, reason: str) -> Check:
     return _check(gate, "has scores", False, reason)
 
 
-def limits(gate: Gate, series: Series) -> Iterator[Check]:
+def limits(gate: Gate, series: Series, what: str = "The mean") -> Iterator[Check]:
     summary, numbers = series.summary, series.summary.numbers
     for limit, is_most in ((gate.min, False), (gate.max, True)):
         if limit is None:
@@ -104,7 +112,7 @@ def limits(gate: Gate, series: Series) -> Iterator[Check]:
         if limit > 1 and summary.pass_rate and extreme(series, True) == 1:
             yield _check(gate, condition, False, _not_a_share(limit, series))
             continue
-        message = f"The mean is {figure(mean, summary.pass_rate)} over {numbers:,} rows."
+        message = f"{what} is {figure(mean, summary.pass_rate)} over {numbers:,} rows."
         if summary.abstained:
             message += f" It leaves out {summary.abstained:,} that abstained."
         if summary.errors and gate.errors == "fail":
@@ -178,7 +186,7 @@ def against_baseline(
     If rows are trials, `units` gives the unit of sampling of each pair, and then of each of those errors.
     """
     tolerance, direction = gate.tolerance or 0.0, direction_of(gate, series)
-    condition, counted = baseline_condition(gate, is_rate), ""
+    condition = baseline_condition(gate, is_rate)
     if is_rate and tolerance >= 1 and extreme(series, True) == 1:
         return _check(gate, condition, False, _not_a_share(tolerance, series))
     if len(now_errors) and gate.errors == "fail":
@@ -187,11 +195,19 @@ def against_baseline(
                 gate, condition, False, f"New errors, which could have any score: {len(now_errors):,}. {_RETRY}"
             )
         base, new = np.append(base, now_errors), np.append(new, np.full(len(now_errors), worst))
-        counted = f", with {len(now_errors):,} new errors at their worst"
     units = None if units is None else units[: len(base)]
-    cases = len(base) if units is None else len(np.unique(units))
-    trials = f" ({cases:,} cases)" if cases < len(base) else ""
     found = difference(base, new, is_rate, direction, units, bounds_of(series.output))
+    return within_tolerance(gate, found, is_rate, direction, units, len(now_errors) * (gate.errors == "fail"))
+
+
+def within_tolerance(
+    gate: Gate, found: Difference, is_rate: bool, direction: Direction, units: Indexes | None, errors: int
+) -> Check:
+    """`errors` of the pairs are new errors."""
+    tolerance, condition = gate.tolerance or 0.0, baseline_condition(gate, is_rate)
+    cases = found.paired if units is None else len(np.unique(units))
+    trials = f" ({cases:,} cases)" if cases < found.paired else ""
+    counted = f", with {errors:,} new errors at their worst" if errors else ""
     if found.ci is None or found.difference is None:
         return _check(
             gate,

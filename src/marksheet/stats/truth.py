@@ -8,8 +8,9 @@ import numpy as np
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.numerals import written_number
 from marksheet.datasets.text import as_text
-from marksheet.model.analysis import Agreement, Confusion, Dispute
+from marksheet.model.analysis import Agreement, Dispute
 from marksheet.model.benchmarks import ABSTAIN_LABEL
+from marksheet.model.classes import Confusion
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.evaluators import OutputConfig
 from marksheet.stats import agreement, means

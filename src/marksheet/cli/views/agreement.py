@@ -6,15 +6,14 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from marksheet.cli.output import counted
+from marksheet.cli.views.classes import matrix
 from marksheet.cli.views.runs import heading
 from marksheet.cli.views.screen import draw, indented, line, table
 from marksheet.datasets.text import as_text
-from marksheet.model.analysis import Agreement, Confusion, Corrected, Interval, People
+from marksheet.model.analysis import Agreement, Corrected, Interval, People
 from marksheet.model.labels import LabelledRow, Opinion
 from marksheet.model.runs import Run
 from marksheet.stats.wording import figure, span
-
-LABELS_SHOWN = 8
 
 
 def report(run: Run, found: list[Agreement]) -> None:
@@ -55,7 +54,7 @@ def _details(one: Agreement) -> Iterator[RenderableType]:
     if one.people:
         yield from _people(one.people)
     if one.confusion and one.n:
-        yield from ("", _matrix(one.confusion))
+        yield from ("", matrix(one.confusion, "Truth \\ Evaluator"))
     if one.disputes:
         disputes = [[line(text, limit=30) for text in (row.id, row.truth, row.predicted)] for row in one.disputes]
         yield from ("", table(["In dispute", "Truth", "Evaluator"], disputes))
@@ -107,14 +106,3 @@ def labelled(rows: list[LabelledRow]) -> None:
         for row in rows
     ]
     draw(table(["Row", "Truth", "Given by"], cells))
-
-
-def _matrix(confusion: Confusion) -> RenderableType:
-    if len(confusion.labels) > LABELS_SHOWN:
-        return Text(f"The confusion matrix has {len(confusion.labels):,} labels. --json gives it.", "dim")
-    labels = [line(label, limit=16).plain for label in confusion.labels]
-    rows = [
-        [Text(label), *(Text(f"{count:,}", "bold" if i == j else "") for j, count in enumerate(counts))]
-        for i, (label, counts) in enumerate(zip(labels, confusion.counts))
-    ]
-    return table(["Truth \\ Evaluator", *(f">{label}" for label in labels)], rows)

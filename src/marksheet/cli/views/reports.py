@@ -6,7 +6,7 @@ from msgspec import structs
 from rich.console import RenderableType
 from rich.text import Text
 
-from marksheet.cli.views import trials
+from marksheet.cli.views import classes, trials
 from marksheet.cli.views.runs import heading
 from marksheet.cli.views.screen import draw, indented, line, table
 from marksheet.client.comparisons import group_name, level
@@ -33,10 +33,11 @@ def _at(chances: list[float] | None, k: int) -> str:
 
 def report(run: Run, found: Report) -> None:
     parts: list[RenderableType] = [*heading(structs.replace(run, trial_of=found.trial_of))]
-    for series in run.series:
-        own = [(group, one) for group in found.groups for one in group.evaluators if one.evaluator == series.name]
+    for name in (one.evaluator for one in found.groups[0].evaluators):
+        series = run.series_behind(name)
+        own = [(group, one) for group in found.groups for one in group.evaluators if one.evaluator == name]
         rows = [[line(group_name(group.kind, group.name), limit=60), *cells(one)] for group, one in own]
-        title = line(series.name, "bold cyan")
+        title = line(name, "bold cyan")
         if series.output.direction == "MINIMIZE":
             title = Text("  ").join([title, Text("lower is better", "dim")])
         headers = ["Group", *HEADERS]
@@ -46,4 +47,5 @@ def report(run: Run, found: Report) -> None:
         parts += ["", title, indented(table(headers, rows))]
         parts += [indented(line(note, "dim")) for note in dict.fromkeys(one.note for _, one in own) if note]
         parts += map(indented, trials.lines(own[0][1], series.output.direction == "MINIMIZE"))
+    parts += [part for each in found.classes for part in classes.lines(each)]
     draw(*parts, *(part for note in found.notes for part in ("", line(note, "yellow", 1000))))

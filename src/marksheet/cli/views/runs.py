@@ -1,15 +1,16 @@
 """A run's report, and the list of runs."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from marksheet.cli.output import counted
-from marksheet.cli.views import trials
+from marksheet.cli.views import classes, trials
 from marksheet.cli.views.screen import block, draw, has_unicode, indented, line, table, when
 from marksheet.client.standings import duration
+from marksheet.model.classes import Classes
 from marksheet.model.runs import Bar, Execution, Run, Series, Status, Summary
 from marksheet.stats.wording import batching_line, figure, sampling, saving_line, span, usage_lines
 
@@ -74,7 +75,9 @@ def heading(run: Run) -> list[Text]:
     return [title, line(facts, "dim")]
 
 
-def report(run: Run, logs: dict[int, str], caveats: Mapping[int, list[str]]) -> None:
+def report(
+    run: Run, logs: dict[int, str], caveats: Mapping[int, list[str]], classified: Sequence[Classes] = ()
+) -> None:
     parts: list[RenderableType] = [*heading(run)]
     for execution in run.everything:
         headline, *details = (_task if execution is run.task else _evaluator)(execution, run.rows)
@@ -82,6 +85,7 @@ def report(run: Run, logs: dict[int, str], caveats: Mapping[int, list[str]]) -> 
         parts += [indented(block(text, "dim")) for text in caveats.get(execution.id, ())]
         if printed := logs.get(execution.id):
             parts += [indented(Text("Printed:", "dim")), indented(indented(block(printed)))]
+        parts += [part for each in classified if each.evaluator == execution.name for part in classes.lines(each)]
     if saving := saving_line(run):
         parts += ["", Text(f"{saving} To score the rest: marksheet resume {run.id}")]
     draw(*parts)

@@ -137,6 +137,33 @@ def _empty_patterns(batch: Batch) -> Objection | None:
     return Objection(indexes, message, refuses=batch.path("pattern") is None)
 
 
+def _several_classes(batch: Batch) -> Objection | None:
+    """References that are lists or objects, or that spell them, name no one class."""
+    references = batch.column("expected")
+    with suppress(TypeError):
+        if not any(map(_structure, set(references))):
+            return None
+    found = (each if type(each) in (list, dict) else _structure(each) for each in references)
+    if not (shaped := {index: each for index, each in enumerate(found) if each is not None}):
+        return None
+    index, structure = next(iter(shaped.items()))
+    advice = "Give one class for each row, as a text, a number or a boolean."
+    if (
+        (path := batch.path("expected"))
+        and type(structure) is list
+        and len(structure) == 1
+        and structure is references[index]
+        and type(structure[0]) not in (list, dict)
+    ):
+        advice = f"Map the class inside it, as in {remedy('map', 'expected', f'{path}[0]')}."
+    elif path and type(structure) is dict:
+        advice = _remedy(batch, index, structure)
+    return Objection(
+        list(shaped), f"Input 'expected' holds {shown(references[index])}, which is not one class. {advice}"
+    )
+
+
+SEVERAL_CLASSES = Screen("expected", _several_classes)
 UNMATCHABLE_REFERENCES = Screen("expected", _unmatchable_references)
 UNMATCHABLE_WHOLES = Screen("expected", partial(_unmatchable_references, whole=True))
 SPLIT_REFERENCES = Screen("words", _split_references)

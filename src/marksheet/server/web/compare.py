@@ -66,7 +66,7 @@ def result(visit: Visit) -> Response:
     found = service.analysis.compare(base.id, new.id, asked.by, _PAGE, asked.offset, asked.matching)
     evaluators = sorted(found.evaluators, key=_urgency)
     chosen = next((one for one in evaluators if one.name == asked.evaluator), evaluators[0])
-    series = new.series_named(chosen.name)
+    series = new.series_behind(chosen.name)
     (earlier,) = (each for each in base.series if (each.execution_id, each.key) == (chosen.base_execution, series.key))
     before = service.browsing.at(base.id, [change.base_position for change in chosen.regressions])
     after = service.browsing.at(new.id, [change.new_position for change in chosen.regressions])

@@ -36,7 +36,7 @@ class Switch(Struct):
 def _outdated(query: RowQuery, series: Series) -> dict[str, None]:
     """The filters that another evaluator cannot take over: its scale is its own, and it may not give the label."""
     is_given = any(bar.label == query.label for bar in series.summary.distribution)
-    return dict.fromkeys(["bar", "min_score", "max_score", *["label"] * (not is_given)])
+    return dict.fromkeys(["bar", "expected", "predicted", "min_score", "max_score", *["label"] * (not is_given)])
 
 
 def listing(visit: Visit, run_id: int) -> Response:

@@ -54,9 +54,13 @@ def show(visit: Visit, run_id: int) -> Response:
 
 
 def groups(visit: Visit, run_id: int) -> Response:
-    return visit.render(
-        "run_groups.html", report=visit.service.analysis.report(run_id, by := visit.query(Grouping).by), by=by
-    )
+    run, by = visit.service.runs.get(run_id), visit.query(Grouping).by
+    return visit.render("run_groups.html", run=run, report=visit.service.analysis.report(run_id, by), by=by)
+
+
+def classes(visit: Visit, run_id: int) -> Response:
+    run = visit.service.runs.get(run_id)
+    return visit.render("run_classes.html", run=run, classes=visit.service.analysis.classes(run_id))
 
 
 def evaluators(visit: Visit, run_id: int) -> Response:
@@ -85,6 +89,7 @@ ROUTES = [
     page("/runs", listing),
     page("/runs/{run_id}", show),
     page("/runs/{run_id}/groups", groups),
+    page("/runs/{run_id}/classes", classes),
     page("/runs/{run_id}/evaluators", evaluators),
     action("/runs/{run_id}/cancel", cancel, refused=show),
     action("/runs/{run_id}/resume", resume, refused=show),

@@ -7,6 +7,7 @@ from marksheet.model.errors import NotFound, shown
 from marksheet.model.runs import Run, Series
 from marksheet.service.context import Ref
 from marksheet.service.pairing.cases import Unrelated
+from marksheet.service.pairing.macro import PairedAnswers
 from marksheet.service.pairing.runs import Pairing
 from marksheet.service.views import RunView
 from marksheet.stats import gates as conditions
@@ -54,12 +55,21 @@ def check_against_baseline(gate: Gate, series: Series, pairing: Pairing) -> Chec
     answered = ~before.error if conditions.may_abstain(gate, base.summary) else before.scored
     counted = after.scored | after.error
     rows = series.summary.done - series.summary.abstained
+    answers = None if gate.evaluator == series.name else PairedAnswers(pairing, base, series)
 
     def check(changed: Mask) -> Check:
         both, crashed = ~changed & before.scored & after.scored, ~changed & before.scored & after.error
-        own = None if units is None else np.append(units[both], units[crashed])
-        scores = before.score[both], after.score[both], before.score[crashed]
-        found = conditions.against_baseline(gate, series, *scores, is_rate, own)
+        if answers:
+            crashed &= gate.errors == "fail"
+            pairs = np.flatnonzero(both | crashed)
+            own = None if units is None else units[pairs]
+            found = conditions.within_tolerance(
+                gate, answers.difference(pairs), False, "MAXIMIZE", own, int(crashed.sum())
+            )
+        else:
+            own = None if units is None else np.append(units[both], units[crashed])
+            scores = before.score[both], after.score[both], before.score[crashed]
+            found = conditions.against_baseline(gate, series, *scores, is_rate, own)
         gaps = {
             "not in it": rows - int(counted.sum()),
             "with another question or reference": int((counted & changed).sum()),

@@ -7,8 +7,10 @@ from msgspec import structs
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Change, Comparison, Difference, EvaluatorComparison, GroupDifference
-from marksheet.model.runs import Series
+from marksheet.model.classes import MACRO_F1
+from marksheet.model.runs import Series, series_name
 from marksheet.service.pairing import stopped
+from marksheet.service.pairing.macro import PairedAnswers
 from marksheet.service.pairing.results import Side
 from marksheet.service.pairing.runs import Pairing
 from marksheet.service.views import Members
@@ -23,6 +25,7 @@ class _Scores:
 
     def __init__(self, before: Side, after: Side, pairing: Pairing) -> None:
         self.before, self.after, self._units, self._pairing = before, after, pairing.unit[1], pairing
+        self.name = after.series.name
         self.stopped_early = "decided" in (before.series.status, after.series.status)
         self.output, self.crashed = after.series.output, before.scored & after.error
         self.is_rate = before.series.summary.pass_rate and after.series.summary.pass_rate
@@ -62,6 +65,18 @@ class _Scores:
         return structs.replace(found, verdict="inconclusive") if reason else found, reason
 
 
+class _MacroF1(_Scores):
+    """The rows are those of the classification's accuracy, and the figure is of them all together."""
+
+    def __init__(self, before: Side, after: Side, pairing: Pairing) -> None:
+        super().__init__(before, after, pairing)
+        self.name, self.is_rate = series_name(self.name, MACRO_F1), False
+        self._answers = PairedAnswers(pairing, before.series, after.series)
+
+    def _tested(self, old: Floats, pairs: Indexes) -> Difference:
+        return self._answers.difference(pairs[~np.isnan(old[pairs] - self._new[pairs])])
+
+
 def _notes(base: Series, new: Series) -> Iterator[str]:
     if base.name != new.name:
         yield f"In the base run the evaluator is named {base.name}."
@@ -98,8 +113,8 @@ def _by_group(pairing: Pairing, scores: _Scores, same: Indexes, groups: list[Mem
     ]
 
 
-def _compared(pairing: Pairing, base: Series, new: Series, groups: list[Members], listed: slice) -> EvaluatorComparison:
-    cases, scores = pairing.cases, _Scores(*pairing.sides(base, new), pairing)
+def _compared(pairing: Pairing, scores: _Scores, groups: list[Members], listed: slice) -> EvaluatorComparison:
+    cases, base, new = pairing.cases, scores.before.series, scores.after.series
     same = np.flatnonzero(~cases.changed)
     overall, reason = scores.difference(same)
     cases.confirm(overall.verdict, lambda changed: scores.difference(np.flatnonzero(~changed))[0].verdict)
@@ -128,7 +143,7 @@ def _compared(pairing: Pairing, base: Series, new: Series, groups: list[Members]
     alone = pairing.base.run.rows - np.count_nonzero(np.bincount(cases.in_base))
     return EvaluatorComparison(
         **structs.asdict(overall),
-        name=new.name,
+        name=scores.name,
         base_execution=base.execution_id,
         new_execution=new.execution_id,
         direction=new.output.direction,
@@ -147,7 +162,11 @@ def comparison(pairing: Pairing, by: str | None, regressions: slice, changes: sl
     return Comparison(
         base=pairing.base.run.id,
         new=pairing.new.run.id,
-        evaluators=[_compared(pairing, *pair, groups, regressions) for pair in shared],
+        evaluators=[
+            _compared(pairing, kind(*pairing.sides(base, new), pairing), groups, regressions)
+            for base, new in shared
+            for kind in ((_Scores, _MacroF1) if new.classifies else (_Scores,))
+        ],
         notes=[*notes, *cases.notes, *pairing.new.slice_notes.values()],
         changed=int(cases.changed.sum()),
         changes=cases.changes(changes),

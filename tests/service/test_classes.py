@@ -1,11 +1,10 @@
 import pytest
-from scoring import score
+from scoring import builtin, score
 from sklearn.metrics import f1_score
 
 from marksheet.model.analysis import Gate
 from marksheet.model.browsing import RowQuery
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Builtin
 
 MISSING = object()
 
@@ -16,7 +15,7 @@ def classify(service, truth, said, **options):
         | ({} if other is MISSING else {"actual": other})
         for n, (one, other) in enumerate(zip(truth, said))
     ]
-    return score(service, rows, Builtin("classification"), **options)[0]
+    return score(service, rows, builtin("classification"), **options)[0]
 
 
 def test_every_sort_of_answer_has_a_cell_that_opens_its_rows(service, small_blocks):

@@ -72,7 +72,7 @@ def _left_out(answers: Answers, units: Indexes, copies: Floats) -> tuple[float, 
 
 
 def _jackknife(sides: Sequence[Answers], units: Indexes, copies: Floats, df: int) -> Estimate:
-    """The interval spans those around the value with and without the correction of its bias, which rare classes give."""
+    """Rare classes bias the value, so the interval spans those with and without the correction for that."""
     value, shifts, unseen = _left_out(sides[-1], units, copies)
     if len(sides) > 1:
         base = _left_out(sides[0], units, copies)

@@ -146,18 +146,12 @@ def _several_classes(batch: Batch) -> Objection | None:
     found = (each if type(each) in (list, dict) else _structure(each) for each in references)
     if not (shaped := {index: each for index, each in enumerate(found) if each is not None}):
         return None
-    index, structure = next(iter(shaped.items()))
+    (index, structure), path = next(iter(shaped.items())), batch.path("expected")
     advice = "Give one class for each row, as a text, a number or a boolean."
-    if (
-        (path := batch.path("expected"))
-        and type(structure) is list
-        and len(structure) == 1
-        and structure is references[index]
-        and type(structure[0]) not in (list, dict)
-    ):
-        advice = f"Map the class inside it, as in {remedy('map', 'expected', f'{path}[0]')}."
-    elif path and type(structure) is dict:
+    if path and type(structure) is dict:
         advice = _remedy(batch, index, structure)
+    elif path and all(type(references[at]) is list and len(references[at]) == 1 for at in shaped):
+        advice = f"Map the class inside it, as in {remedy('map', 'expected', f'{path}[0]')}."
     return Objection(
         list(shaped), f"Input 'expected' holds {shown(references[index])}, which is not one class. {advice}"
     )

@@ -1,6 +1,6 @@
 """`marksheet evaluator`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,7 +9,10 @@ import click
 from marksheet.cli import json_output, options
 from marksheet.cli.output import tell, write_json
 from marksheet.cli.startup import opened
+from marksheet.client import judges
 from marksheet.client.drafts import link_specs
+from marksheet.evaluators.judge.ready import READY
+from marksheet.evaluators.kinds import kind_of
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
 from marksheet.model.evaluators import Evaluator, Grants, Link
 
@@ -46,13 +49,16 @@ def list_(dataset: str | None, as_json: bool, url: str | None) -> None:
 @options.as_json
 @options.url
 def show(name: str, dataset: str | None, as_json: bool, url: str | None) -> None:
-    """Show an evaluator's inputs, results and code."""
+    """Show an evaluator's inputs, results, and code or prompt."""
+    if name in READY and not dataset:
+        _show_ready(name, as_json)
+        return
     with opened(url) as service:
         if dataset:
             link = _named(name, service.links.list(dataset), f"an evaluator of dataset {dataset!r}")
             evaluator, versions = link.evaluator, service.evaluators.versions(link.evaluator.id)
         else:
-            evaluator = _named(name, service.evaluators.builtins(), "a built-in (for your own, add --dataset)")
+            evaluator = _named(name, service.evaluators.builtins(), "a built-in (for your own, add --dataset)", READY)
             link, versions = None, []
     if as_json:
         shape = json_output.link(link) if link else json_output.evaluator(evaluator)
@@ -61,6 +67,19 @@ def show(name: str, dataset: str | None, as_json: bool, url: str | None) -> None
         from marksheet.cli.views import evaluators as view
 
         view.details(evaluator, link, versions)
+
+
+def _show_ready(name: str, as_json: bool) -> None:
+    kind, output = kind_of(judges.ready_made(name)), judges.output(name)
+    assert output
+    description, schema = READY[name].description, kind.input_schema()
+    if as_json:
+        shape = {"name": name, "kind": kind.name, "description": description, "input_schema": schema, "output": output}
+        write_json({**shape, "versions": [], "messages": kind.definition.messages})
+    else:
+        from marksheet.cli.views import evaluators as view
+
+        view.ready_judge(name, output, schema, kind.texts())
 
 
 @group.command()
@@ -120,8 +139,8 @@ def grant(dataset: str, name: str, version: str | None, url: str | None, **grant
     tell(f"Set the grants of {name}, version {granted.name}.")
 
 
-def _named(name: str, among: Sequence[Named], what: str) -> Named:
+def _named(name: str, among: Sequence[Named], what: str, others: Iterable[str] = ()) -> Named:
     by_name = {one.name: one for one in among}
     if name not in by_name:
-        raise NotFound(f"{shown(name)} is not {what}. {choices(name, by_name)}")
+        raise NotFound(f"{shown(name)} is not {what}. {choices(name, [*by_name, *others])}")
     return by_name[name]

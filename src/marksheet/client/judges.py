@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec import structs
+
 from marksheet.client.entries import Entry
 from marksheet.evaluators.judge import template
 from marksheet.evaluators.judge.ready import READY, SYSTEM
@@ -31,6 +33,11 @@ def judge(entry: Entry, place: str) -> Judge:
     given = {key: value for key in ("repeats", "timeout") if (value := getattr(entry, key)) is not None}
     parameters = capped(entry.parameters or {}, entry.max_tokens, place)
     return Judge(messages, entry.model, style, parameters, pairwise=entry.use == "pairwise", **given)
+
+
+def ready_made(name: str) -> Judge:
+    """As it is before a model is chosen."""
+    return structs.replace(judge(Entry(name, model="unset"), name), model="")
 
 
 def capped(parameters: Mapping[str, Any], max_tokens: int | None, place: str) -> dict[str, Any]:

@@ -98,11 +98,13 @@ def rendered(context: Context, request: Preview) -> list[Rendered]:
 
 
 def render(plan: Plan, rows: Rows) -> list[Rendered]:
-    """The first messages that each row would send."""
+    """The first messages that each row would send. A row that needs no call has none."""
     found = []
     for id_, script in zip(rows.ids, kind_of(plan.definition).dialogue(plan).scripts(rows)):
         try:
             found.append(Rendered(id_, next(script)[0].messages, None))
+        except StopIteration:
+            found.append(Rendered(id_, (), None))
         except RowError as error:
             found.append(Rendered(id_, (), error.message))
     return found

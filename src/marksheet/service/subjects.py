@@ -10,6 +10,7 @@ from msgspec import structs
 
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators import shown
+from marksheet.evaluators.kinds import kind_of
 from marksheet.model.benchmarks import Label
 from marksheet.model.datasets import DatasetVersion
 from marksheet.model.errors import InvalidInput, NotFound
@@ -23,7 +24,8 @@ from marksheet.store.reading import rows_by_id
 
 
 def same_evaluator(one: Asker, other: Asker) -> bool:
-    return (one.definition, one.mapping.literal_mapping) == (other.definition, other.mapping.literal_mapping)
+    first, second = (kind_of(each.definition).planned(each.mapping) for each in (one, other))
+    return (first, one.mapping.literal_mapping) == (second, other.mapping.literal_mapping)
 
 
 @dataclass

@@ -30,20 +30,9 @@ def details(evaluator: Evaluator, link: Link | None, versions: list[EvaluatorVer
     if subject.description:
         parts.append(line(subject.description, limit=2_000))
     facts = [("Uses", _uses(link)), ("Mapping", _mapping(link) or "fields by name")] if link else []
-    facts.append(("Result", _result(subject.output)))
+    facts += _results(subject.output)
     parts += ["", table(["", ""], [(line(name, "dim"), fact) for name, fact in facts])]
-    if inputs := evaluator.input_schema.get("properties"):
-        required = evaluator.input_schema.get("required", ())
-        rows = [
-            (
-                name,
-                _type(schema),
-                "required" if name in required else _json(schema.get("default")),
-                schema.get("description", ""),
-            )
-            for name, schema in inputs.items()
-        ]
-        parts += ["", table(["Input", "Type", "Default", "Meaning"], rows)]
+    parts += _inputs(evaluator.input_schema)
     if versions:
         newest = max(versions, key=lambda version: version.id)
         parts += ["", table(["Version", "Created"], [(one.name, when(one.created_at)) for one in versions])]
@@ -52,6 +41,31 @@ def details(evaluator: Evaluator, link: Link | None, versions: list[EvaluatorVer
             parts += ["", line(f"{title}, version {newest.name}", "dim"), indented(block(text))]
         parts += ["", line(", ".join(f"{name}: {value}" for name, value in kind.settings().items()), "dim")]
     draw(*parts)
+
+
+def ready_judge(name: str, output: OutputConfig, schema: dict[str, Any], messages: dict[str, str]) -> None:
+    facts = [("Needs", "model=connection/model"), *_results(output)]
+    parts: list[RenderableType] = [line(name, "bold"), line(READY[name].description, limit=2_000)]
+    parts += ["", table(["", ""], [(line(title, "dim"), fact) for title, fact in facts]), *_inputs(schema)]
+    for title, text in messages.items():
+        parts += ["", line(title, "dim"), indented(block(text))]
+    draw(*parts)
+
+
+def _inputs(schema: dict[str, Any]) -> list[RenderableType]:
+    required = schema.get("required", ())
+    rows = [
+        (name, _type(own), "required" if name in required else _json(own.get("default")), own.get("description", ""))
+        for name, own in schema.get("properties", {}).items()
+    ]
+    return ["", table(["Input", "Type", "Default", "Meaning"], rows)] if rows else []
+
+
+def _results(output: OutputConfig) -> list[tuple[str, str]]:
+    if not output.series:
+        return [("Result", _result(output))]
+    others = [] if output.kind == "freeform" else [("Other series", _result(output))]
+    return [*((f"Series {key}", _result(own)) for key, own in output.series.items()), *others]
 
 
 def _json(value: Any) -> str:

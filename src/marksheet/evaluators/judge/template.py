@@ -6,18 +6,22 @@ from typing import Any, NamedTuple
 
 from marksheet.datasets.text import as_text
 from marksheet.evaluators.inputs import REQUIRED, Input
+from marksheet.evaluators.judge.transcripts import spoken, transcript
+from marksheet.model import conversations
 from marksheet.model.errors import InvalidInput, RowError, shown
 from marksheet.model.evaluators import Message, TemplateFormat
 
 _MUSTACHE = re.compile(r"\{\{\{([^{}]*)\}\}\}|\{\{([^{}]*)\}\}")
-_F_STRING = re.compile(r"\{\{|\}\}|\{([^\W\d][\w .\[\]-]*|\d+[^\W\d][\w.\[\]-]*)\}")
+_F_STRING = re.compile(r"\{\{|\}\}|\{((?:[^\W\d][\w .\[\]-]*|\d+[^\W\d][\w.\[\]-]*)(?:\| *transcript *)?)\}")
 _OPENS_TAG = re.compile(r"""\{\{(?!\s*["'])""")
 _STEP = re.compile(r"[^.\[\]]+")
+_AS_TRANSCRIPT = re.compile(r"\| *transcript$")
 _DEEPEST = 20
 
 
 class Variable(NamedTuple):
     name: str
+    as_transcript: bool = False
 
 
 class Section(NamedTuple):
@@ -53,6 +57,8 @@ def parse(text: str, format_: TemplateFormat) -> list[Node]:
         sigil, name = (content[0], content[1:].strip()) if content.startswith(tuple("#^/&!")) else ("", content)
         if sigil == "!":
             continue
+        if as_transcript := sigil in ("", "&") and bool(_AS_TRANSCRIPT.search(name)):
+            name = name.rpartition("|")[0].strip()
         if not (_STEP.search(name) or (name == "." and len(open_) > 1)) or name[0] in ">=" or len(open_) > _DEEPEST:
             raise InvalidInput(
                 f"The prompt's {shown(tag[0])} is not supported. Write a field's name, as in {{{{answer}}}}."
@@ -64,7 +70,7 @@ def parse(text: str, format_: TemplateFormat) -> list[Node]:
             open_.append(Section(name, sigil == "^", []))
             body.append(open_[-1])
         else:
-            body.append(Variable(name))
+            body.append(Variable(name, as_transcript))
     if len(open_) > 1:
         raise InvalidInput(
             f"The prompt's section {shown(open_[-1].name)} is never closed. Add {{{{/{open_[-1].name}}}}}."
@@ -95,6 +101,7 @@ def inputs(parsed: Parsed, known: Collection[str] = ()) -> tuple[Input, ...]:
     required: dict[str, bool] = {}
     plain: dict[str, bool] = {}
     for _, nodes in parsed:
+        plain |= {node.name: False for node in nodes if isinstance(node, Variable) and node.as_transcript}
         for name, certain in names(nodes):
             key = name if name in known else root(name)
             required[key] = required.get(key, False) or certain
@@ -127,6 +134,37 @@ def _find(name: str, scopes: Sequence[Any]) -> Any:
     return None
 
 
+def _transcript(name: str, value: Any) -> str:
+    try:
+        return transcript(value)
+    except ValueError as error:
+        raise RowError(f"The prompt's variable {name!r} {error}.") from None
+
+
+def _items(section: Section, value: Any) -> list[Any]:
+    """What a section goes through. Messages all have a role and a content, which shows their tool calls too."""
+    items = value if isinstance(value, list) else [value]
+    used = {root(name) for name, _ in names(section.body)}
+    if "content" not in used or conversations.read(items) is None:
+        return items
+    # A prompt that looks at the calls itself, or asks whether there is a content, gets no more than it asks for.
+    own_way = bool(used & {"tool_calls", "function_call"}) or any(
+        node.name.startswith("content") and node != Variable("content")
+        for node in section.body
+        if not isinstance(node, str)
+    )
+    return [_filled(item, own_way) if isinstance(item, dict) else item for item in items]
+
+
+def _filled(message: dict[str, Any], own_way: bool) -> dict[str, Any]:
+    # A tool's result by itself is not known for a message, so it is read after one.
+    turn = (conversations.read([{"role": "user", "content": ""}, message]) or [conversations.Turn("", [])])[-1]
+    content = message.get("content")
+    if not own_way and (content is None or message.get("tool_calls") or message.get("function_call")):
+        content = spoken(turn.parts)
+    return message | {"role": message.get("role") or turn.role, "content": "" if content is None else content}
+
+
 def render(nodes: Sequence[Node], scopes: Sequence[Any]) -> str:
     parts = []
     for node in nodes:
@@ -135,9 +173,9 @@ def render(nodes: Sequence[Node], scopes: Sequence[Any]) -> str:
         elif isinstance(node, Variable):
             if (value := _find(node.name, scopes)) is None:
                 raise RowError(f"The prompt's variable {node.name!r} is missing or null in this row.")
-            parts.append(as_text(value))
+            parts.append(_transcript(node.name, value) if node.as_transcript else as_text(value))
         elif node.inverted:
             parts.append("" if _find(node.name, scopes) else render(node.body, scopes))
         elif value := _find(node.name, scopes):
-            parts += [render(node.body, [*scopes, item]) for item in (value if isinstance(value, list) else [value])]
+            parts += [render(node.body, [*scopes, item]) for item in _items(node, value)]
     return "".join(parts)

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
+from marksheet.evaluators.builtin.asking import SETTINGS
 from marksheet.evaluators.inputs import REQUIRED, Input, InputType
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import InputMapping, Intake
+from marksheet.model.evaluators import CALLS_MODEL, InputMapping, Intake
 from marksheet.server.web.datapoints import as_text
 
 _TYPES: dict[str, InputType] = {"array": "texts", "string": "text", "boolean": "bool", "number": "number"}
@@ -61,6 +62,8 @@ def slots(intake: Intake, saved: InputMapping, typed: Mapping[str, str]) -> list
     found = []
     for name in dict.fromkeys(names):
         slot = _saved(_input(name, intake.schema), saved, intake.by_name)
+        if name in SETTINGS and CALLS_MODEL in intake.schema:
+            slot = slot._replace(source="literal", path="")
         found.append(Slot(slot.input, *(typed.get(key, text) for key, text in slot.texts.items())))
     return found
 

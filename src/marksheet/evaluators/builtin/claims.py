@@ -4,9 +4,9 @@ from functools import cache
 from typing import Annotated, Any
 
 from marksheet.evaluators.builtin.asking import asking
+from marksheet.evaluators.builtin.material import Passages, Readable
 from marksheet.evaluators.builtin.parameters import SHARE, answer_in
 from marksheet.evaluators.dialogue import Form, Script
-from marksheet.evaluators.judge.material import Passages, Readable
 from marksheet.evaluators.judge.structured import TEXT, form, object_of, one_of, question
 from marksheet.model.errors import RowError
 

@@ -8,9 +8,9 @@ from typing import Annotated, Any, NamedTuple
 
 from marksheet.evaluators.builtin.asking import asking
 from marksheet.evaluators.builtin.definition import Prepared
+from marksheet.evaluators.builtin.material import Passages, Readable
 from marksheet.evaluators.builtin.parameters import SHARE
 from marksheet.evaluators.dialogue import Form, Question, Script
-from marksheet.evaluators.judge.material import Passages, Readable
 from marksheet.evaluators.judge.structured import TEXT, form, object_of, one_of, question
 from marksheet.evaluators.judge.transcripts import transcript
 from marksheet.model import conversations
@@ -67,9 +67,9 @@ def _criterion(given: Any, name: Any = None) -> Criterion:
 
 
 def _criteria(value: Any) -> list[Criterion]:
-    if isinstance(value, str) and isinstance(value := conversations.decoded(value), str):
-        if value.lstrip().startswith(("{", "[")):
-            raise ValueError(f"begins as JSON does, but is not JSON: {shown(value)}")
+    value = conversations.decoded(value) if isinstance(value, str) else value
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        raise ValueError(f"begins as JSON does, but is not JSON: {shown(value)}")
     if isinstance(value, dict) and "criterion" not in value:
         # Where objects differ in their keys, a table fills in the rest with null.
         found = [_criterion(each, name) for name, each in value.items() if each is not None]

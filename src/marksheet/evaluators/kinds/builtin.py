@@ -1,6 +1,7 @@
 """An evaluator that is installed, and is stored only by its name."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 from marksheet.datasets.rows import Rows
@@ -11,7 +12,7 @@ from marksheet.evaluators.code.signature import Signature
 from marksheet.evaluators.kinds.base import CallsModel, Kind, check_model
 from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
-from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.errors import InvalidInput, RowError, shown
 from marksheet.model.evaluators import PASS_FAIL, Builtin, InputMapping, OutputConfig
 
 RETIRED = "The built-in {!r} is no longer installed. Install it again, or detach it."
@@ -87,6 +88,19 @@ class AskingKind(BuiltinKind):
                 raise InvalidInput(f"max_tokens is given, and so is {twice[0]} among the parameters. Keep one.")
         check_model(self.noun, AskingKind(self.planned(typed)).start(), (), ["tool_choice"])
         return typed
+
+    def check_rows(self, plan: Plan, batches: Callable[[], Iterable[Rows]]) -> None:
+        """Refuses inputs whose shape is wrong in every row."""
+        super().check_rows(plan, batches)
+        first = None
+        for script in chain.from_iterable(map(self.dialogue(plan).scripts, batches())):
+            try:
+                next(script, None)
+                return
+            except RowError as error:
+                first = first or error.message
+        if first:
+            raise InvalidInput(first)
 
     def planned(self, typed: InputMapping) -> Builtin:
         given = typed.literal_mapping

@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Annotated, Any, NamedTuple
 
 from marksheet.evaluators.builtin.asking import asking
-from marksheet.evaluators.builtin.definition import Prepared
+from marksheet.evaluators.builtin.definition import Fallback, Prepared
 from marksheet.evaluators.builtin.material import Passages, Readable
 from marksheet.evaluators.builtin.parameters import SHARE
 from marksheet.evaluators.dialogue import Form, Question, Script
@@ -87,13 +87,13 @@ def _criteria(value: Any) -> list[Criterion]:
 
 @asking(PASS_FAIL, series={_TOTAL: SHARE})
 def rubric(
-    output: Annotated[str, Readable, "The text or the conversation to judge."],
+    output: Annotated[str, Readable, Fallback("response"), "The text or the conversation to judge."],
     criteria: Annotated[
         list[Criterion],
         Prepared("any", _criteria),
         "An object of criteria by name, or a list. Each is a text, or has `criterion`, `weight` (1) and `name`.",
     ],
-    input: Annotated[str | None, Readable, "What the application was asked."] = None,
+    input: Annotated[str | None, Readable, Fallback("question"), "What the application was asked."] = None,
     reference: Annotated[str | None, Readable, "A right answer, for criteria that speak of one."] = None,
 ) -> Script:
     """Several criteria, judged in one call. Each that has a name is a series, and `total` is the share of the weight
@@ -118,7 +118,9 @@ def rubric(
 
 
 @asking(series={"share": SHARE, "hit": PASS_FAIL})
-def context_relevance(input: Annotated[str, Readable, "The question or the query."], contexts: Passages) -> Script:
+def context_relevance(
+    input: Annotated[str, Readable, Fallback("question"), "The question or the query."], contexts: Passages
+) -> Script:
     """Whether each retrieved passage helps to answer the question, judged in one call. `share` is the share that do,
     and `hit` is whether any does. A repeated passage counts once. With no passage, `hit` fails and `share` abstains."""
     if not (distinct := list(dict.fromkeys(contexts))):

@@ -263,3 +263,19 @@ def test_an_administrator_manages_users_keys_and_connections(page, admin, site):
     press(page, "Save connection")
     saved = Connection("local", base_url=site.address, input_price=1, output_price=2.5, reply_format="json")
     assert saved in admin.judges.connections()
+
+
+def test_a_built_in_that_calls_a_model_is_paid_for_only_when_asked(page, admin, dataset):
+    with providing() as provider:
+        provider.script = lambda call: Says('{"criterion_1": {"explanation": "It is a city.", "verdict": "yes"}}')
+        admin.judges.set_connection(Connection("rubrics", base_url=provider.url))
+        begin(page, dataset, "rubric")
+        fill(page, {"Field for output": "reply.text", "Field for criteria": "gold", "Value of model": "rubrics/m"})
+        expect(page.locator(".trial")).to_have_count(3)
+        assert provider.calls == []
+        page.get_by_role("button", name="Call the model").click()
+        expect(page.locator(".trial").first).to_contain_text("Every criterion passed.")
+        page.screenshot(path="/tmp/judges_form.png", full_page=True)
+        press(page, "Attach")
+        press(page, "Run", "link")
+        expect(page.locator("#estimate")).to_contain_text("rubrics/m")

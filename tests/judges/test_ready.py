@@ -50,7 +50,11 @@ def asking(use, literals=None, **paths):
 
 
 def scores(results):
-    return {(each["id"], each.get("key")): each["score"] for each in results if each["score"] is not None}
+    return {
+        (each["id"], each["evaluator"].partition(".")[2]): each["score"]
+        for each in results
+        if each["score"] is not None
+    }
 
 
 def test_a_rubric_of_the_row_is_weighed_in_one_call(judged, provider):

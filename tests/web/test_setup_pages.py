@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from judges.provider import PRICES, judge, providing, verdict
+from judges.provider import PRICES, Says, judge, providing, verdict
 from playwright.sync_api import expect
 from scoring import code, counts, finish, publish, score
 from servers import WINDOW
@@ -275,7 +275,6 @@ def test_a_built_in_that_calls_a_model_is_paid_for_only_when_asked(page, admin, 
         assert provider.calls == []
         page.get_by_role("button", name="Call the model").click()
         expect(page.locator(".trial").first).to_contain_text("Every criterion passed.")
-        page.screenshot(path="/tmp/judges_form.png", full_page=True)
         press(page, "Attach")
         press(page, "Run", "link")
         expect(page.locator("#estimate")).to_contain_text("rubrics/m")

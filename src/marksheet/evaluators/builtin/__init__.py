@@ -5,7 +5,17 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from types import MappingProxyType, ModuleType
 
-from marksheet.evaluators.builtin import agents, answers, claims, classes, overlap, similarity, strings, structured
+from marksheet.evaluators.builtin import (
+    agents,
+    answers,
+    claims,
+    classes,
+    judges,
+    overlap,
+    similarity,
+    strings,
+    structured,
+)
 from marksheet.evaluators.builtin.definition import BuiltinDefinition, Objection, Prepared, Screen, builtin
 
 __all__ = ["BuiltinDefinition", "Objection", "Prepared", "Screen", "builtin", "bundled", "find", "registry"]
@@ -24,7 +34,7 @@ def _definitions(source: object) -> Iterable[BuiltinDefinition]:
 @cache
 def bundled() -> Mapping[str, BuiltinDefinition]:
     """Marksheet's own built-ins, by key."""
-    modules = (strings, structured, answers, overlap, classes, agents, similarity, claims)
+    modules = (strings, structured, answers, overlap, classes, agents, similarity, claims, judges)
     return MappingProxyType({each.key: each for module in modules for each in _definitions(module)})
 
 

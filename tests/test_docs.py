@@ -9,6 +9,7 @@ Each page starts in an empty folder that holds a copy of examples/, and its fenc
 - The README's processes start cold. Those of other pages are forked: see warm_starts.py.
 """
 
+import json
 import os
 import re
 import runpy
@@ -21,7 +22,7 @@ from pathlib import Path
 
 import pytest
 import warm_starts
-from judges.provider import Says, providing
+from judges.provider import Says, embedded, providing
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -31,14 +32,31 @@ RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
+def fitting(schema):
+    """Some value that a JSON schema allows."""
+    if "enum" in schema:
+        return schema["enum"][0]
+    if schema.get("type") == "object":
+        return {key: fitting(own) for key, own in schema.get("properties", {}).items()}
+    if schema.get("type") == "array":
+        return [fitting(schema.get("items", {}))]
+    return {"integer": 1, "number": 1, "boolean": True}.get(schema.get("type"), "Some text.")
+
+
 @pytest.fixture
 def models():
     """The variables that lead `openai` and `anthropic` to a mock, which answers as the example's application does."""
     answer = runpy.run_path(str(ROOT / "examples" / "app.py"))["answer"]
+
+    def script(call):
+        if "input" in call.body:
+            return embedded(call)
+        if schema := call.body.get("response_format", {}).get("json_schema"):
+            return Says(json.dumps(fitting(schema["schema"])))
+        return Says(answer(call.text, f"{call.body['model']} {call.body.get('system')} {call.body['messages']}"))
+
     with providing() as provider:
-        provider.script = lambda call: Says(
-            answer(call.text, f"{call.body['model']} {call.body.get('system')} {call.body['messages']}")
-        )
+        provider.script = script
         yield {"OPENAI_BASE_URL": provider.url, "ANTHROPIC_BASE_URL": provider.url.removesuffix("/v1")}
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from judges.provider import judge
-from scoring import column, score
+from scoring import builtin, column, score
 from support import cli, cli_json, write_jsonl
 
 from marksheet.model.judges import Connection
@@ -64,3 +64,22 @@ def test_two_prompts_are_answered_scored_and_cached():
         assert scores == {"capital@llama/any": 1, "continent@llama/any": 0}
         usage = runs[0]["task"]["usage"]
         assert (usage["calls"], usage["output_tokens"] > 0) == (len(cities) * is_first, is_first)
+
+
+def test_claims_are_listed_and_checked(llama):
+    settings = {"model": "llama/any", "parameters": {"temperature": 0}, "max_tokens": 400}
+    rows = [{"output": "Children pay no fines.", "contexts": ["Children pay no fines."]}]
+    run, (result,) = score(llama, rows, builtin("claims", literals=settings))
+    assert (result["error"], run.executions[0].usage.calls) == (None, 2)
+    assert result["rationale"].startswith("Supported claims")
+
+
+def test_a_paraphrase_is_closer_than_another_subject(local):
+    local.judges.set_connection(Connection("llama", base_url=os.environ["MARKSHEET_TEST_EMBEDDINGS_URL"]))
+    texts = ["A cat sat on the mat.", "A kitten is sitting on a rug.", "Interest rates rose.", "word " * 20_000]
+    rows = [{"id": str(n), "expected": texts[0], "actual": text} for n, text in enumerate(texts)]
+    _, results = score(local, rows, builtin("similarity", literals={"model": "llama/any"}))
+    same, close, far, long = sorted(results, key=lambda result: result["id"])
+    assert same["score"] == pytest.approx(1)
+    assert close["score"] > 0.5 > far["score"]
+    assert "too large" in long["error"]

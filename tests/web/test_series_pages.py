@@ -1,8 +1,12 @@
 """Series and metadata, in a browser."""
 
+from judges.provider import providing
+from judges.test_claims import CLAIMS, by_the_letter
 from playwright.sync_api import expect
 from scoring import code, score
 from series import BETTER, NOTED, ROWS, SOURCE
+
+from marksheet.model.judges import Connection
 
 expect.set_options(timeout=30_000)
 
@@ -38,3 +42,16 @@ def test_each_series_is_read_compared_labelled_and_previewed(page, admin):
     page.get_by_role("button", name="Run preview").click()
     expect(page.locator(".trial").first).to_contain_text("length")
     expect(page.locator(".trial")).to_have_count(4)
+
+
+def test_unsupported_claims_are_marked(page, admin):
+    rows = [{"output": "A loan is for three weeks. A card is <b>free</b>", "contexts": ["A loan is for three weeks."]}]
+    other = code("def evaluate(output): return {'score': 1, 'claims': [{'claim': 'Mine'}, 2]}", "other")
+    with providing() as provider:
+        provider.script = by_the_letter
+        admin.judges.set_connection(Connection("mock", base_url=provider.url))
+        run, _ = score(admin, rows, CLAIMS, other)
+    page.goto(f"/runs/{run.id}/rows/0")
+    expect(page.get_by_role("list", name="Claims").get_by_role("listitem")).to_have_count(2)
+    expect(page.locator(".claims mark")).to_have_text(["A card is <b>free</b>"])
+    expect(page.get_by_label("Metadata")).to_contain_text("Mine")

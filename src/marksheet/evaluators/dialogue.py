@@ -31,11 +31,15 @@ class Form(Generic[A]):
 
 
 class Question(NamedTuple):
-    """One call. Equal questions share an answer, so those that must be separate calls differ in `repeat`."""
+    """One call. Equal questions share an answer, so those that must be separate calls differ in `repeat`.
+
+    If its answer leads to another call, `sequel` stands for that call's text in an estimate.
+    """
 
     messages: tuple[Message, ...]
     form: Form[Any]
     repeat: int | str = 0
+    sequel: str = ""
 
 
 # One row's calls. It yields questions to ask side by side, is sent their answers, and may then yield more. It returns

@@ -20,7 +20,7 @@ Lengths = tuple[int, int, int]
 
 
 class Estimator:
-    """Counts the calls that rows need next. Calls that depend on a reply which is not cached are not foreseen.
+    """Counts the calls that rows need next, and the sequels that their questions announce.
 
     `outputs` are the tokens that an output may have, where the rows hold stand-ins.
     """
@@ -56,6 +56,10 @@ class Estimator:
                     self._unmade += UNMADE in text
                     if call.request.embeds and not self._room.take(size := len(text.encode())):
                         self._bundles, self._room = self._bundles + 1, Room(1, size)
+            if item.sequel and not (self._cache and hash((item.calls[-1].key, item.sequel)) in self._seen):
+                self._seen.add(hash((item.calls[-1].key, item.sequel)))
+                self._calls, self._size = self._calls + 1, self._size + len(item.sequel.encode())
+                self._unmade += 1
 
     def fail(self, rows: int) -> None:
         """Rows that an earlier step gives an error."""

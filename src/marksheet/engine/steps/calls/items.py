@@ -32,6 +32,7 @@ class Item:
     script: Script
     calls: list[Call[Any]] = field(default_factory=list)
     outcome: Any = None
+    sequel: str = ""
 
 
 class Asking:
@@ -54,7 +55,7 @@ class Asking:
 
     def advance(self, item: Item, answers: list[Any] | None) -> bool:
         """Give a row the answers to its calls, or None to begin. Returns whether it needs more calls."""
-        item.calls = []
+        item.calls, item.sequel = [], ""
         try:
             if error := next((answer for answer in answers or () if isinstance(answer, RowError)), None):
                 raise error
@@ -62,6 +63,7 @@ class Asking:
             while not questions:
                 questions = item.script.send([])
             item.calls = [self._call(item, question) for question in questions]
+            item.sequel = questions[-1].sequel
         except StopIteration as end:
             item.outcome = end.value
         except RowError as problem:
@@ -78,7 +80,7 @@ class Asking:
             item.calls = [call._replace(cached=found.get(call.key)) for call in item.calls]
 
     def _call(self, item: Item, question: Question) -> Call[Any]:
-        messages, form, repeat = question
+        messages, form, repeat, _ = question
         if form not in self._forms:
             template = Request(self.start.model, (), self.start.parameters, form.schema, form.tools, self.start.embeds)
             cache = Cache(self._db, self.connection, template, form.answer)

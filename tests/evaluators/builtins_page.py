@@ -14,6 +14,11 @@ BETTER = {"MAXIMIZE": "; higher is better", "MINIMIZE": "; lower is better", "NO
 
 
 def result(output):
+    if output.series:
+        alike = {}
+        for key, own in output.series.items():
+            alike.setdefault(result(own), []).append(f"`{key}`")
+        return "a series each. " + ". ".join(f"{', '.join(keys)}: {kind}" for kind, keys in alike.items())
     if output.values:
         return " or ".join(f"`{choice.label}` ({choice.score:g})" for choice in output.values)
     upper = "up" if output.upper is None else f"to {output.upper:g}"

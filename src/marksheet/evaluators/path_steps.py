@@ -63,14 +63,7 @@ def _selector(segment: JSONPathSegment) -> object:
 def _step(segment: JSONPathSegment) -> Step | None:
     match _selector(segment):
         case NameSelector(name=name):
-            return lambda rows: [
-                [
-                    v[name]
-                    for value in row
-                    if type(v := value if type(value) is dict else opened(value)) is dict and name in v
-                ]
-                for row in rows
-            ]
+            return lambda rows: [[v[name] for v in map(opened, row) if type(v) is dict and name in v] for row in rows]
         case WildcardSelector():
             return lambda rows: [[child for value in row for child in _children(value)] for row in rows]
         case FilterSelector(expression=test):

@@ -85,6 +85,23 @@ def numeric_match(
     return verdict(False, reason)
 
 
+@builtin(load=_reader("mathematics"), requires={"math_verify": "marksheet[math]"}, screen=UNMATCHABLE_REFERENCES)
+def math_match(expected: References, actual: Actual, extract: Extract = None, *, reader: ModuleType) -> dict[str, Any]:
+    """Whether the final answer is mathematically equal to a reference, by `math-verify`: `0.5` is `\\frac{1}{2}`, and
+    `(x+1)^2` is `x^2+2x+1`. The answer is in the last `\\boxed{}`, or else is the final formula. Decimals are compared
+    to six places, and `10%` equals both `0.1` and `10`. A row that SymPy cannot settle in 5 seconds is an error."""
+    wanted = [reader.read(reference, True) for reference in expected]
+    if not all(wanted):
+        raise RowError(f"Input 'expected' is {shown(expected[wanted.index([])])}, which holds no mathematics.")
+    if (answer := answer_in(actual, extract)) is None:
+        return verdict(False, _NO_ANSWER)
+    listed = " or ".join(str(reference[-1]) for reference in wanted)
+    if not (given := reader.read(answer, False)):
+        return verdict(False, f"Expected {listed}, and found no answer.")
+    passed = any(reader.same(reference, given) for reference in wanted)
+    return verdict(passed, f"Expected {listed}, and found {given[-1]}.")
+
+
 @builtin(load=_reader("words"), screen=UNMATCHABLE_WHOLES)
 def normalized_match(
     expected: References, actual: Actual, rules: Rules = "meaning", extract: Extract = None, *, reader: ModuleType

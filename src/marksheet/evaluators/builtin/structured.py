@@ -25,6 +25,21 @@ def _parsed(name: str, value: Any) -> Any:
         raise RowError(f"Input {name!r} is not JSON ({error}). Give {plain} to compare it as plain text.") from None
 
 
+def differences(expected: Any, actual: Any) -> int:
+    pairs, count = [(expected, actual)], 0
+    while pairs:
+        left, right = pairs.pop()
+        if type(left) is dict and type(right) is dict:
+            count += len(left.keys() ^ right.keys())
+            pairs += [(value, right[key]) for key, value in left.items() if key in right]
+        elif type(left) is list and type(right) is list:
+            count += abs(len(left) - len(right))
+            pairs += zip(left, right)
+        elif left != right or (type(left) is bool) != (type(right) is bool):
+            count += 1
+    return count
+
+
 @builtin(DISTANCE)
 def json_distance(
     expected: Annotated[Any, "The reference value."],
@@ -33,19 +48,9 @@ def json_distance(
 ) -> int:
     """The number of places where two JSON values differ. Arrays are compared by position. A missing key, an extra
     element or a value of another type counts once, whatever its size."""
-    pairs = [(_parsed("expected", expected), _parsed("actual", actual)) if parse_strings else (expected, actual)]
-    differences = 0
-    while pairs:
-        left, right = pairs.pop()
-        if type(left) is dict and type(right) is dict:
-            differences += len(left.keys() ^ right.keys())
-            pairs += [(value, right[key]) for key, value in left.items() if key in right]
-        elif type(left) is list and type(right) is list:
-            differences += abs(len(left) - len(right))
-            pairs += zip(left, right)
-        elif left != right or (type(left) is bool) != (type(right) is bool):
-            differences += 1
-    return differences
+    if parse_strings:
+        expected, actual = _parsed("expected", expected), _parsed("actual", actual)
+    return differences(expected, actual)
 
 
 def _refuse_to_fetch(uri: str) -> NoReturn:

@@ -1,0 +1,51 @@
+import pytest
+
+from marksheet.evaluators.builtin import find
+from marksheet.model.errors import RowError
+
+EQUAL = [
+    (r"\frac{1}{2}", "0.5"),
+    (r"\frac{1}{3}", "It is about 0.333333."),
+    ("x^2+2x+1", "The answer is (x+1)^2."),
+    (r"\sqrt{8}", r"So we get 2\sqrt{2}"),
+    (r"$\{1, 2\}$", r"First \boxed{3}, but no: \boxed{\{2, 1\}}"),
+    ("xy + 1", "1 + yx"),
+    ("-3", "The answer is -3"),
+    ("1000", "She pays $1,000."),
+    ("18", "That makes **18** eggs."),
+    ("0.001", "1e-3"),
+    (r"\frac{\pi}{2}", r"With $x = 1$, the angle is $\pi/2$."),
+    ("4", "<think>5</think>x = 4"),
+    (r"\text{no solution}", r"\boxed{\text{no solution}}"),
+]
+UNEQUAL = [
+    ("2", r"2\sqrt{2}"),
+    ("2", r"The answer is 2\sqrt{2}."),
+    ("1", "x+1"),
+    ("3", "The answer is -3"),
+    ("0.0000001", "0.0000002"),
+    ("0", "1e-9"),
+    ("(0, 1]", "(0, 1)"),
+    ("(1, 2)", "(2, 1)"),
+    ("3", r"\boxed{3}, no, \boxed{4}"),
+    ("3", r"3, so \boxed{3"),
+    ("3", ""),
+    ("3", "I do not know."),
+]
+
+
+def score(expected, actual):
+    return find("math_match").bind({}, ["expected", "actual"])(expected, actual)
+
+
+@pytest.mark.parametrize(("expected", "actual"), EQUAL + UNEQUAL)
+def test_answers_are_compared_as_mathematics(expected, actual):
+    result = score(expected, actual)
+    assert result["score"] == ((expected, actual) in EQUAL), result
+
+
+def test_any_reference_passes_and_a_blank_one_is_an_error():
+    assert score(["1", "2"], r"\boxed{2}")["rationale"] == "Expected 1 or 2, and found 2."
+    assert score(["1", "2"], "4/2")["score"] == 1
+    with pytest.raises(RowError, match="holds no mathematics"):
+        score(" ", "1")

@@ -13,6 +13,10 @@ EQUAL = [
     ("-3", "The answer is -3"),
     ("1000", "She pays $1,000."),
     ("18", "That makes **18** eggs."),
+    ("5", "Step 2: 5 and that is all."),
+    ("10%", "0.1"),
+    ("10%", "10"),
+    ("x^2", "x**2"),
     ("0.001", "1e-3"),
     (r"\frac{\pi}{2}", r"With $x = 1$, the angle is $\pi/2$."),
     ("4", "<think>5</think>x = 4"),
@@ -30,6 +34,9 @@ UNEQUAL = [
     ("3", r"\boxed{3}, no, \boxed{4}"),
     ("3", r"3, so \boxed{3"),
     ("3", ""),
+    ("4", "It is 3 or 4."),
+    ("3 or 4", "4"),
+    ("xy", "ab"),
     ("3", "I do not know."),
 ]
 
@@ -40,12 +47,13 @@ def score(expected, actual):
 
 @pytest.mark.parametrize(("expected", "actual"), EQUAL + UNEQUAL)
 def test_answers_are_compared_as_mathematics(expected, actual):
-    result = score(expected, actual)
+    result = score([expected], actual)
     assert result["score"] == ((expected, actual) in EQUAL), result
 
 
 def test_any_reference_passes_and_a_blank_one_is_an_error():
     assert score(["1", "2"], r"\boxed{2}")["rationale"] == "Expected 1 or 2, and found 2."
     assert score(["1", "2"], "4/2")["score"] == 1
-    with pytest.raises(RowError, match="holds no mathematics"):
-        score(" ", "1")
+    for unclear in (" ", "From 1 to 2"):
+        with pytest.raises(RowError, match="not one formula"):
+            score([unclear], "2")

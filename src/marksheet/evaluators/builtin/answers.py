@@ -92,7 +92,8 @@ def math_match(expected: References, actual: Actual, extract: Extract = None, *,
     to six places, and `10%` equals both `0.1` and `10`. A row that SymPy cannot settle in 5 seconds is an error."""
     wanted = [reader.read(reference, True) for reference in expected]
     if not all(wanted):
-        raise RowError(f"Input 'expected' is {shown(expected[wanted.index([])])}, which holds no mathematics.")
+        unread = shown(expected[wanted.index([])])
+        raise RowError(f"Input 'expected' is {unread}, which is not one formula. Give it alone, or in \\boxed{{}}.")
     if (answer := answer_in(actual, extract)) is None:
         return verdict(False, _NO_ANSWER)
     listed = " or ".join(str(reference[-1]) for reference in wanted)

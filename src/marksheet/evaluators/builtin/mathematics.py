@@ -16,11 +16,14 @@ _TOO_SLOW = f"It took over {SECONDS} seconds to work out whether the answer is e
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _DELIMITED = re.compile(r"(?<!\\)\$(?:[^\s$]|[^\s$][^$]*[^\s$])\$(?!\d)|\$\$|\\[(\[]|\A\$[^$]+\$\Z")
-_FUNCTIONS = "sin|cos|tan|cot|sec|csc|log|ln|exp|pi|mod"
+_IN_FORMULAS = "and|or|sin|cos|tan|cot|sec|csc|log|ln|exp|pi|mod"
 # Letters beside an operator, as in `xy + 1`, are a product. A sign, as in `is -1`, has no space after it.
 _PROSE = re.compile(
-    rf"(?<![-+*/^=] )(?<!\S)(?!(?:{_FUNCTIONS})\b)(?:[^\W\d_]{{2,}}(?:['’]\w+)?|I)[.,:;!?]?(?!\S)(?! [-+*/^=] )|\n"
+    rf"(?<![-+*/^=] )(?<!\S)(?!(?:{_IN_FORMULAS})\b)(?:[^\W\d_]{{2,}}(?:['’]\w+)?|I)[.,:;!?]?(?!\S)(?! [-+*/^=] )"
+    r"|\n|(?<=\S)[.:] "
 )
+_BOLD = re.compile(r"(?<![\w)}])\*\*(?=\S)(.+?)\*\*(?![\w(])")
+_EDGES = re.compile(r"\A(?:[\s$,]|(?:and|or)\b)+|(?<![\s.,;])(?:[\s.,;]|\b(?:and|or)\b)++\Z")
 _AS_LATEX = [LatexExtractionConfig()]
 
 
@@ -35,26 +38,30 @@ def _last_box(text: str) -> str | None:
     return ""
 
 
-def _last_formula(text: str) -> str:
-    """What follows the last words, or else comes before them. Words within braces, as in `\\text{}`, are not prose."""
+def _formulas(text: str) -> list[str]:
+    """What stands between the words of a text. Words within braces, as in `\\text{}`, belong to a formula."""
+    text = _BOLD.sub(r"\1", text)
     pieces, start = [], 0
     for word in _PROSE.finditer(text):
         if text.count("{", start, word.start()) <= text.count("}", start, word.start()):
             pieces.append(text[start : word.start()])
             start = word.end()
-    formulas = [piece for piece in (*pieces, text[start:]) if any(map(str.isalnum, piece))]
-    return (formulas[-1] if formulas else text).strip().rstrip(".,;").strip("*").removeprefix("$").rstrip(".")
+    trimmed = (_EDGES.sub("", piece) for piece in (*pieces, text[start:]))
+    return [piece for piece in trimmed if any(map(str.isalnum, piece))] or [text]
 
 
 @lru_cache(maxsize=1024)
 def read(text: str, is_reference: bool) -> list[Any]:
-    """The final answer, as SymPy's expression if it has one, and then as text. Empty if there is none.
+    """The final answer, as SymPy's expression if it has one, and then as text. Empty if there is none, or if
+    a reference has several and marks none.
 
     Outside `$`, the library reads only plain arithmetic, and would take `2\\sqrt{2}` for 2. So it is given a box.
     """
     text = text.strip()
     if (formula := _last_box(text)) is None and not _DELIMITED.search(text):
-        formula = text if is_reference and not _PROSE.search(text) else _last_formula(text)
+        *earlier, formula = _formulas(text)
+        if earlier and is_reference:
+            return []
     if formula is not None:
         if not formula.strip():
             return []

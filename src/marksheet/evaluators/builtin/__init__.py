@@ -10,8 +10,10 @@ from marksheet.evaluators.builtin import (
     answers,
     claims,
     classes,
+    json_fields,
     judges,
     overlap,
+    retrieval,
     similarity,
     strings,
     structured,
@@ -34,7 +36,19 @@ def _definitions(source: object) -> Iterable[BuiltinDefinition]:
 @cache
 def bundled() -> Mapping[str, BuiltinDefinition]:
     """Marksheet's own built-ins, by key."""
-    modules = (strings, structured, answers, overlap, classes, agents, similarity, claims, judges)
+    modules = (
+        strings,
+        structured,
+        json_fields,
+        retrieval,
+        answers,
+        overlap,
+        classes,
+        agents,
+        similarity,
+        claims,
+        judges,
+    )
     return MappingProxyType({each.key: each for module in modules for each in _definitions(module)})
 
 

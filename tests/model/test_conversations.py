@@ -99,3 +99,14 @@ VALUES = st.recursive(
 def test_any_content_is_read(block):
     assert read([ASKED, block | {"role": "assistant", "content": [{"type": "tool_use"} | block]}])
     read([block])
+
+
+def test_langchains_three_notations_read_as_the_chat_form_does():
+    from langchain_core.load import dumpd
+    from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, messages_to_dict
+
+    block = {"type": "tool_use", "id": "c", "name": "weather", "input": {"city": "Oslo"}}
+    asking = AIMessage([block], tool_calls=[{"id": "c", "name": "weather", "args": {"city": "Oslo"}}])
+    messages = [HumanMessage("Rain?"), asking, ToolMessage("12 mm", tool_call_id="c"), AIMessage(["Yes"])]
+    for written in ([each.model_dump() for each in messages], messages_to_dict(messages), dumpd(messages)):
+        assert read(written) == read(json.dumps(written)) == read(FORMS["chat"])

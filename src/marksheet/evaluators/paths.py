@@ -68,10 +68,13 @@ class Plural(NamedTuple):
 
         if self.fields and len(self.fields) == 1 and (steps := steps_of(self.query)):
             (field,) = self.fields
-            matches = [[] if cell is ABSENT else [cell] for cell in rows.values(field, as_typed=as_typed)]
-            for step in steps[1:]:
-                matches = step(matches)
-            return matches
+            found = []
+            for cells in rows.slices(field, as_typed):
+                matches = [[] if cell is ABSENT else [cell] for cell in cells]
+                for step in steps[1:]:
+                    matches = step(matches)
+                found += matches
+            return found
         if self.fields is None:
             objects = rows.objects(as_typed)
         else:

@@ -5,6 +5,7 @@ from sklearn.metrics import f1_score
 from marksheet.model.analysis import Gate
 from marksheet.model.browsing import RowQuery
 from marksheet.model.errors import InvalidInput
+from marksheet.model.runs import Until
 
 MISSING = object()
 
@@ -19,7 +20,7 @@ def classify(service, truth, said, **options):
 
 
 def test_every_sort_of_answer_has_a_cell_that_opens_its_rows(service, small_blocks):
-    pairs = [(1, "1"), (1.0, " 1\n"), (1, "<think>2</think>1"), (True, "true"), ("a", "A"), ("a", None), ("a", "")]
+    pairs = [(1, "1.0"), (1.0, " 1\n"), (1, "<think>2</think>1"), (True, "True"), ("a", "A"), ("a", None), ("a", "")]
     pairs += [("(no answer)", ""), (None, "a"), (" ", "a"), ("a", MISSING), *(("a", f"x{n}") for n in range(6))]
     run = classify(service, *zip(*pairs))
     summary, (found,) = run.series[0].summary, service.analysis.classes(run.id)
@@ -70,6 +71,11 @@ def test_errors_cannot_raise_macro_f1(local):
     for errors in ("fail", "ignore"):
         gate = Gate(macro.name, min=0.9, baseline=base.id, tolerance=0.1, errors=errors)
         assert [each.passed for each in local.analysis.gates(new.id, [gate])] == [errors == "ignore"] * 2
+
+
+def test_a_gate_on_macro_f1_cannot_stop_a_run_early(local):
+    with pytest.raises(InvalidInput, match="no mean of rows"):
+        classify(local, "ab", "ab", until=Until([Gate("classification.macro_f1", min=0.5)]))
 
 
 def test_trials_count_as_their_cases(local):

@@ -132,7 +132,7 @@ def unlisted(answers: Answers, names: Sequence[str]) -> Indexes:
 
 def _confusion(answers: Answers, names: Sequence[str], classes: Indexes, strays: Indexes) -> Confusion:
     listed = np.append(classes, strays[:_STRAYS_IN_MATRIX])
-    labels = [names[code] for code in listed] + [OTHER_ANSWERS] * (len(strays) > _STRAYS_IN_MATRIX)
+    labels = [names[code] for code in listed.tolist()] + [OTHER_ANSWERS] * (len(strays) > _STRAYS_IN_MATRIX)
     (truth, given), size = _among(listed, answers), len(labels)
     return Confusion(labels, np.bincount(truth * size + given, minlength=size * size).reshape(size, size).tolist())
 

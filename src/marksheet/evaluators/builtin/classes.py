@@ -1,5 +1,6 @@
 """Which class an output names. `stats/classes.py` makes the run's figures from the metadata of these results."""
 
+import re
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -14,14 +15,20 @@ from marksheet.model.browsing import short_name
 from marksheet.model.classes import NO_ANSWER, OTHER_ANSWERS, Answer
 from marksheet.model.errors import shown
 
+_WHOLE = re.compile(r"(-?[0-9]+)\.0+")
+
 
 def _text(value: Any) -> str:
-    # A column of whole numbers becomes one of floats wherever pandas meets a gap in it.
     return "" if is_missing(value) else as_text(int(value) if type(value) is float and value.is_integer() else value)
 
 
 def _name(text: str, case_sensitive: bool) -> str:
     name = well_formed(text if case_sensitive else text.lower()).strip()
+    # One stray answer makes a CSV column text, so a number or a boolean must be the same class however it is read.
+    if whole := _WHOLE.fullmatch(name):
+        return short_name(whole[1])
+    if name.lower() in ("true", "false"):
+        return name.lower()
     return f'"{name}"' if name in (NO_ANSWER, OTHER_ANSWERS) else short_name(name)
 
 

@@ -4,7 +4,9 @@ import json
 import re
 
 from judges.provider import Says
-from scoring import builtin, column, score
+from scoring import builtin, column, score, upload
+
+from marksheet.model.runs import RunRequest
 
 CLAIMS = builtin("claims", literals={"model": "mock/m"})
 
@@ -43,5 +45,7 @@ def test_the_score_is_the_supported_share(judged, provider):
 def test_another_context_pays_only_for_the_check(judged, provider):
     provider.script = by_the_letter
     for context, calls, share in (("A is 1", 2, 1), ("A is 2", 1, 0), ("A is 1", 0, 1)):
-        run, (result,) = score(judged, [{"output": "A is 1", "contexts": [context]}], CLAIMS)
-        assert (run.executions[0].usage.calls, result["score"]) == (calls, share)
+        rows = [{"output": "A is 1", "contexts": [context]}]
+        (estimate,) = judged.judges.estimate(RunRequest("data", upload(judged, rows).id, (CLAIMS,)))
+        run, (result,) = score(judged, rows, CLAIMS)
+        assert (estimate.calls, run.executions[0].usage.calls, result["score"]) == (calls, calls, share)

@@ -86,6 +86,8 @@ def become(line, arguments, environment, folder, new_session):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if new_session:
         os.setsid()
+    with line:
+        line.send(b"%d" % os.getpid())
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
@@ -100,8 +102,6 @@ def become(line, arguments, environment, folder, new_session):
         new = io.TextIOWrapper(file, old.encoding, old.errors, "\n", number == 2 or file.isatty(), old.write_through)
         setattr(sys, name, new)
         setattr(sys, f"__{name}__", new)
-    with line:
-        line.send(b"%d" % os.getpid())
 
     sys.orig_argv = [sys.executable, *arguments]
     sys.modules["__main__"] = main = type(sys)("__main__")

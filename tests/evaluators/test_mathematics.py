@@ -57,3 +57,9 @@ def test_any_reference_passes_and_a_blank_one_is_an_error():
     for unclear in (" ", "From 1 to 2"):
         with pytest.raises(RowError, match="not one formula"):
             score([unclear], "2")
+
+
+def test_an_answer_that_takes_too_long_is_an_error(monkeypatch):
+    monkeypatch.setattr("marksheet.evaluators.builtin.mathematics.SECONDS", 1)
+    with pytest.raises(RowError, match="took over"):
+        score(["1"], "9^{9^{9^{9}}}")

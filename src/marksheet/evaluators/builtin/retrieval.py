@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from math import inf, log2
+from math import log2
 from typing import Annotated, Any
 
 from marksheet.evaluators import paths
@@ -22,7 +22,6 @@ _SHAPES = {
     "relevant": 'a list of ids or texts, or ids with grades such as {"a": 2, "b": 1}',
 }
 _MAY_BE_SEVERAL = re.compile(r"[\s,;|]|^[\[{(]").search
-_TEXT = frozenset({str})
 
 
 def _name(document: Any) -> str:
@@ -41,12 +40,19 @@ def _documents(value: Any) -> list[str]:
         if _MAY_BE_SEVERAL(only := _name(value)):
             raise ValueError
         return [only]
-    return value if _TEXT.issuperset(map(type, value)) else list(map(_name, value))
+    try:
+        # The quickest proof that all are text.
+        "".join(value)
+    except TypeError:
+        return list(map(_name, value))
+    return value
 
 
 def _gains(value: Any) -> dict[str, float]:
     """The relevant documents, each with its grade."""
-    if type(value := opened(value)) is list and value and type(value[0]) is dict:
+    if type(value) is str:
+        value = opened(value)
+    if type(value) is list and value and type(value[0]) is dict:
         value = _by_id(value)
     if type(value) is not dict:
         return dict.fromkeys(_documents(value), 1)
@@ -101,7 +107,7 @@ def _wrong_shapes(batch: Batch) -> Objection | None:
 
 
 def _cutoff(k: float) -> int:
-    if not (1 <= k < inf and k == int(k)):
+    if not (k >= 1 and k == int(k)):
         raise ValueError(f"must be a whole number of 1 or more, but is {k}")
     return int(k)
 
@@ -123,7 +129,7 @@ def retrieval(
     even if fewer came back. The gain in `ndcg` is the grade. Repeats of a document are removed before the cut. A row
     with no relevant document abstains. The rationale names what was missed."""
     try:
-        gains, ranking = _gains(relevant), dict.fromkeys(_documents(retrieved))
+        gains, ranking = _gains(relevant), _documents(retrieved)
     except ValueError:
         name, value = ("retrieved", retrieved) if _reads("relevant", relevant) else ("relevant", relevant)
         raise RowError(_misshapen(name, value)) from None
@@ -131,7 +137,9 @@ def retrieval(
         return _UNDEFINED
     best = _best_gain(tuple(gains.values()), k)
     found, first, gain, precisions = 0, 0, 0.0, 0.0
-    for rank, document in zip(range(1, k + 1), ranking):
+    if len(set(top := ranking[:k])) < len(top):
+        top = list(dict.fromkeys(ranking))[:k]
+    for rank, document in enumerate(top, 1):
         if document in gains:
             found += 1
             first = first or rank

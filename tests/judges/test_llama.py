@@ -83,3 +83,14 @@ def test_a_paraphrase_is_closer_than_another_subject(local):
     assert same["score"] == pytest.approx(1)
     assert close["score"] > 0.5 > far["score"]
     assert "too large" in long["error"]
+
+
+def test_the_judges_of_rubrics_passages_and_goals_get_replies_that_fit(llama):
+    row = {"input": "Where is Paris?", "output": "In France.", "contexts": ["Paris is in France.", "Ice is cold."]}
+    row["messages"] = [{"role": "user", "content": row["input"]}, {"role": "assistant", "content": row["output"]}]
+    settings = {"model": "llama/any", "max_tokens": 400, "parameters": {"temperature": 0, "repeat_penalty": 1.3}}
+    criteria = {"criteria": {"country": "It names a country.", "short": "It is short."}}
+    specs = [builtin(use, literals=settings) for use in ("context_relevance", "goal_met")]
+    _, results = score(llama, [row], builtin("rubric", literals=settings | criteria), *specs)
+    assert column(results, "error") == [None] * 6
+    assert None not in column(results, "score")

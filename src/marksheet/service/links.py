@@ -9,10 +9,12 @@ from msgspec import UNSET, structs
 
 from marksheet.evaluators.inputs import schema_of
 from marksheet.evaluators.kinds import kind_of
+from marksheet.evaluators.kinds.builtin import AskingKind
 from marksheet.evaluators.mapping import by_name
 from marksheet.model.datasets import Dataset
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, shown
 from marksheet.model.evaluators import (
+    CALLS_MODEL,
     Authored,
     Checking,
     Definition,
@@ -177,9 +179,10 @@ class Evaluators(Facet):
         """The inputs that a definition would have on a dataset. Nothing is run or stored."""
         with self._db.read() as tx:
             version = datasets.get(tx, dataset).version
-        shape = kind_of(definition).signature(fields := version.fields if version else {})
+        shape = (kind := kind_of(definition)).signature(fields := version.fields if version else {})
         named = by_name(InputMapping(), shape.mapped, fields)
-        return Intake(schema_of(shape.inputs), shape.frame, shape.open_ended, named)
+        mark = {CALLS_MODEL: True} if isinstance(kind, AskingKind) else {}
+        return Intake(schema_of(shape.inputs) | mark, shape.frame, shape.open_ended, named)
 
     @needs("viewer")
     def output(self, evaluator_id: int) -> OutputConfig:

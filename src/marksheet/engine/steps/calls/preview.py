@@ -63,12 +63,18 @@ def try_out(
         work.exception()
 
 
-async def _call(ledger: _Itemized, asking: Asking, rows: Rows, cancelled: Callable[[], bool]) -> Tried:
-    patience, found = min(asking.start.seconds, limits.PREVIEW_SECONDS), dict[int, Result]()
-    usage, replies, replied_at = ledger.usage, 0, 0.0
+def _by_position(tables: list[pa.Table]) -> dict[int, list[Result]]:
+    """Each row's result in each series."""
+    if not tables:
+        return {}
+    records = pieces.all_records(table := pieces.joined(tables))
+    width = len(records) // len(table)
+    return {position: records[n * width : (n + 1) * width] for n, position in enumerate(table["position"].to_pylist())}
 
-    def keep(table: pa.Table) -> None:
-        found.update(zip(table["position"].to_pylist(), pieces.records(table)))
+
+async def _call(ledger: _Itemized, asking: Asking, rows: Rows, cancelled: Callable[[], bool]) -> Tried:
+    patience, tables = min(asking.start.seconds, limits.PREVIEW_SECONDS), list[pa.Table]()
+    usage, replies, replied_at = ledger.usage, 0, 0.0
 
     def watch() -> None:
         nonlocal replies, replied_at
@@ -85,9 +91,13 @@ async def _call(ledger: _Itemized, asking: Asking, rows: Rows, cancelled: Callab
         client = Client[Any](scheduler, ledger, calls.seconds, Usage(), Outlook(Usage()), False, calls.embeds)
         replied_at = time.monotonic()
         items = list(asking.items([(rows, np.arange(len(rows)))]))
-        await Session(client, asking, Usage(), keep).run(iter(items), watch)
+        await Session(client, asking, Usage(), tables.append).run(iter(items), watch)
     outcomes = [item.outcome for some in items for item in some]
     reason = client.ending.reason if client.ending else None
-    results = [found.get(position) or Result(id_, None, None, None, reason) for position, id_ in enumerate(rows.ids)]
-    results = [structs.replace(each, cost=ledger.costs.get(position, 0.0)) for position, each in enumerate(results)]
+    found, results = _by_position(tables), []
+    for position, id_ in enumerate(rows.ids):
+        # A row's cost is given once, so that costs add up.
+        first, *others = found.get(position) or [Result(id_, None, None, None, reason)]
+        results.append(structs.replace(first, cost=ledger.costs.get(position, 0.0)))
+        results += [structs.replace(each, cost=0.0) for each in others]
     return Tried(results, reason if client.ending and client.ending.status == "cancelled" else None, outcomes)

@@ -31,7 +31,8 @@ _LIBRARIES = """marksheet.cli.app marksheet.service.runs marksheet.service.datas
     pyarrow.parquet scipy.special httpx psutil psycopg sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite
     aiohttp openai.resources.chat jinja2 starlette.applications strawberry uvicorn""".split()  # noqa: SIM905
 _FOR_CHILDREN = ["marksheet.engine.processes.child", "marksheet.evaluators.code.frame", "pyarrow.compute"]
-_READ_AT_START = ("PYTHON", "LC_", "LANG", "TZ", "LD_", "HOME")
+# How the names begin of the variables that the interpreter, or an import, reads once.
+_READ_AT_START = ("PYTHON", "LC_", "LANG", "TZ", "LD_", "HOME", "PANDAS_", "MARKSHEET_LEASE_SECONDS")
 _FORK_SERVER = forkserver.python_command(forkserver.__name__, "serve")
 _BACKGROUND_WORKER = forkserver.python_command("marksheet.engine.runs.background", "serve")
 # Forks share their starter's hash seed. Two take turns, so that nothing stored can depend on the seed unnoticed.

@@ -1,12 +1,13 @@
 """A real `llama-server`, at MARKSHEET_TEST_LLAMA_URL. A small model checks the protocol, not a judge's quality."""
 
+import json
 import os
 from pathlib import Path
 
 import pytest
 from judges.provider import judge
 from scoring import builtin, column, score
-from support import cli, cli_json, write_jsonl
+from support import ROOT, cli, cli_json, write_jsonl
 
 from marksheet.model.judges import Connection
 
@@ -68,7 +69,8 @@ def test_two_prompts_are_answered_scored_and_cached():
 
 def test_claims_are_listed_and_checked(llama):
     settings = {"model": "llama/any", "parameters": {"temperature": 0}, "max_tokens": 400}
-    rows = [{"output": "Children pay no fines.", "contexts": ["Children pay no fines."]}]
+    # On many other rows, so small a model lists claims until it meets the token cap.
+    rows = [json.loads((ROOT / "examples" / "rag.jsonl").read_text().splitlines()[3])]
     run, (result,) = score(llama, rows, builtin("claims", literals=settings))
     assert (result["error"], run.executions[0].usage.calls) == (None, 2)
     assert result["rationale"].startswith("Supported claims")

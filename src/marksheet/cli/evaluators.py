@@ -140,7 +140,7 @@ def grant(dataset: str, name: str, version: str | None, url: str | None, **grant
 
 
 def _named(name: str, among: Sequence[Named], what: str, others: Iterable[str] = ()) -> Named:
-    by_name = {one.name: one for one in among}
+    by_name: dict[str, Named] = {one.name: one for one in among}
     if name not in by_name:
         raise NotFound(f"{shown(name)} is not {what}. {choices(name, [*by_name, *others])}")
     return by_name[name]

@@ -39,8 +39,9 @@ def commands(group=app):
 
 def nodes(paths):
     for path in paths:
+        name = str(path.relative_to(SOURCE))
         for node in ast.walk(ast.parse(path.read_text())):
-            yield f"{path.relative_to(SOURCE)}:{getattr(node, 'lineno', 0)}", node
+            yield f"{name}:{getattr(node, 'lineno', 0)}", node
 
 
 def test_no_message_below_the_interfaces_names_a_flag_or_a_command():

@@ -8,6 +8,7 @@ from scoring import builtin, score
 from support import cli_json, shared
 
 from marksheet.evaluators.builtin import find
+from marksheet.evaluators.judge.transcripts import transcript
 from marksheet.model.errors import InvalidInput, RowError
 
 
@@ -58,6 +59,12 @@ AI = {"content": [BLOCK], "tool_calls": [{"name": "a", "args": {"x": 1}, "id": "
         [{"type": "ai", "data": AI}],
         [{"lc": 1, "type": "constructor", "id": ["langchain", "schema", "messages", "AIMessage"], "kwargs": AI}],
         [{"role": "assistant", **AI}],
+        [{"role": "assistant", "content": "", "toolCalls": [{"function": FUNCTION}]}],
+        [{"role": "assistant", "content": "", "additional_kwargs": {"tool_calls": [{"function": FUNCTION}]}}],
+        # Padded with nulls, as by Parquet.
+        [{"role": None, "content": None, "type": "function_call", **FUNCTION}],
+        [{"role": None, "type": "ai", **AI}],
+        [{"arguments": None, **BLOCK}],
     ],
 )
 def test_each_form_gives_its_one_call(actual):
@@ -88,6 +95,22 @@ def test_match_precision_and_recall(expected, actual, options, wanted):
     assert scores(expected, actual, **options) == wanted
 
 
+def test_whether_null_is_absent_must_be_declared_where_it_decides():
+    padded = call("a", x=1, y=None)
+    for sides in ([padded], [A]), ([A], [padded]):
+        with pytest.raises(RowError, match="ignore_nulls"):
+            scored(*sides)
+        assert scores(*sides, ignore_nulls=True) == [1, 1, 1]
+        assert scores(*sides, ignore_nulls=False) == [0, 0, 0]
+    assert scores([padded], [padded]) == [1, 1, 1]
+    assert scores([padded], [call("a", x=2)]) == scores([call("a", x=[None])], [call("a", x=[])]) == [0, 0, 0]
+
+
+def test_a_judge_sees_that_a_tool_of_langchain_failed():
+    messages = [{"type": "ai", **AI}, {"type": "tool", "tool_call_id": "c", "content": "No.", "status": "error"}]
+    assert transcript(messages).endswith("tool (a): [failed] No.")
+
+
 def test_a_failure_says_why():
     made = [call("a", x=2, z=3), call("a", x=2)]
     assert scored([A, C], made)["match"].rationale == "Other arguments to a: x is 2, expected 1. Not called: c({})."
@@ -102,6 +125,7 @@ def test_a_failure_says_why():
         (["a"], [A]),
         ([{"name": "a", "params": {"x": 1}}], [A]),
         ([A], str([A])),
+        ([A], [{"role": "assistant", "content": "", "toolInvocations": [{"toolName": "a", "args": {"x": 1}}]}]),
         ([A], [{"role": "model", "parts": [{"functionCall": {"name": "a"}}]}]),
         ([A], [{"role": "assistant", "content": [{"toolUse": {"name": "a"}}]}]),
         ([A], [{"role": "assistant", "content": [{"type": "tool-call", "toolName": "a"}]}]),

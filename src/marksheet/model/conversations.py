@@ -118,12 +118,15 @@ def calls(value: object) -> list[tuple[str, Any]]:
     found: list[tuple[str, Any]] = []
     item: Any
     for item in value if isinstance(value, list) else [value]:
-        if type(item) is not dict or ("role" not in item and "role" not in (item := _from_langchain(item))):
+        # In a table, such as Parquet, the items that are no messages have a null role.
+        if type(item) is not dict or not (item.get("role") or (item := _from_langchain(item)).get("role")):
             found += _listed_calls(item)
             continue
         if _MESSAGE_KEYS.isdisjoint(item):
             raise ValueError(f"has {shown(item)}, which is a message with neither `content` nor `tool_calls`")
         made = item.get("tool_calls") or item.get("function_call")
+        if not made and len(item) > 2:
+            made = _made_elsewhere(item)
         if type(content := item.get("content")) in (list, dict) and item["role"] not in ("user", "tool", "function"):
             for block in content if type(content) is list else [content]:
                 if type(block) is dict and (type(content) is list or "type" in block) and not _repeats(block, made):
@@ -131,6 +134,16 @@ def calls(value: object) -> list[tuple[str, Any]]:
         if made:
             found += map(_named_arguments, made if type(made) is list else [made])
     return found
+
+
+def _made_elsewhere(message: dict[str, Any]) -> Any:
+    """A message's calls under the keys that JavaScript's SDKs and LlamaIndex use."""
+    return (
+        message.get("toolCalls")
+        or message.get("functionCall")
+        or message.get("toolInvocations")
+        or ("additional_kwargs" in message and _nested(message, "additional_kwargs", "tool_calls"))
+    )
 
 
 def _repeats(block: Any, made: Any) -> bool:
@@ -158,14 +171,15 @@ def _named_arguments(call: Any) -> tuple[str, Any]:
     inner = call.get("function") or call.get("custom") or call if type(call) is dict else None
     if type(inner) is dict and type(name := inner.get("name")) is str:
         for key in _ARGUMENTS:
-            if key in inner:
-                arguments = inner[key]
-                if arguments is None or arguments == "":
+            if (arguments := inner.get(key)) is not None:
+                if arguments == "":
                     return name, {}
                 try:
                     return name, _decode(arguments) if type(arguments) is str else arguments
                 except (ValueError, RecursionError):
                     return name, arguments
+        if not inner.keys().isdisjoint(_ARGUMENTS):
+            return name, {}
         if inner.keys() <= {"name", "call_id", *_BOOKKEEPING}:
             return name, UNSET
     raise ValueError(f"has {shown(call)}, which is neither a message nor a call with a `name` and `arguments`")
@@ -174,7 +188,7 @@ def _named_arguments(call: Any) -> tuple[str, Any]:
 def _from_langchain(item: Any) -> Any:
     """LangChain's message, as `model_dump`, `messages_to_dict` or `dumpd` writes it, in the chat form."""
     match item:
-        case {"role": _}:
+        case {"role": str()}:
             return item
         case {"lc": _, "id": [*_, str(kind)], "kwargs": dict(fields)} | {"type": str(kind), "data": dict(fields)}:
             pass
@@ -198,6 +212,7 @@ def _from_langchain(item: Any) -> Any:
         "tool_calls": made or _nested(fields, "additional_kwargs", "function_call"),
         "name": fields.get("name"),
         "tool_call_id": fields.get("tool_call_id"),
+        "status": fields.get("status"),
     }
 
 
@@ -236,10 +251,11 @@ def _turn(item: object) -> Turn | None:
     parts = _parts(item.get("content"))
     extra = {key: value for key, value in item.items() if key not in _READ | _BOOKKEEPING and value not in (None, [])}
     if role in ("tool", "function"):
-        return Turn("tool", [ToolResult(_word(item.get("tool_call_id")), name, parts)], extra=extra)
+        result = ToolResult(_word(item.get("tool_call_id")), name, parts, item.get("status") == "error")
+        return Turn("tool", [result], extra=extra)
     if isinstance(thought := item.get("reasoning_content"), str) and thought:
         parts.insert(0, Thought(thought))
-    made = item.get("tool_calls") or item.get("function_call") or []
+    made = item.get("tool_calls") or item.get("function_call") or _made_elsewhere(item) or []
     parts += _parts(item.get("refusal"))
     parts += map(_call, made if isinstance(made, list) else [made])
     return Turn(role, parts, name, extra)

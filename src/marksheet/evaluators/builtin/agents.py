@@ -109,6 +109,34 @@ def _place(call: Call, among: list[Call], start: int = 0) -> int | None:
     return None
 
 
+def _without_nulls(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+    return list(map(_without_nulls, value)) if type(value) is list else value
+
+
+def _unmatched(wanted: list[Call], made: list[Call]) -> tuple[list[Call], list[Call]]:
+    missing, extra = [], made.copy()
+    for call in wanted:
+        if (place := _place(call, extra)) is None:
+            missing.append(call)
+        else:
+            del extra[place]
+    return missing, extra
+
+
+def _refuse_if_nulls_decide(missing: list[Call], extra: list[Call]) -> None:
+    """A null may be meant, as to clear a field, or be padding from Parquet or a strict schema. A row cannot tell."""
+    for tool, wanted in missing:
+        for other, given in extra:
+            if other == tool and _equal(_without_nulls(wanted), _without_nulls(given)):
+                same, apart = (remedy("input", "ignore_nulls", value) for value in ("true", "false"))
+                raise RowError(
+                    f"The arguments to {shown(tool)} differ only in that one side has null where the other has "
+                    f"nothing. Give {same} if that is the same call, or {apart} if it is not."
+                )
+
+
 def _json(value: Any) -> str:
     text = "absent" if value is UNSET else _encode(value).decode()
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
@@ -161,6 +189,9 @@ def tool_calls(
     ignore_tools: Annotated[
         frozenset[str] | None, Prepared("texts", _names), "Tools to leave out of both sides: a list, or with commas."
     ] = None,
+    ignore_nulls: Annotated[
+        bool | None, "Whether a null argument equals an absent one. Unless given, a row where that decides is an error."
+    ] = None,
 ) -> Reading:
     """Whether every expected call was made, with equal arguments. A call that is expected twice must be made twice.
     `precision` is the share of the calls made that were expected, and `recall` the share of the expected calls that
@@ -170,12 +201,11 @@ def tool_calls(
     wanted = _compared("expected", expected, ignore_arguments, ignore_tools) or []
     found = _compared("actual", actual, ignore_arguments, ignore_tools)
     made = found or []
-    missing, extra = [], made.copy()
-    for call in wanted:
-        if (place := _place(call, extra)) is None:
-            missing.append(call)
-        else:
-            del extra[place]
+    if ignore_nulls:
+        wanted, made = ([(tool, _without_nulls(given)) for tool, given in side] for side in (wanted, made))
+    missing, extra = _unmatched(wanted, made)
+    if missing and ignore_nulls is None:
+        _refuse_if_nulls_decide(missing, extra)
     lacking = surplus = None
     if missing:
         lacking = _some([_missing(call, extra) for call in missing[:_MOST_LISTED]], len(missing))

@@ -1,7 +1,7 @@
 """Series and metadata in GraphQL."""
 
 import pytest
-from scoring import code, score
+from scoring import builtin, code, score
 from series import NOTED, ROWS, SOURCE
 
 RESULTS = "edges { node { key score metadata } }"
@@ -36,3 +36,15 @@ def test_a_preview_has_an_annotation_for_each_series_or_one_error(api):
         None,
     ]
     assert "no answer" in found[2]["error"]
+
+
+def test_a_report_has_the_figures_of_a_classification(api):
+    rows = [{"expected": expected, "actual": actual} for expected, actual in ("aa", "ab", "bb")]
+    run, _ = score(api.service, rows, builtin("classification"))
+    fields = "report { classes { macroF1 classes { name recall } confusion { labels counts } } }"
+    (found,) = api.node(api.id("Run", run.id), fields)["report"]["classes"]
+    assert found == {
+        "macroF1": pytest.approx(2 / 3),
+        "classes": [{"name": "a", "recall": 0.5}, {"name": "b", "recall": 1}],
+        "confusion": {"labels": ["a", "b"], "counts": [[1, 1], [0, 1]]},
+    }

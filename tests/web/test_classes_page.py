@@ -13,7 +13,6 @@ def test_a_cell_of_the_confusion_matrix_opens_its_rows(page, admin):
     # The mean of 18/22 and 14/17.
     expect(classes).to_contain_text("Macro F1 0.8209")
     expect(page.locator(".groups")).to_contain_text("classification.macro_f1")
-    # SHOT
     classes.get_by_role("link", name="3", exact=True).click()
     expect(page.locator("a[data-row]")).to_have_text(["9", "10", "11"])
     expect(page.get_by_label("Expected")).to_have_value(PLANTED)

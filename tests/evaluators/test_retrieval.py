@@ -13,6 +13,7 @@ from support import cli_json, shared, write_jsonl
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators.builtin import find
 from marksheet.evaluators.builtin.scorer import BuiltinScorer
+from marksheet.evaluators.mapping import check_supplied
 from marksheet.model.errors import InvalidInput, RowError
 from marksheet.model.evaluators import InputMapping
 
@@ -70,7 +71,8 @@ def test_retrieving_nothing_fails_and_names_what_was_missed(nothing):
 
 
 @pytest.mark.parametrize(
-    "relevant", ["a, b", "['a']", [None], {"a": "2"}, [["a"]], [{"id": "a", "grade": 1}, {"id": "a", "grade": 2}]]
+    "relevant",
+    [{"id": 7}, "a, b", "['a']", [None], {"a": "2"}, [["a"]], [{"id": "a", "grade": 1}, {"id": "a", "grade": 2}]],
 )
 def test_a_reference_that_could_be_misread_is_an_error(relevant):
     with pytest.raises(RowError, match="Input 'relevant'"):
@@ -96,6 +98,22 @@ def test_a_wrong_shape_is_refused_with_the_path_that_works(name, value, path, wo
         check(path)
     assert f"{name}=@{works}." in str(refusal.value)
     check(works)
+
+
+@pytest.mark.parametrize(("evaluator", "name"), [("retrieval", "retrieved"), ("claims", "contexts")])
+def test_a_mistyped_key_is_refused_and_an_empty_search_is_not(evaluator, name):
+    inputs = [each for each in find(evaluator).inputs if each.name == name]
+
+    def check(path, *cells):
+        check_supplied(InputMapping({}, {name: path}), inputs, ["x"], (Rows.of_objects([{"x": c}]) for c in cells))
+
+    empty, full = {"docs": []}, json.dumps({"docs": [{"id": "a"}]})
+    for path, meant in (("x.docs[*].idd", "id"), ("x.docs[:3].idd", "id"), ("x.doc[*].id", "docs")):
+        with pytest.raises(InvalidInput, match=f"There is no key .*{meant}"):
+            check(path, empty, full, empty)
+    check("x.docs[*].id", {"error": 1}, empty)
+    check("x.docs[*].id", {"docs": [{"text": "b"}]}, full)
+    check("x.docs[?@.id == 'b'].id", full)
 
 
 @pytest.mark.parametrize("k", [0, 2.5])

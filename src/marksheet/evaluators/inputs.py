@@ -39,6 +39,7 @@ class Input(msgspec.Struct, frozen=True):
     An input that is `only_mapped` is not read from a field just because that has its name. With `only_texts`, a list
     that is empty or holds anything but texts is one value, and becomes its JSON text. `fallback` is the field that an
     unmapped input reads where none has its name, unless another input is mapped to that field.
+    With `must_match`, a path such as `docs[*].id` is refused if there are docs and none has an id.
     """
 
     name: str
@@ -51,6 +52,7 @@ class Input(msgspec.Struct, frozen=True):
     reads_text: bool = False
     only_mapped: bool = False
     only_texts: bool = False
+    must_match: bool = False
     fallback: str | None = None
 
     @property

@@ -14,7 +14,7 @@ from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.text import field_named
 from marksheet.evaluators import paths
 from marksheet.evaluators.inputs import Input
-from marksheet.evaluators.suggested_paths import from_dotted_field, offered_within, with_dotted_keys
+from marksheet.evaluators.suggested_paths import UnmatchedKey, from_dotted_field, offered_within, with_dotted_keys
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.evaluators import InputMapping
 from marksheet.model.remedies import remedy
@@ -149,27 +149,34 @@ def check_supplied(
     mapping: InputMapping, inputs: Sequence[Input], fields: Collection[str], batches: Iterable[Rows]
 ) -> None:
     """Refuse an input that should come from the rows, if no row has it. Batches are read only while in doubt."""
-    doubtful = []
+    doubtful, unmatched = [], []
     for source in sources(mapping, inputs, fields):
         if source.path.fields is not None and source.path.fields.isdisjoint(fields):
             found = from_dotted_field(source.path, fields)
             raise InvalidInput(_undotted(source, found) if found else _unsupplied(source, mapping, fields))
         if isinstance(source.path, paths.Singular) and len(source.path.steps) > 1:
             doubtful.append(source)
-    if not doubtful:
+        elif isinstance(source.path, paths.Plural) and source.input.must_match:
+            unmatched.append((source, UnmatchedKey(source.path)))
+    if not doubtful and not unmatched:
         return
     first = meant = None
     for rows in batches:
         first = first or rows
         doubtful = [source for source in doubtful if source.path.values(rows).count(ABSENT) == len(rows)]
-        if not doubtful:
+        unmatched = [(source, key) for source, key in unmatched if not key.found_in(rows)]
+        if not doubtful and not unmatched:
             return
-        if not meant or meant[0] is not doubtful[0]:
+        if doubtful and (not meant or meant[0] is not doubtful[0]):
             found = with_dotted_keys(doubtful[0].path, fields, rows)
             meant = (doubtful[0], found) if found else None
-    if meant:
+    for source, key in unmatched:
+        if key.others:
+            problem = f"Input {source.input.name!r} is mapped to {shown(source.text)}, which no row has."
+            raise InvalidInput(f"{problem} There is no key {shown(key.name)} there. {choices(key.name, key.others)}")
+    if doubtful and meant:
         raise InvalidInput(_undotted(*meant))
-    if first:
+    if doubtful and first:
         raise InvalidInput(_unsupplied(doubtful[0], mapping, offered_within(doubtful[0].path.fields or (), first)))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from marksheet.datasets.rows import Rows
 from marksheet.datasets.text import as_text
 from marksheet.evaluators.json_text import opened
-from marksheet.evaluators.paths import Path, Singular
+from marksheet.evaluators.paths import Path, Plural, Singular
 
 _NESTED_PATHS = 300
 _DEPTH = 5
@@ -54,6 +54,34 @@ def offered_within(fields: Collection[str], rows: Rows) -> list[str]:
     """The paths into some fields that the first rows have, as the remedy for a mistyped one."""
     cells = zip(*(rows.values(name, None)[:100] for name in fields))
     return list(offered(fields, [dict(zip(fields, row)) for row in cells]))
+
+
+class UnmatchedKey:
+    """Where a path with a wildcard runs out, in all the rows seen. `others` are the keys that stand there in place of
+    `name`. It is empty if the path runs out at an empty list or a filter, as a right path may."""
+
+    def __init__(self, path: Plural) -> None:
+        self._path, self._depth = path, 0
+        self.name = ""
+        self.others: dict[str, None] = {}
+
+    def found_in(self, rows: Rows) -> bool:
+        from jsonpath_rfc9535 import JSONPathQuery
+        from jsonpath_rfc9535.selectors import NameSelector
+
+        if any(self._path.values(rows)):
+            return True
+        query = self._path.query
+        for depth in range(len(query.segments) - 1, max(self._depth, 1) - 1, -1):
+            start = self._path._replace(query=JSONPathQuery(env=query.env, segments=query.segments[:depth]))
+            if reached := [opened(value) for matches in start.values(rows) for value in matches]:
+                if depth > self._depth:
+                    self._depth, self.others = depth, {}
+                if isinstance(selector := query.segments[depth].selectors[0], NameSelector):
+                    self.name = selector.name
+                    self.others.update((key, None) for value in reached if type(value) is dict for key in value)
+                break
+        return False
 
 
 def _joined(steps: Steps, value: Any) -> Steps | None:

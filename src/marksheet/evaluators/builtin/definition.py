@@ -41,6 +41,7 @@ class Trait(Enum):
 
     ONLY_MAPPED = "only_mapped"
     ONLY_TEXTS = "only_texts"
+    MUST_MATCH = "must_match"
 
 
 class Batch(Protocol):

@@ -5,7 +5,7 @@ A value of the wrong shape raises a ValueError, whose message continues a senten
 
 from typing import Annotated, Any
 
-from marksheet.evaluators.builtin.definition import Prepared
+from marksheet.evaluators.builtin.definition import Prepared, Trait
 from marksheet.evaluators.judge.transcripts import readable
 from marksheet.model import conversations
 from marksheet.model.errors import shown
@@ -40,5 +40,6 @@ Readable = Prepared("any", readable)
 Passages = Annotated[
     list[str],
     Prepared("any", passages),
+    Trait.MUST_MATCH,
     "The retrieved passages: a text, or a list of texts or of objects with a `content`, `text` or `page_content`.",
 ]

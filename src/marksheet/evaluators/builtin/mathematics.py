@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 from typing import Any
+from unicodedata import normalize
 
 from math_verify import LatexExtractionConfig, parse, verify
 from math_verify.errors import TimeoutException
@@ -15,15 +16,40 @@ SECONDS = 5
 _TOO_SLOW = f"It took over {SECONDS} seconds to work out whether the answer is equal."
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
-_DELIMITED = re.compile(r"(?<!\\)\$(?:[^\s$]|[^\s$][^$]*[^\s$])\$(?!\d)|\$\$|\\[(\[]|\A\$[^$]+\$\Z")
+# A `$` is money if it opens before a space, or closes after an operator, on another line or before a digit.
+_DELIMITED = re.compile(
+    r"\$\$.+?\$\$|(?<!\\)\$(?!\s)[^$\n]*(?:[^\s$=+*/(-]|\^[-+*])\$(?!\d)"
+    r"|\\\(.+?\\\)|\\\[.+?\\\]|\A\$[^$]+\$\Z",
+    re.DOTALL,
+)
+_STATED = re.compile(r"(?i)\banswer(?: is\b|:)|####|\nA:")
 _IN_FORMULAS = "and|or|sin|cos|tan|cot|sec|csc|log|ln|exp|pi|mod"
 # Letters beside an operator, as in `xy + 1`, are a product. A sign, as in `is -1`, has no space after it.
 _PROSE = re.compile(
-    rf"(?<![-+*/^=] )(?<!\S)(?!(?:{_IN_FORMULAS})\b)(?:[^\W\d_]{{2,}}(?:['’]\w+)?|I)[.,:;!?]?(?!\S)(?! [-+*/^=] )"
-    r"|\n|(?<=\S)[.:] "
+    rf"(?<![-+*/^=] )(?<!\S)(?!(?:{_IN_FORMULAS})\b)(?:[^\W\d_¹²³⁰-⁹]{{2,}}(?:['’]\w+)?|I)"
+    r"[.,:;!?]?(?!\S)(?! [-+*/^=] )"
+    r"|\n|(?<=\S)[.:] |#{2,}|`+|(?<=\s)\([^\W\d_]{3,}(?: [^\W\d_]+)*\)"
+    r"|(?<=[^\W\d_]{2} )a(?= [^\W\d_]{2})|(?<=\d )a(?= [^\W\d_]{3})"
 )
 _BOLD = re.compile(r"(?<![\w)}])\*\*(?=\S)(.+?)\*\*(?![\w(])")
 _EDGES = re.compile(r"\A(?:[\s$,]|(?:and|or)\b)+|(?<![\s.,;])(?:[\s.,;]|\b(?:and|or)\b)++\Z")
+# What people type in plain text, and what it is in LaTeX.
+_SPELLINGS: list[tuple[re.Pattern[str], Any]] = [
+    (re.compile(plain), latex)
+    for plain, latex in (
+        (r"\*\*", "^"),
+        (r"[€£¥]|°", ""),
+        (r"(?<![\d.])\d{1,3}(?:(?:[ \u00a0\u202f]|\\,)\d{3})+(?!\d)", lambda found: re.sub(r"\D", "", found[0])),
+        (r"(?<![\w.])(\d+(?:\.\d+)?)[eE]\+?(-?\d+)\b", r"(\1 \\cdot 10^{\2})"),
+        (r"\^(-?\d+\.\d+|-\d+)", r"^{\1}"),
+        (r"(?<![\d.^/])(\d+) (\d+)/(\d+)\b", r"(\1 + \2/\3)"),
+        (r"(?<![\\A-Za-z])(pi|sin|cos|tan|cot|sec|csc|log|ln|exp)\b", r"\\\1 "),
+        (r"√(\d+(?:\.\d+)?|\w|\([^()]*\))", r"\\sqrt{\1}"),
+        (r"[⁻⁰¹²³⁴-⁹]+", lambda found: f"^{{{normalize('NFKC', found[0]).replace('−', '-')}}}"),
+        (r"[¼-¾⅐-⅞]", lambda found: "\\frac{{{}}}{{{}}}".format(*normalize("NFKC", found[0]).split("⁄"))),
+    )
+]
+_WORD = re.compile(r"[A-Za-z]{4,}|[A-Z]{3}")
 _AS_LATEX = [LatexExtractionConfig()]
 
 
@@ -50,6 +76,14 @@ def _formulas(text: str) -> list[str]:
     return [piece for piece in trimmed if any(map(str.isalnum, piece))] or [text]
 
 
+def _undelimited(text: str) -> str | None:
+    """The part that holds the answer, unless that is between `$` or the like. An answer may be stated after them."""
+    if not (delimited := list(_DELIMITED.finditer(text))):
+        return text
+    _, *stated = _STATED.split(text[delimited[-1].end() :])
+    return stated[-1] if stated and any(map(str.isdigit, stated[-1])) else None
+
+
 @lru_cache(maxsize=1024)
 def read(text: str, is_reference: bool) -> list[Any]:
     """The final answer, as SymPy's expression if it has one, and then as text. Empty if there is none, or if
@@ -58,15 +92,16 @@ def read(text: str, is_reference: bool) -> list[Any]:
     Outside `$`, the library reads only plain arithmetic, and would take `2\\sqrt{2}` for 2. So it is given a box.
     """
     text = text.strip()
-    if (formula := _last_box(text)) is None and not _DELIMITED.search(text):
-        *earlier, formula = _formulas(text)
+    if (formula := _last_box(text)) is None and (plain := _undelimited(text)) is not None:
+        *earlier, formula = _formulas(plain)
         if earlier and is_reference:
             return []
     if formula is not None:
         if not formula.strip():
             return []
-        formula = re.sub(r"(?<![\w.])(\d+(?:\.\d+)?)[eE]\+?(-?\d+)\b", r"(\1 \\cdot 10^{\2})", formula)
-        text = f"$\\boxed{{{formula.replace('**', '^')}}}$"
+        for spelling, latex in _SPELLINGS:
+            formula = spelling.sub(latex, formula)
+        text = f"$\\boxed{{{formula}}}$"
     try:
         return list(parse(text, _AS_LATEX, extraction_mode="first_match", parsing_timeout=SECONDS, raise_on_error=True))
     except TimeoutException:
@@ -86,6 +121,9 @@ def _far_apart(wanted: Any, given: Any) -> bool:
 def same(wanted: list[Any], given: list[Any]) -> bool:
     if wanted[-1] == given[-1]:
         return True
+    if _WORD.fullmatch(wanted[-1]) and given[-1].isalpha():
+        # As a product of letters, "east" would equal "seat", and the order ABC the order CBA.
+        return bool(wanted[-1].lower() == given[-1].lower())
     try:
         return bool(verify(wanted, given, timeout_seconds=SECONDS, raise_on_error=True)) and not _far_apart(
             wanted[0], given[0]

@@ -52,6 +52,8 @@ def _gains(value: Any) -> dict[str, float]:
     """The relevant documents, each with its grade."""
     if type(value) is str:
         value = opened(value)
+    if type(value) is dict and "id" in value and value.keys() <= {"id", "grade"}:
+        value = [value]
     if type(value) is list and value and type(value[0]) is dict:
         value = _by_id(value)
     if type(value) is not dict:
@@ -119,9 +121,11 @@ def _best_gain(grades: tuple[float, ...], k: int) -> float:
 
 @builtin(SHARE, series=_SERIES, screen=Screen("retrieved", _wrong_shapes))
 def retrieval(
-    retrieved: Annotated[Any, "A list of ids or texts, best first."],
+    retrieved: Annotated[Any, Trait.MUST_MATCH, "A list of ids or texts, best first."],
     relevant: Annotated[
-        Any, 'A list of ids or texts, or ids with grades: `{"a": 2}` or `[{"id": "a", "grade": 2}]`. Above 0 counts.'
+        Any,
+        Trait.MUST_MATCH,
+        'A list of ids or texts, or ids with grades: `{"a": 2}` or `[{"id": "a", "grade": 2}]`. Above 0 counts.',
     ],
     k: Annotated[int, Prepared("number", _cutoff), Trait.ONLY_MAPPED, "How many documents are looked at."] = 10,
 ) -> dict[str, Any]:

@@ -125,7 +125,7 @@ def calls(value: object) -> list[tuple[str, Any]]:
         if _MESSAGE_KEYS.isdisjoint(item):
             raise ValueError(f"has {shown(item)}, which is a message with neither `content` nor `tool_calls`")
         made = item.get("tool_calls") or item.get("function_call")
-        if not made and len(item) > 2:
+        if not made and len(item) > 2 and item["role"] != "tool":
             made = _made_elsewhere(item)
         if type(content := item.get("content")) in (list, dict) and item["role"] not in ("user", "tool", "function"):
             for block in content if type(content) is list else [content]:

@@ -127,6 +127,8 @@ def _unmatched(wanted: list[Call], made: list[Call]) -> tuple[list[Call], list[C
 
 def _refuse_if_nulls_decide(missing: list[Call], extra: list[Call]) -> None:
     """A null may be meant, as to clear a field, or be padding from Parquet or a strict schema. A row cannot tell."""
+    if b"null" not in _encode([given for side in (missing, extra) for _, given in side if given is not UNSET]):
+        return
     for tool, wanted in missing:
         for other, given in extra:
             if other == tool and _equal(_without_nulls(wanted), _without_nulls(given)):
@@ -204,7 +206,7 @@ def tool_calls(
     if ignore_nulls:
         wanted, made = ([(tool, _without_nulls(given)) for tool, given in side] for side in (wanted, made))
     missing, extra = _unmatched(wanted, made)
-    if missing and ignore_nulls is None:
+    if missing and extra and ignore_nulls is None:
         _refuse_if_nulls_decide(missing, extra)
     lacking = surplus = None
     if missing:

@@ -13,7 +13,7 @@ from support import cli_json, shared, write_jsonl
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators.builtin import find
 from marksheet.evaluators.builtin.scorer import BuiltinScorer
-from marksheet.evaluators.mapping import check_supplied
+from marksheet.evaluators.mapping import check_supplied, resolve
 from marksheet.model.errors import InvalidInput, RowError
 from marksheet.model.evaluators import InputMapping
 
@@ -114,6 +114,26 @@ def test_a_mistyped_key_is_refused_and_an_empty_search_is_not(evaluator, name):
     check("x.docs[*].id", {"error": 1}, empty)
     check("x.docs[*].id", {"docs": [{"text": "b"}]}, full)
     check("x.docs[?@.id == 'b'].id", full)
+
+
+def test_passages_are_not_compared_with_ids():
+    def check(retrieved, relevant):
+        row = {"retrieved": retrieved, "relevant": relevant}
+        BuiltinScorer(find("retrieval"), InputMapping(), row).check([Rows.of_objects([row])])
+
+    passage = "Books are lent for three weeks."
+    for retrieved, relevant in (([passage], ["loans"]), (["loans"], {passage: 2})):
+        with pytest.raises(InvalidInput, match="never equal"):
+            check(retrieved, relevant)
+    check([passage], [passage])
+    check(["New York"], ["Paris"])
+
+
+def test_a_document_without_the_key_does_not_move_the_others_up():
+    rows = Rows.of_objects([{"x": [{"text": "b"}, {"id": "a"}]}, {"x": [{"id": "a"}]}, {"x": []}])
+    mapping = InputMapping({"relevant": ["a"]}, {"retrieved": "x[*].id"})
+    errors = resolve(rows, mapping, find("retrieval").inputs, ["x"]).errors
+    assert errors == {0: "Input 'retrieved': 1 of the 2 at 'x[*]' have no 'id'."}
 
 
 @pytest.mark.parametrize("k", [0, 2.5])

@@ -222,9 +222,21 @@ def resolve(rows: Rows, mapping: InputMapping, inputs: Sequence[Input], fields: 
     return Resolved(columns, constants, errors)
 
 
+def _refuse_gaps(source: Source, rows: Rows, values: list[Any], errors: dict[int, str]) -> None:
+    """`docs[*].id` passes over a document that has no id, which would move the later ones up."""
+    holders, _, key = source.text.rpartition(".")
+    if holders.endswith("]") and key.isidentifier():
+        for index, all_ in enumerate(paths.parse(holders, source.path.fields or ()).values(rows)):
+            if type(all_) is list and (lacking := len(all_) - len(values[index])) > 0:
+                problem = f"{lacking} of the {len(all_)} at {shown(holders)} have no {shown(key)}"
+                errors.setdefault(index, f"Input {source.input.name!r}: {problem}.")
+
+
 def _column(source: Source, rows: Rows, errors: dict[int, str]) -> list[Any]:
     input_ = source.input
     values = source.path.values(rows, as_typed=input_.type in ("text", "texts"))
+    if input_.must_match and isinstance(source.path, paths.Plural):
+        _refuse_gaps(source, rows, values, errors)
     field = paths.field_of(source.path)
     if (input_.takes_any_text and field and rows.is_text(field)) or input_.takes_as_they_are(values):
         return values

@@ -21,6 +21,8 @@ _SHAPES = {
     "retrieved": "a list of ids or texts, best first",
     "relevant": 'a list of ids or texts, or ids with grades such as {"a": 2, "b": 1}',
 }
+# Fewer may be a title that serves as an id.
+_PASSAGE_WORDS = 6
 _MAY_BE_SEVERAL = re.compile(r"[\s,;|]|^[\[{(]").search
 
 
@@ -105,6 +107,22 @@ def _wrong_shapes(batch: Batch) -> Objection | None:
         if any(column) and not any(_reads(name, value) for value in column if value):
             indexes = [index for index, value in enumerate(column) if value]
             return Objection(indexes, _misshapen(name, column[indexes[0]], batch.path(name)))
+    return _texts_against_ids(batch)
+
+
+def _texts_against_ids(batch: Batch) -> Objection | None:
+    """A passage never equals an id, so every row would score 0."""
+
+    def all_are(name: str, fits: Callable[[int], bool]) -> bool:
+        read = (_READERS[name](value) for value in batch.column(name) if _reads(name, value))
+        answers = (fits(len(document.split())) for documents in read for document in documents)
+        return next(answers, False) and all(answers)
+
+    for texts, ids in (("retrieved", "relevant"), ("relevant", "retrieved")):
+        if all_are(texts, lambda words: words >= _PASSAGE_WORDS) and all_are(ids, lambda words: words == 1):
+            problem = f"Input {texts!r} holds passages and {ids!r} holds ids, which are never equal."
+            indexes = [index for index, value in enumerate(batch.column(texts)) if value]
+            return Objection(indexes, f"{problem} Map both to the documents' ids, or both to their texts.")
     return None
 
 

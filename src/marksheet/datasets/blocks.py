@@ -72,7 +72,9 @@ def column_of(values: Sequence[Any]) -> Column:
 
     A `Raw` is a dict or list that is already encoded.
     """
-    kinds = {_KINDS[type_] for type_ in set(map(type, values))}
+    if (types := set(map(type, values))) == {msgspec.Raw}:
+        return Column(arrays.utf8(values), "json", frozenset({"nested"}))
+    kinds = {_KINDS[type_] for type_ in types}
     filled, gaps = kinds - {"gap"}, "gap" in kinds
     if "int" in kinds:
         integers = values if len(kinds) == 1 else [value for value in values if type(value) is int]

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -27,6 +27,7 @@ class _RepeatedKey(Exception):
 REJECTED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError, _RepeatedKey)
 TOO_DEEP = f"values are nested more than {limits.NESTING} deep. Flatten them, or store them as text."
 
+_STRETCH = 128 * 1024
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 
@@ -137,8 +138,14 @@ def _strings_kept(rows: list[dict[str, Any]], made: list[blocks.Block]) -> int:
     return count
 
 
+def stretches(data: bytes) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+    """The bytes in parts, each with its start. What NumPy makes of a part stays in the processor's cache."""
+    codes = np.frombuffer(data, np.uint8)
+    return ((start, codes[start : start + _STRETCH]) for start in range(0, len(codes), _STRETCH))
+
+
 def _quote_marks(data: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"')))
+    return sum(int(np.count_nonzero(codes == ord('"'))) for _, codes in stretches(data))
 
 
 def quickly(chunk: Chunk, rows: list[dict[str, Any]], depth: int, shallow: bool = False) -> Parsed:

@@ -20,6 +20,7 @@ from marksheet.engine.processes import messages
 from marksheet.engine.processes.messages import Cut, Exchange, Exchanged, Load, Parse, Refused, Score, Scored, Setup
 from marksheet.engine.processes.watching import Watch, watch_for
 from marksheet.engine.sandbox import confinement
+from marksheet.evaluators.builtin.scorer import BuiltinScorer
 from marksheet.evaluators.code.loading import describe
 from marksheet.evaluators.runner import Runner
 from marksheet.evaluators.scorer import Plan
@@ -27,6 +28,9 @@ from marksheet.model.errors import InvalidInput
 
 if TYPE_CHECKING:
     from marksheet.engine.processes.shared_loop import SharedLoop
+
+# More than a block of transcripts decodes to. They hold no cycles, so the collector would walk them for nothing.
+_BLOCK_CONTAINERS = 300_000
 
 
 class _Child:
@@ -67,7 +71,9 @@ class _Child:
             try:
                 decoded = msgspec.json.decode(plan, type=Plan)
                 self.watch = self.watch or watch_for(decoded)
-                self.runners[plan] = Runner(decoded)
+                self.runners[plan] = runner = Runner(decoded)
+                if isinstance(runner.scorer, BuiltinScorer):
+                    gc.set_threshold(_BLOCK_CONTAINERS)
             except BaseException as error:
                 return Refused(f"The evaluator could not be loaded. {describe(error)}")
         return None

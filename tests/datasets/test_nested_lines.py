@@ -18,8 +18,9 @@ from marksheet.model.errors import InvalidInput
         ('{"m": ' + "[" * 200 + "]" * 200 + "}", "nested more than"),
     ],
 )
-def test_a_later_line_is_refused_with_its_number(local, line, problem):
-    data = io.BytesIO(f'{{"m": [1]}}\n{line}\n{{"m": [2]}}\n'.encode())
+@pytest.mark.parametrize("padding", [0, 128 * 1024 - 120], ids=["near", "far"])
+def test_a_later_line_is_refused_with_its_number(local, line, problem, padding):
+    data = io.BytesIO(f'{{"m": ["{"x" * padding}"]}}\n{line}\n{{"m": [2]}}\n'.encode())
     with pytest.raises(InvalidInput, match=f"line 2: .*{problem}"):
         local.datasets.upload(data, ImportOptions(ReadOptions("rows.jsonl")))
 

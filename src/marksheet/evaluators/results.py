@@ -65,14 +65,14 @@ class _Series:
         # The labels of a pass or a fail, and which each row has. They never become Python strings.
         self._choices: tuple[list[str], Indexes] | None = None
 
-    def put(self, indexes: Indexes | list[int], readings: Sequence[Reading]) -> None:
+    def put(self, indexes: Indexes, readings: Sequence[Reading]) -> None:
         self.score[indexes] = [each.score for each in readings]
         self.label[indexes] = [each.label for each in readings]
         self.rationale[indexes] = [each.rationale for each in readings]
         self.put_further("metadata", indexes, [each.metadata for each in readings])
         self.put_further("direction", indexes, [each.direction for each in readings])
 
-    def put_further(self, part: str, indexes: Indexes | list[int], values: Sequence[str | None]) -> None:
+    def put_further(self, part: str, indexes: Indexes, values: Sequence[str | None]) -> None:
         if part not in self.further and any(values):
             self.further[part] = np.full(len(self.score), None, object)
         if part in self.further:
@@ -200,11 +200,26 @@ class Results:
             self.put_scores(indexes, column, key)
         return True
 
+    def _put_alike(self, indexes: Indexes, outcomes: Sequence[Any]) -> bool:
+        """Record readings that all have the same series, a series at a time. False for all else."""
+        if set(map(type, outcomes)) != {Reading} or len({tuple(each.keyed or ()) for each in outcomes}) > 1:
+            return False
+        keys = list(outcomes[0].keyed or ())
+        try:
+            self._admit(keys)
+        except RowError:
+            return False
+        self.done[indexes] = True
+        self.plain.put(indexes, outcomes)
+        for key in keys:
+            self._series[key].put(indexes, [each.keyed[key] for each in outcomes])
+        return True
+
     def put(self, indexes: Indexes, outcomes: Sequence[Any]) -> None:
         """Record what a function returned for these rows. A RowError stands for one that it raised."""
         with suppress(TypeError, ValueError, OverflowError):
             return self.put_scores(indexes, np.frombuffer(array("d", outcomes)))
-        if self._put_by_key(indexes, outcomes):
+        if self._put_by_key(indexes, outcomes) or self._put_alike(indexes, outcomes):
             return None
         readings, failed = [], {}
         keyed: dict[str, dict[int, Reading]] = {}
@@ -221,7 +236,7 @@ class Results:
         self.done[indexes] = True
         self.plain.put(indexes, readings)
         for key, by_index in keyed.items():
-            self._series[key].put(list(by_index), list(by_index.values()))
+            self._series[key].put(np.fromiter(by_index, np.int64), list(by_index.values()))
         for index, message in failed.items():
             self.fail(index, message)
         return None

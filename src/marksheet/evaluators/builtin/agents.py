@@ -92,7 +92,10 @@ def _compared(name: str, value: Any, ignore_arguments: bool, ignored: frozenset[
 def _same_booleans(left: Any, right: Any) -> bool:
     """For two values that Python finds equal, as it does true and 1."""
     if type(left) is dict:
-        return all(_same_booleans(value, right[key]) for key, value in left.items() if type(value) is not str)
+        for key, value in left.items():
+            if type(value) is not str and not _same_booleans(value, right[key]):
+                return False
+        return True
     if type(left) is list:
         return all(map(_same_booleans, left, right))
     return (type(left) is bool) == (type(right) is bool)

@@ -74,6 +74,13 @@ def _with_json(row: Row) -> Row:
     return row | spelled
 
 
+def _with_numbers(row: Row) -> Row:
+    return row | {
+        "reference": str(row["id"]),
+        "response": f"{row['response']} The answer is {row['id'] + row['id'] % 3}.",
+    }
+
+
 def _builtin(name: str, literals: Row, reshape: Callable[[Row], Row] = dict, fewer: int = 1) -> Case:
     """The loop calls the built-in's own function, so the ratio is that of all that surrounds it."""
     definition = registry()[name]
@@ -85,7 +92,8 @@ def _builtin(name: str, literals: Row, reshape: Callable[[Row], Row] = dict, few
 
 
 def _cases() -> Iterator[Case]:
-    yield from (_builtin(name, {}) for name in ("exact_match", "levenshtein_distance", "length", "numeric_match"))
+    yield from (_builtin(name, {}) for name in ("exact_match", "levenshtein_distance", "length"))
+    yield _builtin("numeric_match", {}, _with_numbers)
     yield from (_builtin(name, {}, fewer=5) for name in ("normalized_match", "token_f1"))
     yield _builtin("contains", {"words": "refund"})
     yield _builtin("regex", {"pattern": r"ORD-\d{5}"})

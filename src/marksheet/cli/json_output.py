@@ -105,6 +105,7 @@ def link(link: Link) -> Shape:
         "paths": link.mapping.path_mapping,
         "literals": link.mapping.literal_mapping,
         "defaulted": link.mapping.defaulted or (),
+        "on_request": link.on_request,
     }
 
 

@@ -158,7 +158,8 @@ def _evaluator_versions(pairs: tuple[str, ...]) -> dict[str, str]:
 
 def _evaluator_names(service: "Service", request: RunRequest) -> list[str]:
     try:
-        return [one.name for one in request.evaluators] or [one.name for one in service.links.list(request.dataset)]
+        named = [one.name for one in request.evaluators]
+        return named or [one.name for one in service.links.list(request.dataset) if not one.on_request]
     except NotFound:
         return []
 

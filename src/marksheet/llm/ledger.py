@@ -65,11 +65,15 @@ async def account_of(db: Database, run_id: int) -> AsyncIterator[Account]:
 
 
 class Ledger:
-    """One client's record. `usage` is all that it has used; `traces` and `answers` are those not yet stored."""
+    """One client's record. `usage` is all that it has used; `traces` and `answers` are those not yet stored.
 
-    def __init__(self, db: Database, account: Account, payer: calls.Payer) -> None:
+    Without an execution its answers are cached only if it `remembers`.
+    """
+
+    def __init__(self, db: Database, account: Account, payer: calls.Payer, remembers: bool = False) -> None:
+        self._remembers = remembers
         self._db, self.account, self.payer = db, account, payer
-        self._key = secrets.token_hex(12)
+        self.key = secrets.token_hex(12)
         self.usage, self._stored = Usage(), Usage()
         self.traces: list[Trace] = []
         self.answers: dict[str, Any] = {}
@@ -95,8 +99,8 @@ class Ledger:
         def write() -> tuple[R, Usage | None]:
             with self._db.append() as tx:
                 # The step's row is locked first, as by every writer of its usage.
-                calls.record(tx, self._key, self.payer, self._stored, None)
-                return change(tx), calls.record(tx, self._key, self.payer, self._stored, None)
+                calls.record(tx, self.key, self.payer, self._stored, None)
+                return change(tx), calls.record(tx, self.key, self.payer, self._stored, None)
 
         account = self.account
         async with account.storing:
@@ -114,7 +118,7 @@ class Ledger:
 
         def write() -> Usage | None:
             with self._db.append() as tx:
-                calls.remember(tx, answers if kept else {})
-                return calls.record(tx, self._key, self.payer, usage, traced)
+                calls.remember(tx, answers if kept or self._remembers else {})
+                return calls.record(tx, self.key, self.payer, usage, traced)
 
         return self._db.patiently(write)

@@ -296,7 +296,10 @@ class Evaluator(Struct, frozen=True):
 
 
 class Link(Struct, frozen=True):
-    """An evaluator attached to a dataset. `output` and `description` are its own where set, else the evaluator's."""
+    """An evaluator attached to a dataset. `output` and `description` are its own where set, else the evaluator's.
+
+    One that is `on_request` is left out of a run that names no evaluator.
+    """
 
     id: int
     dataset_id: int
@@ -310,6 +313,7 @@ class Link(Struct, frozen=True):
     user_id: int | None
     created_at: datetime
     updated_at: datetime
+    on_request: bool = False
 
 
 class Intake(Struct, frozen=True):

@@ -153,7 +153,7 @@ def _chosen(
     if stranger := next((link for link in attached if not dataset or link.dataset_id != dataset.id), None):
         raise InvalidInput(f"The evaluator {stranger.name!r} is attached to another dataset than {called!r}.")
     if dataset and not attached and not request.evaluators:
-        attached = links.of_dataset(tx, dataset.id)
+        attached = [link for link in links.of_dataset(tx, dataset.id) if not link.on_request]
     wanted: dict[str, Link | LinkSpec] = {link.name: link for link in attached}
     wanted |= {spec.name: spec for spec in request.evaluators}
     if not wanted:

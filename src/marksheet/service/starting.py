@@ -33,8 +33,16 @@ def start_run(context: Context, request: RunRequest, benchmark_id: int | None = 
     return start_runs(context, [request], benchmark_id)[0]
 
 
-def start_runs(context: Context, requests: Sequence[RunRequest], benchmark_id: int | None = None) -> list[Run]:
-    """Several requests differ only in their names and tasks, and make a group."""
+def start_runs(
+    context: Context,
+    requests: Sequence[RunRequest],
+    benchmark_id: int | None = None,
+    also: Callable[[Tx, Run], None] | None = None,
+) -> list[Run]:
+    """Several requests differ only in their names and tasks, and make a group.
+
+    What `also` writes about a run is committed with it, before any worker sees it.
+    """
     shared = selecting.settled(context.db, requests[0])
     requests = [structs.replace(shared, name=each.name, task=each.task) for each in requests]
     for attempts_left in reversed(range(_ATTEMPTS)):
@@ -50,6 +58,9 @@ def start_runs(context: Context, requests: Sequence[RunRequest], benchmark_id: i
             if len(ids) > 1:
                 for run_id in ids:
                     runs.update(tx, run_id, group_id=ids[0])
+            if also:
+                for run_id in ids:
+                    also(tx, runs.get(tx, run_id))
             begin = context.dispatcher.assign(tx, ids, requests[0].background, context.served)
             started = [runs.get(tx, run_id) for run_id in ids]
             break

@@ -96,6 +96,14 @@ def record(tx: Tx, key: str, payer: Payer, usage: Usage, traced: tuple[str, Piec
     return of_run(tx, execution.run_id)
 
 
+def hand_over(tx: Tx, key: str, execution_id: int) -> None:
+    """Count as an execution's what the client of this key used before there was one."""
+    used = tx.scalar(sa.select(ledger.c.usage).where(ledger.c.key == key))
+    if used and (execution := _locked(tx, execution_id)):
+        tx.execute(ledger.update().where(ledger.c.key == key), {"execution_id": execution_id})
+        _set_usage(tx, execution_id, (execution.usage or Usage()).plus(used))
+
+
 def set_consistency(tx: Tx, execution_id: int, counts: Usage) -> None:
     if execution := _locked(tx, execution_id):
         changes = {name: getattr(counts, name) for name in CONSISTENCY}

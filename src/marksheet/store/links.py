@@ -45,6 +45,7 @@ def _links(tx: Tx, query: Any, **values: object) -> list[Link]:
                 mapping=own["input_mapping"],
                 output=(own["output_config"] or evaluator.output).over(evaluator.output),
                 description=evaluator.description if own["description"] is None else own["description"],
+                on_request=bool(own["on_request"]),
                 **{name: own[name] for name in _AS_STORED},
             )
         )
@@ -80,6 +81,7 @@ class Settings(TypedDict, total=False):
 
 class Changes(Settings, total=False):
     name: str
+    on_request: bool
 
 
 def create(

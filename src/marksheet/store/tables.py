@@ -247,6 +247,7 @@ dataset_evaluators = _record(
     Column("output_config", Json(OutputConfig)),
     _user(),
     _updated(),
+    Column("on_request", Boolean),
     UniqueConstraint("dataset_id", "name"),
 )
 

@@ -73,7 +73,8 @@ def _json(value: Any) -> str:
 
 
 def _uses(link: Link) -> str:
-    return link.evaluator.name if link.evaluator.is_builtin else link.evaluator.kind.lower()
+    used = link.evaluator.name if link.evaluator.is_builtin else link.evaluator.kind.lower()
+    return f"{used}, on request" if link.on_request else used
 
 
 def _mapping(link: Link) -> str:

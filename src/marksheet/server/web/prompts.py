@@ -43,7 +43,7 @@ def show(visit: Visit, dataset_id: int, **found: Any) -> Response:
         raise Forbidden("Trying prompts takes the role member. Ask an administrator.")
     service, source, form = visit.service, None, _typed(visit)
     dataset, links = service.datasets.get(dataset_id), service.links.list(dataset_id)
-    chosen = visit.sent.getlist("links") if visit.sent else [str(link.id) for link in links]
+    chosen = visit.sent.getlist("links") if visit.sent else [str(link.id) for link in links if not link.on_request]
     recent, asked = service.playground.generations(dataset_id), visit.query(Opening).run
     if not visit.sent and (run_id := asked or next(iter(recent), None)):
         run = service.runs.get(run_id)

@@ -70,7 +70,11 @@ def choose(
     earlier = None if asked.outputs_of is None else service.runs.get(asked.outputs_of)
     number = earlier.version if earlier else asked.version
     versions = service.datasets.versions(dataset_id)
-    ticked = given.getlist("links") if visit.sent or "links" in given else [str(link.id) for link in links]
+    ticked = (
+        given.getlist("links")
+        if visit.sent or "links" in given
+        else [str(link.id) for link in links if not link.on_request]
+    )
     return visit.render(
         "start_run.html",
         dataset=dataset,

@@ -39,6 +39,14 @@ COLUMNS = {
 }
 TABLE = [{"id": id_, **{name: values[n] for name, values in COLUMNS.items()}} for n, id_ in enumerate("abcd")]
 SELECTED = {
+    "n > 3 and ok == true": "c",
+    "said == 'no' AND n >= 1 and n < 11": "c",
+    "said != 'yes and n > 3'": "abcd",
+    "length(tags) >= 1 and length(price) < 10": "d",
+    "length(messages[*].role) == 2": "ab",
+    "messages[*].content mentions REFUND": "a",
+    "tags mentions art": "ad",
+    "price mentions strasse": "cd",
     "ok == TRUE": "ac",
     "ok == True": "ac",
     "ok != true": "b",
@@ -97,7 +105,9 @@ REFUSED = {
     "meta.topik != a": "No row has",
     "messages[*].contnet contains refund": r"Did you mean 'messages\[\*\].content'",
     "nope == 1": "No row has 'nope'",
-    "n > 3 and ok == true": "two conditions",
+    "n > 3 and nope == true": "No row has 'nope'",
+    "length(nope) > 1": "No row has 'nope'",
+    "said == salt and black pepper and n > 1": "Quote its values",
     "mixed == 'a' or mixed == 'b'": "two conditions",
 }
 
@@ -234,3 +244,11 @@ def test_a_text_that_is_only_a_position_does_not_place_a_row(local):
     made = [local.slices.create("data", id_, ids=[id_]) for id_ in ("1", "2")]
     publish(local, named([ROWS[0], *ROWS[2:], {"q": "new"}]))
     assert [local.slices.size(each.id).rows for each in made] == [None, None]
+
+
+@pytest.mark.parametrize(
+    "value", ['say "a" and b == 1', "C:\\new", "two\nlines", "it's", "", "3", 'json"a"', 1e-7, True]
+)
+def test_a_rule_reads_back_from_its_text(value):
+    rule = Rule('$["a] == b"]', "==", value, (Rule("length(first name)", "!=", value), Rule("c", "mentions", "or")))
+    assert parse_rule(rule.text) == rule

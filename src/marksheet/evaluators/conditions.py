@@ -40,6 +40,8 @@ def test_of(rule: Rule, several: bool) -> Test:
     """With `several`, a row's value is the list of a path's matches, and one that meets the rule is enough."""
     if rule.operator in _ORDERS:
         test = _order(rule.value, _ORDERS[rule.operator])
+    elif rule.operator == "mentions":
+        test = _mentions(rule)
     else:
         test = _contains(rule) if rule.operator == "contains" else _equal(rule.value, rule.path)
     whole: Test = (lambda values: _any(test, values)) if several else test
@@ -71,7 +73,7 @@ def _boolean(value: Any) -> bool | None:
     return value if type(value) is bool else _BOOLEANS.get(value.strip().lower()) if type(value) is str else None
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     return normalize("NFC", text).casefold()
 
 
@@ -170,14 +172,14 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 def _contains(rule: Rule) -> Test:
-    text, equal = _folded(as_text(rule.value)), _equal(rule.value, rule.path)
+    text, equal = folded(as_text(rule.value)), _equal(rule.value, rule.path)
 
     def as_item(item: Any) -> int:
         if type(item) is dict or type(item) is list:
             return test(item)
         if type(item) is not str:
             return equal(item)
-        if (own := _folded(item)) != text and text in own and len(own.split()) > 1:
+        if (own := folded(item)) != text and text in own and len(own.split()) > 1:
             raise Unclear(
                 f"where it is only part of an item. Write {rule.path}[*] with contains to search within the items, "
                 "or with == for whole ones."
@@ -186,13 +188,35 @@ def _contains(rule: Rule) -> Test:
 
     def test(value: Any) -> int:
         if type(value) is str:
-            return text in _folded(value)
+            return text in folded(value)
         if value is None or value is ABSENT:
             return MISSING
         if type(value) is list:
             return YES if _any(as_item, value) == YES else NO
-        if type(value) is dict and text in map(_folded, value):
+        if type(value) is dict and text in map(folded, value):
             return YES
-        return any(text in _folded(as_text(leaf)) for leaf in _leaves(value))
+        return any(text in folded(as_text(leaf)) for leaf in _leaves(value))
 
     return test
+
+
+def _mentions(rule: Rule) -> Test:
+    word = folded(as_text(rule.value))
+    # With the word first, the search skips to it.
+    whole = re.compile(rf"{re.escape(word)}(?<!\w{re.escape(word)})(?!\w)").search
+
+    def test(value: Any) -> int:
+        if type(value) is str:
+            return whole(value.lower() if value.isascii() else folded(value)) is not None
+        if value is None or value is ABSENT:
+            return MISSING
+        return any(whole(folded(as_text(leaf))) for leaf in _leaves(value))
+
+    return test
+
+
+def length_of(value: Any) -> int | None:
+    """The characters of a text, or the items of a list or an object. A number is measured as it is written."""
+    if type(value) in (str, list, dict):
+        return len(value)
+    return None if value is None or value is ABSENT else len(as_text(value))

@@ -1,6 +1,8 @@
 """Which rows meet a slice's rule."""
 
+import re
 from collections.abc import Collection
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from marksheet.datasets.numerals import UNSETTLED
 from marksheet.datasets.rows import Rows
 from marksheet.datasets.text import as_text
 from marksheet.evaluators import paths
-from marksheet.evaluators.conditions import MISSING, NO, UNLIKE, YES, Unclear, test_of
+from marksheet.evaluators.conditions import MISSING, NO, UNLIKE, YES, Unclear, length_of, test_of
 from marksheet.evaluators.suggested_paths import offered_within
 from marksheet.model.benchmarks import Rule
 from marksheet.model.errors import InvalidInput, choices, shown
@@ -33,22 +35,46 @@ class Matcher:
     """One rule on its way through one version's rows. Each step raises `Inapplicable` rather than guess."""
 
     def __init__(self, rule: Rule, fields: Collection[str]) -> None:
-        self.rule, self.path, self._fields = rule, paths.parse(rule.path, fields), fields
-        self._test = test_of(rule, isinstance(self.path, paths.Plural))
-        self._by_number = rule.operator != "contains" and not (
+        self._conditions = [_Condition(each, fields) for each in rule.conditions]
+        needs = [each.path.fields for each in self._conditions]
+        # The top-level fields that are read, or None for all.
+        self.fields = None if None in needs else frozenset(name for need in needs for name in need or ())
+
+    def mask(self, rows: Rows, columns: Columns) -> NDArray[np.bool_]:
+        """Rules that are given the same `columns` read a path once between them."""
+        return reduce(np.logical_and, [each.mask(rows, columns) for each in self._conditions])
+
+    def finish(self) -> str | None:
+        """Refuse a rule that no row could answer. Returns a note on the rows that have no value."""
+        return " It ".join(dict.fromkeys(filter(None, [each.finish() for each in self._conditions]))) or None
+
+
+class _Condition:
+    def __init__(self, rule: Rule, fields: Collection[str]) -> None:
+        self._measured = None if rule.path in fields else re.fullmatch(r"length\((.+)\)", rule.path, re.DOTALL)
+        self._text = self._measured[1] if self._measured else rule.path
+        self.rule, self.path, self._fields = rule, paths.parse(self._text, fields), fields
+        self._test = test_of(rule, isinstance(self.path, paths.Plural) and not self._measured)
+        by_text = rule.operator in ("contains", "mentions") or (
             rule.operator in ("==", "!=") and type(rule.value) is str
         )
+        self._by_number = not (by_text or self._measured)
         self._answers = np.zeros(MISSING + 1, np.int64)
         self._first: Rows | None = None
         self._unlike: Any = None
 
+    def _values(self, rows: Rows) -> list[Any]:
+        if not self._measured:
+            return self.path.values(rows)
+        values = self.path.values(rows)
+        return list(map(len if set(map(type, values)) == {str} else length_of, values))
+
     def mask(self, rows: Rows, columns: Columns) -> NDArray[np.bool_]:
-        """Rules that are given the same `columns` read a path once between them."""
         text = self.rule.path
         if self._by_number and (field := paths.field_of(self.path)) and (unsettled := rows.unsettled(field)):
             row, value = rows.ids[unsettled[0]], rows.values(field)[unsettled[0]]
             raise Inapplicable(f"Row {shown(row)} has {shown(value)} at {shown(text)}, {UNSETTLED}.")
-        values, codes = columns[text] = columns.get(text) or factorized(self.path.values(rows))
+        values, codes = columns[text] = columns.get(text) or factorized(self._values(rows))
         given: list[int] = []
         try:
             given.extend(map(self._test, values))
@@ -64,8 +90,7 @@ class Matcher:
         return met | (answers == UNLIKE) if self.rule.operator == "!=" else met
 
     def finish(self) -> str | None:
-        """Refuse a rule that no row could answer. Returns a note on the rows that have no value."""
-        text, missing = self.rule.path, int(self._answers[MISSING])
+        text, missing = self._text, int(self._answers[MISSING])
         if self._answers[YES] or self._answers[NO]:
             rows = "1 row that has" if missing == 1 else f"{missing:,} rows that have"
             return f"leaves out {rows} no value at {shown(text)}." if missing else None
@@ -83,4 +108,4 @@ class Matcher:
         found = offered_within(present, self._first)
         if isinstance(self.path, paths.Plural):
             found = list(dict.fromkeys(each.replace("[0]", "[*]").replace("[-1]", "[*]") for each in found))
-        return [each for each in found if each != self.rule.path] or self._fields
+        return [each for each in found if each != self._text] or self._fields

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from marksheet.model.evaluators import Choice, LinkSpec, OutputConfig
 
@@ -77,12 +77,32 @@ class BenchmarkConfig(Struct, frozen=True, forbid_unknown_fields=True):
     format: int = 1
 
 
-class Rule(Struct, frozen=True, forbid_unknown_fields=True):
-    """Which rows are in a slice: those whose value at `path` compares so with `value`."""
+class Rule(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Which rows are in a slice: those whose value at `path` compares so with `value`, and that meet all of `also`.
+
+    The path may be written `length(PATH)`.
+    """
 
     path: str
-    operator: Literal["==", "!=", "<", "<=", ">", ">=", "contains"]
+    operator: Literal["==", "!=", "<", "<=", ">", ">=", "contains", "mentions"]
     value: str | bool | int | float
+    also: "tuple[Rule, ...]" = ()
+
+    @property
+    def conditions(self) -> "list[Rule]":
+        """Each as a rule of its own."""
+        return [Rule(self.path, self.operator, self.value), *(one for each in self.also for one in each.conditions)]
+
+    @property
+    def text(self) -> str:
+        """The one-line form, which reads back as the same rule."""
+        return " and ".join(f"{each.path} {each.operator} {_written(each.value)}" for each in self.conditions)
+
+
+def _written(value: str | bool | int | float) -> str:
+    if not isinstance(value, str):
+        return json.encode(value).decode()
+    return f'"{value}"' if value.isprintable() and '"' not in value else f"json{json.encode(value).decode()}"
 
 
 class Slice(Struct, frozen=True):

@@ -69,7 +69,7 @@ def _batches(
 
 def _ruled(db: Database, version: DatasetVersion, rule: Rule, start: int) -> Iterator[tuple[int, str]]:
     matcher = Matcher(rule, version.fields)
-    for first, rows in _batches(db, version, matcher.path.fields, start):
+    for first, rows in _batches(db, version, matcher.fields, start):
         met = np.flatnonzero(matcher.mask(rows, {})).tolist()
         yield from ((first + index, rows.ids[index]) for index in met if first + index >= start)
     if not start:
@@ -78,7 +78,7 @@ def _ruled(db: Database, version: DatasetVersion, rule: Rule, start: int) -> Ite
 
 def _rule_size(db: Database, version: DatasetVersion, rule: Rule) -> SliceSize:
     matcher = Matcher(rule, version.fields)
-    size = sum(int(matcher.mask(rows, {}).sum()) for _, rows in _batches(db, version, matcher.path.fields))
+    size = sum(int(matcher.mask(rows, {}).sum()) for _, rows in _batches(db, version, matcher.fields))
     return SliceSize(size, (note := matcher.finish()) and f"It {note}")
 
 
@@ -116,7 +116,7 @@ class Slices(Facet):
         if rule and found.version:
             _rule_size(self._db, found.version, rule)
         elif rule:
-            paths.parse(rule.path, ())
+            Matcher(rule, ())
         with self._db.write() as tx:
             datasets.get(tx, found.id)
             if check_name("A slice's name", name) in {each.name for each in slices.of_dataset(tx, found.id)}:

@@ -20,6 +20,7 @@ class RuleOperator(Enum):
     GT = ">"
     GE = ">="
     CONTAINS = "contains"
+    MENTIONS = "mentions"
 
 
 @strawberry.type(description="Rows whose value at `path` compares so with `value`: a text, a number or a boolean.")
@@ -27,6 +28,7 @@ class Rule:
     path: str
     operator: RuleOperator
     value: JSON
+    also: list["Rule"] = strawberry.field(description="Further conditions, which a row must all meet.")
 
 
 @strawberry.type

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from marksheet.cli import json_output, options
-from marksheet.cli.output import tell, write_json
+from marksheet.cli import json_output, options, selecting
+from marksheet.cli.output import counted, tell, write_json
 from marksheet.cli.startup import opened
 from marksheet.client import exports
 from marksheet.model.analysis import Check
+from marksheet.model.browsing import RowQuery
 from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Run
 
@@ -69,13 +70,20 @@ def trials(ref: str, field: str, as_json: bool, url: str | None) -> None:
 @options.run
 @click.argument("file", type=Path)
 @click.option("--by", metavar="FIELD", help="In a report, also group the rows by this field's values.")
+@click.option("--data", is_flag=True, help="One record for each row, with its fields beside its results.")
+@selecting.only
 @options.url
-def export(ref: str, file: Path, by: str | None, url: str | None) -> None:
-    """Write a run's results to a .jsonl, .csv or .parquet file, or its report to an .html file."""
-    with opened(url) as service:
-        from marksheet.datasets.writers import write_results
+def export(ref: str, file: Path, by: str | None, data: bool, only: RowQuery, url: str | None) -> None:
+    """Write a run's results to a .jsonl, .csv, .parquet or .xlsx file, or its report to an .html file.
 
+    \b
+    marksheet export nightly failures.xlsx --data --failed correct
+    """
+    what, is_plain = "the results", not data and only == RowQuery()
+    with opened(url) as service:
         if file.suffix.lower() == ".html":
+            if not is_plain:
+                raise InvalidInput(f"{file} is a report of the whole run. For rows, name a file such as rows.xlsx.")
             from marksheet.server.web import report
 
             exports.check_document(file, "report")
@@ -85,9 +93,10 @@ def export(ref: str, file: Path, by: str | None, url: str | None) -> None:
         else:
             exports.check_results(file)
             run = service.runs.get(ref)
-            write_results(service.runs.results(run.id), file)
+            count = exports.write_rows(service, run.id, file, only, data)
+            what = what if is_plain else counted(count, "row" if data else "result")
     unfinished = "" if run.status == "completed" else f" The run did not complete: its status is {run.status}."
-    tell(f"Wrote the results of run {run.id} to {file}.{unfinished}")
+    tell(f"Wrote {what} of run {run.id} to {file}.{unfinished}")
 
 
 def present(

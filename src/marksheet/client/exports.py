@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from marksheet.datasets import outputs
+from marksheet.model.browsing import ExportFormat, RowQuery
 from marksheet.model.datasets import DatasetVersion, Selection
 from marksheet.model.runs import Run
 
@@ -38,6 +39,22 @@ def write_runs(service: "Service", runs: Sequence[Run], path: Path) -> None:
                 yield table.add_column(0, "run", arrays.texts([run.name] * len(table)))
 
     write_results(named() if len(runs) > 1 else service.runs.results(runs[0].id), path)
+
+
+def results(service: "Service", run_id: int, only: RowQuery) -> Iterator["pa.Table"]:
+    return service.runs.results(run_id) if only == RowQuery() else service.browsing.results(run_id, only)
+
+
+def write_rows(service: "Service", run_id: int, path: Path, only: RowQuery, data: bool) -> int:
+    """Returns the number of records: with `data`, one for each row, and otherwise one for each row and series."""
+    from marksheet.datasets.readers import format_of
+    from marksheet.datasets.writers import write_results, write_tabulated
+
+    if not data:
+        return write_results(results(service, run_id, only), path)
+    own = format_of(str(path))
+    format_: ExportFormat = own if own == "jsonl" or own == "parquet" or own == "xlsx" else "csv"
+    return write_tabulated(service.browsing.export(run_id, only, format_), path)
 
 
 def check_document(path: Path, kind: outputs.Export) -> None:

@@ -19,8 +19,10 @@ from marksheet.datasets.text import as_text
 from marksheet.model.datasets import Field, Format
 from marksheet.model.errors import InvalidInput, choices
 
-_RESULT_FORMATS = ("jsonl", "csv", "tsv", "parquet")
+_RESULT_FORMATS = ("jsonl", "csv", "tsv", "parquet", "xlsx")
 _DATAPOINT_FORMATS = (*_RESULT_FORMATS, "json")
+# The formats whose cells have types, so that no text can be taken for a formula.
+_TYPED = ("parquet", "xlsx")
 _BATCH_ROWS = 16_384
 _encoder = msgspec.json.Encoder()
 
@@ -51,6 +53,10 @@ def _format(path: Path, datapoints: bool) -> Format:
 
 
 def _write_tables(tables: Iterable[pa.Table], schema: pa.Schema, format_: Format, file: BinaryIO) -> int:
+    if format_ == "xlsx":
+        from marksheet.datasets import workbooks
+
+        return workbooks.write(tables, schema.names, file)
     if format_ == "parquet":
         from pyarrow import parquet
 
@@ -129,7 +135,7 @@ def write_results(tables: Iterable[pa.Table], path: Path) -> int:
             if "metadata" in first.column_names:
                 text = pa.large_string()
                 schema = schema.append(pa.field("metadata", pa.json_(text) if format_ == "parquet" else text))
-        return _write_tables(tables if format_ == "parquet" else map(_escaped, tables), schema, format_, file)
+        return _write_tables(tables if format_ in _TYPED else map(_escaped, tables), schema, format_, file)
 
 
 def _array(part: Part, name: str, type_: pa.DataType) -> pa.Array:
@@ -159,9 +165,10 @@ def _write_objects(batches: Iterable[Rows], as_array: bool, file: BinaryIO) -> i
 
 
 def _types(fields: Mapping[str, Field], format_: Format) -> dict[str, pa.DataType]:
-    if format_ != "parquet":
+    if format_ not in _TYPED:
         return dict.fromkeys(fields, pa.large_string())
-    return {name: arrow_type(field) or pa.json_(pa.large_string()) for name, field in fields.items()}
+    other = pa.json_(pa.large_string()) if format_ == "parquet" else pa.large_string()
+    return {name: arrow_type(field) or other for name, field in fields.items()}
 
 
 def _objects(columns: Mapping[str, pa.Array]) -> Iterator[dict[str, Any]]:
@@ -191,7 +198,7 @@ def tabulated(
         **{name: _array(part, name, type_) for name, type_ in _types(fields, format_).items()},
         **after,
     }
-    if format_ != "parquet":
+    if format_ not in _TYPED:
         columns |= {name: column.cast(pa.large_string()) for name, column in {**before, **after}.items()}
     return pa.Table.from_arrays(list(columns.values()), list(columns))
 
@@ -202,7 +209,7 @@ def write_tabulated(tables: Iterable[pa.Table], path: Path) -> int:
     first = next(tables, pa.Table.from_arrays([]))
     with outputs.replacing(path, "results file") as file:
         if format_ != "jsonl":
-            write = _write_tables if format_ == "parquet" else _write_cells
+            write = _write_tables if format_ in _TYPED else _write_cells
             return write(chain([first], tables), first.schema, format_, file)
         count = 0
         for table in filter(len, chain([first], tables)):
@@ -218,5 +225,5 @@ def write_datapoints(batches: Iterable[Rows], fields: dict[str, Field], path: Pa
         if format_ in ("jsonl", "json"):
             return _write_objects(batches, format_ == "json", file)
         tables = (tabulated(part, fields, format_) for rows in batches for part in rows.parts)
-        write = _write_tables if format_ == "parquet" else _write_cells
+        write = _write_tables if format_ in _TYPED else _write_cells
         return write(tables, pa.schema(_types(fields, format_).items()), format_, file)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from marksheet.model import limits
 from marksheet.model.runs import Result
 
-ExportFormat = Literal["csv", "jsonl", "parquet"]
+ExportFormat = Literal["csv", "jsonl", "parquet", "xlsx"]
 
 
 def short_name(name: str) -> str:
@@ -21,13 +21,14 @@ def short_name(name: str) -> str:
 class DatapointQuery(Struct, frozen=True, forbid_unknown_fields=True):
     """Conditions that a row of a version, by default the current one, must all meet.
 
-    `text` is looked for, ignoring case, in the id and in the values of the datapoint.
+    `text` is looked for, ignoring case, in the id and in the values of the datapoint. `where` is a rule's text.
     """
 
     version: int | None = None
     split: str | None = None
     slice: str | None = None
     text: str | None = None
+    where: str | None = None
 
 
 class RowQuery(Struct, frozen=True, forbid_unknown_fields=True):
@@ -37,6 +38,7 @@ class RowQuery(Struct, frozen=True, forbid_unknown_fields=True):
     `bar` names a bar of its distribution. `text` is looked for, ignoring case, in the id, the datapoint's values, and
     that series' rationale and error. `field` must have the `value`, or be in the report's group of that name.
     `expected` and `predicted` name a row and a column of a classification's confusion matrix.
+    `failed` names a series that the row failed. `where` is the text of a rule, which may name series as well as fields.
     """
 
     evaluator: str | None = None
@@ -53,6 +55,8 @@ class RowQuery(Struct, frozen=True, forbid_unknown_fields=True):
     bar: str | None = None
     expected: str | None = None
     predicted: str | None = None
+    failed: str | None = None
+    where: str | None = None
 
 
 class Row(Struct, frozen=True):

@@ -7,6 +7,7 @@ import msgspec
 import pandas as pd
 import pyarrow as pa
 
+from marksheet.datasets import frames
 from marksheet.model.datasets import UID
 from marksheet.model.runs import Execution, Result
 from marksheet.model.summaries import Entry, entries
@@ -34,6 +35,19 @@ def long_frame(tables: Iterable[pa.Table], *keys: str) -> pd.DataFrame:
     if "metadata" in table.column_names and table["metadata"].null_count < len(table):
         frame["metadata"] = _decoded(table["metadata"])
     return frame
+
+
+def wide_frame(tables: Iterable[pa.Table]) -> pd.DataFrame:
+    """Rows as they are exported to Parquet. Nested values are objects again, and a gap keeps an integer whole."""
+    table = pa.concat_tables(list(tables))
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+
+    def series(column: pa.ChunkedArray) -> Any:
+        if isinstance(column.type, pa.JsonType):
+            return frames.objects(_decoded(column))
+        return column.to_pandas(types_mapper=nullable.get if column.null_count else None)
+
+    return pd.DataFrame({name: series(column) for name, column in zip(table.column_names, table.columns)})
 
 
 def _indexed(frame: pd.DataFrame, integers: bool) -> pd.DataFrame:

@@ -11,9 +11,9 @@ import pandas as pd
 
 from marksheet.client import exports
 from marksheet.client import labels as sheets
-from marksheet.datasets.writers import write_results
 from marksheet.model import runs as model
 from marksheet.model.analysis import Check, Matching
+from marksheet.model.browsing import RowQuery
 from marksheet.model.classes import Classes
 from marksheet.model.errors import InvalidInput, MarksheetError
 from marksheet.model.runs import Latency
@@ -84,12 +84,19 @@ class BaseRun(Stored):
         """What the task and each evaluator's code printed."""
         return {execution.name: self._service.runs.logs(execution.id) for execution in self._record.everything}
 
-    def to_pandas(self) -> pd.DataFrame:
+    @checks_arguments
+    def to_pandas(
+        self, data: bool = False, *, failed: str | None = None, where: str | None = None, slice: str | None = None
+    ) -> pd.DataFrame:
         """The results so far, a row for each datapoint and series: id, evaluator, score, label, rationale, error.
 
-        A column `metadata` follows if any result has some.
+        A column `metadata` follows if any result has some. With `data`, there is one row for each datapoint: its id,
+        its fields and each series' result. `failed` (an evaluator), `where` (a rule) and `slice` select rows.
         """
-        return results.long_frame(self._service.runs.results(self._uid), "id", "evaluator")
+        only = RowQuery(failed=failed, where=where, slice=slice)
+        if data:
+            return results.wide_frame(self._service.browsing.export(self._uid, only))
+        return results.long_frame(exports.results(self._service, self._uid, only), "id", "evaluator")
 
     def calls(self) -> pd.DataFrame:
         """The task's calls so far, by datapoint id: `latency` in seconds, and `error`."""
@@ -275,12 +282,25 @@ class BaseRun(Stored):
         return self.wait() if sync else self
 
     @checks_arguments
-    def export(self, filepath: FilePath, by: str | None = None) -> None:
-        """Wait for the end, then write the results as .jsonl, .csv, .tsv or .parquet, or with the summary as .json.
+    def export(
+        self,
+        filepath: FilePath,
+        by: str | None = None,
+        *,
+        data: bool = False,
+        failed: str | None = None,
+        where: str | None = None,
+        slice: str | None = None,
+    ) -> None:
+        """Wait for the end, then write the results as .jsonl, .csv, .tsv, .parquet or .xlsx.
 
+        `data`, `failed`, `where` and `slice` are as in `to_pandas`. A .json file gets all results with the summary.
         An .html file gets the run's report, which also groups the rows by the field `by`.
         """
         path = Path(filepath).expanduser()
+        only = RowQuery(failed=failed, where=where, slice=slice)
+        if path.suffix.lower() in (".html", ".json") and (data or only != RowQuery()):
+            raise InvalidInput(f"{path} is a document of the whole run. For rows, name a file such as rows.jsonl.")
         if path.suffix.lower() == ".html":
             from marksheet.server.web import report
 
@@ -294,11 +314,10 @@ class BaseRun(Stored):
         else:
             exports.check_results(path)
         run = waiting.ended(self._service, self._record)
-        tables = self._service.runs.results(self._uid)
         if as_document:
-            documents.write_run(run, tables, path)
+            documents.write_run(run, self._service.runs.results(self._uid), path)
         else:
-            write_results(tables, path)
+            exports.write_rows(self._service, self._uid, path, only, data)
 
     def _facts(self) -> dict[str, Any]:
         run = self._record

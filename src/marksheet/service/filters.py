@@ -14,6 +14,8 @@ from marksheet.model import limits
 from marksheet.model.browsing import DatapointQuery, RowQuery, short_name
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
+from marksheet.model.remedies import remedy
+from marksheet.service import failures, ruling
 from marksheet.service.classes import classified
 from marksheet.service.views import RunView, VersionView, indexes_in, value_name
 from marksheet.stats import histogram
@@ -108,15 +110,27 @@ def _meeting(scores: Scores, query: RowQuery) -> Mask:
     return meets
 
 
+def selected(view: VersionView, query: DatapointQuery | RowQuery) -> Mask:
+    """The rows of a slice that meet a rule, and that failed an evaluator."""
+    keep = _in_slice(view, query.slice)
+    if query.where is not None:
+        keep &= ruling.meeting(view, query.where)
+    if isinstance(query, RowQuery) and query.failed is not None:
+        if not isinstance(view, RunView):
+            raise InvalidInput(f"Only the rows of a run have failed. Name the run with {remedy('outputs_of')}.")
+        keep &= failures.verdicts(view, view.run.series_named(query.failed))[1]
+    return keep
+
+
 def in_version(view: VersionView, query: DatapointQuery) -> Indexes:
     """The query's version and split are those of the view."""
-    keep = _in_slice(view, query.slice)
+    keep = selected(view, query)
     return np.flatnonzero(keep & _holding(view, query.text) if query.text else keep)
 
 
 def in_run(view: RunView, query: RowQuery, sorted_rows: int = 0) -> Indexes:
     """Only the first `sorted_rows` are put in the query's order."""
-    keep = _in_slice(view, query.slice)
+    keep = selected(view, query)
     if query.split is not None:
         keep &= _in_split(view, query.split)
     if query.field is not None and query.value is not None:

@@ -24,7 +24,7 @@ class Place(Struct):
 
 
 class Download(Struct):
-    format: Literal["csv", "jsonl", "parquet", "html"] = "csv"
+    format: Literal["csv", "jsonl", "parquet", "xlsx", "html"] = "csv"
 
 
 class Switch(Struct):

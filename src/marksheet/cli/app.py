@@ -17,6 +17,7 @@ _COMMANDS = {
     "trials": "history:trials",
     "report": "analysis:report",
     "compare": "analysis:compare",
+    "explain": "explain:explain",
     "agreement": "analysis:agreement",
     "gate": "gates:gate",
     "resume": "recovery:resume",

@@ -9,6 +9,7 @@ from marksheet.model.analysis import Check, Comparison, Gate, Group, Matching, R
 from marksheet.model.classes import Classes
 from marksheet.model.descriptions import Description
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
+from marksheet.model.explanations import Explanation
 from marksheet.model.runs import Run, split_name
 from marksheet.model.standings import SideBySide, Standings
 from marksheet.service.agreement import Agreements
@@ -86,6 +87,16 @@ class Analysis(Agreements):
         """
         pairing = baselines.paired_with(RunView(self._db, new), base, matching)
         return comparison(pairing, by, _listed(regressions, offset), _listed(regressions))
+
+    @needs("viewer")
+    def explain(
+        self, run: Ref, evaluator: str | None = None, against: Ref | None = None, matching: Matching = Matching()
+    ) -> Explanation:
+        """The groups of rows in which a series' failures gather, or its regressions since the run `against`."""
+        from marksheet.service.explaining.explanations import explained
+
+        view = RunView(self._db, run, matching.trial_of)
+        return explained(view, view.run.series_named(evaluator), against, matching)
 
     @needs("viewer")
     def standings(self, runs: list[Ref], matching: Matching = Matching(), must_pair: bool = True) -> Standings:

@@ -9,7 +9,7 @@ from starlette.staticfiles import StaticFiles
 
 from marksheet.model.errors import NotFound
 from marksheet.server.requests import failure
-from marksheet.server.web import accounts, compare, datasets, evaluators, label, rows, runs, sessions, standings
+from marksheet.server.web import accounts, compare, datasets, evaluators, explain, label, rows, runs, sessions, standings
 from marksheet.server.web.pages import Visit, answer
 
 _FOLDER = Path(__file__).parent / "static"
@@ -36,5 +36,5 @@ async def _static(request: Request) -> Response:
 
 
 def routes() -> list[Route]:
-    modules = (sessions, datasets, evaluators, accounts, runs, rows, compare, standings, label)
+    modules = (sessions, datasets, evaluators, accounts, runs, rows, compare, standings, explain, label)
     return [Route("/static/{name}", _static), *(route for module in modules for route in module.ROUTES)]

@@ -17,7 +17,7 @@ from marksheet.service.views import Members
 from marksheet.stats import means, paired
 from marksheet.stats.gates import extreme
 from marksheet.stats.intervals import bounds_of, hull
-from marksheet.stats.scores import Floats
+from marksheet.stats.scores import Floats, Mask
 
 
 class _Scores:
@@ -154,6 +154,14 @@ def _compared(pairing: Pairing, scores: _Scores, groups: list[Members], listed: 
         regressions=regressions,
         groups=_by_group(pairing, scores, same, groups),
     )
+
+
+def regressed(pairing: Pairing, series: Series) -> tuple[Mask, Mask, int]:
+    """Of the pairs, those that could have got worse and those that did, and how many got better."""
+    scores, same = _Scores(*pairing.sides(pairing.counterpart(series), series), pairing), ~pairing.cases.changed
+    worse = same & (scores.gain < 0)
+    could = same & ~np.isnan(scores.gain) & (scores.before.score != scores.worst)
+    return could | worse, worse, int((same & (scores.gain > 0)).sum())
 
 
 def comparison(pairing: Pairing, by: str | None, regressions: slice, changes: slice) -> Comparison:

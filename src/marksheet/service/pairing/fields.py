@@ -159,10 +159,34 @@ def subjects(
         role = _named(key_name) or ("measure" if re.fullmatch(_LOGGED, key_name.lower()) else None)
         listed.append(Subject(_spelled(path), (path, path), role))
     for each in listed:
-        is_named = re.fullmatch(rf"(.*\.)?({_QUESTIONS})", each.name.lower()) is not None
         is_declared = each.name in matching.case_fields and not each.readers
-        each.is_question = each.role == "case" and (each.is_question or is_named or is_declared)
+        each.is_question = each.role == "case" and (each.is_question or is_question(each.name) or is_declared)
     return listed
+
+
+def is_question(path: str) -> bool:
+    """Whether a path is named as what the application was asked."""
+    return re.fullmatch(rf"(.*\.)?({_QUESTIONS})", path.lower()) is not None
+
+
+def outputs(view: RunView, step: Execution, task: Execution | None, matching: Matching) -> tuple[list[str], list[str]]:
+    """The paths that a task wrote or an evaluator grades. If it is not known to grade any, also those that it may."""
+    roles: dict[str, Role | None] = {}
+    read = []
+    with view.db.read() as tx:
+        kind = task and kind_of(runs.frozen(tx, task.run_id)[task.id].definition)
+    if kind and (calling := kind.calling()):
+        roles |= dict.fromkeys([calling.field, *kind.beside()], "output")
+    claims = [*_declared(view, view, matching), *_claims(view, view, [(step, step)])]
+    for claim in sorted(claims, key=lambda claim: claim.rank):
+        roles.setdefault(claim.texts[1], claim.role)
+        read += [claim.texts[1]] if claim.reader else []
+    fields = view.version.fields
+    roles = {text: role for text, role in roles.items() if fields.keys() & (paths.parse(text, fields).fields or ())}
+    made = [text for text, role in roles.items() if role in ("output", "measure")]
+    if any(text in made for text in read):
+        return made, []
+    return made, [text for text, role in roles.items() if role is None]
 
 
 def _holds(outer: paths.Path, inner: paths.Path) -> bool:

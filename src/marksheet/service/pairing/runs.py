@@ -91,7 +91,7 @@ class Pairing:
             sides = [(RunView(self.new.db, self.new.run.id, given), self.cases.in_new)]
         if all(view.trial_of is None for view, _ in sides):
             for view, _ in sides:
-                _refuse_undeclared_trials(view)
+                refuse_undeclared_trials(view)
         found = [
             (view.trial_of, units[positions])
             for view, positions in sides
@@ -123,7 +123,7 @@ def _names(view: RunView) -> Iterator[tuple[str, ...]]:
             yield from ((name, key) for key in sorted(keys))
 
 
-def _refuse_undeclared_trials(view: RunView) -> None:
+def refuse_undeclared_trials(view: RunView) -> None:
     for steps in _names(view):
         if _TRIAL.fullmatch(steps[-1]) and values.varies(view, Singular(steps)):
             name = ".".join(steps)

@@ -1,0 +1,95 @@
+"""An explanation: the confirmed groups, with their figures and examples."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from marksheet.datasets.arrays import Indexes
+from marksheet.model.analysis import Matching
+from marksheet.model.benchmarks import Rule
+from marksheet.model.browsing import Row
+from marksheet.model.explanations import Explanation, FailedRow, FailureGroup
+from marksheet.model.remedies import remedy
+from marksheet.model.runs import Series, split_name
+from marksheet.service.browsing import rows_at
+from marksheet.service.context import Ref
+from marksheet.service.explaining.groups import Search
+from marksheet.service.explaining.outcomes import outcomes
+from marksheet.service.pairing.fields import is_question, outputs
+from marksheet.service.pairing.lineup import task_of
+from marksheet.service.pairing.runs import refuse_undeclared_trials
+from marksheet.service.views import RunView
+from marksheet.stats.gathering import Evidence
+from marksheet.stats.scores import Mask
+
+_EXAMPLES = 3
+_EXAMPLE_LENGTH = 240
+_FEW = 200
+
+
+def explained(view: RunView, series: Series, against: Ref | None, matching: Matching) -> Explanation:
+    if against is None and view.trial_of is None:
+        refuse_undeclared_trials(view)
+    found = outcomes(view, series, against, matching)
+    hidden, unsure = outputs(view, view.run.execution(split_name(series.name)[0]), task_of(view), matching)
+    notes, failed, groups = list(found.notes), int(found.failed.sum()), []
+    if len(unsure) > 1:
+        notes.append(
+            f"Any of {', '.join(unsure)} may be the output, so none was searched. Name it with {remedy('output_fields')}."
+        )
+    hidden += unsure
+    if 0 < failed < len(found.failed):
+        evidence = Evidence(found.failed, found.units)
+        search = Search(view, found.positions, evidence, hidden)
+        groups = [_group(view, series, found.positions, evidence, hidden, *each) for each in search.groups()]
+        notes += search.notes
+        if not groups and (count := evidence.count(np.ones_like(found.failed))) < _FEW:
+            noun = "rows" if found.units is None else "cases"
+            notes.append(f"With only {count:,} {noun}, a group must be large and fail far more often to be confirmed.")
+    counts = view.size, len(found.failed), failed
+    return Explanation(view.run.id, series.name, found.against, found.trial_of, *counts, groups, hidden, notes)
+
+
+def _group(
+    view: RunView,
+    series: Series,
+    positions: Indexes,
+    evidence: Evidence,
+    hidden: Collection[str],
+    rule: Rule,
+    members: Mask,
+) -> FailureGroup:
+    inside = members[positions]
+    failing = np.flatnonzero(inside & evidence.failed)
+    # Examples are of different cases.
+    firsts = failing if evidence.units is None else failing[np.unique(evidence.units[failing], return_index=True)[1]]
+    return FailureGroup(
+        rule=rule.text,
+        rows=int(members.sum()),
+        counted=int(inside.sum()),
+        failed=len(failing),
+        rate=float(evidence.failed[inside].mean()),
+        rest_rate=float(evidence.failed[~inside].mean()),
+        cases=None if evidence.units is None else evidence.count(inside),
+        examples=[_example(row, series, hidden) for row in rows_at(view, positions[firsts[:_EXAMPLES]])],
+    )
+
+
+def _texts(value: object, path: str, hidden: Collection[str]) -> list[tuple[bool, int, str]]:
+    if path in hidden:
+        return []
+    if isinstance(value, dict):
+        return [text for key, each in value.items() for text in _texts(each, f"{path}.{key}".lstrip("."), hidden)]
+    return [(is_question(path), len(value), value)] if isinstance(value, str) else []
+
+
+def _example(row: Row, series: Series, hidden: Collection[str]) -> FailedRow:
+    """A row is shown by its question, or else by its longest text."""
+    text = max(_texts(row.datapoint, "", hidden), default=(False, 0, ""))[2]
+    result = row.results.get(series.name)
+    reason = (result.error or result.rationale) if result else None
+    return FailedRow(row.id, row.position, _short(text), reason and _short(reason))
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _EXAMPLE_LENGTH else f"{text[: _EXAMPLE_LENGTH - 1]}…"

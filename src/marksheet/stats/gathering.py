@@ -99,7 +99,7 @@ class Evidence:
         return worth(inside & self.failed), worth(inside), worth(among & self.failed), worth(among)
 
     def z(self, mask: Mask, given: Mask | None = None) -> float:
-        """How far a group's failures exceed its share, with the rows in and out of `given` kept apart (Cochran 1954)."""
+        """How far a group's failures exceed its share, within `given` and outside it (Cochran 1954)."""
         strata = [np.ones_like(mask)] if given is None else [given, ~given]
         excess, variance = np.sum([_excess(*self._table(mask, each)) for each in strata], axis=0)
         return float(excess / math.sqrt(max(variance, 1e-9)))

@@ -9,7 +9,18 @@ from starlette.staticfiles import StaticFiles
 
 from marksheet.model.errors import NotFound
 from marksheet.server.requests import failure
-from marksheet.server.web import accounts, compare, datasets, evaluators, explain, label, rows, runs, sessions, standings
+from marksheet.server.web import (
+    accounts,
+    compare,
+    datasets,
+    evaluators,
+    explain,
+    label,
+    rows,
+    runs,
+    sessions,
+    standings,
+)
 from marksheet.server.web.pages import Visit, answer
 
 _FOLDER = Path(__file__).parent / "static"

@@ -35,7 +35,8 @@ def explained(view: RunView, series: Series, against: Ref | None, matching: Matc
     notes, failed, groups = list(found.notes), int(found.failed.sum()), []
     if len(unsure) > 1:
         notes.append(
-            f"Any of {', '.join(unsure)} may be the output, so none was searched. Name it with {remedy('output_fields')}."
+            f"Any of {', '.join(unsure)} may be the output, so none was searched. "
+            f"Name it with {remedy('output_fields')}."
         )
     hidden += unsure
     if 0 < failed < len(found.failed):

@@ -10,7 +10,7 @@ from marksheet.model.datasets import Dataset
 COPIED_FROM = "copied_from"
 
 
-class RowChange(Struct, frozen=True):
+class RowDifference(Struct, frozen=True):
     """`before` and `after` have only the fields that differ. `splits` are the two splits of a row that moved."""
 
     id: str
@@ -24,6 +24,7 @@ class Difference(Struct, frozen=True):
     """What leads from the version `before` to `after`. `rows` are some of the changed, added and removed, in turn.
 
     Rows that cannot be matched `by_id` are matched by their content, so one that changed is removed and added.
+    Version 0 has no rows.
     """
 
     before: int
@@ -35,7 +36,7 @@ class Difference(Struct, frozen=True):
     by_id: bool
     fields_added: list[str]
     fields_removed: list[str]
-    rows: list[RowChange]
+    rows: list[RowDifference]
 
     @property
     def total(self) -> int:
@@ -46,9 +47,11 @@ class Copied(Struct, frozen=True):
     """Of the rows that were chosen, some were `added`, and the dataset had the `repeats` already.
 
     `outdated` are the ids of those repeats whose source has changed since it was copied. They stay as they are.
+    `before` is the number of the version that was current, or 0.
     """
 
     dataset: Dataset
+    before: int
     added: int
     repeats: int
     outdated: list[str]

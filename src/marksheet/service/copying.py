@@ -27,14 +27,10 @@ def _digest(value: object) -> str:
     return hashlib.sha256(encoded(value)).hexdigest()[:24]
 
 
-def _cases(span: blocks.Span, rows: Rows, as_typed: bool = False) -> list[dict[str, Any]]:
-    """Rows without what tasks wrote, which belongs to a run, and would stand in the way of the next task."""
-    outputs = set(written_by_tasks([span], LATENCY))
-    return [{name: value for name, value in row.items() if name not in outputs} for row in rows.objects(as_typed)]
-
-
-def _content(row: dict[str, Any]) -> str:
-    return _digest({name: value for name, value in row.items() if name not in (COPIED_FROM, UID)})
+def _contents(span: blocks.Span, rows: list[dict[str, Any]]) -> list[str]:
+    """What a task wrote differs from run to run, and does not make another row of it."""
+    ignored = {COPIED_FROM, UID, *written_by_tasks([span], LATENCY)}
+    return [_digest({name: value for name, value in row.items() if name not in ignored}) for row in rows]
 
 
 class Copier:
@@ -50,6 +46,8 @@ class Copier:
         # It outlasts a rename, and no dataset of another store has it.
         self._key = _digest((source.id, source.created_at))[:12]
         self._ids, self._contents, self._copied = set[str](), set[str](), set[str]()
+        # The trials of a row count as that row.
+        self._met = set[str]()
         self.added, self.repeats, self.outdated = 0, 0, list[str]()
         if target:
             self._read(target)
@@ -68,8 +66,8 @@ class Copier:
         for span, block in zip(spans, stored_blocks(self._db, spans, target.fields, None)):
             self._ids.update((rows := Rows.of([block])).ids)
             self._copied.update(rows.ids if is_source else ())
-            for row in _cases(span, rows):
-                self._contents.add(_content(row))
+            self._contents.update(_contents(span, objects := rows.objects()))
+            for row in objects:
                 match row.get(COPIED_FROM):
                     case {"id": str(id_), "version": int(number), "fingerprint": str(fingerprint)}:
                         key, _, content = fingerprint.partition("-")
@@ -85,10 +83,12 @@ class Copier:
 
     def _copies(self, span: blocks.Span, rows: Rows) -> Iterator[tuple[int, str, dict[str, Any]]]:
         """The index, the new id and the fields of each row that is no repeat. A CSV's cells stay as they were typed."""
-        cases = _cases(span, rows)
-        typed = _cases(span, rows, as_typed=True) if span.origin.typed_cells else cases
-        for index, (id_, case, row) in enumerate(zip(rows.sources().ids, cases, typed)):
-            content = _content(case)
+        objects = rows.objects()
+        typed = rows.objects(as_typed=True) if span.origin.typed_cells else objects
+        for index, (id_, content, row) in enumerate(zip(rows.sources().ids, _contents(span, objects), typed)):
+            if id_ in self._met:
+                continue
+            self._met.add(id_)
             if content in self._contents or id_ in self._copied:
                 self.repeats += 1
                 self.outdated += [id_] * (content not in self._contents)
@@ -102,10 +102,10 @@ class Copier:
     def stage(self, positions: Indexes) -> int | None:
         """The id of an upload of the new rows among those at ascending positions, if there are any."""
         view, db = self._view, self._db
-        name = f"run {self._run} of {self._source.name}" if self._run else f"{self._source.name}, v{view.version.number}"
+        name = f"rows of {self._source.name}, {view.title}"
         with db.append() as tx:
-            upload_id = blocks.begin_upload(tx, name := f"rows of {name}")
-        fields, splits, digests, origins = list[dict[str, Field]](), Counter[str](), [], []
+            upload_id, position = blocks.begin_upload(tx, name), 0
+        fields, splits, listed = list[dict[str, Field]](), Counter[str](), list[blocks.Span]()
         with blocks.discarding(db, upload_id):
             for span, own in view.spread(positions):
                 rows, chosen = view.block(span)
@@ -114,21 +114,27 @@ class Copier:
                     continue
                 rows = rows.take(np.array([index for index, _, _ in copies]))
                 origin, objects = _identified(span, rows, [id_ for _, id_, _ in copies], [row for *_, row in copies])
-                block = from_rows(objects, {each: view.version.fields[each].kinds for each in origin.typed_cells})
-                own_splits = Counter(rows.splits)
+                # Outputs stay in layers, by which the next task knows that it may replace them.
+                layers = [names for _, names in span.layers if LATENCY in names]
+                made = [from_rows([{n: row[n] for n in names if n in row} for row in objects]) for names in layers]
+                outputs = set(chain(*layers))
+                cells = {each: view.version.fields[each].kinds for each in origin.typed_cells}
+                block = from_rows([{n: v for n, v in row.items() if n not in outputs} for row in objects], cells)
                 with db.append() as tx:
-                    listed = blocks.Span(blocks.keep(tx, block), origin, 0, block.rows, 0, block.rows, dict(own_splits))
-                    blocks.list_span(tx, upload_id, len(digests), listed)
-                fields.append(block.fields)
+                    size, own_splits = len(rows), dict(Counter(rows.splits))
+                    copy = blocks.Span(blocks.keep(tx, block), origin, 0, size, 0, size, own_splits)
+                    for names, layer in zip(layers, made):
+                        copy = copy.with_layer(blocks.keep(tx, layer), names)
+                    position = blocks.list_span(tx, upload_id, position, copy)
+                fields.append({name: field for each in (block, *made) for name, field in each.fields.items()})
                 splits.update(own_splits)
-                digests.append(block.digest)
-                origins.append(origin)
+                listed.append(copy)
             self.added = splits.total()
             with db.write() as tx:
-                if not self.added:
+                if not listed:
                     blocks.release(tx, [upload_id])
                     return None
-                facts = _digest((digests, origins)), self.added, merge_fields(fields), dict(splits), origins[0]
+                facts = _digest(listed), self.added, merge_fields(fields), dict(splits), listed[0].origin
                 blocks.finish_upload(tx, blocks.Datasource(upload_id, name, *facts))
         return upload_id
 
@@ -136,14 +142,11 @@ class Copier:
 def _identified(
     span: blocks.Span, rows: Rows, ids: list[str], objects: list[dict[str, Any]]
 ) -> tuple[DatasourceFacts, list[dict[str, Any]]]:
-    """The copies with their ids in a field, and how to read them."""
-    origin = span.origin
-    field, prefix = origin.id_field, origin.id_prefix
-    if field is None or ids != rows.sources().ids:
-        field, prefix = UID if any("id" in row for row in objects) else "id", ""
-        objects = [{field: id_} | row | {field: id_} for id_, row in zip(ids, objects)]
-    cells = tuple(name for name in origin.typed_cells if name != field or field == origin.id_field != UID)
-    outputs = written_by_tasks([span], LATENCY)
-    produced = tuple(name for name in origin.produced if name not in outputs)
-    changes = {"id_field": field, "id_prefix": prefix, "typed_cells": cells, "produced": produced, "trial": UNSET}
-    return structs.replace(origin, **changes), objects
+    """How to read the copies, and the copies with their ids in a field."""
+    origin = structs.replace(span.origin, trial=UNSET)
+    if origin.id_field is not None and ids == rows.sources().ids:
+        return origin, objects
+    field = UID if any("id" in row for row in objects) else "id"
+    cells = tuple(name for name in origin.typed_cells if name != field)
+    named = [{field: id_} | row | {field: id_} for id_, row in zip(ids, objects)]
+    return structs.replace(origin, id_field=field, id_prefix="", typed_cells=cells), named

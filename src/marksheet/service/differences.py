@@ -9,7 +9,7 @@ import numpy as np
 
 from marksheet.datasets.rows import Rows
 from marksheet.model.catalog import Datapoint
-from marksheet.model.curating import Difference, RowChange
+from marksheet.model.curating import Difference, RowDifference
 from marksheet.model.datasets import DatasetVersion, Field, Selection
 from marksheet.store import blocks, slices
 from marksheet.store.database import Database, Tx
@@ -90,36 +90,39 @@ def differing(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in one.items() if name not in other or encoded(value) != encoded(other[name])}
 
 
-def _change(old: Datapoint, new: Datapoint) -> RowChange:
+def _change(old: Datapoint, new: Datapoint) -> RowDifference:
     moved = (old.split, new.split) if old.split != new.split else None
-    return RowChange(new.id, "changed", differing(old.data, new.data), differing(new.data, old.data), moved)
+    return RowDifference(new.id, "changed", differing(old.data, new.data), differing(new.data, old.data), moved)
 
 
-def difference(db: Database, before: DatasetVersion, after: DatasetVersion, offset: int, limit: int) -> Difference:
+def difference(
+    db: Database, before: DatasetVersion | None, after: DatasetVersion, offset: int, limit: int | None
+) -> Difference:
     with db.read() as tx:
-        old, new = (Side(blocks.spans(tx, each.id, Selection()), each.fields) for each in (before, after))
-        by_id = share_ids(tx, before, after)
+        old = Side(blocks.spans(tx, before.id, Selection()), before.fields) if before else Side([], {})
+        new = Side(blocks.spans(tx, after.id, Selection()), after.fields)
+        by_id = before is None or share_ids(tx, before, after)
     found = matched(db, old, new, by_id)
 
     def page(skipped: int) -> slice:
-        return slice(max(offset - skipped, 0), max(offset + limit - skipped, 0))
+        return slice(max(offset - skipped, 0), None if limit is None else max(offset + limit - skipped, 0))
 
     changed, added = found.changed[page(0)], found.added[page(len(found.changed))]
     removed = found.removed[page(len(found.changed) + len(found.added))]
     was, now = _at(db, old, [a for a, _ in changed] + removed), _at(db, new, [b for _, b in changed] + added)
     return Difference(
-        before.number,
+        before.number if before else 0,
         after.number,
         len(found.added),
         len(found.changed),
         len(found.removed),
         found.kept,
         by_id,
-        [name for name in after.fields if name not in before.fields],
-        [name for name in before.fields if name not in after.fields],
+        [name for name in after.fields if name not in old.fields],
+        [name for name in old.fields if name not in after.fields],
         [
             *(_change(was[a], now[b]) for a, b in changed),
-            *(RowChange(now[number].id, "added", {}, now[number].data) for number in added),
-            *(RowChange(was[number].id, "removed", was[number].data, {}) for number in removed),
+            *(RowDifference(now[number].id, "added", {}, now[number].data) for number in added),
+            *(RowDifference(was[number].id, "removed", was[number].data, {}) for number in removed),
         ],
     )

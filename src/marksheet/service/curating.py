@@ -1,7 +1,6 @@
 """Use cases of building a dataset up by hand and from runs, and of seeing what changed."""
 
 import io
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -9,7 +8,7 @@ import numpy as np
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.browsing import DatapointQuery, RowQuery
-from marksheet.model.catalog import PAGE, Datapoint, check_page
+from marksheet.model.catalog import PAGE, Datapoint
 from marksheet.model.curating import Copied, Difference
 from marksheet.model.datasets import Dataset, DatasetVersion, DatasourceFacts, ImportOptions, ReadOptions, Selection
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, shown
@@ -39,7 +38,12 @@ def _with_ids(view: VersionView, positions: Indexes, ids: list[str] | None) -> I
 class Curating(Facet):
     @needs("viewer")
     def difference(
-        self, dataset: Ref, before: int | None = None, after: int | None = None, offset: int = 0, limit: int | None = PAGE
+        self,
+        dataset: Ref,
+        before: int | None = None,
+        after: int | None = None,
+        offset: int = 0,
+        limit: int | None = PAGE,
     ) -> Difference:
         """How a version, by default the current one, differs from another, by default the one numbered before it."""
         if (lowest := min(offset, limit or 0)) < 0:
@@ -76,13 +80,17 @@ class Curating(Facet):
             raise InvalidInput("The row has no fields. Fill in at least one.")
         if last.id_field is not None and fields.get(last.id_field) in (None, ""):
             raise InvalidInput(f"The field {shown(last.id_field)} holds each row's id. Give the row one of its own.")
-        options = ImportOptions(ReadOptions("A new row", "jsonl"), last.id_field, not found.version, last.id_prefix, split)
+        options = ImportOptions(
+            ReadOptions("A new row", "jsonl"), last.id_field, not found.version, last.id_prefix, split
+        )
         facet = Datasets(self._context)
         upload = facet.upload(io.BytesIO(msgspec.json.encode(fields)), options)
         return current_version(facet.publish(upload.id, found.id, append=True))
 
     @needs("member")
-    def copy_from_run(self, dataset: Ref, run: Ref, query: RowQuery = RowQuery(), ids: list[str] | None = None) -> Copied:
+    def copy_from_run(
+        self, dataset: Ref, run: Ref, query: RowQuery = RowQuery(), ids: list[str] | None = None
+    ) -> Copied:
         """Copy the rows of a run that meet a query, and are among `ids`, into a dataset, which is made if need be."""
         view = RunView(self._db, run)
         return self._copy(dataset, view, _with_ids(view, filters.in_run(view, query), ids), view.run.id)

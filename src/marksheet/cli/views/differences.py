@@ -19,7 +19,9 @@ def _lines(row: RowDifference) -> Iterator[Text]:
         return
     yield line(f"~ {row.id}" + (f"  moved from {row.splits[0]} to {row.splits[1]}" if row.splits else ""), "bold")
     for name in row.before | row.after:
-        old, new = (json.dumps(side[name], ensure_ascii=False) if name in side else "" for side in (row.before, row.after))
+        old, new = (
+            json.dumps(side[name], ensure_ascii=False) if name in side else "" for side in (row.before, row.after)
+        )
         # A long value is shown from near its first difference.
         start = len(commonprefix([old, new])) - _CONTEXT if max(len(old), len(new)) > 100 else 0
         for sign, text, style in (("-", old, "red"), ("+", new, "green")):

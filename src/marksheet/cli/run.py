@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec import structs
 
-from marksheet.cli import junit, options
+from marksheet.cli import junit, options, selecting
 from marksheet.cli.cluster import cluster_option
 from marksheet.cli.following import following
 from marksheet.cli.output import write_json
@@ -19,6 +19,7 @@ from marksheet.model.datasets import ImportOptions, ReadOptions
 from marksheet.model.errors import InvalidInput, NotFound, shown
 from marksheet.model.evaluators import Code
 from marksheet.model.judges import Spending
+from marksheet.model.queries import RowQuery
 from marksheet.model.runs import Application, RunRequest, Until
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
 @click.option("--batch", is_flag=True, help="Call the models through their batch APIs: half price, within a day.")
 @options.junit
 @options.spending
+@selecting.only
 @options.rows
 @click.option("--sample", metavar="N", type=click.IntRange(1, 2**62), help="Only N rows, drawn at random.")
 @click.option(
@@ -80,6 +82,7 @@ def run(
     junit_file: Path | None,
     max_cost: float | None,
     max_calls: int | None,
+    only: RowQuery,
     splits: tuple[str, ...],
     rows: int | None,
     sample: int | None,
@@ -131,6 +134,7 @@ def run(
             spending=Spending(not no_cache, max_cost, max_calls, batch),
             trial_of=settings.trial_of if trial_of is None else trial_of,
             until=Until(tuple(settings.gates), seed) if until_decided else None,
+            only=only,
         )
         if settings.gates:
             service.analysis.check_gates(settings.gates, _evaluator_names(service, request), request.dataset)

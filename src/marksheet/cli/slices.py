@@ -2,11 +2,12 @@
 
 import click
 
-from marksheet.cli import json_output, options
+from marksheet.cli import json_output, options, selecting
 from marksheet.cli.output import counted, tell, write_json
 from marksheet.cli.startup import opened
 from marksheet.model.benchmarks import Slice, SliceSize
 from marksheet.model.errors import InvalidInput
+from marksheet.model.queries import RowQuery
 
 group = click.Group("slice", help="Name subsets of a dataset, for reports and comparisons.")
 slice_name = click.argument("slice_name", metavar="NAME")
@@ -20,7 +21,8 @@ def _shape(found: Slice, size: SliceSize) -> json_output.Shape:
 @options.dataset_name
 @slice_name
 @click.argument("ids", nargs=-1)
-@click.option("--where", metavar="RULE", help="PATH OPERATOR VALUE, with ==, !=, <, <=, >, >= or contains.")
+@click.option("--from", "--run", "run", metavar="RUN", help="Select among this run's rows, by its results too.")
+@selecting.only
 @click.option("--description", metavar="TEXT", default="", help="What its rows have in common.")
 @options.as_json
 @options.url
@@ -28,24 +30,28 @@ def create(
     name: str,
     slice_name: str,
     ids: tuple[str, ...],
-    where: str | None,
+    run: str | None,
+    only: RowQuery,
     description: str,
     as_json: bool,
     url: str | None,
 ) -> None:
-    """Make a slice of the rows that meet a rule, or of those with the given ids.
+    """Make a slice of the rows that are selected, or of those with the given ids.
 
     \b
     marksheet slice create answers billing --where 'topic == billing'
     marksheet slice create answers escalated q03 q17
+    marksheet slice create answers wrong --from nightly --failed correct
     """
-    from marksheet.client.rules import parse_rule
+    from marksheet.client import slices
 
-    if bool(ids) == (where is not None):
+    if bool(ids) == (run is not None or only != RowQuery()):
         raise InvalidInput("Give either the rows' ids or a rule, as in --where 'topic == billing'.")
-    rule = None if where is None else parse_rule(where)
     with opened(url) as service:
-        made = service.slices.create(name, slice_name, description, rule, list(ids))
+        if ids:
+            made = service.slices.create(name, slice_name, description, None, list(ids))
+        else:
+            made = slices.create(service, name, slice_name, description, only, run)
         size = service.slices.size(made.id)
     if as_json:
         write_json(_shape(made, size))

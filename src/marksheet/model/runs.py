@@ -12,6 +12,7 @@ from marksheet.model.errors import NotFound, choices, shown
 from marksheet.model.evaluators import Code, Direction, InputMapping, LinkSpec, OutputConfig, StepKind
 from marksheet.model.generation import Generation
 from marksheet.model.judges import Spending, Usage
+from marksheet.model.queries import RowQuery
 from marksheet.model.trials import Passes, Reliability
 
 # "running" includes queued work. "unknown" is unfinished work whose worker is gone.
@@ -53,6 +54,7 @@ class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):
     a version by the name of its link, and `version_name` does so for the other links. By default the latest runs.
 
     With several `trials`, the task is called so many times for each row, and each call is a row of the run.
+    `only` narrows the rows before the selection takes the first or a sample. Its results are those of `outputs_of`.
     """
 
     dataset: str | int
@@ -70,6 +72,7 @@ class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):
     evaluator_versions: dict[str, str] = {}
     until: Until | None = None
     trials: int = 1
+    only: RowQuery = RowQuery()
 
     def version_of(self, link_name: str) -> str | None:
         return self.evaluator_versions.get(link_name, self.version_name)

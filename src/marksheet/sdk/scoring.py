@@ -12,6 +12,7 @@ from marksheet.client.tasks import applications
 from marksheet.engine.processes import forkserver
 from marksheet.model.errors import InvalidInput
 from marksheet.model.judges import Spending
+from marksheet.model.queries import RowQuery
 from marksheet.model.runs import RunRequest, Until
 from marksheet.sdk import specs, uploads
 from marksheet.sdk.arguments import at_least_one, checks_arguments
@@ -40,6 +41,9 @@ def run(
     id_field: str | None = None,
     trial_of: str | None = None,
     split: str | None = None,
+    failed: str | None = None,
+    where: str | None = None,
+    slice: str | None = None,
     num_rows: int | None = None,
     sample: int | None = None,
     seed: int = 0,
@@ -58,7 +62,8 @@ def run(
     is a stored dataset or its name. Ids come from `id_field`, else a unique field `id`, else the row numbers.
     A frame from `get_dataframe` keeps its ids. A file takes `format`, `encoding`, `delimiter`, `sheet`,
     `header_row`, `types`, `decimal` and `rows_at`, as the command does. Given an earlier `Run`, its rows and outputs
-    are scored again. `sample` takes so many rows at random, which `seed` decides.
+    are scored again, or only those that `failed` an evaluator. `where` (a rule) and `slice` also select rows.
+    `sample` takes so many rows at random, which `seed` decides.
 
     `evaluators` is one or a list of: any callable; a string as `-e` takes it; a TOML config's path; a dict with a
     config's keys; an `Evaluator`. Without it, those attached to the dataset run.
@@ -136,6 +141,7 @@ def run(
         trial_of=config.trial_of if trial_of is None else trial_of,
         trials=at_least_one("trials", trials) or (config.trials if tasks else None) or 1,
         until=Until(tuple(config.gates), seed) if until_decided else None,
+        only=RowQuery(failed=failed, where=where, slice=slice),
     )
     runs = [Run._at(connection, each.id) for each in scoring.start(holder.service, request, tasks)]
     started = runs[0] if len(runs) == 1 else Variants(runs)

@@ -4,11 +4,13 @@ import builtins
 from collections.abc import Iterable
 from typing import Any, Self
 
-from marksheet.client.rules import parse_rule, spelled
+from marksheet.client import slices
+from marksheet.client.rules import spelled
 from marksheet.model import benchmarks as model
+from marksheet.model.queries import RowQuery
 from marksheet.sdk.arguments import checks_arguments
 from marksheet.sdk.datasets import Dataset, resolved
-from marksheet.sdk.stored import Named
+from marksheet.sdk.stored import Named, Stored
 
 
 class Slice(Named):
@@ -24,10 +26,24 @@ class Slice(Named):
 
     @classmethod
     @checks_arguments
-    def create(cls, dataset: Dataset | int | str, name: str, description: str = "", where: str | None = None) -> Self:
-        """An empty slice or, with a rule such as `where="topic == billing"`, that of the rows that meet it."""
-        owner, rule = resolved(dataset), None if where is None else parse_rule(where)
-        return cls._of(owner, owner._service.slices.create(owner.uid, name, description, rule))
+    def create(
+        cls,
+        dataset: Dataset | int | str,
+        name: str,
+        description: str = "",
+        where: str | None = None,
+        *,
+        run: Stored | int | str | None = None,
+        failed: str | None = None,
+        slice: str | None = None,
+    ) -> Self:
+        """An empty slice or, with a rule such as `where="topic == billing"`, that of the rows that meet it.
+
+        With a `run` or another `slice`, it lists those of their rows that meet the rule and `failed` an evaluator.
+        """
+        owner, only = resolved(dataset), RowQuery(failed=failed, where=where, slice=slice)
+        ref = run._uid_in(owner._connection) if isinstance(run, Stored) else run
+        return cls._of(owner, slices.create(owner._service, owner.uid, name, description, only, ref))
 
     @classmethod
     @checks_arguments

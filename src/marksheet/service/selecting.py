@@ -1,6 +1,7 @@
-"""Works out which rows a request means: an earlier run's, a sample, and each of them once for each trial."""
+"""Works out which rows a request means: an earlier run's, those of a query, a sample, and each once for each trial."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from msgspec import structs
@@ -10,12 +11,16 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows
 from marksheet.model.datasets import SOURCE_ROW, DatasetVersion, Selection
 from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.queries import RowQuery
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import INDEPENDENT, Run, RunRequest
 from marksheet.service.datasets import numbered_version
-from marksheet.store import blocks, datasets, runs, units
+from marksheet.store import blocks, datasets, runs, slices, units
 from marksheet.store.database import Database, Tx
 from marksheet.store.reading import stored_blocks
+
+if TYPE_CHECKING:
+    from marksheet.stats.scores import Mask
 
 MOST_TRIALS = 1000
 _MOST_ROWS = 100_000_000
@@ -25,8 +30,10 @@ def settled(db: Database, request: RunRequest) -> RunRequest:
     """The request with its rows listed, and their version named, if only reading can tell which they are."""
     asked = request.selection
     is_pinned = request.upload_id is not None or request.dataset_version is not None
-    if (asked.numbers is not None and is_pinned) or (
-        asked.sample is None and asked.outputs_of is None and request.trials == 1
+    is_narrowed = request.only != RowQuery()
+    if not is_narrowed and (
+        (asked.numbers is not None and is_pinned)
+        or (asked.sample is None and asked.outputs_of is None and request.trials == 1)
     ):
         return request
     _check(request)
@@ -50,8 +57,11 @@ def settled(db: Database, request: RunRequest) -> RunRequest:
     unit = request.trial_of
     path = units.path_of(unit, source.fields) if unit and unit != INDEPENDENT else None
     stored = stored_blocks(db, blocks.narrowed(spans, within), source.fields, path.fields if path else ())
-    numbers, ranks = [], []
+    numbers, ranks, start = [], [], 0
+    met = _meeting(db, request, source, spans) if is_narrowed else None
     for rows in selections.selected(stored, within):
+        if met is not None:
+            rows, start = rows.take(np.flatnonzero(met[start : start + len(rows)])), start + len(rows)
         if not len(rows := rows.take(selections.indexes(rows, wanted))):
             continue
         numbers.append(rows.numbers)
@@ -60,6 +70,10 @@ def settled(db: Database, request: RunRequest) -> RunRequest:
         else:
             cases = units.keys(rows, path, unit).to_pylist() if path and unit else rows.sources().ids
             ranks.append(selections.lots(cases, asked.seed))
+    if not numbers and is_narrowed:
+        raise InvalidInput("No row meets all that is asked for, so there is nothing to score.")
+    if is_narrowed:
+        described = structs.replace(described, rows=None, sample=None)
     if not numbers:
         raise InvalidInput(f"Run {asked.outputs_of} took none of the rows that are asked for. Ask for others.")
     kept = _lowest(np.concatenate(numbers), np.concatenate(ranks), asked.sample or asked.rows)
@@ -68,7 +82,41 @@ def settled(db: Database, request: RunRequest) -> RunRequest:
     if asked.sample or asked.rows:
         described = structs.replace(described, rows=asked.rows, sample=asked.sample)
     chosen = structs.replace(described, splits=asked.splits or described.splits, numbers=selections.packed(kept))
-    return structs.replace(request, selection=chosen)
+    return structs.replace(request, selection=chosen, only=RowQuery())
+
+
+def _meeting(
+    db: Database, request: RunRequest, source: DatasetVersion | blocks.Datasource, spans: list[blocks.Span]
+) -> "Mask":
+    """Which rows of the earlier run, or else of the source, meet the request's query."""
+    from marksheet.service import filters
+    from marksheet.service.views import RunView, VersionView
+
+    only = request.only
+    if request.selection.outputs_of is not None:
+        earlier = RunView(db, request.selection.outputs_of)
+        if earlier.run.status == "running":
+            raise InvalidInput(f"Run {earlier.run.id} is still running, so its results may change. Wait for it.")
+        return np.bincount(filters.in_run(earlier, only), minlength=earlier.size) > 0
+    if only != RowQuery(failed=only.failed, where=only.where, slice=only.slice):
+        raise InvalidInput(f"That query is about the rows of a run. Name the run with {remedy('outputs_of')}.")
+    named = []
+    if only.slice is not None:
+        with db.read() as tx:
+            dataset = datasets.get(tx, request.dataset)
+            named = slices.of_dataset(tx, dataset.id)
+            current = blocks.spans(tx, dataset.version.id, Selection()) if dataset.version else []
+        if request.upload_id is not None and any(each.name == only.slice and not each.rule for each in named):
+            if not dataset.version or current != spans:
+                raise InvalidInput(
+                    f"The slice {only.slice!r} lists rows of the stored dataset, and these rows differ from its "
+                    f"current version. Import them first, and then run the dataset {dataset.name!r}."
+                )
+            source = dataset.version
+    # A rule reads only the fields and the spans, which an upload has too.
+    view = VersionView(db, cast(DatasetVersion, source), named, Selection(), source.rows, "these rows")
+    view.spans = spans
+    return filters.selected(view, only)
 
 
 def _lowest(numbers: Indexes, ranks: Indexes, count: int | None) -> Indexes:

@@ -106,13 +106,17 @@ class Slices(Facet):
         description: str = "",
         rule: Rule | None = None,
         ids: builtins.list[str] | None = None,
+        version: int | None = None,
     ) -> Slice:
-        """Make a slice, of the rows that meet a rule, or else of those with these ids."""
+        """Make a slice, of the rows that meet a rule, or else of those with these ids in a version."""
         if rule and ids:
             raise InvalidInput("A slice takes a rule or ids, not both.")
         with self._db.read() as tx:
             found = datasets.get(tx, dataset)
-        chosen = {self._holding(found, ids).id: set(ids)} if ids else None
+        chosen = None
+        if ids:
+            source = self._holding(found, ids, version)
+            chosen = {source.id: set(self._cases(source, ids))}
         if rule and found.version:
             _rule_size(self._db, found.version, rule)
         elif rule:
@@ -134,8 +138,7 @@ class Slices(Facet):
         with self._db.read() as tx:
             found = datasets.get(tx, dataset)
         source = self._holding(found, ids, version)
-        # A slice holds a case with all of its trials.
-        ids = [id_ for rows in rows_by_id(self._db, source, set(ids), ()) for id_ in rows.sources().ids]
+        ids = self._cases(source, ids)
         with self._db.write() as tx:
             known = {each.name: each for each in slices.of_dataset(tx, datasets.get(tx, found.id).id)}
             made = known.get(check_name("A slice's name", name)) or slices.create(
@@ -143,6 +146,10 @@ class Slices(Facet):
             )
             _add(tx, made, source, ids)
             return made
+
+    def _cases(self, version: DatasetVersion, ids: builtins.list[str]) -> builtins.list[str]:
+        """A slice holds a case with all of its trials."""
+        return [id_ for rows in rows_by_id(self._db, version, set(ids), ()) for id_ in rows.sources().ids]
 
     def _holding(self, dataset: Dataset, ids: builtins.list[str], number: int | None = None) -> DatasetVersion:
         """A version, by default the current one, which must have these ids."""

@@ -7,11 +7,14 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from marksheet.datasets.writers import write_tabulated
-from marksheet.model.browsing import RowQuery
+from marksheet.model.browsing import RowPage, RowQuery
+from marksheet.model.errors import InvalidInput
+from marksheet.model.remedies import worded
 from marksheet.model.runs import Series
 from marksheet.server.web import downloads, report, slices
 from marksheet.server.web.pages import Visit, action, page, redirect
 from marksheet.server.web.runs import Grouping, Offset
+from marksheet.service.failures import pass_mark
 
 _PAGE = 50
 
@@ -45,17 +48,28 @@ def listing(visit: Visit, run_id: int) -> Response:
     series = run.series_named(query.evaluator)
     if (before := visit.query(Switch).was) is not None:
         return redirect(visit.here(was=None, **({} if before == series.name else _outdated(query, series))))
-    return visit.render(
+    try:
+        found, problem = service.browsing.page(run_id, query, offset, _PAGE), None
+    except InvalidInput as error:
+        if query.where is None:
+            raise
+        # The form stays, so that the rule can be corrected.
+        found, problem = RowPage(0, []), worded(error.message, "page")
+    response = visit.render(
         "rows.html",
+        problem=problem,
+        failable=[each.name for each in run.series if pass_mark(each) is not None],
         run=run,
         series=series,
         query=query,
-        found=service.browsing.page(run_id, query, offset, _PAGE),
+        found=found,
         offset=offset,
         size=_PAGE,
         splits=list(service.datasets.version(run.dataset_id, run.version).splits),
         slices=service.slices.list(run.dataset_id),
     )
+    response.status_code = 400 if problem else 200
+    return response
 
 
 def show(visit: Visit, run_id: int, position: int) -> Response:

@@ -7,6 +7,7 @@ from marksheet.model.datasets import Selection
 from marksheet.model.errors import Forbidden, InvalidInput
 from marksheet.model.evaluators import Link
 from marksheet.model.judges import Estimate, Spending
+from marksheet.model.queries import RowQuery
 from marksheet.model.runs import RunRequest
 from marksheet.server.web.pages import Visit, action, page, redirect
 
@@ -18,6 +19,9 @@ class Choices(Struct):
     links: tuple[int, ...] = ()
     version: int | None = None
     split: str | None = None
+    failed: str | None = None
+    where: str | None = None
+    slice: str | None = None
     rows: int | None = None
     sample: int | None = None
     seed: int | None = None
@@ -50,6 +54,7 @@ def request(visit: Visit, dataset_id: int) -> RunRequest:
         ),
         name=(form.name or "").strip() or None,
         trial_of=form.trial_of,
+        only=RowQuery(failed=form.failed, where=form.where, slice=form.slice),
         spending=Spending(not form.fresh, form.max_cost, form.max_calls, form.batch),
     )
 
@@ -77,6 +82,7 @@ def choose(
     )
     return visit.render(
         "start_run.html",
+        slices=service.slices.list(dataset_id),
         dataset=dataset,
         links=links,
         given=given,

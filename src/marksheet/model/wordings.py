@@ -80,6 +80,7 @@ _RUNS: Rows = {
     **_setting("sample", "--sample", "Random sample", "sample", value="{}"),
     **_setting("trials", "--trials", "Trials", "trials", value="{}"),
     **_setting("outputs_of", "--outputs-of", "Score again", "outputsOf"),
+    ("from_run", 0): Wording("--from", "`run`", "the run's “Rows” tab", "the command `marksheet slice create`"),
     **_setting("max_cost", "--max-cost", "Cap in dollars", "maxCost", value="{}"),
     **_setting("max_calls", "--max-calls", "Cap in calls", "maxCalls", value="{}"),
     **_setting("batch", "--batch", "Half price", "batch"),

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 from starlette.responses import Response
 
 from marksheet.datasets.writers import write_tabulated
@@ -58,6 +58,10 @@ def listing(visit: Visit, run_id: int) -> Response:
     response = visit.render(
         "rows.html",
         problem=problem,
+        # The page that starts a run has only these filters.
+        rescorable=run.status == "completed"
+        and RowQuery(failed=query.failed, where=query.where, slice=query.slice, split=query.split)
+        == structs.replace(query, evaluator=None, sort="position"),
         failable=[each.name for each in run.series if pass_mark(each) is not None],
         run=run,
         series=series,

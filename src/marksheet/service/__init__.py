@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from marksheet.service.catalog import Catalog
     from marksheet.service.datasets import Datasets
     from marksheet.service.judges import Judges
+    from marksheet.service.kinds import Kinds
     from marksheet.service.labelling import Labellers
     from marksheet.service.labels import Labels
     from marksheet.service.links import Evaluators, Links
@@ -72,6 +73,7 @@ class Service:
     analysis: "_OnDemand[Analysis]" = _OnDemand("analysis:Analysis")
     browsing: "_OnDemand[Browsing]" = _OnDemand("browsing:Browsing")
     judges: "_OnDemand[Judges]" = _OnDemand("judges:Judges")
+    kinds: "_OnDemand[Kinds]" = _OnDemand("kinds:Kinds")
     accounts: "_OnDemand[Accounts]" = _OnDemand("accounts:Accounts")
     upkeep: "_OnDemand[Upkeep]" = _OnDemand("upkeep:Upkeep")
     catalog: "_OnDemand[Catalog]" = _OnDemand("catalog:Catalog")

@@ -52,13 +52,13 @@ def score(context: Context, plan: Plan, stored: list[StoredBlock], chosen: Index
 
         return caller.try_out(held, plan, stored, chosen)
     with _TURNS[start.users_code] if context.served else nullcontext():
-        if _is_cancelled(context):
+        if is_cancelled(context):
             raise InvalidInput(_CANCELLED)
         sent = msgspec.structs.replace(plan, pickled=held and held.pickled)
         return try_out(sent, stored, chosen, context.dispatcher.options)
 
 
-def _is_cancelled(context: Context) -> bool:
+def is_cancelled(context: Context) -> bool:
     return context.previews.cancelled or context.closing.is_set()
 
 
@@ -79,12 +79,12 @@ def call_model(context: Context, plan: Plan, rows: Rows) -> tuple[list[Result], 
     assert isinstance(start, CallsModel)
     previews = context.previews if context.served else RequestPreviews()
     check_calls(context, len(rows) * start.calls_per_row)
-    if reason := _CANCELLED if _is_cancelled(context) else previews.gave_up.get(start.model):
+    if reason := _CANCELLED if is_cancelled(context) else previews.gave_up.get(start.model):
         return [Result(id_, None, None, None, reason) for id_ in rows.ids], []
     previews.calls += len(rows) * start.calls_per_row
     from marksheet.engine.steps.calls import preview as calls
 
-    tried = calls.try_out(context.db, context.user_id, connection, plan, rows, partial(_is_cancelled, context))
+    tried = calls.try_out(context.db, context.user_id, connection, plan, rows, partial(is_cancelled, context))
     if tried.gave_up:
         previews.gave_up[start.model] = tried.gave_up
     return tried.results, tried.outcomes

@@ -7,6 +7,7 @@ from judges.provider import CALL_COST, Refuses, Says, verdict
 from msgspec import structs
 from scoring import builtin, finish, records, score
 
+from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput, NotFound
 from marksheet.model.evaluators import Choice, LinkChange, Message
 from marksheet.model.judges import Spending
@@ -101,7 +102,7 @@ def test_what_cannot_work_is_refused_before_a_call_and_a_bad_proposal_is_not_kep
         ({"model": None}, "either a model"),
         ({"fields": ("sad",)}, "no row has"),
         ({"model": None, "judge": "nobody"}, "no evaluator 'nobody'"),
-        ({"against": run.id}, "nothing to sort"),
+        ({"against": score(judged, ROWS, CORRECT)[0].id}, "nothing to sort"),
     ]:
         with pytest.raises((InvalidInput, NotFound), match=message):
             sort(judged, run, **asked)
@@ -117,5 +118,5 @@ def test_what_cannot_work_is_refused_before_a_call_and_a_bad_proposal_is_not_kep
 
 def test_against_a_run_only_the_regressions_are_sorted(judged, run):
     changed = [row | {"said": "no"} if row["id"] == "r2" else row for row in ROWS]
-    found = sort(judged, score(judged, changed, CORRECT)[0], against=run.id)
+    found = sort(judged, score(judged, changed, CORRECT)[0], against=run.id, matching=Matching(output_fields=("said",)))
     assert [each.id for kind in found.kinds for each in kind.examples] == ["r2"]

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from marksheet.model.analysis import Matching
 from marksheet.model.judges import Spending
 from marksheet.model.runs import Run
 
@@ -20,6 +21,7 @@ class KindsRequest(Struct, frozen=True, forbid_unknown_fields=True):
     against: str | int | None = None
     fields: tuple[str, ...] = ()
     spending: Spending = Spending()
+    matching: Matching = Matching()
 
 
 class Example(Struct, frozen=True):

@@ -14,6 +14,7 @@ from marksheet.datasets.rows import ABSENT
 from marksheet.datasets.text import as_text
 from marksheet.evaluators.judge import kinds
 from marksheet.evaluators.kinds import kind_of
+from marksheet.model.analysis import Matching
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
 from marksheet.model.evaluators import Link, LinkSpec
@@ -22,6 +23,7 @@ from marksheet.model.names import identifier
 from marksheet.model.runs import Run, RunRequest, Series
 from marksheet.service import planning
 from marksheet.service.context import Facet, Ref, needs
+from marksheet.service.explaining.outcomes import outcomes
 from marksheet.service.previews import is_cancelled
 from marksheet.service.starting import start_run, start_runs
 from marksheet.service.views import RunView
@@ -31,9 +33,9 @@ from marksheet.store.database import Tx
 _EXAMPLES, _CHECK_CHARACTERS = 3, 2_000
 
 
-def _failed(view: RunView, series: Series, against: Ref | None) -> Indexes:
-    scores = view.scores(series)
-    return scores.position[scores.score == 0]
+def _failed(view: RunView, series: Series, against: Ref | None, matching: Matching) -> Indexes:
+    found = outcomes(view, series, against, matching)
+    return np.unique(found.positions[found.failed])
 
 
 def _listed(view: RunView, positions: Indexes) -> str:
@@ -87,7 +89,7 @@ class Kinds(Facet):
         run, series = view.run, view.run.series_named(request.evaluator)
         if run.status == "running":
             raise InvalidInput(f"Run {run.id} has not ended, so its failures are not all known. Wait for it.")
-        if not len(failed := _failed(view, series, request.against)):
+        if not len(failed := _failed(view, series, request.against, request.matching)):
             what = "failed" if request.against is None else "got worse on"
             raise InvalidInput(f"No row of run {run.id} {what} {series.name}, so there is nothing to sort.")
         selection = Selection(numbers=_listed(view, failed), outputs_of=run.id)
@@ -162,7 +164,9 @@ class Kinds(Facet):
         return Sorting(view.run, series.name, found, view.size - counts.total())
 
     @needs("viewer")
-    def latest(self, run: Ref, evaluator: str | None = None, against: Ref | None = None) -> Sorting | None:
+    def latest(
+        self, run: Ref, evaluator: str | None = None, against: Ref | None = None, matching: Matching = Matching()
+    ) -> Sorting | None:
         """The last sorting of just these failures by a judge of kinds, if there is one."""
         view = RunView(self._db, run)
         with self._db.read() as tx:
@@ -170,6 +174,6 @@ class Kinds(Facet):
             made = [each for link in judges for each in runs.of_link(tx, link.id) if len(each.executions) == 1]
         if not (made := [each for each in made if each.version_id == view.run.version_id]):
             return None
-        listed = _listed(view, _failed(view, view.run.series_named(evaluator), against))
+        listed = _listed(view, _failed(view, view.run.series_named(evaluator), against, matching))
         same = [each.id for each in made if each.selection.numbers == listed]
         return self.get(max(same)) if same else None

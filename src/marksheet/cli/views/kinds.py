@@ -13,7 +13,10 @@ def sorting(found: Sorting) -> None:
     parts: list[RenderableType] = ["", line(f"{counted(run.rows, 'failure')} by kind, model-labelled", "bold")]
     for kind in found.kinds:
         if kind.rows:
-            parts += ["", line(f"{kind.name}: {counted(kind.rows, 'row')}, {figure(kind.rows / run.rows, True)}", "bold")]
+            parts += [
+                "",
+                line(f"{kind.name}: {counted(kind.rows, 'row')}, {figure(kind.rows / run.rows, True)}", "bold"),
+            ]
             parts += [indented(line(kind.description))] if kind.description else []
             parts += [indented(line(f"{each.id}: {each.rationale or ''}", "dim", 160)) for each in kind.examples]
     parts.append("")

@@ -1,10 +1,15 @@
 """The tab that shows where a run's failures gather."""
 
+from contextlib import suppress
+
 from msgspec import Struct
 from starlette.responses import Response
 
 from marksheet.client.rules import parse_rule
 from marksheet.model.analysis import Matching
+from marksheet.model.errors import InvalidInput, NotFound
+from marksheet.model.judges import Spending
+from marksheet.model.kinds import KindsRequest
 from marksheet.server.web.pages import Visit, action, page, redirect
 
 
@@ -13,6 +18,17 @@ class Asked(Struct):
     against: str | None = None
     trial_of: str | None = None
     output_field: str | None = None
+
+    @property
+    def matching(self) -> Matching:
+        return Matching.of(None, None, self.output_field or None, self.trial_of or None)
+
+
+class NewKinds(Struct):
+    model: str | None = None
+    judge: str | None = None
+    max_cost: float | None = None
+    max_calls: int | None = None
 
 
 class NewSlice(Struct):
@@ -23,13 +39,18 @@ class NewSlice(Struct):
 def show(visit: Visit, run_id: int) -> Response:
     run, asked = visit.service.runs.get(run_id), visit.query(Asked)
     others = [each for each in visit.service.runs.list(50, run.dataset_id) if each.id != run.id]
-    return visit.render("explain.html", run=run, asked=asked, series=run.series_named(asked.evaluator), others=others)
+    kinds = None
+    # The groups, which load later, say why the failures cannot be told.
+    with suppress(InvalidInput, NotFound):
+        kinds = visit.service.kinds.latest(run.id, asked.evaluator, asked.against or None, asked.matching)
+    judges = [link for link in visit.service.links.list(run.dataset_id) if link.on_request]
+    series = run.series_named(asked.evaluator)
+    return visit.render("explain.html", run=run, asked=asked, series=series, others=others, found=kinds, judges=judges)
 
 
 def groups(visit: Visit, run_id: int) -> Response:
     asked = visit.query(Asked)
-    matching = Matching.of(None, None, asked.output_field or None, asked.trial_of or None)
-    found = visit.service.analysis.explain(run_id, asked.evaluator, asked.against or None, matching)
+    found = visit.service.analysis.explain(run_id, asked.evaluator, asked.against or None, asked.matching)
     return visit.render("explain_groups.html", found=found)
 
 
@@ -39,8 +60,21 @@ def make_slice(visit: Visit, run_id: int) -> Response:
     return redirect(f"/runs/{run_id}/rows", slice=made.name, evaluator=visit.query(Asked).evaluator)
 
 
+def sort(visit: Visit, run_id: int) -> Response:
+    asked, form = visit.query(Asked), visit.form(NewKinds)
+    model = None if form.judge else (form.model or "").strip() or None
+    spending = Spending(max_cost=form.max_cost, max_calls=form.max_calls)
+    request = KindsRequest(
+        run_id, asked.evaluator, model, form.judge, asked.against or None, (), spending, asked.matching
+    )
+    # A few failures are sorted by the time that the page is shown.
+    visit.service.runs.get(visit.service.kinds.start(request).id, wait=2)
+    return redirect(visit.here(f"/runs/{run_id}/explain") + "#kinds")
+
+
 ROUTES = [
     page("/runs/{run_id}/explain", show),
     page("/runs/{run_id}/explain/groups", groups),
     action("/runs/{run_id}/explain/slice", make_slice, refused=show),
+    action("/runs/{run_id}/explain/kinds", sort, refused=show),
 ]

@@ -131,7 +131,7 @@ def subjects(
     claims = sorted([*_declared(base, new, matching), *_claims(base, new, pairs)], key=lambda claim: claim.rank)
     # The user's word and a task's hold for a field under whichever input it is read.
     settled = {claim.texts[1]: claim.role for claim in reversed(claims) if claim.rank < 2}
-    for (old, now), _, role, reader, is_question in claims:
+    for (old, now), _, role, reader, is_asked in claims:
         both = paths.parse(old, base.version.fields), paths.parse(now, new.version.fields)
         if all(
             path.fields and not path.fields.isdisjoint(view.version.fields) for path, view in zip(both, (base, new))
@@ -140,7 +140,7 @@ def subjects(
             held = (settled[text] for text in (now, old, *(both[1].fields or ())) if text in settled)
             subject = found.setdefault(key, Subject(now, both, next(held, role)))
             subject.readers.update([reader] if reader else [])
-            subject.is_question |= is_question
+            subject.is_question |= is_asked
     read = [path for subject in found.values() for path in subject.paths]
     outputs = [path for subject in found.values() if subject.role == "output" for path in subject.paths]
     for subject in found.values():

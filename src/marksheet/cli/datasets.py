@@ -12,28 +12,68 @@ from marksheet.cli.progress import Bars
 from marksheet.cli.startup import opened
 from marksheet.client import exports, scoring
 from marksheet.engine.processes import forkserver
-from marksheet.model.datasets import Dataset
+from marksheet.model.datasets import Dataset, Edited
 
-group = click.Group("dataset", help="Import, export and look at datasets.")
+group = click.Group("dataset", help="Import, correct, export and look at datasets.")
 
 
 @group.command("import")
 @click.argument("file")
 @click.option("--name", metavar="NAME", help="The dataset. Default: by the file's name.")
 @click.option("--append", is_flag=True, help="Add to the current rows instead of replacing them.")
+@click.option("--update", is_flag=True, help="Change the given fields of the rows with these ids, and add the others.")
 @click.option("--split", metavar="NAME", help="Put every row in this split.")
 @options.file
 @options.as_json
 @options.url
 def import_(
-    file: str, name: str | None, append: bool, split: str | None, as_json: bool, url: str | None, **reading: Any
+    file: str,
+    name: str | None,
+    append: bool,
+    update: bool,
+    split: str | None,
+    as_json: bool,
+    url: str | None,
+    **reading: Any,
 ) -> None:
     """Store a file, or - for standard input, as a dataset's current version."""
+    if append and update:
+        raise click.UsageError("Give --append or --update, not both. --update adds new rows too.")
     forkserver.warm(pandas=False)
     source = options.import_options(file, **reading)
     with opened(url) as service, Bars() as bars:
         staged = scoring.upload(service, structs.replace(source, split=split), bars)
-        dataset = service.datasets.publish(staged.id, name or scoring.dataset_name(file), append=append)
+        name = name or scoring.dataset_name(file)
+        if update:
+            edited = service.datasets.upsert(staged.id, name)
+            dataset = service.datasets.get(name)
+        else:
+            edited, dataset = None, service.datasets.publish(staged.id, name, append=append)
+    _present(dataset, as_json, edited)
+
+
+@group.command()
+@options.dataset_name
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@options.as_json
+@options.url
+def remove(name: str, ids: tuple[str, ...], as_json: bool, url: str | None) -> None:
+    """Drop the rows with these ids, as a new version."""
+    with opened(url) as service:
+        edited = service.datasets.remove(name, list(ids))
+        dataset = service.datasets.get(name)
+    _present(dataset, as_json, edited)
+
+
+@group.command()
+@options.dataset_name
+@click.argument("version", type=click.IntRange(1))
+@options.as_json
+@options.url
+def restore(name: str, version: int, as_json: bool, url: str | None) -> None:
+    """Make an earlier version the current one."""
+    with opened(url) as service:
+        dataset = service.datasets.restore(name, version)
     _present(dataset, as_json)
 
 
@@ -53,11 +93,15 @@ def join(name: str, file: str, as_json: bool, url: str | None, **reading: Any) -
     _present(dataset, as_json)
 
 
-def _present(dataset: Dataset, as_json: bool) -> None:
-    shape = json_output.dataset(dataset)
+def _present(dataset: Dataset, as_json: bool, edited: Edited | None = None) -> None:
+    shape = json_output.dataset(structs.replace(dataset, version=edited.version) if edited else dataset)
+    counts = {"changed": edited.changed, "added": edited.added, "removed": edited.removed} if edited else {}
     if as_json:
-        write_json(shape)
+        write_json({**shape, **counts})
     else:
+        if edited:
+            done = ", ".join(f"{verb} {counted(count, 'row')}" for verb, count in counts.items() if count)
+            tell(f"{done.capitalize() or 'No row changed'}.")
         tell(f"Dataset {dataset.name} is at version {shape['version']}, with {counted(shape['rows'], 'row')}.")
 
 

@@ -20,7 +20,9 @@ from marksheet.model.datasets import Field, Kind
 from marksheet.model.errors import InvalidInput
 
 # "cells" are text from a CSV, which may turn out to be numbers or booleans once the whole file has been seen.
-Encoding = Literal["plain", "json", "cells"]
+# "mixed" are typed cells among which an edit has put text or nested values, each after its mark.
+Encoding = Literal["plain", "json", "cells", "mixed"]
+TEXT_MARK, JSON_MARK = "\x01", "\x02"
 
 _NARROW_BYTES = 64
 _MANY_FIELDS = 12

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from marksheet.datasets import arrays, blocks
 from marksheet.datasets.arrays import Indexes
+from marksheet.datasets.bitmaps import unpacked
 from marksheet.datasets.layers import Layer, laid_over
 from marksheet.datasets.numerals import PLAIN, POINT_OR_GROUP, CommaCell
 from marksheet.datasets.text import as_text
@@ -91,11 +92,17 @@ class Part:
             return [missing] * len(self.numbers)
         column, encoding = self.table.column(self._keys[name]), self._encoding(name)
         values: list[Any] = _decoded(arrays.whole(column)) if encoding == b"json" else column.to_pylist()
+        others = {}
+        if encoding == b"mixed":
+            others = {n: text for n, text in enumerate(values) if text and text[0] <= blocks.JSON_MARK}
+            values, encoding = [None if n in others else text for n, text in enumerate(values)], b"cells"
         if encoding == b"cells" and not as_typed and name in self.origin.marks:
             plain = PLAIN[self.origin.marks[name]]
             values = [text and text.translate(plain).removeprefix("+") for text in values]
         if encoding == b"cells" and not as_typed:
             values = _decode(f"[{','.join([text or 'null' for text in values])}]".lower())
+        for index, text in others.items():
+            values[index] = text[1:] if text[0] == blocks.TEXT_MARK else _decode(text[1:])
         if missing is not None and column.null_count:
             shapes = self._shapes
             return [value if shape is None or name in shape else missing for value, shape in zip(values, shapes)]
@@ -125,18 +132,27 @@ class Part:
         origin = msgspec.structs.replace(self.origin, trial=msgspec.UNSET)
         return Part(self.names, self.table, origin, self.numbers - (trial.number - 1) * trial.rows)
 
+    def serials(self) -> Indexes:
+        """The numbers that are the ids of rows that have no others."""
+        numbers, left = self.numbers, self.origin.survivors
+        if left:
+            numbers = left.first + unpacked(left.numbers)[numbers - left.first]
+        return numbers + self.origin.shift if self.origin.shift else numbers
+
     def ids(self) -> list[str]:
         if self.trial > 1:
             suffix = f"#{self.trial}"
             return [id_ + suffix for id_ in self.source().ids()]
         field, prefix = self.origin.id_field, self.origin.id_prefix
-        ids = list(map(str, self.numbers.tolist() if field is None else self.values(field, None, True)))
+        ids = list(map(str, self.serials().tolist() if field is None else self.values(field, None, True)))
         return [prefix + id_ for id_ in ids] if prefix else ids
 
     def id_array(self) -> pa.Array:
+        if self.trial > 1:
+            return arrays.texts(self.ids())
         field = self.origin.id_field
-        stored = arrays.from_numpy(self.numbers) if field is None else self.array(field)
-        if stored is not None and not self.origin.id_prefix and self.trial == 1:
+        stored = arrays.from_numpy(self.serials()) if field is None else self.array(field)
+        if stored is not None and not self.origin.id_prefix:
             if stored.type == pa.large_string():
                 return stored
             # Arrow's kernels are worth their import only for many rows.
@@ -240,13 +256,15 @@ class Rows:
     def unsettled(self, name: str) -> list[int]:
         """The rows whose text, such as `1.200`, must not be read as a number, since its file left that open."""
         indexes = self._indexes(name, lambda origin: name in origin.unsettled)
-        return [index for index in indexes if POINT_OR_GROUP.fullmatch(self.values(name, None)[index] or "")]
+        return [
+            n for n in indexes if type(text := self.values(name, None)[n]) is str and POINT_OR_GROUP.fullmatch(text)
+        ]
 
     def with_comma_cells(self, name: str, texts: list[Any]) -> list[Any]:
         """A field's texts, with those that have a decimal comma by their column as `CommaCell`."""
         marked = texts.copy()
         for index in self._indexes(name, lambda origin: origin.marks.get(name) == "comma"):
-            marked[index] = CommaCell(text) if (text := texts[index]) and text.strip() else text
+            marked[index] = CommaCell(text) if isinstance(text := texts[index], str) and text.strip() else text
         return marked
 
     def objects(self, as_typed: bool = False) -> list[dict[str, Any]]:

@@ -1,7 +1,7 @@
 """Datasets, their versions, and how files become them."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
@@ -63,11 +63,19 @@ class Trial(Struct, frozen=True):
     rows: int
 
 
+class Survivors(Struct, frozen=True):
+    """Which of a block's numbered rows were not removed, as a selection's `numbers`. It begins at the row `first`."""
+
+    first: int
+    numbers: str
+
+
 class DatasourceFacts(Struct, frozen=True):
     """How the blocks of one datasource are read: all that is known only once the whole file has been seen.
 
     `produced` are the fields that a task or a join added. `marks` are the decimal marks of the typed cells that
     have digit groups or a decimal comma. `unsettled` are the columns left as text since `1.200` may be 1200 there.
+    A numbered row's id is its place in the version, or the place that it has among `survivors`, plus `shift`.
     """
 
     id_field: str | None = None
@@ -79,6 +87,8 @@ class DatasourceFacts(Struct, frozen=True):
     split_field: str = "split"
     unsettled: tuple[str, ...] = ()
     trial: Trial | UnsetType = UNSET
+    shift: int | UnsetType = UNSET
+    survivors: Survivors | UnsetType = UNSET
 
 
 class Upload(Struct, frozen=True):
@@ -107,7 +117,7 @@ class Effect(Struct, frozen=True):
 class DatasetVersion(Struct, frozen=True):
     """An immutable list of datapoints. `numbered` says that some ids are only row numbers.
 
-    `source` says what first made it: a file, a run's task, a join or trials.
+    `source` says what first made it: a file, a run's task, a join, an edit or trials.
     """
 
     id: int
@@ -129,6 +139,23 @@ class Dataset(Struct, frozen=True):
     description: str | None
     created_at: datetime
     version: DatasetVersion | None
+
+
+class RowChange(Struct, frozen=True, forbid_unknown_fields=True):
+    """Gives the row of this id the `fields`, and takes away those in `unset`. Its other fields stay."""
+
+    id: str
+    fields: dict[str, Any] = {}
+    unset: tuple[str, ...] = ()
+
+
+class Edited(Struct, frozen=True):
+    """The current version after an edit, and how many rows the edit touched. If none, it made no version."""
+
+    version: DatasetVersion
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
 
 
 class Selection(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

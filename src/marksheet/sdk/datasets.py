@@ -99,9 +99,31 @@ class Dataset(Named):
 
         Ids come from `id_field`, else an index `__DATAPOINT_UID`, else a unique field `id`.
         """
+        self._service.datasets.join(self._with_ids(data, id_field, file), self._uid)
+
+    def _with_ids(self, data: uploads.Data, id_field: str | None, file: uploads.FileOptions) -> int:
         if isinstance(data, pd.DataFrame) and id_field is None and data.index.name == model.UID:
             data, id_field = data.reset_index(), model.UID
-        self._service.datasets.join(uploads.upload(self._service, data, file, id_field=id_field).id, self._uid)
+        return uploads.upload(self._service, data, file, id_field=id_field).id
+
+    @checks_arguments
+    def update_rows(self, data: uploads.Data, id_field: str | None = None, **file: Unpack[uploads.FileOptions]) -> int:
+        """Change the given fields of the rows with these ids, and add the others. Returns the version's number.
+
+        Ids are found as `join` finds them.
+        """
+        return self._service.datasets.upsert(self._with_ids(data, id_field, file), self._uid).version.number
+
+    @checks_arguments
+    def remove_rows(self, ids: Iterable[str | int]) -> int:
+        """Drop the rows with these ids. Returns the number of the new version."""
+        listed = [ids] if isinstance(ids, str) else [str(id_) for id_ in ids]
+        return self._service.datasets.remove(self._uid, listed).version.number
+
+    @checks_arguments
+    def restore(self, version: int) -> None:
+        """Make the version of this number the current one."""
+        self._service.datasets.restore(self._uid, version)
 
     @checks_arguments
     def get_dataframe(

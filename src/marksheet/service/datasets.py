@@ -2,16 +2,27 @@
 
 import builtins
 from collections.abc import Iterator
+from pathlib import PureWindowsPath
 from typing import BinaryIO
 
 from marksheet.datasets import selection as selections
-from marksheet.datasets.rows import StoredBlock
-from marksheet.engine.ingest import importing
-from marksheet.engine.ingest.compaction import compact
-from marksheet.model.datasets import Dataset, DatasetVersion, Effect, ImportOptions, Merging, Selection, Upload
+from marksheet.datasets.rows import Rows, StoredBlock
+from marksheet.engine.ingest import appending, editing, importing
+from marksheet.model.datasets import (
+    Dataset,
+    DatasetVersion,
+    Edited,
+    Effect,
+    ImportOptions,
+    Merging,
+    RowChange,
+    Selection,
+    Upload,
+)
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices
 from marksheet.model.names import check_name
 from marksheet.model.remedies import remedy
+from marksheet.service import clashes
 from marksheet.service.batches import check_none_await
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.effects import effect
@@ -58,6 +69,10 @@ def _moved_on(dataset: Dataset, based_on: int | None) -> Conflict | None:
     return Conflict(
         f"The dataset has moved on to version {dataset.version.number}, so nothing was saved. Check the figures again."
     )
+
+
+def _counted(ids: list[str]) -> str:
+    return "1 row" if len(set(ids)) == 1 else f"{len(set(ids)):,} rows"
 
 
 class Datasets(Facet):
@@ -114,7 +129,7 @@ class Datasets(Facet):
                 if before and (refusal := _moved_on(before, based_on)):
                     break
                 if parent := before.version if before and append else None:
-                    importing.check_append(self._db, parent, source)
+                    appending.check_append(self._db, parent, source)
                 with self._db.write() as tx:
                     target = find_or_create(tx, dataset)
                     if refusal := _moved_on(target, based_on):
@@ -122,8 +137,9 @@ class Datasets(Facet):
                     # The ids were checked outside the lock, so they are checked again if the dataset has moved on.
                     if not append or target.version == parent:
                         if parent:
-                            compact(tx, parent)
-                        datasets.publish(tx, target.id, source, parent)
+                            appending.append(tx, parent, source)
+                        else:
+                            datasets.publish(tx, target.id, source, None)
                         return datasets.get(tx, target.id)
         raise refusal
 
@@ -142,11 +158,69 @@ class Datasets(Facet):
                 if not (refusal := _moved_on(target, based_on)):
                     if target.version != version:
                         raise Conflict("The dataset changed during the join. Try again.")
-                    datasets.publish(tx, target.id, source, None)
+                    datasets.set_edit_of(tx, datasets.publish(tx, target.id, source, None), version)
                     blocks.release(tx, [upload_id])
                     return datasets.get(tx, target.id)
                 blocks.release(tx, [source.id])
         raise refusal
+
+    @needs("member")
+    def upsert(self, upload_id: int, dataset: Ref, based_on: int | None = None) -> Edited:
+        """Give the rows that have an upload's ids its fields, and add its other rows, as a new version.
+
+        With `based_on`, it is refused unless that version is still the current one.
+        """
+        with discarding(self._db, upload_id):
+            with self._db.read() as tx:
+                upload, spans = blocks.datasource(tx, upload_id), blocks.upload_spans(tx, upload_id)
+            if upload.origin.id_field is None:
+                raise InvalidInput(
+                    f"{upload.filename} has no ids to find rows by. Give it a unique field `id`, or name one with "
+                    f"{remedy('id_field')}."
+                )
+            rows = Rows.of(builtins.list(stored_blocks(self._db, spans, upload.fields, None)))
+            with self._db.write() as tx:
+                target = find_or_create(tx, dataset)
+                if not (refusal := _moved_on(target, based_on)):
+                    what = f"an update from {PureWindowsPath(upload.filename).name}"
+                    edited = editing.apply(tx, target.id, what, put=rows)
+                    blocks.release(tx, [upload_id])
+                    return edited
+        raise refusal
+
+    @needs("member")
+    def edit(self, dataset: Ref, changes: builtins.list[RowChange], based_on: int | None = None) -> Edited:
+        """Set and unset fields of rows, as a new version.
+
+        With `based_on`, it is refused if one of those fields has been given another value since that version.
+        """
+        changes = clashes.checked(changes)
+        with self._db.write() as tx:
+            current = current_version(found := datasets.get(tx, dataset))
+            clashes.check(tx, numbered_version(tx, found, based_on), current, changes, ())
+            return editing.apply(tx, found.id, f"an edit of {_counted([each.id for each in changes])}", changes=changes)
+
+    @needs("member")
+    def remove(self, dataset: Ref, ids: builtins.list[str], based_on: int | None = None) -> Edited:
+        """Make a new version without these rows. With `based_on`, it is refused if one has changed since then."""
+        with self._db.write() as tx:
+            current = current_version(found := datasets.get(tx, dataset))
+            clashes.check(tx, numbered_version(tx, found, based_on), current, (), ids)
+            return editing.apply(tx, found.id, f"the removal of {_counted(ids)}", removed=ids)
+
+    @needs("member")
+    def restore(self, dataset: Ref, number: int, based_on: int | None = None) -> Dataset:
+        """Make an earlier version the current one. With `based_on`, it is refused unless that one is still current."""
+        with self._db.write() as tx:
+            current = current_version(found := datasets.get(tx, dataset))
+            if (chosen := numbered_version(tx, found, number)) != current:
+                if refusal := _moved_on(found, based_on):
+                    raise refusal
+                if any(span.origin.trial for span in blocks.spans(tx, chosen.id, Selection())):
+                    raise InvalidInput(f"Version {number} holds a run's trials. Choose one that has each row once.")
+                datasets.retire_numbers(tx, found.id, current.rows)
+                datasets.update(tx, found.id, current_version=number)
+            return datasets.get(tx, found.id)
 
     @needs("viewer")
     def get(self, dataset: Ref) -> Dataset:

@@ -3,7 +3,7 @@
 import msgspec
 
 from marksheet.datasets.rows import Rows
-from marksheet.engine.ingest.importing import check_append
+from marksheet.engine.ingest.appending import check_append
 from marksheet.model.datasets import DatasetVersion, Effect, Merging, Selection
 from marksheet.service.differences import Side, encoded, matched
 from marksheet.service.tasks import joining

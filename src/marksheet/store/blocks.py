@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from msgspec import structs
+from msgspec import UNSET, structs
 
 from marksheet.datasets.blocks import Block
 from marksheet.datasets.layers import Layer
@@ -62,6 +62,14 @@ class Span(NamedTuple):
             return self
         return self._replace(layers=tuple(each for each in self.layers if any(name in names for name in each[1])))
 
+    def moved(self, first: int) -> "Span":
+        """At another place in a version, where its rows have the same ids."""
+        origin = self.origin
+        if origin.id_field is None and first != self.first:
+            left = origin.survivors and structs.replace(origin.survivors, first=first)
+            origin = structs.replace(origin, shift=(origin.shift or 0) + self.first - first or UNSET, survivors=left)
+        return self._replace(origin=origin, first=first, start=first)
+
     def with_layer(self, block_id: int, names: tuple[str, ...]) -> "Span":
         """Layers that the new one covers wholly are dropped, so a task that is run many times leaves one."""
         covered, layers = set(names), [(block_id, names)]
@@ -91,17 +99,23 @@ def keep(tx: Tx, block: Block) -> int:
     return int(block_id)
 
 
-def add_block(tx: Tx, datasource_id: int, position: int, block: Block, splits: dict[str, int]) -> None:
-    entry = {"datasource_id": datasource_id, "position": position, "block_id": keep(tx, block), "splits": splits}
+def add_block(tx: Tx, datasource_id: int, position: int, block: Block, splits: dict[str, int]) -> int:
+    block_id = keep(tx, block)
+    entry = {"datasource_id": datasource_id, "position": position, "block_id": block_id, "splits": splits}
     tx.execute(datasource_blocks.insert(), entry)
+    return block_id
 
 
 def list_span(tx: Tx, datasource_id: int, position: int, span: Span) -> int:
     """List a stored block and its layers. Returns the next free position."""
-    entries: list[dict[str, Any]] = [
-        {"block_id": span.block_id, "splits": span.splits, "origin": span.origin, "layer": None},
-        *({"block_id": block_id, "splits": {}, "origin": None, "layer": names} for block_id, names in span.layers),
-    ]
+    return list_spans(tx, datasource_id, position, [span])
+
+
+def list_spans(tx: Tx, datasource_id: int, position: int, listed: Sequence[Span]) -> int:
+    entries: list[dict[str, Any]] = []
+    for span in listed:
+        entries.append({"block_id": span.block_id, "splits": span.splits, "origin": span.origin, "layer": None})
+        entries += ({"block_id": id_, "splits": {}, "origin": None, "layer": names} for id_, names in span.layers)
     placed = [{**entry, "datasource_id": datasource_id, "position": n} for n, entry in enumerate(entries, position)]
     tx.execute(datasource_blocks.insert(), placed)
     return position + len(entries)
@@ -110,8 +124,8 @@ def list_span(tx: Tx, datasource_id: int, position: int, span: Span) -> int:
 def sizes(tx: Tx, block_ids: Sequence[int]) -> dict[int, int]:
     size = sa.func.length(blocks.c.narrow) + sa.func.length(blocks.c.wide)
     query = sa.select(blocks.c.id, size.label("size"))
-    parts = (block_ids[start : start + 10_000] for start in range(0, len(block_ids), 10_000))
-    return {row.id: row.size for part in parts for row in tx.execute(query.where(blocks.c.id.in_(part)))}
+    batches = (block_ids[start : start + 10_000] for start in range(0, len(block_ids), 10_000))
+    return {row.id: row.size for part in batches for row in tx.execute(query.where(blocks.c.id.in_(part)))}
 
 
 def finish_upload(tx: Tx, source: Datasource) -> None:
@@ -225,11 +239,11 @@ _BOTH = sa.select(blocks.c.narrow, blocks.c.wide).where(blocks.c.id == sa.bindpa
 
 
 def load(tx: Tx, span: Span, wide: bool) -> StoredBlock:
-    layers = tuple(Layer(names, *_parts(tx, block_id, wide)) for block_id, names in span.layers)
-    return StoredBlock(*_parts(tx, span.block_id, wide), span.origin, span.first, layers)
+    layers = tuple(Layer(names, *parts(tx, block_id, wide)) for block_id, names in span.layers)
+    return StoredBlock(*parts(tx, span.block_id, wide), span.origin, span.first, layers)
 
 
-def _parts(tx: Tx, block_id: int, wide: bool) -> tuple[bytes, bytes | None]:
+def parts(tx: Tx, block_id: int, wide: bool) -> tuple[bytes, bytes | None]:
     row = tx.execute(_BOTH if wide else _NARROW, {"id": block_id}).first()
     if row is None:
         raise NotFound("The dataset was deleted while it was being read.")

@@ -57,6 +57,7 @@ class Changes(TypedDict, total=False):
     name: str
     description: str | None
     current_version: int
+    next_number: int
 
 
 def update(tx: Tx, dataset_id: int, **values: Unpack[Changes]) -> None:
@@ -94,7 +95,7 @@ def add_version(tx: Tx, dataset_id: int, source: blocks.Datasource, parent: Data
     """The same content is the same version. The dataset's current one stays."""
     v = dataset_versions
     check_unclaimed(tx, source.id, dataset_id)
-    before = tx.scalar(sa.select(v.c.digest).where(v.c.id == parent.id)) if parent else ""
+    before = digest_of(tx, parent) if parent else ""
     digest = hashlib.sha256(f"{before}{source.digest}".encode()).hexdigest()
     version_id = tx.scalar(sa.select(v.c.id).where(v.c.dataset_id == dataset_id, v.c.digest == digest))
     if version_id is None:
@@ -117,12 +118,38 @@ def add_version(tx: Tx, dataset_id: int, source: blocks.Datasource, parent: Data
     return version(tx, version_id)
 
 
+def digest_of(tx: Tx, of: DatasetVersion) -> str:
+    return str(tx.scalar(sa.select(dataset_versions.c.digest).where(dataset_versions.c.id == of.id)))
+
+
+def set_edit_of(tx: Tx, new: DatasetVersion, old: DatasetVersion) -> None:
+    """Record that an id means the same row in both."""
+    v = dataset_versions
+    first = tx.scalar(sa.select(v.c.edit_of).where(v.c.id == old.id)) or old.id
+    tx.execute(v.update().where(v.c.id == new.id, v.c.edit_of.is_(None)), {"edit_of": first})
+
+
+def next_number(tx: Tx, dataset_id: int) -> int | None:
+    """The lowest number that a new row may have as its id, if the dataset was ever edited."""
+    number: int | None = tx.scalar(sa.select(datasets.c.next_number).where(datasets.c.id == dataset_id))
+    return number
+
+
+def retire_numbers(tx: Tx, dataset_id: int, below: int) -> int:
+    """Give no new row a number below this one, nor one that an append has given. Returns the next that is free."""
+    if (known := next_number(tx, dataset_id)) is None:
+        v = dataset_versions
+        appended = v.c.dataset_id == dataset_id, v.c.parent_id.is_not(None)
+        known = tx.scalar(sa.select(sa.func.max(v.c.rows)).where(*appended)) or 0
+    update(tx, dataset_id, next_number=max(known, below))
+    return max(known, below)
+
+
 def add_trials(tx: Tx, of: DatasetVersion, trials: int) -> DatasetVersion:
     """The version that has the rows of another once for each trial."""
     filename, spans = f"{trials} trials of version {of.number}", blocks.spans(tx, of.id, Selection())
-    source_id, position = blocks.begin_upload(tx, filename), 0
-    for span in blocks.repeated(spans, of.rows, trials):
-        position = blocks.list_span(tx, source_id, position, span)
+    source_id = blocks.begin_upload(tx, filename)
+    blocks.list_spans(tx, source_id, 0, blocks.repeated(spans, of.rows, trials))
     splits = {split: count * trials for split, count in of.splits.items()}
     origin = DatasourceFacts(id_field=None if of.numbered else spans[0].origin.id_field)
     source = blocks.Datasource(source_id, filename, filename, of.rows * trials, of.fields, splits, origin)

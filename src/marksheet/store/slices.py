@@ -91,17 +91,25 @@ def pin_versions(tx: Tx) -> set[int]:
 
 
 def numbered_alike(tx: Tx, one: DatasetVersion, other: DatasetVersion) -> bool:
-    """Whether appends and tasks, which move no row, are known to lead from the shorter version to the longer."""
-    v, (shorter, longer) = dataset_versions, sorted((one, other), key=lambda each: each.rows)
-    steps = defaultdict[int, set[int]](set)
-    for parent, child in tx.execute(sa.select(v.c.parent_id, v.c.id).where(v.c.dataset_id == one.dataset_id)):
-        steps[parent].add(child)
+    """Whether appends, edits and tasks, which change no row's id, are known to lead from one version to the other."""
+    v, steps = dataset_versions, defaultdict[int, set[int]](set)
     tasks = sa.select(runs.c.input_version_id, runs.c.version_id).where(runs.c.input_version_id.is_not(None))
-    for given, made in tx.execute(tasks.where(runs.c.dataset_id == one.dataset_id)):
+    both_ways = [(given, made) for given, made in tx.execute(tasks.where(runs.c.dataset_id == one.dataset_id))]
+    links = sa.select(v.c.id, v.c.parent_id, v.c.edit_of).where(v.c.dataset_id == one.dataset_id)
+    for child, parent, edit_of in tx.execute(links):
+        steps[parent].add(child)
+        both_ways += [(edit_of, child)] if edit_of else []
+    for given, made in both_ways:
         steps[given].add(made)
         steps[made].add(given)
-    reached, waiting = {shorter.id}, [shorter.id]
-    while waiting:
-        waiting += (new := steps[waiting.pop()] - reached)
-        reached |= new
-    return longer.id in reached
+
+    def reached(start: int) -> set[int]:
+        found, waiting = {start}, [start]
+        while waiting:
+            waiting += (new := steps[waiting.pop()] - found)
+            found |= new
+        return found
+
+    shorter, longer = sorted((one, other), key=lambda each: each.rows)
+    edited = datasets.next_number(tx, one.dataset_id) is not None
+    return longer.id in reached(shorter.id) or (edited and shorter.id in reached(longer.id))

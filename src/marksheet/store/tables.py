@@ -83,6 +83,15 @@ blocks = _record(
     _required("wide", LargeBinary),
 )
 
+# Says which ids a block may hold, where that field gives them, so that a row is found without reading the others.
+id_hashes = Table(
+    "id_hashes",
+    metadata,
+    _refers("block_id", "blocks", "CASCADE", primary_key=True),
+    Column("field", Json(str), primary_key=True),
+    _required("hashes", LargeBinary),
+)
+
 # One imported file. Until a version refers to it, it is an upload.
 datasources = _record(
     "datasources",
@@ -112,6 +121,8 @@ datasets = _record(
     _required("name", Text, unique=True),
     Column("description", Json(str)),
     Column("current_version", Integer),
+    # Set from the first edit on. No later row is given a lower number as its id.
+    Column("next_number", BigInteger),
 )
 
 # A version holds the rows of its parent, if it has one, and then those of its datasource.
@@ -128,6 +139,8 @@ dataset_versions = _record(
     _required("fields", Json(dict[str, Field])),
     _required("splits", Json(dict[str, int])),
     _required("numbered", Boolean),
+    # The version from which edits led to this one, so that an id means the same row in both. It may have been pruned.
+    Column("edit_of", BigInteger),
     UniqueConstraint("dataset_id", "number"),
 )
 

@@ -15,7 +15,7 @@ _WORTHWHILE = 32
 _SMALL_BYTES = 128 * 1024
 
 
-def _groups(spans: list[blocks.Span], sizes: dict[int, int]) -> Iterator[list[blocks.Span]]:
+def _groups(spans: list[blocks.Span], sizes: dict[int, int], most: int) -> Iterator[list[blocks.Span]]:
     """Neighbours that are read alike, and are small enough to be one block."""
     group: list[blocks.Span] = []
     size = rows = 0
@@ -24,27 +24,33 @@ def _groups(spans: list[blocks.Span], sizes: dict[int, int]) -> Iterator[list[bl
         size, rows = size + own, rows + span.rows
         # A CSV's typed cells would lose their spelling.
         alike = group and span.origin == group[0].origin and not span.origin.typed_cells
-        if group and not (alike and size <= _SMALL_BYTES and rows <= limits.BLOCK_ROWS):
+        if group and not (alike and size <= most and rows <= limits.BLOCK_ROWS):
             yield group
             group, size, rows = [], own, span.rows
         group.append(span)
     yield group
 
 
-def compact(tx: Tx, version: DatasetVersion) -> None:
-    """Give a version the same rows in fewer blocks, if that is worthwhile. Its old blocks stay for their readers."""
-    spans = blocks.spans(tx, version.id, Selection())
+def merged(tx: Tx, spans: list[blocks.Span], most: int = _SMALL_BYTES) -> list[blocks.Span]:
+    """The same rows in fewer blocks, of at most so many bytes, if that is worthwhile. The caller must list them."""
     if len(spans) <= _WORTHWHILE:
-        return
-    groups = list(_groups(spans, blocks.sizes(tx, [id_ for span in spans for id_ in span.block_ids])))
+        return spans
+    groups = list(_groups(spans, blocks.sizes(tx, [id_ for span in spans for id_ in span.block_ids]), most))
     if len(spans) - len(groups) < _WORTHWHILE:
-        return
-    source_id, position = blocks.begin_upload(tx, f"version {version.number}"), 0
-    for group in groups:
-        merged = group[0]
-        if len(group) > 1:
-            rows = Rows.of([blocks.load(tx, span, wide=True) for span in group])
-            block_id = blocks.keep(tx, from_rows(rows.objects()))
-            merged = merged._replace(block_id=block_id, splits=dict(Counter(rows.splits)), layers=())
-        position = blocks.list_span(tx, source_id, position, merged)
-    datasets.set_merged(tx, version.id, source_id)
+        return spans
+    return [group[0] if len(group) == 1 else _as_one(tx, group) for group in groups]
+
+
+def _as_one(tx: Tx, group: list[blocks.Span]) -> blocks.Span:
+    rows = Rows.of([blocks.load(tx, span, wide=True) for span in group])
+    block_id, splits = blocks.keep(tx, from_rows(rows.objects())), dict(Counter(rows.splits))
+    return group[0]._replace(block_id=block_id, rows=len(rows), size=len(rows), splits=splits, layers=())
+
+
+def compact(tx: Tx, version: DatasetVersion) -> None:
+    """Give a version a merged list of blocks. Its old blocks stay for their readers."""
+    spans = blocks.spans(tx, version.id, Selection())
+    if len(fewer := merged(tx, spans)) < len(spans):
+        source_id = blocks.begin_upload(tx, f"version {version.number}")
+        blocks.list_spans(tx, source_id, 0, fewer)
+        datasets.set_merged(tx, version.id, source_id)

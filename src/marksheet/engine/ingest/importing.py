@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from marksheet.datasets import arrays
 from marksheet.datasets.blocks import Block, merge_fields
-from marksheet.datasets.ids import IdCheck
+from marksheet.datasets.ids import IdCheck, id_hashes
 from marksheet.datasets.readers.columns import Columns
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.datasets.text import field_named
@@ -21,16 +21,14 @@ from marksheet.model import limits
 from marksheet.model.datasets import (
     DEFAULT_SPLIT,
     UID,
-    DatasetVersion,
     DatasourceFacts,
     Field,
     ImportOptions,
-    Selection,
     Upload,
 )
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.remedies import remedy
-from marksheet.store import blocks
+from marksheet.store import blocks, locating
 from marksheet.store.database import Database
 from marksheet.store.reading import stored_blocks
 
@@ -83,8 +81,11 @@ class _Upload:
                 f"{self.filename}: the field `split` has more than {limits.SPLITS:,} values. If it is no split, "
                 f"import the file with {remedy('one_split')}."
             )
+        hashes = None if self.id_field is None else id_hashes(rows)
         with self.db.append() as tx:
-            blocks.add_block(tx, self.id, self.blocks, block, dict(splits))
+            block_id = blocks.add_block(tx, self.id, self.blocks, block, dict(splits))
+            if self.id_field is not None and hashes is not None:
+                locating.keep_hashes(tx, block_id, self.id_field, hashes)
         self.digest.update(block.digest.encode())
         self.blocks, self.rows = self.blocks + 1, self.rows + block.rows
 
@@ -147,23 +148,3 @@ class _Upload:
 
 def _ids(db: Database, spans: Iterable[blocks.Span], fields: Mapping[str, Field]) -> Iterator[list[str]]:
     return (Rows.of([block]).ids for block in stored_blocks(db, spans, fields, ()))
-
-
-def check_append(db: Database, version: DatasetVersion, source: blocks.Datasource) -> None:
-    """Refuse rows whose ids the version already has."""
-    with db.read() as tx:
-        spans = blocks.spans(tx, version.id, Selection())
-        spans += [span._replace(first=span.first + version.rows) for span in blocks.upload_spans(tx, source.id)]
-    if len({span.origin.id_prefix for span in spans}) == 1 and all(span.origin.id_field is None for span in spans):
-        return
-    fields = merge_fields([version.fields, source.fields])
-    with closing(IdCheck()) as check:
-        for ids in _ids(db, spans, fields):
-            check.add(ids)
-        repeat = check.repeat(_ids(db, spans, fields))
-    if repeat:
-        kept = f" {UID} gives these their ids: in a frame, drop it with reset_index(drop=True)."
-        raise InvalidInput(
-            f"{source.filename}, row {repeat[2] - version.rows + 1}: the dataset already has the id "
-            f"{shown(repeat[0])}. Give new rows new ids.{kept if source.origin.id_field == UID else ''}"
-        )

@@ -14,6 +14,7 @@ from scoring import finish, publish
 from servers import serving
 
 from marksheet.model.judges import Connection
+from marksheet.model.runs import RunRequest
 from marksheet.server import web
 from marksheet.store import tables
 from marksheet.store.database import Database
@@ -102,6 +103,7 @@ def test_every_form_is_sent_twice(sender, server):
         admin.judges.set_connection(Connection("mock", base_url=provider.url, **PRICES))
         set_up_and_run(sender, admin, provider)
         label(sender, admin)
+        improve(sender, admin, provider)
         correct_and_change(sender, admin)
         remove(sender, admin)
     signed_out = sender.at_once("/signout", sender.form("/signout", "/runs"))
@@ -177,6 +179,17 @@ def label(sender, admin):
     sender.twice("/runs/1/adopt", "/runs/1/agreement")
     sender.twice("/runs/1/new-question", "/runs/1/agreement")
     sender.twice("/runs/1/trials", "/runs/1", trial_of="text")
+
+
+def improve(sender, admin, provider):
+    publish(admin, [{"text": f"row {n}", "truth": "fail"} for n in range(15)], "taught")
+    run = finish(admin, admin.runs.start(RunRequest("taught", evaluators=(judge(),))))
+    path = f"/runs/{run.id}"
+    page = sender.twice(f"{path}/improve?truth=truth", f"{path}/agreement/result?truth=truth").headers["location"]
+    assert "Agreement after" in sender.clients[0].get(f"{page}/result").text
+    sender.twice(page, f"{page}/result")
+    assert "Adopted as v2" in sender.clients[0].get(f"{page}/result").text
+    admin.datasets.delete("taught", force=True)
 
 
 def correct_and_change(sender, admin):

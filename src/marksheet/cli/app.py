@@ -19,6 +19,7 @@ _COMMANDS = {
     "compare": "analysis:compare",
     "explain": "explain:explain",
     "agreement": "analysis:agreement",
+    "improve": "improving:improve",
     "gate": "gates:gate",
     "resume": "recovery:resume",
     "cancel": "recovery:cancel",

@@ -19,7 +19,7 @@ from marksheet.model.judges import Spending
 @click.option(
     "--held-out", metavar="N", default=USUAL_HELD_OUT, help=f"Score at most N rows. Default: {USUAL_HELD_OUT:,}."
 )
-@click.option("--adopt", is_flag=True, help="Make the version that RUN tried the one that later runs use.")
+@click.option("--adopt", is_flag=True, help="Make the version that was tried the one that later runs use.")
 @options.spending
 @options.as_json
 @options.url

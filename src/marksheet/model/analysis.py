@@ -1,7 +1,7 @@
 """What runs are asked in order to decide something, and their answers. An undefined figure is None, with a note."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from msgspec import Struct
 
@@ -192,6 +192,8 @@ class Dispute(Struct, frozen=True):
     position: int
     truth: str
     predicted: str
+    rationale: str | None = None
+    row: dict[str, Any] = {}
 
 
 class Corrected(Struct, frozen=True):
@@ -231,7 +233,7 @@ class Agreement(Struct, frozen=True, kw_only=True):
     `adoptable` labels are of these very rows, but are left out because they may be about other outputs.
     `revised` labels count, but were given for another version of the evaluator.
     `disagreed` rows are left out until people settle their labels. `disputes` are some of the `disputed` rows, on
-    which the evaluator differs from the truth.
+    which the evaluator differs from the truth. `set_aside` rows have a truth, but are for a judge to learn from.
     """
 
     name: str
@@ -250,6 +252,7 @@ class Agreement(Struct, frozen=True, kw_only=True):
     revised: int = 0
     disagreed: int = 0
     disputed: int = 0
+    set_aside: int = 0
     people: People | None = None
     confusion: Confusion | None = None
     disputes: list[Dispute] = []

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import UNSET, Struct, UnsetType, structs
 
 from marksheet.model import limits
+from marksheet.model.examples import Example, Lesson
 
 EvaluatorKind = Literal["BUILTIN", "CODE", "LLM"]
 StepKind = EvaluatorKind | Literal["TASK"]
@@ -179,6 +180,7 @@ class Judge(Struct, frozen=True, tag="judge", forbid_unknown_fields=True):
     """A prompt, and the `connection/model` that answers it with one of the link's labels.
 
     `timeout` is for one whole call. A `pairwise` judge is asked about its inputs `a` and `b` in both orders.
+    Its `examples` were drawn in its `lessons`. A new version that leaves them unset keeps those of the last.
     """
 
     messages: tuple[Message, ...]
@@ -188,6 +190,9 @@ class Judge(Struct, frozen=True, tag="judge", forbid_unknown_fields=True):
     repeats: int = 1
     timeout: float = limits.JUDGE_SECONDS
     pairwise: bool = False
+    # Unset is not encoded, so other judges keep their fingerprints.
+    examples: tuple[Example, ...] | UnsetType = UNSET
+    lessons: tuple[Lesson, ...] | UnsetType = UNSET
 
 
 class Grants(Struct, frozen=True, forbid_unknown_fields=True):

@@ -177,4 +177,4 @@ class Agreement(Answer):
     def disputes(self) -> pd.DataFrame:
         """The rows on which an evaluator and the truth differ."""
         rows = [([name], row) for name, one in self._records.items() for row in one.disputes]
-        return frame(["evaluator"], ["id", "truth", "predicted"], rows)
+        return frame(["evaluator"], ["id", "truth", "predicted", "rationale", "row"], rows)

@@ -16,10 +16,13 @@ from marksheet.model.analysis import Check, Matching
 from marksheet.model.browsing import RowQuery
 from marksheet.model.classes import Classes
 from marksheet.model.errors import InvalidInput, MarksheetError
+from marksheet.model.examples import USUAL_EXAMPLES, USUAL_HELD_OUT
+from marksheet.model.judges import Spending
 from marksheet.model.runs import Latency
 from marksheet.sdk import decisions, documents, gates, ground_truth, results, waiting
 from marksheet.sdk.arguments import FilePath, at_least_one, checks_arguments
 from marksheet.sdk.connection import current
+from marksheet.sdk.improving import Improvement
 from marksheet.sdk.stored import Stored
 
 
@@ -198,6 +201,22 @@ class BaseRun(Stored):
     ) -> decisions.Agreement:
         """The evaluators against the field `truth`, or else against stored labels."""
         return decisions.Agreement(self._service.analysis.agreement(self._uid, truth, evaluator, disputes))
+
+    @checks_arguments
+    def improve(
+        self,
+        evaluator: str,
+        truth: str | None = None,
+        examples: int = USUAL_EXAMPLES,
+        held_out: int = USUAL_HELD_OUT,
+        max_cost: float | None = None,
+        max_calls: int | None = None,
+    ) -> Improvement:
+        """Try a judge with examples from labelled rows, on others that are held out. Nothing uses it until `adopt`."""
+        spending = Spending(max_cost=max_cost, max_calls=max_calls)
+        tried = self._service.judges.improve(self._uid, evaluator, truth, examples, held_out, spending)
+        waiting.require_completed(waiting.ended(self._service, tried))
+        return Improvement(self._service, self._service.judges.improvement(tried.id))
 
     @checks_arguments
     def sample(self, evaluator: str, size: int = 100) -> pd.DataFrame:

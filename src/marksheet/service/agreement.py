@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
+from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import ABSENT
 from marksheet.model import limits
 from marksheet.model.analysis import Agreement, Corrected, Drawn
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.labels import Held
-from marksheet.service import opinions, samples
+from marksheet.service import disputes as in_dispute
+from marksheet.service import examples, opinions, samples
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.samples import indexes
 from marksheet.service.subjects import Subject
@@ -100,7 +102,18 @@ class Agreements(Facet):
     def _measured(self, view: RunView, scores: Scores, in_field: list[Any] | None, listed: slice) -> Agreement:
         subject = Subject.of(self._db, scores.series.execution_id, scores.series.key)
         held, notes, adoptable, revised = subject.held(), list[str](), 0, 0
-        disagreed, people = 0, None
+        disagreed, people, every, set_aside = 0, None, scores, 0
+        sample = samples.drawn(subject, held, view, scores.series)
+        if (aside := examples.set_aside(view, subject.asker and subject.asker.definition)).any():
+            kept = np.flatnonzero(~aside[every.position])
+            scores = Scores(every.series, arrays.take(every.table, kept), every.case_names)
+            sample = [position for position in sample if not aside[position]]
+            if in_field is None:
+                labelled = every.position[list(indexes(held.labels, every))].tolist()
+            else:
+                labelled = [place for place in every.position.tolist() if in_field[place] not in (ABSENT, None, "")]
+            if set_aside := int(aside[labelled].sum()):
+                notes.append(f"Labelled rows left out because the judge's examples are drawn from them: {set_aside:,}.")
         if in_field is None:
             terms, given = Terms.of(scores), indexes(held.labels, scores)
             truths = {index: label for index, id_ in given.items() if terms.takes(label := held.labels[id_])}
@@ -110,7 +123,7 @@ class Agreements(Facet):
             )
             revised = len(indexes(held.revised, scores))
             notes += _left_out(held, scores, len(given) - len(truths), adoptable, revised)
-            shared = indexes([id_ for id_, own in held.given.items() if len(own) > 1], scores).values()
+            shared = indexes([id_ for id_, own in held.given.items() if len(own) > 1], every).values()
             with self._db.read() as tx:
                 names = labels.authors(tx)
             people = opinions.between_people([held.given[id_] for id_ in shared], subject.terms, names)
@@ -120,7 +133,6 @@ class Agreements(Facet):
             places = enumerate(scores.position.tolist())
             truths = {index: value for index, place in places if (value := in_field[place]) is not ABSENT}
         units = None if (cases := view.units()) is None else cases[scores.position]
-        sample = samples.drawn(subject, held, view, scores.series)
         corrected = _corrected(scores, sample, truths, held if in_field is None else Held(), units)
         # Rows whose outputs did not change are no fair sample of a run, so they must not dilute one that is.
         remnant = truths.keys() & indexes(held.remnant if in_field is None else (), scores).keys()
@@ -142,6 +154,8 @@ class Agreements(Facet):
         return structs.replace(
             measured,
             corrected=corrected,
+            disputes=in_dispute.explained(view, subject, scores.series, measured.disputes),
+            set_aside=set_aside,
             adoptable=adoptable,
             revised=revised,
             disagreed=disagreed,

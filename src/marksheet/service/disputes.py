@@ -34,4 +34,6 @@ def explained(view: RunView, subject: Subject, series: Series, disputes: list[Di
         for place, row, inputs in zip(places, rows.objects(), subject.inputs(rows)):
             read = {name for each in inputs.values() for name in each.fields}
             found[place] = {name: value for name, value in row.items() if name in read} | row
-    return [structs.replace(each, rationale=given[each.position].rationale, row=found[each.position]) for each in disputes]
+    return [
+        structs.replace(each, rationale=given[each.position].rationale, row=found[each.position]) for each in disputes
+    ]

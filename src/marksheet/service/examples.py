@@ -40,7 +40,7 @@ def lots(keys: Sequence[str]) -> Floats:
 
 
 def digests(rows: Rows, fields: Sequence[str]) -> Iterator[tuple[str, str]]:
-    return zip(rows.sources().ids, (shown.digest(row, fields) for row in rows.objects()))
+    return zip(rows.ids, (shown.digest(row, fields) for row in rows.objects()))
 
 
 def _studied(view: RunView, lesson: Lesson) -> Mask:

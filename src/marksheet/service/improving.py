@@ -128,7 +128,9 @@ def _taught(
             else "The judge has no examples to remove. Ask for 1 or more."
         )
     if len(taught) > MOST_EXAMPLES:
-        raise InvalidInput(f"A judge has at most {MOST_EXAMPLES} examples, and this one has {len(kept)}. Ask for fewer.")
+        raise InvalidInput(
+            f"A judge has at most {MOST_EXAMPLES} examples, and this one has {len(kept)}. Ask for fewer."
+        )
     names = tuple(sorted(fields))
     studied = {id_: digest for rows in seen for id_, digest in examples.digests(rows, names)}
     lessons = (*(prompt.judge.lessons or () if kept else ()), structs.replace(lesson, fields=names, rows=studied))
@@ -208,7 +210,9 @@ def _tried(tx: Tx, run: Run) -> _Tried:
 def _agrees(scores: Scores, truths: dict[str, str]) -> dict[int, bool]:
     columns = scores.position.tolist(), scores.table["id"].to_pylist(), scores.table["label"].to_pylist()
     return {
-        place: label.casefold() == truths[id_].casefold() for place, id_, label in zip(*columns) if label and id_ in truths
+        place: label.casefold() == truths[id_].casefold()
+        for place, id_, label in zip(*columns)
+        if label and id_ in truths
     }
 
 

@@ -8,12 +8,14 @@ import msgspec
 
 from marksheet.model.attempts import Attempt
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, shown
-from marksheet.model.judges import Connection, Estimate, Rendered, Trace
+from marksheet.model.examples import USUAL_EXAMPLES, USUAL_HELD_OUT
+from marksheet.model.improving import Improvement
+from marksheet.model.judges import Connection, Estimate, Rendered, Spending, Trace
 from marksheet.model.names import check_identifier
 from marksheet.model.remedies import remedy
-from marksheet.model.runs import Preview, RunRequest
+from marksheet.model.runs import Preview, Run, RunRequest
 from marksheet.service import previews
-from marksheet.service.context import Facet, needs
+from marksheet.service.context import Facet, Ref, needs
 from marksheet.store import blocks, cached, calls, judges, runs
 
 # Many keys are identifiers too, but few are all capitals.
@@ -117,6 +119,35 @@ class Judges(Facet):
             if request.upload_id is not None:
                 with self._db.write() as tx:
                     blocks.release(tx, [request.upload_id])
+
+    @needs("member")
+    def improve(
+        self,
+        run: Ref,
+        evaluator: str,
+        truth: str | None = None,
+        examples: int = USUAL_EXAMPLES,
+        held_out: int = USUAL_HELD_OUT,
+        spending: Spending = Spending(),
+    ) -> Run:
+        """Start a run that scores a judge with and without new examples, on labelled rows that are held out."""
+        from marksheet.service import improving
+
+        return improving.start(self._context, run, evaluator, truth, examples, held_out, spending)
+
+    @needs("member")
+    def improvement(self, run: Ref) -> Improvement:
+        """The examples that such a run tried, and the paired change in agreement."""
+        from marksheet.service import improving
+
+        return improving.outcome(self._context, run)
+
+    @needs("member")
+    def adopt(self, run: Ref) -> Improvement:
+        """Make the version that such a run tried the judge's latest. It is refused if the judge has changed since."""
+        from marksheet.service import improving
+
+        return improving.adopt(self._context, run)
 
     @needs("viewer")
     def traces(

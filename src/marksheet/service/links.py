@@ -24,6 +24,7 @@ from marksheet.model.evaluators import (
     Grants,
     InputMapping,
     Intake,
+    Judge,
     Link,
     LinkChange,
     LinkSpec,
@@ -79,6 +80,20 @@ def _check_unbound(link: Link) -> None:
         )
 
 
+def _with_examples(tx: Tx, link: Link, new: Authored) -> Authored:
+    """A judge keeps the examples that it adopted, since no file or form that describes it holds them."""
+    _, latest = evaluators.definition(tx, link.evaluator)
+    if isinstance(new, Judge) and isinstance(latest, Judge) and new.examples is UNSET:
+        return structs.replace(new, examples=latest.examples, lessons=latest.lessons)
+    return new
+
+
+def _redeclared(tx: Tx, link: Link | None, spec: LinkSpec) -> LinkSpec:
+    if link is None or not isinstance(spec.definition, Judge):
+        return spec
+    return structs.replace(spec, definition=_with_examples(tx, link, spec.definition))
+
+
 class _Kept(NamedTuple):
     """The evaluator that a link keeps when a spec of its name is declared."""
 
@@ -101,6 +116,7 @@ def foresee(tx: Tx, dataset: Dataset | None, spec: LinkSpec, version_name: str |
     """What the link would stand for once `declare` had made it. Nothing is written."""
     name = check_identifier(spec.name)
     link = links.named(tx, dataset.id, name) if dataset else None
+    spec = _redeclared(tx, link, spec)
     kept = _kept(tx, link, spec) if link else None
     if kept and kept.shared:
         spec = structs.replace(spec, output=spec.output or kept.evaluator.output)
@@ -121,7 +137,7 @@ def declare(tx: Tx, context: Context, dataset: Dataset, spec: LinkSpec) -> Link:
     """Make a dataset's link of this name match the spec. Changed source is a new version of the same evaluator."""
     if (link := links.named(tx, dataset.id, check_identifier(spec.name))) is None:
         return attach(tx, context, dataset, spec)
-    before, _ = evaluators.definition(tx, link.evaluator)
+    (before, _), spec = evaluators.definition(tx, link.evaluator), _redeclared(tx, link, spec)
     if (kept := _kept(tx, link, spec)) is None:
         evaluator = definitions.obtain(tx, context, spec)
     else:
@@ -243,7 +259,8 @@ class Links(Facet):
             revising.check_current(tx, link := links.get(tx, link_id), change.based_on)
             dataset, values, evaluator = datasets.get(tx, link.dataset_id), links.Changes(), link.evaluator
             if change.definition is not None:
-                evaluator = _revise(tx, self._context, link, change, change.definition, checking)
+                new = _with_examples(tx, link, change.definition)
+                evaluator = _revise(tx, self._context, link, change, new, checking)
                 values["evaluator_id"] = evaluator.id
             _, definition = evaluators.definition(tx, evaluator)
             if change.name is not UNSET and change.name != link.name:

@@ -119,17 +119,17 @@ def _store(tx: Tx, context: Context, request: RunRequest, plan: planning.RunPlan
         until=request.until,
     )
     if plan.task:
-        _store_step(tx, run_id, "task", plan.task, Usage() if kind_of(plan.task.definition).calls_model else None)
+        store_step(tx, run_id, "task", plan.task, Usage() if kind_of(plan.task.definition).calls_model else None)
     attached = {link.name: link for link in links.of_dataset(tx, dataset.id)}
     for name, step in plan.evaluators.items():
         used, _ = definitions.version(tx, attached[name].evaluator, request.version_of(name))
-        _store_step(tx, run_id, name, step, Usage() if name in plan.connections else None, attached[name], used)
+        store_step(tx, run_id, name, step, Usage() if name in plan.connections else None, attached[name], used)
         assert not isinstance(step.definition, Generation)
         labels.bind(tx, dataset.id, name, Asker(step.definition, step.mapping, step.output))
     return run_id
 
 
-def _store_step(
+def store_step(
     tx: Tx,
     run_id: int,
     name: str,

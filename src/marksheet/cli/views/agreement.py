@@ -15,6 +15,8 @@ from marksheet.model.labels import LabelledRow, Opinion
 from marksheet.model.runs import Run
 from marksheet.stats.wording import figure, span
 
+_FIELDS = 4
+
 
 def report(run: Run, found: list[Agreement]) -> None:
     parts: list[RenderableType] = [*heading(run)]
@@ -29,6 +31,8 @@ def report(run: Run, found: list[Agreement]) -> None:
             parts.append(indented(Text(f"To see them: marksheet label list {run.id} {one.name} --disagreed", "dim")))
         if one.adoptable:
             parts.append(indented(Text(f"To adopt them: marksheet label adopt {run.id} {one.name}", "dim")))
+        if one.disputed and run.series_named(one.name).kind == "LLM":
+            parts.append(indented(Text(f"To learn from the disputes: marksheet improve {run.id} {one.name}", "dim")))
         if one.revised:
             parts.append(
                 indented(Text(f"If the question is new: marksheet label new-question {run.id} {one.name}", "dim"))
@@ -58,6 +62,12 @@ def _details(one: Agreement) -> Iterator[RenderableType]:
     if one.disputes:
         disputes = [[line(text, limit=30) for text in (row.id, row.truth, row.predicted)] for row in one.disputes]
         yield from ("", table(["In dispute", "Truth", "Evaluator"], disputes))
+        for row in one.disputes:
+            yield from ("", line(f"{row.id}: the truth is {row.truth}, the evaluator says {row.predicted}", "bold"))
+            fields = [(name, value) for name, value in row.row.items() if name != "id"][:_FIELDS]
+            yield from (indented(line(f"{name}: {as_text(value)}")) for name, value in fields)
+            if row.rationale:
+                yield indented(line(f"Rationale: {row.rationale}", "dim", 600))
         if one.accuracy is not None and (others := one.n - one.agreed - len(disputes)) > 0:
             yield Text(f"and {others:,} more, which --disputes lists", "dim")
 

@@ -7,7 +7,7 @@ import msgspec
 from marksheet.evaluators import mapping
 from marksheet.evaluators.code.signature import Signature
 from marksheet.evaluators.judge import placeholders, template
-from marksheet.evaluators.judge.prompt import Prompt
+from marksheet.evaluators.judge.prompt import Prompt, written
 from marksheet.evaluators.kinds.base import CallsModel, Kind, Reads, check_model
 from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
@@ -65,10 +65,14 @@ class JudgeKind(Kind[Judge]):
         return typed
 
     def meaning(self) -> object:
-        return msgspec.structs.replace(self.definition, timeout=0)
+        return msgspec.structs.replace(self.definition, timeout=0, lessons=msgspec.UNSET)
 
     def texts(self) -> dict[str, str]:
-        return {f"Message {n}: {each.role}": each.content for n, each in enumerate(self.definition.messages, 1)}
+        judge = self.definition
+        found = {f"Message {n}: {each.role}": each.content for n, each in enumerate(judge.messages, 1)}
+        if judge.examples:
+            found["Examples"] = "\n".join(written(each.shown, each.label) for each in judge.examples)
+        return found
 
     def settings(self) -> dict[str, object]:
         judge = self.definition

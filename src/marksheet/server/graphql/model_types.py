@@ -32,6 +32,8 @@ def _translated(hint: Any, enum_name: str = "") -> Any:
         return _translated(parts[0], enum_name)
     if origin is Literal:
         return _enum(enum_name, parts)
+    if origin is dict:
+        return JSON
     if origin in (list, tuple):
         return list.__class_getitem__(_translated(parts[0], enum_name))
     if origin in (Union, UnionType):

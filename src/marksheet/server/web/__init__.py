@@ -15,6 +15,7 @@ from marksheet.server.web import (
     datasets,
     evaluators,
     explain,
+    improving,
     label,
     rows,
     runs,
@@ -47,5 +48,5 @@ async def _static(request: Request) -> Response:
 
 
 def routes() -> list[Route]:
-    modules = (sessions, datasets, evaluators, accounts, runs, rows, compare, standings, explain, label)
+    modules = (sessions, datasets, evaluators, accounts, runs, rows, compare, standings, explain, label, improving)
     return [Route("/static/{name}", _static), *(route for module in modules for route in module.ROUTES)]

@@ -119,4 +119,4 @@ def agreement(
         return write_json({"run": run.id, "evaluators": found})
     from marksheet.cli.views import agreement as view
 
-    return view.report(run, found)
+    return view.report(run, found, truth)

@@ -1,5 +1,6 @@
 """Evaluators against ground truth."""
 
+import shlex
 from collections.abc import Iterator
 
 from rich.console import RenderableType
@@ -18,7 +19,7 @@ from marksheet.stats.wording import figure, span
 _FIELDS = 4
 
 
-def report(run: Run, found: list[Agreement]) -> None:
+def report(run: Run, found: list[Agreement], truth: str | None = None) -> None:
     parts: list[RenderableType] = [*heading(run)]
     for one in found:
         title = [line(one.name, "bold cyan")]
@@ -32,7 +33,8 @@ def report(run: Run, found: list[Agreement]) -> None:
         if one.adoptable:
             parts.append(indented(Text(f"To adopt them: marksheet label adopt {run.id} {one.name}", "dim")))
         if one.disputed and run.series_named(one.name).kind == "LLM":
-            parts.append(indented(Text(f"To learn from the disputes: marksheet improve {run.id} {one.name}", "dim")))
+            words = ["marksheet", "improve", str(run.id), one.name, *(["--truth", truth] if truth else [])]
+            parts.append(indented(line(f"To learn from the disputes: {shlex.join(words)}", "dim")))
         if one.revised:
             parts.append(
                 indented(Text(f"If the question is new: marksheet label new-question {run.id} {one.name}", "dim"))

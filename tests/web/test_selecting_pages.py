@@ -17,9 +17,7 @@ def test_the_rows_that_filters_leave_are_scored_again(page, admin):
     with page.expect_navigation():
         page.get_by_role("button", name="Apply").click()
     expect(page.locator("[data-row]")).to_have_text(["2", "4"])
-    page.screenshot(path="/tmp/select_rows.png")  # SHOT
     page.get_by_role("link", name="Score these").click()
-    page.wait_for_load_state(); page.screenshot(path="/tmp/select_start.png")  # SHOT
     with page.expect_navigation():
         page.get_by_role("button", name="Start run").click()
     assert column(records(admin, finish(admin, admin.runs.list(1)[0])), "id") == ["2", "4"]

@@ -47,8 +47,12 @@ def encode(items: Iterable[pa.Table | StoredBlock]) -> Iterator[bytes]:
 
 
 def decode(pieces: Iterator[bytes], item: type) -> Iterator[Any]:
-    for batch in pa.ipc.open_stream(io.BufferedReader(Reader(lambda: next(pieces, b"")))):
+    reader, batch = pa.ipc.open_stream(io.BufferedReader(Reader(lambda: next(pieces, b"")))), None
+    for batch in reader:
         if item is StoredBlock:
             yield from (msgspec.msgpack.decode(data, type=StoredBlock) for data in batch["block"].to_pylist())
         else:
             yield pa.Table.from_batches([batch])
+    # A table without rows is sent as its columns alone.
+    if batch is None and reader.schema.names:
+        yield pa.Table.from_batches([], reader.schema)

@@ -12,7 +12,7 @@ def pass_mark(series: Series) -> float | None:
     """The worst score that passes: the threshold, or the better of only two. None if nothing says where that is."""
     output = series.output
     if output.direction == "NONE" or output.threshold is not None:
-        return None if output.direction == "NONE" else output.threshold
+        return output.threshold
     scale = {each.score for each in output.values if each.score is not None and each.score != output.abstain}
     if not scale and series.summary.pass_rate and output.lower in (None, 0) and output.upper in (None, 1):
         scale = {0.0, 1.0}
@@ -26,10 +26,9 @@ def verdicts(view: RunView, series: Series) -> tuple[Mask, Mask]:
         return judged, failed
     if (mark := pass_mark(series)) is None:
         example = f"{series.name} < 0.5" if series.summary.numbers else f"{series.name} == LABEL"
-        needed = "a direction" if series.output.direction == "NONE" else "a threshold"
+        needed = "a threshold" if series.summary.numbers else "scores for its labels"
         raise InvalidInput(
-            f"Nothing says which results of {series.name} are failures. Give the evaluator "
-            f"{needed if series.summary.numbers else 'scores for its labels'} and run it again, "
+            f"Nothing says which results of {series.name} are failures. Give the evaluator {needed} and run it again, "
             f"or select rows by a rule, such as {example!r}."
         )
     scores = view.scores(series, ("position", "score"))

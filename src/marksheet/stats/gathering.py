@@ -21,10 +21,10 @@ _NEAR_COPY = 0.7
 
 
 class Trait(NamedTuple):
-    """The rows that meet one condition. Traits of one `family` are ranges of one quantity."""
+    """The rows that meet one condition. `about` names the quantities that it bounds, or else the condition itself."""
 
     mask: Mask
-    family: str | None
+    about: frozenset[object]
 
 
 def _excess(failed: Any, size: Any, all_failed: Any, total: Any) -> tuple[Any, Any]:
@@ -148,6 +148,12 @@ class Evidence:
             both = bits & bits[one]
             size, own = _ones(both), _ones(both & failing)
             adds = np.minimum(_z(own, size, failed[one], sizes[one]), _z(own, size, failed, sizes)) * scale
+            # Two traits that each matter without the other are two groups.
+            apart = np.minimum(
+                _z(failed - own, sizes - size, all_failed - failed[one], total - sizes[one]),
+                _z(failed[one] - own, sizes[one] - size, all_failed - failed, total - sizes),
+            )
+            adds[apart * scale >= _PROMISING] = 0
             # The best of many pairs looks better than it is, so a pair must beat a single trait by a margin.
             strength = np.where(adds >= _ADDS, _z(own, size, all_failed, total) * scale - 1, 0)
             for other in np.argsort(-strength, kind="stable")[:3].tolist():
@@ -162,13 +168,13 @@ class Evidence:
 
 
 def joined(parts: Sequence[Trait]) -> Trait:
-    families = {each.family for each in parts}
-    return Trait(np.logical_and.reduce([each.mask for each in parts]), families.pop() if len(families) == 1 else None)
+    about = frozenset(name for each in parts for name in each.about)
+    return Trait(np.logical_and.reduce([each.mask for each in parts]), about)
 
 
 def _is_near_copy(one: Trait, other: Trait) -> bool:
     shared = np.count_nonzero(one.mask & other.mask)
-    if shared and one.family is not None and one.family == other.family:
+    if one.about & other.about and 2 * shared > min(np.count_nonzero(one.mask), np.count_nonzero(other.mask)):
         return True
     return bool(shared >= _NEAR_COPY * np.count_nonzero(one.mask | other.mask))
 
@@ -178,7 +184,7 @@ def _varied(order: list[int], traits: Sequence[Trait]) -> list[int]:
     families: dict[object, list[int]] = {}
     for index in order:
         if len(families) < _SEEDS:
-            families.setdefault(traits[index].family or index, []).append(index)
+            families.setdefault(traits[index].about, []).append(index)
     return [index for own in families.values() for index in own[:3]]
 
 

@@ -20,8 +20,8 @@ def report(run: Run, found: Explanation) -> None:
         )
         parts += ["", block(f"{number}. {group.rule}", "bold"), indented(line(figures))]
         for each in group.examples:
-            parts.append(indented(line(f"{each.id}: {each.text}" if each.text else each.id, "dim", 110)))
-            parts += [indented(indented(line(each.reason, "dim", 108)))] if each.reason else []
+            parts.append(indented(line(f"{each.id}: {each.text}" if each.text else each.id, "dim", 76)))
+            parts += [indented(indented(line(each.reason, "dim", 74)))] if each.reason else []
     left_out = [f"Not searched, as output: {', '.join(found.left_out)}."] if found.left_out else []
     draw(*parts, "", *(block(note, "dim") for note in [*found.notes, *left_out]))
     if found.groups:

@@ -15,6 +15,7 @@ from marksheet.service.browsing import rows_at
 from marksheet.service.context import Ref
 from marksheet.service.explaining.groups import Search
 from marksheet.service.explaining.outcomes import outcomes
+from marksheet.service.explaining.traits import Steps
 from marksheet.service.pairing.fields import is_question, outputs
 from marksheet.service.pairing.lineup import task_of
 from marksheet.service.pairing.runs import refuse_undeclared_trials
@@ -41,9 +42,16 @@ def explained(view: RunView, series: Series, against: Ref | None, matching: Matc
     hidden += unsure
     if 0 < failed < len(found.failed):
         evidence = Evidence(found.failed, found.units)
-        search = Search(view, found.positions, evidence, hidden)
-        groups = [_group(view, series, found.positions, evidence, hidden, *each) for each in search.groups()]
+        search = Search(view, found.positions, evidence, hidden, matching.case_fields)
+        unseen = np.ones(len(found.failed), np.bool_)
+        for rule, members in search.groups():
+            groups.append(_group(view, series, found.positions, evidence, search.hidden, unseen, rule, members))
         notes += search.notes
+        if search.results:
+            notes.append(
+                f"Not searched, as a grader's results: {', '.join(search.results)}. "
+                f"To search one, name it with {remedy('case_fields')}."
+            )
         if not groups and (count := evidence.count(np.ones_like(found.failed))) < _FEW:
             noun = "rows" if found.units is None else "cases"
             notes.append(f"With only {count:,} {noun}, a group must be large and fail far more often to be confirmed.")
@@ -56,14 +64,17 @@ def _group(
     series: Series,
     positions: Indexes,
     evidence: Evidence,
-    hidden: Collection[str],
+    hidden: Collection[Steps],
+    unseen: Mask,
     rule: Rule,
     members: Mask,
 ) -> FailureGroup:
     inside = members[positions]
     failing = np.flatnonzero(inside & evidence.failed)
-    # Examples are of different cases.
+    # Examples are of different cases, and where possible not those of an earlier group.
     firsts = failing if evidence.units is None else failing[np.unique(evidence.units[failing], return_index=True)[1]]
+    shown = firsts[np.argsort(~unseen[firsts], kind="stable")[:_EXAMPLES]]
+    unseen[shown] = False
     return FailureGroup(
         rule=rule.text,
         rows=int(members.sum()),
@@ -72,21 +83,23 @@ def _group(
         rate=float(evidence.failed[inside].mean()),
         rest_rate=float(evidence.failed[~inside].mean()),
         cases=None if evidence.units is None else evidence.count(inside),
-        examples=[_example(row, series, hidden) for row in rows_at(view, positions[firsts[:_EXAMPLES]])],
+        examples=[_example(row, series, hidden) for row in rows_at(view, positions[shown])],
     )
 
 
-def _texts(value: object, path: str, hidden: Collection[str]) -> list[tuple[bool, int, str]]:
+def _texts(value: object, path: Steps, hidden: Collection[Steps]) -> list[tuple[bool, int, str]]:
     if path in hidden:
         return []
     if isinstance(value, dict):
-        return [text for key, each in value.items() for text in _texts(each, f"{path}.{key}".lstrip("."), hidden)]
-    return [(is_question(path), len(value), value)] if isinstance(value, str) else []
+        return [text for key, each in value.items() for text in _texts(each, (*path, key), hidden)]
+    if isinstance(value, list) and not any(each[: len(path)] == path for each in hidden):
+        return [text for each in value[:2] for text in _texts(each, (*path, None), hidden)]
+    return [(is_question(str(path[-1])), len(value), value)] if isinstance(value, str) else []
 
 
-def _example(row: Row, series: Series, hidden: Collection[str]) -> FailedRow:
+def _example(row: Row, series: Series, hidden: Collection[Steps]) -> FailedRow:
     """A row is shown by its question, or else by its longest text."""
-    text = max(_texts(row.datapoint, "", hidden), default=(False, 0, ""))[2]
+    text = max(_texts(row.datapoint, (), hidden), default=(False, 0, ""))[2]
     result = row.results.get(series.name)
     reason = (result.error or result.rationale) if result else None
     return FailedRow(row.id, row.position, _short(text), reason and _short(reason))

@@ -1,7 +1,7 @@
 """Searches some of a run's rows for groups that fail, and confirms them on the others."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
 import numpy as np
@@ -11,25 +11,35 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators.rules import Columns, Inapplicable, Matcher
 from marksheet.model.benchmarks import Rule
-from marksheet.service.explaining.traits import MOST_PATHS, Column, columns, steps_to, traits_of
+from marksheet.service.explaining.traits import MOST_PATHS, Column, Steps, columns, steps_to, traits_of
 from marksheet.service.views import RunView
 from marksheet.stats.gathering import Evidence, Trait, joined
 from marksheet.stats.scores import Mask
 
 # The most failures that a search reads, and the most other rows.
 _SEARCHED = 4000
-_RESULT = re.compile(r"correct|pass|success|reward|score|grade|fail|verdict|match", re.IGNORECASE)
+# Names under which logs keep what a grader said: as a flag, as an object, and less surely.
+_FLAG = re.compile(r"(.*_)?(correct|passed|reward|verdict)", re.IGNORECASE)
+_GRADING = re.compile(r"(reward|verdict|grading)s?(_(info|details))?", re.IGNORECASE)
+_RESULT = re.compile(r"pass|success|score|grade|fail|match", re.IGNORECASE)
 
-Candidate = dict[Rule, str | None]
+Candidate = dict[Rule, frozenset[object]]
 
 
 class Search:
-    """`positions` are those of the evidence's rows. The paths `hidden` are not looked at."""
+    """`positions` are those of the evidence's rows. The paths `hidden` are not looked at.
 
-    def __init__(self, view: RunView, positions: Indexes, evidence: Evidence, hidden: Collection[str]) -> None:
+    Nor are those that hold a grader's results, unless they are `wanted`. They are listed in `results`.
+    """
+
+    def __init__(
+        self, view: RunView, positions: Indexes, evidence: Evidence, hidden: Collection[str], wanted: Collection[str]
+    ) -> None:
+        self._wanted = [steps for text in wanted for steps in steps_to(view.path(text))]
+        self.results: dict[str, None] = {}
         self._view, self._positions, self._evidence = view, positions, evidence
-        self._hidden = [steps for text in hidden for steps in steps_to(view.path(text))]
-        self._names = [name for name in view.version.fields if (name,) not in self._hidden]
+        self.hidden = [steps for text in hidden for steps in steps_to(view.path(text))]
+        self._names = [name for name in view.version.fields if (name,) not in self.hidden]
         self.notes: dict[str, None] = {}
 
     def groups(self) -> list[tuple[Rule, Mask]]:
@@ -46,7 +56,7 @@ class Search:
             for rank, each in enumerate(candidates, 1):
                 if each.keys() <= masks.keys() and test.confirms([counted[r][unseen] for r in each], rank, len(turns)):
                     confirmed.append(each)
-        groups = [(each, joined([Trait(counted[r], family) for r, family in each.items()])) for each in confirmed]
+        groups = [(each, joined([Trait(counted[r], about) for r, about in each.items()])) for each in confirmed]
         groups = sorted((each for each in groups if evidence.z(each[1].mask) > 0), key=lambda g: -evidence.z(g[1].mask))
         kept = [list(groups[index][0]) for index in evidence.distinct([trait for _, trait in groups])]
         return [
@@ -67,20 +77,31 @@ class Search:
             parts += rows.take(chosen[own - span.start]).parts
         return Rows(parts)
 
+    def _without_results(self, every: Iterable[Column], failed: Mask) -> Iterator[Column]:
+        """That rows fail where a grader says that they do would crowd out all that the rows themselves show."""
+        results: list[Steps] = []
+        for column in every:
+            if any(column.steps[: len(each)] == each for each in self._wanted):
+                yield column
+            elif not any(column.steps[: len(each)] == each for each in results):
+                if _is_result(column, failed):
+                    results.append(column.steps)
+                    self.results[column.path] = None
+                else:
+                    yield column
+
     def _candidates(self, indexes: Indexes) -> list[Candidate]:
         evidence, rows = self._evidence.of(indexes), self._rows(self._positions[indexes])
-        found = list(islice(columns(rows, self._names, self._view.version.fields, self._hidden), MOST_PATHS + 1))
+        every = columns(rows, self._names, self._view.version.fields, self.hidden)
+        found = list(islice(self._without_results(every, evidence.failed), MOST_PATHS + 1))
         if len(found) > MOST_PATHS:
             self.notes[f"The rows have over {MOST_PATHS} paths, and only the outermost were searched."] = None
         rules, traits = [], []
         for column in found[:MOST_PATHS]:
-            if _restates(column, evidence.failed):
-                self.notes[f"{column.path} is left out, since it records the same result."] = None
-                continue
             for rule, trait in traits_of(column, evidence.failed):
                 rules.append(rule)
                 traits.append(trait)
-        return [{rules[each]: traits[each].family for each in key} for key in evidence.search(traits)]
+        return [{rules[each]: traits[each].about for each in key} for key in evidence.search(traits)]
 
     def _masks(self, rules: Collection[Rule]) -> dict[Rule, Mask]:
         """By the code that gives a slice its rows. A rule that a slice would refuse is dropped."""
@@ -98,10 +119,11 @@ class Search:
         return {rule: np.concatenate(own) for rule, own in parts.items() if any(each.any() for each in own)}
 
 
-def _restates(column: Column, failed: Mask) -> bool:
-    """Whether a flag that is named like a result tells the failures from the rest all but perfectly."""
-    values: Sequence[object] = column.values
-    if not _RESULT.search(str(column.steps[-1])) or not all(value in (0, 1) for value in values):
-        return False
+def _is_result(column: Column, failed: Mask) -> bool:
+    name, values = str(column.steps[-1]), column.values
+    if not all(value in (0, 1) for value in values):
+        return bool(_GRADING.fullmatch(name)) and type(values[0]) is dict
+    if _FLAG.fullmatch(name) or not _RESULT.search(name):
+        return bool(_FLAG.fullmatch(name))
     flags, own = np.array(values, np.bool_), failed[column.owners]
     return bool(own.any() and not own.all() and abs(flags[own].mean() - flags[~own].mean()) >= 0.97)

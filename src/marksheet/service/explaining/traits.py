@@ -116,6 +116,10 @@ def _mask(owners: Any, size: int) -> Mask:
     return mask
 
 
+def _trait(rule: Rule, mask: Mask) -> tuple[Rule, Trait]:
+    return rule, Trait(mask, frozenset([rule]))
+
+
 def _common(holders: dict[Any, list[int]], most: int, failed: Mask) -> Iterator[tuple[Any, Mask]]:
     """Those of some values that the most failures have."""
     counts = {key: int(failed[own].sum()) for key, own in holders.items() if len(own) >= _FEWEST_ROWS}
@@ -135,8 +139,8 @@ def _cuts(numbers: Floats) -> list[int | float]:
 
 def _ranges(path: str, values: Any, cuts: Sequence[Any], owners: Any, size: int) -> Iterator[tuple[Rule, Trait]]:
     for cut in cuts:
-        yield Rule(path, ">=", cut), Trait(_mask(owners[values >= cut], size), path)
-        yield Rule(path, "<", cut), Trait(_mask(owners[values < cut], size), path)
+        yield Rule(path, ">=", cut), Trait(_mask(owners[values >= cut], size), frozenset([path]))
+        yield Rule(path, "<", cut), Trait(_mask(owners[values < cut], size), frozenset([path]))
 
 
 def traits_of(column: Column, failed: Mask) -> Iterator[tuple[Rule, Trait]]:
@@ -148,12 +152,12 @@ def traits_of(column: Column, failed: Mask) -> Iterator[tuple[Rule, Trait]]:
         if type(value) in (bool, int, float) or (type(value) is str and len(value) <= _LONGEST_VALUE):
             holders[value].append(owner)
     for value, mask in _common(holders, _MOST_VALUES, failed):
-        yield Rule(path, "==", value), Trait(mask, None)
+        yield _trait(Rule(path, "==", value), mask)
         if is_single and 2 < len(holders) <= 12 and types == {str}:
-            yield Rule(path, "!=", value), Trait(_mask(places, size) & ~mask, None)
+            yield _trait(Rule(path, "!=", value), _mask(places, size) & ~mask)
     if is_single and len(values) < size:
-        yield Rule(path, "==", "null"), Trait(~_mask(places, size), None)
-        yield Rule(path, "!=", "null"), Trait(_mask(places, size), None)
+        yield _trait(Rule(path, "==", "null"), ~_mask(places, size))
+        yield _trait(Rule(path, "!=", "null"), _mask(places, size))
     if types <= {int, float}:
         if len(holders) > 2 and max(map(abs, holders)) < 1e300:
             numbers = np.array(values, np.float64)
@@ -175,4 +179,4 @@ def traits_of(column: Column, failed: Mask) -> Iterator[tuple[Rule, Trait]]:
                 words[word].append(owner)
         telling = {word: words[word] for word in sorted(words.keys() - _FILLERS)}
         for word, mask in _common(telling, _MOST_WORDS, failed):
-            yield Rule(path, "mentions", word), Trait(mask, None)
+            yield _trait(Rule(path, "mentions", word), mask)

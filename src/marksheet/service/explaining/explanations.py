@@ -16,7 +16,7 @@ from marksheet.service.context import Ref
 from marksheet.service.explaining.groups import Search
 from marksheet.service.explaining.outcomes import outcomes
 from marksheet.service.explaining.traits import Steps
-from marksheet.service.pairing.fields import is_question, outputs
+from marksheet.service.pairing.fields import names_question, outputs
 from marksheet.service.pairing.lineup import task_of
 from marksheet.service.pairing.runs import refuse_undeclared_trials
 from marksheet.service.views import RunView
@@ -94,7 +94,7 @@ def _texts(value: object, path: Steps, hidden: Collection[Steps]) -> list[tuple[
         return [text for key, each in value.items() for text in _texts(each, (*path, key), hidden)]
     if isinstance(value, list) and not any(each[: len(path)] == path for each in hidden):
         return [text for each in value[:2] for text in _texts(each, (*path, None), hidden)]
-    return [(is_question(str(path[-1])), len(value), value)] if isinstance(value, str) else []
+    return [(names_question(str(path[-1])), len(value), value)] if isinstance(value, str) else []
 
 
 def _example(row: Row, series: Series, hidden: Collection[Steps]) -> FailedRow:

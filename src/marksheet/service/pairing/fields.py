@@ -160,11 +160,11 @@ def subjects(
         listed.append(Subject(_spelled(path), (path, path), role))
     for each in listed:
         is_declared = each.name in matching.case_fields and not each.readers
-        each.is_question = each.role == "case" and (each.is_question or is_question(each.name) or is_declared)
+        each.is_question = each.role == "case" and (each.is_question or names_question(each.name) or is_declared)
     return listed
 
 
-def is_question(path: str) -> bool:
+def names_question(path: str) -> bool:
     """Whether a path is named as what the application was asked."""
     return re.fullmatch(rf"(.*\.)?({_QUESTIONS})", path.lower()) is not None
 

@@ -1,5 +1,7 @@
 """How quickly large runs are compared and broken down. The calls are timed inside this process."""
 
+import random
+
 import pyarrow as pa
 from pyarrow import parquet
 
@@ -10,6 +12,7 @@ from benchmarks.tables import table
 
 SLICES = 20
 LIMIT_SECONDS = 2
+EXPLAIN_SECONDS = 5
 
 
 def run(bench: Bench) -> str:
@@ -32,7 +35,12 @@ def run(bench: Bench) -> str:
         times[f"Report over {SLICES} slices"] = [timed(new.report) for _ in range(bench.repeats)]
         if new.report()["rows"].iloc[-SLICES:].sum() != count:
             raise SystemExit("The slices do not add up to the run, so the times would mean nothing.")
+        planted = _planted(bench, count)
+        explaining = [timed(planted.explain) for _ in range(bench.repeats)]
+        if [each.rule for each in planted.explain().groups[:1]] != ['topic == "t0"']:
+            raise SystemExit("The planted cause is not first, so the times would mean nothing.")
     rows = [timing_row(label, each, f"{LIMIT_SECONDS} s", LIMIT_SECONDS) for label, each in times.items()]
+    rows.append(timing_row("Explain the failures", explaining, f"{EXPLAIN_SECONDS} s", EXPLAIN_SECONDS))
     return table(f"Decisions on {count:,} short rows, on SQLite", ["Call", "Time", "Target"], rows)
 
 
@@ -44,4 +52,19 @@ def _scored(bench: Bench, order: range | list[int], wrong_every: int) -> markshe
         "expected": [str(row) for row in order],
     }
     parquet.write_table(pa.table(columns), file := bench.scratch / "decisions.parquet")
+    return marksheet.run(file, "exact_match")
+
+
+def _planted(bench: Bench, count: int) -> marksheet.Run:
+    """Failures gather in a topic, and less so in a word and in a range."""
+    draw, words = random.Random(0), [f"word{number}" for number in range(2000)]
+    rows = []
+    for row in range(count):
+        asked, amount = draw.choices(words, k=draw.randint(5, 25)) + ["refund"] * (row % 11 == 0), draw.random()
+        rate = 0.1 + 0.4 * (row % 4 == 0) + 0.2 * (row % 11 == 0) + 0.2 * (amount > 0.9)
+        case = {"id": row, "topic": f"t{row % 4}", "question": " ".join(asked), "amount": amount}
+        rows.append(
+            case | {"meta": {"tier": row % 3}, "expected": "yes", "actual": "no" if draw.random() < rate else "yes"}
+        )
+    parquet.write_table(pa.Table.from_pylist(rows), file := bench.scratch / "planted.parquet")
     return marksheet.run(file, "exact_match")

@@ -141,6 +141,8 @@ def test_outputs_and_recorded_results_are_not_causes(local):
     assert [each.rule for each in wanted.groups] == ["is_correct == false"]
 
 
-@pytest.mark.parametrize("cells", [(9, 1, 20, 70), (0, 5, 5, 5), (5, 0, 0, 5), (300, 700, 2500, 7500), (1, 9000, 9000, 1)])
+@pytest.mark.parametrize(
+    "cells", [(9, 1, 20, 70), (0, 5, 5, 5), (5, 0, 0, 5), (300, 700, 2500, 7500), (1, 9000, 9000, 1)]
+)
 def test_the_exact_test_agrees_with_scipy(cells):
     assert fisher(*cells) == pytest.approx(fisher_exact(np.reshape(cells, (2, 2)), "greater").pvalue)

@@ -23,6 +23,7 @@ from marksheet.sdk import decisions, documents, gates, ground_truth, results, wa
 from marksheet.sdk.arguments import FilePath, at_least_one, checks_arguments
 from marksheet.sdk.connection import current
 from marksheet.sdk.improving import Improvement
+from marksheet.sdk.explanations import Explanation
 from marksheet.sdk.stored import Stored
 
 
@@ -158,6 +159,25 @@ class BaseRun(Stored):
         matching = Matching.of(pair_by, case_fields, output_fields, trial_of)
         found = self._service.analysis.compare(self._ref(base), self._uid, by, regressions, matching=matching)
         return decisions.Comparison(found, self._service.runs.get(found.base), self._record)
+
+    @checks_arguments
+    def explain(
+        self,
+        evaluator: str | None = None,
+        against: Stored | int | str | None = None,
+        *,
+        pair_by: str | Sequence[str] | None = None,
+        case_fields: str | Sequence[str] | None = None,
+        output_fields: str | Sequence[str] | None = None,
+        trial_of: str | None = None,
+    ) -> Explanation:
+        """The groups of rows in which an evaluator's failures gather, or its regressions since the run `against`.
+
+        `output_fields` are not searched. The other keywords are those of `compare`.
+        """
+        base = None if against is None else self._ref(against)
+        matching = Matching.of(pair_by, case_fields, output_fields, trial_of)
+        return Explanation(self._service.analysis.explain(self._uid, evaluator, base, matching))
 
     @checks_arguments
     def check(self, evaluator: str | None = None, config: FilePath | None = None, **conditions: Any) -> pd.DataFrame:

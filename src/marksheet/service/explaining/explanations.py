@@ -22,10 +22,12 @@ from marksheet.service.pairing.runs import refuse_undeclared_trials
 from marksheet.service.views import RunView
 from marksheet.stats.gathering import Evidence
 from marksheet.stats.scores import Mask
+from marksheet.stats.units import Cases
 
 _EXAMPLES = 3
 _EXAMPLE_LENGTH = 240
 _FEW = 200
+_CASES = 15
 
 
 def explained(view: RunView, series: Series, against: Ref | None, matching: Matching) -> Explanation:
@@ -55,8 +57,18 @@ def explained(view: RunView, series: Series, against: Ref | None, matching: Matc
         if not groups and (count := evidence.count(np.ones_like(found.failed))) < _FEW:
             noun = "rows" if found.units is None else "cases"
             notes.append(f"With only {count:,} {noun}, a group must be large and fail far more often to be confirmed.")
+    if against is None and view.cases and found.units is not None:
+        notes[:0] = _always_failing(view.cases, found.units, found.failed)
     counts = view.size, len(found.failed), failed
     return Explanation(view.run.id, series.name, found.against, found.trial_of, *counts, groups, hidden, notes)
+
+
+def _always_failing(cases: Cases, units: Indexes, failed: Mask) -> list[str]:
+    trials, failures = np.bincount(units), np.bincount(units, failed)
+    if not len(always := np.flatnonzero((trials > 1) & (failures == trials))):
+        return []
+    names = ", ".join(map(_short, cases.names(always[:_CASES]))) + (", …" if len(always) > _CASES else "")
+    return [f"Cases that failed every trial, {len(always):,} of {np.count_nonzero(trials):,}: {names}."]
 
 
 def _group(

@@ -6,6 +6,7 @@ import pytest
 from judges.provider import CALL_COST, Refuses, Says, verdict
 from msgspec import structs
 from scoring import builtin, finish, records, score
+from support import cli, cli_json, write_jsonl
 
 from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput, NotFound
@@ -120,3 +121,13 @@ def test_against_a_run_only_the_regressions_are_sorted(judged, run):
     changed = [row | {"said": "no"} if row["id"] == "r2" else row for row in ROWS]
     found = sort(judged, score(judged, changed, CORRECT)[0], against=run.id, matching=Matching(output_fields=("said",)))
     assert [each.id for kind in found.kinds for each in kind.examples] == ["r2"]
+
+
+def test_the_command_gives_kinds_beside_groups_and_is_incomplete_at_its_cap(provider):
+    provider.script = sorter()
+    write_jsonl("rows.jsonl", ROWS)
+    cli("connection", "set", "mock", "--base-url", provider.url)
+    cli("run", "rows.jsonl", "-e", "exact_match actual=@said expected=@wanted name=correct")
+    found = cli_json("explain", "1", "correct", "--model", "mock/m", "--max-calls", "2", status=3)
+    assert (found["groups"], found["failed"], found["unsorted"], found["judge"]) == ([], 4, 3, "correct_kinds")
+    assert "hedges: 3 rows, 75.0%" in cli("explain", "1", "--kinds", "correct_kinds").stdout

@@ -26,7 +26,8 @@ def parse_rule(text: str) -> Rule:
     place = f"The rule {shown(text)}"
     if re.search("[\ud800-\udfff]", text):
         raise InvalidInput(f"{place} has bytes that are not UTF-8. Set the terminal or script to UTF-8.")
-    conditions, rest = [], text.strip()
+    conditions: list[Rule] = []
+    rest = text.strip()
     while rest or not conditions:
         if not (found := _RULE.fullmatch(rest)):
             raise InvalidInput(

@@ -104,7 +104,7 @@ class Agreements(Facet):
         held, notes, adoptable, revised = subject.held(), list[str](), 0, 0
         disagreed, people, every, set_aside = 0, None, scores, 0
         sample = samples.drawn(subject, held, view, scores.series)
-        if (aside := examples.set_aside(view, subject.asker and subject.asker.definition)).any():
+        if (aside := examples.set_aside(view, subject.asker.definition if subject.asker else None)).any():
             kept = np.flatnonzero(~aside[every.position])
             scores = Scores(every.series, arrays.take(every.table, kept), every.case_names)
             sample = [position for position in sample if not aside[position]]

@@ -36,7 +36,7 @@ def cases(view: RunView, trial_of: str | None) -> list[str]:
 def lots(keys: Sequence[str]) -> Floats:
     """A number from 0 to 1 for each case, unrelated to the lots by which runs draw samples."""
     digests = b"".join(hashlib.blake2b(key.encode(), digest_size=4, person=b"examples").digest() for key in keys)
-    return np.frombuffer(digests, ">u4") / 2**32
+    return np.frombuffer(digests, ">u4").astype(np.float64) / 2**32
 
 
 def digests(rows: Rows, fields: Sequence[str]) -> Iterator[tuple[str, str]]:

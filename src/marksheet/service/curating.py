@@ -66,8 +66,10 @@ class Curating(Facet):
                     f"The ids of version {old.number} are row numbers, which mean other rows in version {new.number}. "
                     "Search for the row there."
                 )
-        for rows in rows_by_id(self._db, new, {id}, None):
-            return Datapoint(id, rows.splits[0], rows.objects()[0])
+        # A later trial stands for the row that it is a trial of.
+        own = next((rows.sources().ids[0] for rows in rows_by_id(self._db, old, {id}, ())), id) if "#" in id else id
+        for rows in rows_by_id(self._db, new, {own}, None):
+            return Datapoint(own, rows.splits[0], rows.objects()[0])
         raise NotFound(f"Version {new.number} of {found.name!r} has no row {shown(id)}. It may have been removed.")
 
     @needs("member")

@@ -47,13 +47,13 @@ class Edit(Struct):
 class Chosen(Struct):
     version: Number
     id: list[str] = []
-    everything: bool = False
+    copy: Literal["ticked", "all"] = "ticked"
     dataset_name: str = ""
 
     def ids(self) -> list[str] | None:
-        if not (self.id or self.everything):
+        if self.copy == "ticked" and not self.id:
             raise InvalidInput("No row was chosen. Tick at least one.")
-        return None if self.everything else self.id
+        return None if self.copy == "all" else self.id
 
 
 class Versions(Struct):
@@ -155,7 +155,8 @@ def save(visit: Visit, dataset_id: int) -> Response:
     if place.row is None:
         made = service.curating.add_row(dataset_id, fields, edit.split)
     else:
-        change = RowChange(place.row, fields, tuple(name for name in values if name in row and name not in fields))
+        id_ = service.curating.row(dataset_id, place.row, place.version, edit.version).id
+        change = RowChange(id_, fields, tuple(name for name in values if name in row and name not in fields))
         made = service.datasets.edit(dataset_id, [change], edit.version).version
     return _changes(dataset_id, edit.version, made.number)
 
@@ -176,14 +177,14 @@ def _copied(done: Copied) -> Response:
 
 def copy_from_dataset(visit: Visit, dataset_id: int) -> Response:
     chosen = visit.form(Chosen)
-    query = visit.query(DatapointQuery) if chosen.everything else DatapointQuery()
+    query = visit.query(DatapointQuery) if chosen.copy == "all" else DatapointQuery()
     query = structs.replace(query, version=chosen.version)
     return _copied(visit.service.curating.copy_from_dataset(chosen.dataset_name, dataset_id, query, chosen.ids()))
 
 
 def copy_from_run(visit: Visit, run_id: int) -> Response:
     chosen = visit.form(Chosen)
-    query = visit.query(RowQuery) if chosen.everything else RowQuery()
+    query = visit.query(RowQuery) if chosen.copy == "all" else RowQuery()
     return _copied(visit.service.curating.copy_from_run(chosen.dataset_name, run_id, query, chosen.ids()))
 
 

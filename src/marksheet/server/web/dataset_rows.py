@@ -8,9 +8,9 @@ from starlette.responses import Response
 from marksheet.datasets.writers import write_tabulated
 from marksheet.model.browsing import DatapointQuery, ExportFormat
 from marksheet.model.catalog import PAGE, DatapointPage
-from marksheet.model.datasets import Selection
+from marksheet.model.datasets import DatasetVersion, Selection
 from marksheet.model.errors import Conflict, InvalidInput, NotFound
-from marksheet.server.web import downloads, slices
+from marksheet.server.web import corrections, downloads, slices
 from marksheet.server.web.pages import Visit, action, page, redirect
 from marksheet.server.web.runs import Offset
 
@@ -30,8 +30,10 @@ class Change(Struct):
     remove: bool = False
 
 
-def _found(visit: Visit, dataset_id: int, start: int, first: int) -> DatapointPage:
-    if (query := visit.query(DatapointQuery)).text or query.slice:
+def _found(visit: Visit, dataset_id: int, version: DatasetVersion, start: int, first: int) -> DatapointPage:
+    """The version is named, so that a page's forms state the one whose rows it shows, whoever saves meanwhile."""
+    query = structs.replace(visit.query(DatapointQuery), version=version.number)
+    if query.text or query.slice or query.where:
         return visit.service.browsing.datapoints(dataset_id, query, start, first)
     chosen = Selection((query.split,) if query.split else None)
     return visit.service.catalog.datapoints(dataset_id, start, first, chosen, query.version)
@@ -40,11 +42,12 @@ def _found(visit: Visit, dataset_id: int, start: int, first: int) -> DatapointPa
 def listing(visit: Visit, dataset_id: int) -> Response:
     service, query, offset = visit.service, visit.query(DatapointQuery), visit.query(Place).offset
     dataset = service.datasets.get(dataset_id)
+    version = dataset.version and service.datasets.version(dataset_id, query.version)
     return visit.render(
         "dataset_rows.html",
         dataset=dataset,
-        version=dataset.version and service.datasets.version(dataset_id, query.version),
-        found=dataset.version and _found(visit, dataset_id, offset, PAGE),
+        version=version,
+        found=version and _found(visit, dataset_id, version, offset, PAGE),
         slices=service.slices.list(dataset_id),
         query=query,
         offset=offset,
@@ -53,14 +56,20 @@ def listing(visit: Visit, dataset_id: int) -> Response:
 
 
 def show(visit: Visit, dataset_id: int, position: int) -> Response:
-    found, dataset = _found(visit, dataset_id, position, 1), visit.service.datasets.get(dataset_id)
+    dataset = visit.service.datasets.get(dataset_id)
+    version = visit.service.datasets.version(dataset_id, visit.query(DatapointQuery).version)
+    found = _found(visit, dataset_id, version, position, 1)
     if not found.items:
         raise NotFound(f"There is no row at position {position:,}, as there are {found.total:,}. Choose another.")
     offset = position - position % PAGE
-    return visit.render("datapoint.html", dataset=dataset, found=found, position=position, offset=offset)
+    return visit.render("datapoint.html", dataset=dataset, version=version, found=found, position=position, offset=offset)
 
 
 def choose(visit: Visit, dataset_id: int) -> Response:
+    if "copy" in visit.sent:
+        return corrections.copy_from_dataset(visit, dataset_id)
+    if "discard" in visit.sent:
+        return corrections.remove(visit, dataset_id)
     service, change = visit.service, visit.form(Change)
     query = structs.replace(visit.query(DatapointQuery), version=change.version)
     if not change.remove:

@@ -4,7 +4,7 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from marksheet.model.catalog import PAGE
-from marksheet.server.web import dataset_rows, prompts, slices, starting, uploads
+from marksheet.server.web import corrections, dataset_rows, prompts, slices, starting, uploads
 from marksheet.server.web.pages import Visit, action, page, redirect
 
 
@@ -58,8 +58,10 @@ ROUTES = [
     *starting.ROUTES,
     *prompts.ROUTES,
     *dataset_rows.ROUTES,
+    *corrections.ROUTES,
     *slices.ROUTES,
     page("/datasets/{dataset_id}/versions", versions),
+    action("/datasets/{dataset_id}/versions", corrections.restore, refused=versions),
     page("/datasets/{dataset_id}/runs", runs),
     page("/datasets/{dataset_id}/settings", settings),
     action("/datasets/{dataset_id}/settings", rename, refused=settings),

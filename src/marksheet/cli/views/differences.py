@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from os.path import commonprefix
 
+from rapidfuzz.distance import Prefix
 from rich.text import Text
 
 from marksheet.cli.views.screen import draw, line
@@ -23,7 +23,7 @@ def _lines(row: RowDifference) -> Iterator[Text]:
             json.dumps(side[name], ensure_ascii=False) if name in side else "" for side in (row.before, row.after)
         )
         # A long value is shown from near its first difference.
-        start = len(commonprefix([old, new])) - _CONTEXT if max(len(old), len(new)) > 100 else 0
+        start = Prefix.similarity(old, new) - _CONTEXT if max(len(old), len(new)) > 100 else 0
         for sign, text, style in (("-", old, "red"), ("+", new, "green")):
             if text:
                 yield line(f"    {sign} {name}: {'…' + text[start:] if start > 0 else text}", style, 160)

@@ -62,7 +62,9 @@ def show(visit: Visit, dataset_id: int, position: int) -> Response:
     if not found.items:
         raise NotFound(f"There is no row at position {position:,}, as there are {found.total:,}. Choose another.")
     offset = position - position % PAGE
-    return visit.render("datapoint.html", dataset=dataset, version=version, found=found, position=position, offset=offset)
+    return visit.render(
+        "datapoint.html", dataset=dataset, version=version, found=found, position=position, offset=offset
+    )
 
 
 def choose(visit: Visit, dataset_id: int) -> Response:

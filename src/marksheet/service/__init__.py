@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from marksheet.service.benchmarks import Benchmarks, CriteriaFacet
     from marksheet.service.browsing import Browsing
     from marksheet.service.catalog import Catalog
+    from marksheet.service.curating import Curating
     from marksheet.service.datasets import Datasets
     from marksheet.service.judges import Judges
     from marksheet.service.kinds import Kinds
@@ -60,6 +61,7 @@ class _OnDemand(Generic[F]):
 
 class Service:
     datasets: "_OnDemand[Datasets]" = _OnDemand("datasets:Datasets")
+    curating: "_OnDemand[Curating]" = _OnDemand("curating:Curating")
     slices: "_OnDemand[Slices]" = _OnDemand("slices:Slices")
     labels: "_OnDemand[Labels]" = _OnDemand("labels:Labels")
     labelling: "_OnDemand[Labellers]" = _OnDemand("labelling:Labellers")

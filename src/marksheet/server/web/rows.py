@@ -11,7 +11,7 @@ from marksheet.model.browsing import RowPage, RowQuery
 from marksheet.model.errors import InvalidInput
 from marksheet.model.remedies import worded
 from marksheet.model.runs import Series
-from marksheet.server.web import downloads, report, slices
+from marksheet.server.web import corrections, downloads, report, slices
 from marksheet.server.web.pages import Visit, action, page, redirect
 from marksheet.server.web.runs import Grouping, Offset
 from marksheet.service.failures import pass_mark
@@ -99,6 +99,8 @@ def step(visit: Visit, run_id: int) -> Response:
 
 
 def choose(visit: Visit, run_id: int) -> Response:
+    if "copy" in visit.sent:
+        return corrections.copy_from_run(visit, run_id)
     run = visit.service.runs.get(run_id)
     matching = partial(visit.service.browsing.ids, run_id, visit.query(RowQuery))
     return slices.include(visit, run.dataset_id, run.version, matching)

@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from itertools import chain, count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import UNSET, structs
 
+from marksheet.datasets import selection
 from marksheet.datasets.arrays import Indexes
-from marksheet.datasets.blocks import from_rows, merge_fields
+from marksheet.datasets.blocks import Block, merge_fields, unpack
+from marksheet.datasets.rewriting import rewritten
 from marksheet.datasets.rows import Rows
 from marksheet.engine.steps.outputs import written_by_tasks
 from marksheet.model.curating import COPIED_FROM
@@ -21,6 +23,15 @@ from marksheet.service.views import VersionView
 from marksheet.store import blocks, datasets
 from marksheet.store.database import Database
 from marksheet.store.reading import stored_blocks
+
+
+class _Copy(NamedTuple):
+    """Some rows of a span: a block, and then its layers."""
+
+    blocks: list[Block]
+    origin: DatasourceFacts
+    fields: dict[str, Field]
+    splits: Counter[str]
 
 
 def _digest(value: object) -> str:
@@ -81,11 +92,10 @@ class Copier:
         self._ids.add(free)
         return free
 
-    def _copies(self, span: blocks.Span, rows: Rows) -> Iterator[tuple[int, str, dict[str, Any]]]:
-        """The index, the new id and the fields of each row that is no repeat. A CSV's cells stay as they were typed."""
-        objects = rows.objects()
-        typed = rows.objects(as_typed=True) if span.origin.typed_cells else objects
-        for index, (id_, content, row) in enumerate(zip(rows.sources().ids, _contents(span, objects), typed)):
+    def _new(self, span: blocks.Span, rows: Rows) -> Iterator[tuple[int, str, dict[str, Any]]]:
+        """Of each row that is no repeat: its index in its block, its new id, and where it came from."""
+        objects, indexes = rows.objects(), (rows.numbers - span.first).tolist()
+        for index, id_, content, row in zip(indexes, rows.sources().ids, _contents(span, objects), objects):
             if id_ in self._met:
                 continue
             self._met.add(id_)
@@ -95,40 +105,50 @@ class Copier:
             else:
                 origin = {"dataset": self._source.name, "version": self._view.version.number, "run": self._run}
                 earlier = {COPIED_FROM: row[COPIED_FROM]} if COPIED_FROM in row else {}
-                origin |= {"id": id_, "fingerprint": f"{self._key}-{content}", **earlier}
-                yield index, self._free(id_), row | {COPIED_FROM: origin}
+                yield index, self._free(id_), origin | {"id": id_, "fingerprint": f"{self._key}-{content}"} | earlier
             self._contents.add(content)
+
+    def _copy(self, span: blocks.Span, positions: Indexes) -> _Copy | None:
+        """Cells stay as they were typed, and outputs stay in layers, by which a task knows that it may replace them."""
+        [stored] = stored_blocks(self._db, [span], self._view.version.fields, None)
+        rows = Rows.of([stored])
+        chosen = selection.indexes(rows, self._view.selection)[positions - span.start]
+        if not (new := list(self._new(span, rows.take(chosen)))):
+            return None
+        kept, known = np.array([index for index, _, _ in new]), self._view.version.fields
+        origin = structs.replace(span.origin, trial=UNSET, shift=UNSET, survivors=UNSET)
+        changes: dict[int, dict[str, Any]] = {index: {COPIED_FROM: came} for index, _, came in new}
+        known = known | {COPIED_FROM: Field(frozenset({"nested"}))}
+        if origin.id_field is None or any(id_ != came["id"] for _, id_, came in new):
+            field = UID if "id" in known else "id"
+            origin = structs.replace(origin, id_field=field, id_prefix="")
+            known[field] = Field(frozenset({"text"}))
+            changes = {index: {field: id_} | changes[index] for index, id_, _ in new}
+        made = [rewritten(unpack(stored.narrow, stored.wide), origin, changes, kept)]
+        for layer in stored.layers:
+            own = {index: {n: v for n, v in each.items() if n in layer.names} for index, each in changes.items()}
+            made.append(rewritten(unpack(layer.narrow, layer.wide), origin, own, kept))
+        wide = {name: field.wide for block in made for name, field in block.fields.items()}
+        fields = {name: Field(known[name].kinds, wide[name]) for name in wide if name in known}
+        return _Copy(made, origin, fields, Counter(rows.take(kept).splits))
 
     def stage(self, positions: Indexes) -> int | None:
         """The id of an upload of the new rows among those at ascending positions, if there are any."""
-        view, db = self._view, self._db
-        name = f"rows of {self._source.name}, {view.title}"
+        db, name = self._db, f"rows of {self._source.name}, {self._view.title}"
         with db.append() as tx:
             upload_id, position = blocks.begin_upload(tx, name), 0
         fields, splits, listed = list[dict[str, Field]](), Counter[str](), list[blocks.Span]()
         with blocks.discarding(db, upload_id):
-            for span, own in view.spread(positions):
-                rows, chosen = view.block(span)
-                rows = rows.take(chosen[own - span.start])
-                if not (copies := list(self._copies(span, rows))):
+            for span, own in self._view.spread(positions):
+                if (copy := self._copy(span, own)) is None:
                     continue
-                rows = rows.take(np.array([index for index, _, _ in copies]))
-                origin, objects = _identified(span, rows, [id_ for _, id_, _ in copies], [row for *_, row in copies])
-                # Outputs stay in layers, by which the next task knows that it may replace them.
-                layers = [names for _, names in span.layers if LATENCY in names]
-                made = [from_rows([{n: row[n] for n in names if n in row} for row in objects]) for names in layers]
-                outputs = set(chain(*layers))
-                cells = {each: view.version.fields[each].kinds for each in origin.typed_cells}
-                block = from_rows([{n: v for n, v in row.items() if n not in outputs} for row in objects], cells)
                 with db.append() as tx:
-                    size, own_splits = len(rows), dict(Counter(rows.splits))
-                    copy = blocks.Span(blocks.keep(tx, block), origin, 0, size, 0, size, own_splits)
-                    for names, layer in zip(layers, made):
-                        copy = copy.with_layer(blocks.keep(tx, layer), names)
-                    position = blocks.list_span(tx, upload_id, position, copy)
-                fields.append({name: field for each in (block, *made) for name, field in each.fields.items()})
-                splits.update(own_splits)
-                listed.append(copy)
+                    (base, *above), size = [blocks.keep(tx, block) for block in copy.blocks], copy.splits.total()
+                    layers = tuple(zip(above, (names for _, names in span.layers)))
+                    listed.append(blocks.Span(base, copy.origin, 0, size, 0, size, dict(copy.splits), layers))
+                    position = blocks.list_span(tx, upload_id, position, listed[-1])
+                fields.append(copy.fields)
+                splits.update(copy.splits)
             self.added = splits.total()
             with db.write() as tx:
                 if not listed:
@@ -137,16 +157,3 @@ class Copier:
                 facts = _digest(listed), self.added, merge_fields(fields), dict(splits), listed[0].origin
                 blocks.finish_upload(tx, blocks.Datasource(upload_id, name, *facts))
         return upload_id
-
-
-def _identified(
-    span: blocks.Span, rows: Rows, ids: list[str], objects: list[dict[str, Any]]
-) -> tuple[DatasourceFacts, list[dict[str, Any]]]:
-    """How to read the copies, and the copies with their ids in a field."""
-    origin = structs.replace(span.origin, trial=UNSET)
-    if origin.id_field is not None and ids == rows.sources().ids:
-        return origin, objects
-    field = UID if any("id" in row for row in objects) else "id"
-    cells = tuple(name for name in origin.typed_cells if name != field)
-    named = [{field: id_} | row | {field: id_} for id_, row in zip(ids, objects)]
-    return structs.replace(origin, id_field=field, id_prefix="", typed_cells=cells), named

@@ -37,15 +37,16 @@ def share_ids(tx: Tx, one: DatasetVersion, other: DatasetVersion) -> bool:
     return one.id == other.id or not (one.numbered or other.numbered) or slices.numbered_alike(tx, one, other)
 
 
-def _content(span: blocks.Span, by_id: bool) -> bytes:
-    return encoded((span.block_id, span.layers, span.origin, by_id and span.origin.id_field is None and span.first))
+def _content(span: blocks.Span) -> bytes:
+    """Equal for spans that have the same rows under the same ids, wherever they lie."""
+    return encoded((span.block_id, span.layers, span.moved(0).origin))
 
 
 def _unshared(db: Database, side: Side, other: Side, by_id: bool) -> Iterator[tuple[str | int, int, int]]:
     """What each row is matched by, its hash and its number."""
-    shared = Counter(_content(span, by_id) for span in other.spans)
+    shared = Counter(_content(span) for span in other.spans)
     for span in side.spans:
-        if shared[key := _content(span, by_id)]:
+        if shared[key := _content(span)]:
             shared[key] -= 1
             continue
         rows = Rows.of(list(stored_blocks(db, [span], side.fields, None)))

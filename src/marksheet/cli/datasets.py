@@ -6,7 +6,7 @@ from typing import Any
 import click
 from msgspec import structs
 
-from marksheet.cli import json_output, options
+from marksheet.cli import curating, json_output, options
 from marksheet.cli.output import counted, tell, write_json
 from marksheet.cli.progress import Bars
 from marksheet.cli.startup import opened
@@ -14,7 +14,9 @@ from marksheet.client import exports, scoring
 from marksheet.engine.processes import forkserver
 from marksheet.model.datasets import Dataset, Edited
 
-group = click.Group("dataset", help="Import, correct, export and look at datasets.")
+group = click.Group(
+    "dataset", help="Import, correct, export and look at datasets.", commands=[curating.add, curating.diff]
+)
 
 
 @group.command("import")

@@ -11,6 +11,8 @@ from marksheet.datasets.rows import Rows
 from marksheet.datasets.selection import selected
 from marksheet.model import datasets as model
 from marksheet.model.benchmarks import Criteria
+from marksheet.model.browsing import RowQuery
+from marksheet.model.curating import Copied, Difference
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.runs import Preview
 from marksheet.sdk import ground_truth, results, specs, uploads
@@ -18,6 +20,7 @@ from marksheet.sdk.arguments import at_least_one, checks_arguments
 from marksheet.sdk.connection import current
 from marksheet.sdk.evaluators import Evaluator, selection
 from marksheet.sdk.live import Holder
+from marksheet.sdk.runs import BaseRun
 from marksheet.sdk.stored import Named
 
 ID_PREFIX = "doc::"
@@ -119,6 +122,35 @@ class Dataset(Named):
         """Drop the rows with these ids. Returns the number of the new version."""
         listed = [ids] if isinstance(ids, str) else [str(id_) for id_ in ids]
         return self._service.datasets.remove(self._uid, listed).version.number
+
+    @checks_arguments
+    def add_from(
+        self,
+        run: BaseRun | int | str,
+        *,
+        failed: str | None = None,
+        where: str | None = None,
+        slice: str | None = None,
+        ids: Iterable[str] | None = None,
+    ) -> Copied:
+        """Copy a run's rows here, each once, with where it came from. The result counts `added` and `repeats`.
+
+        `failed` (an evaluator), `where` (a rule), `slice` and `ids` select rows.
+        """
+        if isinstance(run, BaseRun) and run._connection.url != self._connection.url:
+            raise InvalidInput(f"Run {run.uid} is in another store than {self.name!r}. Export its rows instead.")
+        ref, listed = run.uid if isinstance(run, BaseRun) else run, None if ids is None else [*ids]
+        return self._service.curating.copy_from_run(
+            self._uid, ref, RowQuery(failed=failed, where=where, slice=slice), listed
+        )
+
+    @checks_arguments
+    def diff(self, before: int | None = None, after: int | None = None, max_rows: int | None = None) -> Difference:
+        """The `changed`, `added` and `removed` counts between two versions, and those `rows` with what differs.
+
+        `after` is by default the current version, and `before` the one numbered before it.
+        """
+        return self._service.curating.difference(self._uid, before, after, limit=max_rows)
 
     @checks_arguments
     def restore(self, version: int) -> None:

@@ -97,11 +97,11 @@ def test_rows_that_only_share_an_id_or_a_number_are_both_kept(local):
 
 def test_a_copy_keeps_its_split_and_its_cells_as_they_were_typed(local):
     options = ImportOptions(ReadOptions("prices.csv"), split="test")
-    local.datasets.publish(local.datasets.upload(io.BytesIO(b"id,price\n7,1.50\n8,2.25\n"), options).id, "data")
+    local.datasets.publish(local.datasets.upload(io.BytesIO(b"id,sold\n7,TRUE\n8,FALSE\n"), options).id, "data")
     local.curating.copy_from_dataset("hard", "data", ids=["7"])
     rows = stored_rows(local, "hard")
     assert (rows.ids, rows.splits) == (["7"], ["test"])
-    assert (rows.values("price"), rows.values("price", as_typed=True)) == ([1.5], ["1.50"])
+    assert (rows.values("sold"), rows.values("sold", as_typed=True)) == ([True], ["TRUE"])
 
 
 def test_trials_are_copied_as_one_row_on_which_a_task_can_run_again(local):

@@ -137,7 +137,7 @@ class Dataset(Named):
 
         `failed` (an evaluator), `where` (a rule), `slice` and `ids` select rows.
         """
-        if isinstance(run, BaseRun) and run._connection.url != self._connection.url:
+        if isinstance(run, BaseRun) and run._connection._url != self._connection._url:
             raise InvalidInput(f"Run {run.uid} is in another store than {self.name!r}. Export its rows instead.")
         ref, listed = run.uid if isinstance(run, BaseRun) else run, None if ids is None else [*ids]
         return self._service.curating.copy_from_run(

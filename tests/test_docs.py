@@ -52,7 +52,7 @@ def models():
         if "input" in call.body:
             return embedded(call)
         if schema := call.body.get("response_format", {}).get("json_schema"):
-            return Says(json.dumps(fitting(schema["schema"])))
+            return Says(json.dumps(fitting(schema["schema"])), tokens_in=len(str(call.body["messages"])) // 4)
         return Says(answer(call.text, f"{call.body['model']} {call.body.get('system')} {call.body['messages']}"))
 
     with providing() as provider:

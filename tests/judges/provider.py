@@ -23,15 +23,16 @@ class Says:
     text: str
     stop: str = "done"
     counted: bool = True
+    tokens_in: int = TOKENS_IN
 
     def body(self, anthropic):
         stop = _STOPS[self.stop][anthropic]
         if anthropic:
             body = {"content": [{"type": "text", "text": self.text}], "stop_reason": stop}
-            usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT}
+            usage = {"input_tokens": self.tokens_in, "output_tokens": TOKENS_OUT}
         else:
             body = {"choices": [{"message": {"content": self.text}, "finish_reason": stop}]}
-            usage = {"prompt_tokens": TOKENS_IN, "completion_tokens": TOKENS_OUT}
+            usage = {"prompt_tokens": self.tokens_in, "completion_tokens": TOKENS_OUT}
         return body | {"usage": usage} if self.counted else body
 
 

@@ -34,3 +34,9 @@ def test_failures_are_sorted_on_the_tab_and_a_kind_opens_its_rows(page, admin):
     expect(page.locator("a[data-row]")).to_have_text(["1", "3"])
     page.goto(f"/datasets/{run.dataset_id}/run")
     expect(page.get_by_role("checkbox", name="exact_match_kinds")).not_to_be_checked()
+    judge = admin.links.list(run.dataset_id)[-1]
+    page.goto(f"/evaluators/{judge.id}/edit")
+    page.get_by_role("button", name="Save").first.click()
+    page.wait_for_url(f"**/evaluators/{judge.id}")
+    saved = admin.links.get(judge.id)
+    assert (saved.on_request, saved.mapping, saved.output.values) == (True, judge.mapping, judge.output.values)

@@ -181,6 +181,20 @@ def _many_appends(bench: Bench) -> Iterator[list[str]]:
             yield timing_row(f"Scoring those 10,000 rows, {title}", [timed(marksheet.run, dataset, evaluator)])[:2]
 
 
+def _edits(bench: Bench) -> Iterator[list[str]]:
+    size = bench.sizes[-1] if bench.sizes else "1m"
+    with new_store(bench):
+        dataset = marksheet.Dataset.create("edited")
+        dataset.create_datasource(bench.workload(size), "id")
+        ids = random.Random(0).sample(list(dataset.get_dataframe(target_columns=["id"]).index), 20)
+        calls = {
+            "Correcting": [timed(dataset.update_rows, [{"id": id_, "response": "corrected"}]) for id_ in ids[:10]],
+            "Removing": [timed(dataset.remove_rows, [id_]) for id_ in ids[10:]],
+        }
+        for verb, times in calls.items():
+            yield timing_row(f"{verb} one of {SIZES[size]:,} rows (target: 200 ms)", times)[:2]
+
+
 def _many_runs(bench: Bench) -> Iterator[list[str]]:
     with TemporaryDirectory(dir=bench.scratch) as folder, marksheet.connect(store := Path(folder, "marksheet.db")):
         score = partial(marksheet.run, bench.workload("100"), _LENGTH)
@@ -215,5 +229,10 @@ def run(bench: Bench) -> str:
         headers = ["Case", "Rows", "Marksheet", "Plain loop", "As fast"]
         tables.append(table("Evaluators and shapes of data, through the SDK, worst first", headers, ranked))
     return "\n\n".join(
-        [*tables, table("Stores that have grown", ["Call", "Time"], [*_many_appends(bench), *_many_runs(bench)])]
+        [
+            *tables,
+            table(
+                "Stores that have grown", ["Call", "Time"], [*_many_appends(bench), *_edits(bench), *_many_runs(bench)]
+            ),
+        ]
     )

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from scoring import builtin, publish, score, stored_rows, upload
 
+import marksheet
 from marksheet.engine.ingest import editing
 from marksheet.model import limits
 from marksheet.model.datasets import ImportOptions, ReadOptions, RowChange
@@ -168,4 +169,18 @@ def test_labels_slices_and_comparisons_follow_numbered_rows_across_edits(local):
     assert local.slices.ids(chosen.id) == ["5"]
     assert list(local.labels.get("data", "exact_match")) == ["3"]
     compared = local.analysis.compare(before.id, after.id)
-    print(compared)
+    assert (compared.evaluators[0].paired, compared.evaluators[0].improved) == (5, 0)
+    assert [each.id for each in compared.changes] == ["5"]
+
+
+def test_the_sdk_corrects_rows_with_or_without_its_prefix(tmp_path):
+    with marksheet.connect(tmp_path / "store.db"):
+        dataset = marksheet.Dataset.create("data")
+        dataset.create_datasource([{"a": 1}, {"a": 2}, {"a": 3}])
+        assert dataset.remove_rows(["doc::2"]) == 2
+        dataset.update_rows(dataset.get_dataframe().assign(a=[1, 20]))
+        dataset.update_rows([{"id": 0, "a": 10}, {"id": 7, "a": 70}])
+        dataset.create_datasource([{"a": 80}])
+        assert dataset.get_dataframe()["a"].to_dict() == {"doc::0": 10, "doc::1": 20, "doc::7": 70, "doc::8": 80}
+        dataset.restore(1)
+        assert dataset.get_dataframe()["a"].tolist() == [1, 2, 3]

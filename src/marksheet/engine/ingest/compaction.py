@@ -1,12 +1,12 @@
 """Merges the small blocks that many small appends leave, since each block costs a round trip to read or score."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from marksheet.datasets.blocks import from_rows
 from marksheet.datasets.rows import Rows
 from marksheet.model import limits
-from marksheet.model.datasets import DatasetVersion, Selection
+from marksheet.model.datasets import DatasetVersion, Field, Selection
 from marksheet.store import blocks, datasets
 from marksheet.store.database import Tx
 
@@ -31,26 +31,32 @@ def _groups(spans: list[blocks.Span], sizes: dict[int, int], most: int) -> Itera
     yield group
 
 
-def merged(tx: Tx, spans: list[blocks.Span], most: int = _SMALL_BYTES) -> list[blocks.Span]:
+def merged(
+    tx: Tx, spans: list[blocks.Span], fields: Mapping[str, Field], most: int = _SMALL_BYTES
+) -> list[blocks.Span]:
     """The same rows in fewer blocks, of at most so many bytes, if that is worthwhile. The caller must list them."""
     if len(spans) <= _WORTHWHILE:
         return spans
     groups = list(_groups(spans, blocks.sizes(tx, [id_ for span in spans for id_ in span.block_ids]), most))
     if len(spans) - len(groups) < _WORTHWHILE:
         return spans
-    return [group[0] if len(group) == 1 else _as_one(tx, group) for group in groups]
+    return [span for group in groups for span in (group if len(group) == 1 else _as_one(tx, group, fields))]
 
 
-def _as_one(tx: Tx, group: list[blocks.Span]) -> blocks.Span:
+def _as_one(tx: Tx, group: list[blocks.Span], fields: Mapping[str, Field]) -> list[blocks.Span]:
     rows = Rows.of([blocks.load(tx, span, wide=True) for span in group])
-    block_id, splits = blocks.keep(tx, from_rows(rows.objects())), dict(Counter(rows.splits))
-    return group[0]._replace(block_id=block_id, rows=len(rows), size=len(rows), splits=splits, layers=())
+    block = from_rows(rows.objects())
+    # Readers would not look in the wide part for a field that the version knows as narrow.
+    if any(field.wide and not fields[name].wide for name, field in block.fields.items()):
+        return group
+    block_id, splits = blocks.keep(tx, block), dict(Counter(rows.splits))
+    return [group[0]._replace(block_id=block_id, rows=len(rows), size=len(rows), splits=splits, layers=())]
 
 
 def compact(tx: Tx, version: DatasetVersion) -> None:
     """Give a version a merged list of blocks. Its old blocks stay for their readers."""
     spans = blocks.spans(tx, version.id, Selection())
-    if len(fewer := merged(tx, spans)) < len(spans):
+    if len(fewer := merged(tx, spans, version.fields)) < len(spans):
         source_id = blocks.begin_upload(tx, f"version {version.number}")
         blocks.list_spans(tx, source_id, 0, fewer)
         datasets.set_merged(tx, version.id, source_id)

@@ -208,10 +208,13 @@ class _Draft:
 
     def add(self, part: Part) -> None:
         origin = part.origin
-        if not origin.id_prefix and origin.id_field != UID:
-            # A row that was looked for under the dataset's prefix is given it too.
-            prefixes = {span.origin.id_prefix for span in self.spans}
-            origin = structs.replace(origin, id_prefix=prefixes.pop() if len(prefixes) == 1 else "")
+        prefixes = {span.origin.id_prefix for span in self.spans}
+        if len(prefixes) == 1 and not origin.id_prefix and origin.id_field != UID:
+            # Rows that were looked for under the dataset's prefix are given it too.
+            prefix = prefixes.pop()
+            origin = structs.replace(
+                origin, id_prefix="" if any(id_.startswith(prefix) for id_ in part.ids()) else prefix
+            )
         self._claim_numbers(Part(part.names, part.table, origin, part.numbers).ids())
         block = rewritten((part.names, part.table), origin, {}, np.arange(len(part.numbers)))
         fields = {
@@ -251,7 +254,7 @@ class _Draft:
         for name in (name for name, count in self._new_fields.items() if count < rows):
             self.fields |= merge_fields([{name: self.fields[name]}, {name: _GAP}])
         if self.added:
-            spans = merged(self.tx, merged(self.tx, spans), _MERGED_BYTES)
+            spans = merged(self.tx, merged(self.tx, spans, self.fields), self.fields, _MERGED_BYTES)
         return Edited(self._store(what, spans, dict(splits)), self.added, self.changed, self.removed)
 
     def _store(self, what: str, spans: list[blocks.Span], splits: dict[str, int]) -> DatasetVersion:

@@ -162,6 +162,7 @@ def set_up_and_run(sender, admin, provider):
     assert len(provider.asked()) == 2
     sender.twice("/runs/1/cancel", "/runs/1")
     sender.twice("/runs/1/rows", name="scored", everything="true")
+    sender.twice("/runs/1/explain/slice", "/runs/1/rows", name="gathered", rule="length(text) >= 5")
     typed = {"user.1": "Say {text}", "model.1": "mock/m", "links": check.id, "few": 1}
     sender.twice("/datasets/1/prompts", **typed, step="try")
     assert provider.asked() == ["Say Paris"]

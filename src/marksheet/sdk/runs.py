@@ -22,8 +22,8 @@ from marksheet.model.runs import Latency
 from marksheet.sdk import decisions, documents, gates, ground_truth, results, waiting
 from marksheet.sdk.arguments import FilePath, at_least_one, checks_arguments
 from marksheet.sdk.connection import current
-from marksheet.sdk.improving import Improvement
 from marksheet.sdk.explanations import Explanation
+from marksheet.sdk.improving import Improvement
 from marksheet.sdk.stored import Stored
 
 

@@ -9,6 +9,7 @@ from scoring import builtin, code, score
 
 from marksheet.client.rules import parse_rule
 from marksheet.datasets.rows import Rows
+from marksheet.evaluators.rules import Matcher
 from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput
 from marksheet.service.explaining.groups import Search
@@ -146,3 +147,19 @@ def test_outputs_and_recorded_results_are_not_causes(local):
 )
 def test_the_exact_test_agrees_with_scipy(cells):
     assert fisher(*cells) == pytest.approx(fisher_exact(np.reshape(cells, (2, 2)), "greater").pvalue)
+
+
+def test_many_rows_meet_a_rule_as_a_few_do():
+    texts = ["Art!", "party", "art_x", "éart", "É art", "", "a\nART", "arté"]
+    rows = [{"text": text, "n": n, "real": n / 2, "huge": 2**53 + n} for n, text in enumerate(texts)]
+    expected = {
+        "text mentions art": [0, 4, 6],
+        "length(text) >= 5": [1, 2, 4, 6],
+        "n < 1.5": [0, 1],
+        "real >= 3": [6, 7],
+        f"huge <= {float(2**53)}": [0],
+    }
+    for rule, met in expected.items():
+        for times in (1, 200):
+            mask = Matcher(parse_rule(rule), rows[0]).mask(Rows.of_objects(rows * times), {})
+            assert mask.tolist() == [n in met for n in range(8)] * times, rule

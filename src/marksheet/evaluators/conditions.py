@@ -23,7 +23,7 @@ MISSING: Final = 3
 
 Test = Callable[[Any], int]
 
-_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _BOOLEANS = {"true": True, "false": False}
 _NEARLY_BOOLEANS = {"yes", "no", "y", "n", "1", "0", "1.0", "0.0"}
 _NEARLY_NUMBER = re.compile(r"[-+\u2212(]?[$€£¥]? ?[.,]?\d[\d.,'\u2019\s]*[%$€£¥)]?")
@@ -38,8 +38,8 @@ class Unclear(Exception):
 
 def test_of(rule: Rule, several: bool) -> Test:
     """With `several`, a row's value is the list of a path's matches, and one that meets the rule is enough."""
-    if rule.operator in _ORDERS:
-        test = _order(rule.value, _ORDERS[rule.operator])
+    if rule.operator in ORDERS:
+        test = _order(rule.value, ORDERS[rule.operator])
     elif rule.operator == "mentions":
         test = _mentions(rule)
     else:

@@ -6,21 +6,25 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.distinct import factorized
 from marksheet.datasets.numerals import UNSETTLED
 from marksheet.datasets.rows import Rows
 from marksheet.datasets.text import as_text
 from marksheet.evaluators import paths
-from marksheet.evaluators.conditions import MISSING, NO, UNLIKE, YES, Unclear, length_of, test_of
+from marksheet.evaluators.conditions import MISSING, NO, ORDERS, UNLIKE, YES, Unclear, length_of, test_of
 from marksheet.evaluators.suggested_paths import offered_within
 from marksheet.model.benchmarks import Rule
 from marksheet.model.errors import InvalidInput, choices, shown
 
 # Each path's different values in one batch, and which of them each row has.
 Columns = dict[str, tuple[list[Any], Indexes]]
+# Arrow's kernels are worth their import only for many rows.
+_MANY = 1000
 
 
 class Inapplicable(InvalidInput):
@@ -29,6 +33,10 @@ class Inapplicable(InvalidInput):
 
 def _spelled(value: Any) -> str:
     return shown(value) if type(value) is str else shown(as_text(value))[1:].removesuffix("'")
+
+
+def _flags(column: pa.Array) -> NDArray[np.bool_]:
+    return arrays.to_numpy(column.cast(pa.int64())).astype(np.bool_)
 
 
 class Matcher:
@@ -63,6 +71,38 @@ class _Condition:
         self._first: Rows | None = None
         self._unlike: Any = None
 
+    def _by_column(self, rows: Rows) -> NDArray[np.bool_] | None:
+        """Ranges and words, whose values are mostly all different, without making each a Python object."""
+        field, operator, value = paths.field_of(self.path), self.rule.operator, self.rule.value
+        if field is None or len(rows.parts) != 1 or len(rows) < _MANY or operator not in (*ORDERS, "mentions"):
+            return None
+        if (column := rows.parts[0].array(field)) is None or column.null_count:
+            return None
+        from pyarrow import compute
+
+        is_text = column.type == pa.large_string()
+        if operator == "mentions":
+            if (
+                self._measured
+                or not is_text
+                or not re.fullmatch(r"\w+", str(value), re.ASCII)
+                or type(value) is not str
+            ):
+                return None
+            met = _flags(compute.match_substring_regex(column, rf"\b{value}\b", ignore_case=True))
+            # Arrow's words and cases are ours only in ASCII.
+            others = np.flatnonzero(~_flags(compute.string_is_ascii(column)))
+            met[others] = list(map(self._test, column.take(arrays.from_numpy(others)).to_pylist()))
+            return met
+        if self._measured:
+            column = compute.utf8_length(column) if is_text else None
+        if column is None or column.type not in (pa.int64(), pa.float64()) or type(value) not in (int, float):
+            return None
+        numbers = arrays.to_numpy(column)
+        # Past this, a float cannot hold every whole number.
+        is_exact = max(numbers.max(), -float(numbers.min()), abs(float(str(value)))) < 2**53
+        return ORDERS[operator](numbers, value) if is_exact else None
+
     def _values(self, rows: Rows) -> list[Any]:
         if not self._measured:
             return self.path.values(rows)
@@ -74,6 +114,9 @@ class _Condition:
         if self._by_number and (field := paths.field_of(self.path)) and (unsettled := rows.unsettled(field)):
             row, value = rows.ids[unsettled[0]], rows.values(field)[unsettled[0]]
             raise Inapplicable(f"Row {shown(row)} has {shown(value)} at {shown(text)}, {UNSETTLED}.")
+        if (direct := self._by_column(rows)) is not None:
+            self._answers[[NO, YES]] += np.bincount(direct, minlength=2)
+            return direct
         values, codes = columns[text] = columns.get(text) or factorized(self._values(rows))
         given: list[int] = []
         try:

@@ -18,8 +18,9 @@ from marksheet.model.classes import Classes
 from marksheet.model.errors import InvalidInput, MarksheetError
 from marksheet.model.examples import USUAL_EXAMPLES, USUAL_HELD_OUT
 from marksheet.model.judges import Spending
+from marksheet.model.kinds import KindsRequest
 from marksheet.model.runs import Latency
-from marksheet.sdk import decisions, documents, gates, ground_truth, results, waiting
+from marksheet.sdk import decisions, documents, gates, ground_truth, kinds, results, waiting
 from marksheet.sdk.arguments import FilePath, at_least_one, checks_arguments
 from marksheet.sdk.connection import current
 from marksheet.sdk.explanations import Explanation
@@ -297,6 +298,37 @@ class BaseRun(Stored):
         """
         waiting.require_completed(waiting.ended(self._service, self._record, timeout=timeout))
         return self
+
+    @checks_arguments
+    def sort_failures(
+        self,
+        evaluator: str | None = None,
+        *,
+        model: str | None = None,
+        judge: str | None = None,
+        against: Stored | int | str | None = None,
+        fields: Sequence[str] = (),
+        pair_by: Sequence[str] = (),
+        case_fields: Sequence[str] = (),
+        output_fields: Sequence[str] = (),
+        cache: bool = True,
+        max_cost: float | None = None,
+        max_calls: int | None = None,
+    ) -> "Run":
+        """Sort the failures, or the regressions since `against`, into kinds. Returns the run that did, once it ends.
+
+        Either a `model` proposes the kinds, or `judge` names a stored judge of kinds.
+        """
+        base = None if against is None else self._ref(against)
+        shown = (fields,) if isinstance(fields, str) else tuple(fields)
+        matching = Matching.of(pair_by, case_fields, output_fields, None)
+        spending = Spending(cache, max_cost, max_calls)
+        request = KindsRequest(self._uid, evaluator, model, judge, base, shown, spending, matching)
+        return Run._at(self._connection, self._service.kinds.start(request).id).wait()
+
+    def kinds(self) -> pd.DataFrame:
+        """For a run that `sort_failures` made: each kind's `rows`, `description` and `examples`, commonest first."""
+        return kinds.frame(self._service.kinds.get(self._uid))
 
     def cancel(self) -> None:
         """Stop, and keep the results so far. Work that has ended is left as it is."""

@@ -118,3 +118,12 @@ def test_trials_are_copied_as_one_row_on_which_a_task_can_run_again(local):
     assert stored_rows(local, "hard").values("output") == ["a", "a", "b", "b"]
     assert run("hard", "c").series[0].summary.mean == 0.25
     assert local.curating.copy_from_run("hard", first.id, FAILED).added == 0
+
+
+def test_an_edit_is_compared_with_the_version_that_it_began_from(local):
+    publish(local, ROWS)
+    local.datasets.remove("data", ["q0"])
+    local.datasets.restore("data", 1)
+    local.datasets.edit("data", [RowChange("q1", {"want": "z"})])
+    found = local.curating.difference("data")
+    assert (found.before, found.after, counts(found)) == (1, 3, (1, 0, 0, 3))

@@ -105,6 +105,7 @@ def test_every_form_is_sent_twice(sender, server):
         label(sender, admin)
         improve(sender, admin, provider)
         correct_and_change(sender, admin)
+        curate(sender, admin)
         remove(sender, admin)
     signed_out = sender.at_once("/signout", sender.form("/signout", "/runs"))
     assert [(each.status_code, each.headers["location"]) for each in signed_out] == [(303, "/")] * 2
@@ -202,6 +203,14 @@ def correct_and_change(sender, admin):
     for name in ("cities", "towns", "cities"):
         assert [each.status_code for each in sender.at_once(path, fields | {"name": name})] == [303, 303]
         assert admin.datasets.get(1).name == name
+
+
+def curate(sender, admin):
+    before = admin.datasets.get(1).version
+    sender.twice("/datasets/1/row", **{"value.0": "Rome", "value.1": "Rome"})
+    assert admin.datasets.get(1).version.rows == before.rows + 1
+    sender.twice("/datasets/1/versions", number=before.number)
+    assert admin.datasets.get(1).version == before
 
 
 def remove(sender, admin):

@@ -44,7 +44,7 @@ def add(name: str, ref: str, only: RowQuery, ids: tuple[str, ...], as_json: bool
 def diff(name: str, before: int | None, after: int | None, rows: int | None, as_json: bool, url: str | None) -> None:
     """Show what changed between two versions.
 
-    AFTER is by default the current version, and BEFORE the one numbered before it.
+    AFTER is by default the current version, and BEFORE the one that it was made from.
     """
     with opened(url) as service:
         found = service.curating.difference(name, before, after, limit=20 if rows is None and not as_json else rows)

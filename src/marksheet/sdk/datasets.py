@@ -148,7 +148,7 @@ class Dataset(Named):
     def diff(self, before: int | None = None, after: int | None = None, max_rows: int | None = None) -> Difference:
         """The `changed`, `added` and `removed` counts between two versions, and those `rows` with what differs.
 
-        `after` is by default the current version, and `before` the one numbered before it.
+        `after` is by default the current version, and `before` the one that it was made from.
         """
         return self._service.curating.difference(self._uid, before, after, limit=max_rows)
 

@@ -32,7 +32,7 @@ def _with_ids(view: VersionView, positions: Indexes, ids: list[str] | None) -> I
     known = [id_ for rows in view.batches(()) for id_ in rows.ids]
     if unknown := wanted.difference(known):
         raise NotFound(f"There is no row {shown(min(unknown))} in {view.title}. Check the id.")
-    return positions[np.array([id_ in wanted for id_ in known])[positions]]
+    return np.intersect1d(positions, np.flatnonzero([id_ in wanted for id_ in known]))
 
 
 class Curating(Facet):
@@ -45,14 +45,14 @@ class Curating(Facet):
         offset: int = 0,
         limit: int | None = PAGE,
     ) -> Difference:
-        """How a version, by default the current one, differs from another, by default the one numbered before it."""
+        """How a version, by default the current one, differs from another, by default the one it was made from."""
         if (lowest := min(offset, limit or 0)) < 0:
             raise InvalidInput(f"The offset and the limit must be 0 or more, not {lowest}.")
         with self._db.read() as tx:
             new = numbered_version(tx, found := datasets.get(tx, dataset), after)
-            if before is None:
-                before = max((v.number for v in datasets.versions(tx, found.id) if v.number < new.number), default=0)
             old = numbered_version(tx, found, before) if before else None
+            if before is None:
+                old = datasets.made_from(tx, new)
         return difference(self._db, old, new, offset, limit)
 
     @needs("member")

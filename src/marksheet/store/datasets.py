@@ -73,6 +73,16 @@ def version(tx: Tx, version_id: int) -> DatasetVersion:
     return _version(tx.execute(sa.select(*_VERSION).where(dataset_versions.c.id == version_id)).one())
 
 
+def made_from(tx: Tx, of: DatasetVersion) -> DatasetVersion | None:
+    """The version that an edit, an append or a task began from, or else the one numbered before."""
+    v = dataset_versions
+    by_task = sa.select(sa.func.min(runs.c.input_version_id)).where(runs.c.version_id == of.id)
+    earlier = sa.select(sa.func.max(v.c.id)).where(v.c.dataset_id == of.dataset_id, v.c.number < of.number)
+    own = tx.execute(sa.select(v.c.edit_of, v.c.parent_id).where(v.c.id == of.id)).one()
+    found = [id_ for id_ in (*own, tx.scalar(by_task), tx.scalar(earlier)) if id_ and id_ < of.id]
+    return version(tx, found[0]) if found else None
+
+
 def has_source(tx: Tx, dataset_id: int, datasource_id: int) -> bool:
     mine = dataset_versions.c.dataset_id == dataset_id, dataset_versions.c.datasource_id == datasource_id
     return bool(tx.scalar(sa.select(sa.exists().where(*mine))))

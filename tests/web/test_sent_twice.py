@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 
 import pytest
 import sqlalchemy as sa
-from judges.provider import PRICES, judge, providing
-from scoring import finish, publish
+from judges.provider import PRICES, Says, in_turn, judge, providing, verdict
+from scoring import builtin, finish, publish
 from servers import serving
 
 from marksheet.model.judges import Connection
@@ -104,6 +104,7 @@ def test_every_form_is_sent_twice(sender, server):
         set_up_and_run(sender, admin, provider)
         label(sender, admin)
         improve(sender, admin, provider)
+        sort_failures(sender, admin, provider)
         correct_and_change(sender, admin)
         curate(sender, admin)
         remove(sender, admin)
@@ -192,6 +193,22 @@ def improve(sender, admin, provider):
     sender.twice(page, f"{page}/result")
     assert "Adopted as v2" in sender.clients[0].get(f"{page}/result").text
     admin.datasets.delete("taught", force=True)
+
+
+def sort_failures(sender, admin, provider):
+    publish(admin, [{"actual": "a", "expected": "b"}], "sorted")
+    run = finish(admin, admin.runs.start(RunRequest("sorted", evaluators=(builtin("exact_match"),))))
+    before, provider.script = (
+        provider.script,
+        in_turn(Says('{"kinds": [{"name": "typo", "description": ""}]}'), verdict("typo")),
+    )
+    sender.twice(f"/runs/{run.id}/explain/kinds", f"/runs/{run.id}/explain", model="mock/m")
+    assert [each.executions[0].name for each in admin.runs.list(dataset="sorted")] == [
+        "exact_match_kinds",
+        "exact_match",
+    ]
+    provider.script = before
+    admin.datasets.delete("sorted", force=True)
 
 
 def correct_and_change(sender, admin):

@@ -1,6 +1,7 @@
 """Rows that are changed, added and removed by id."""
 
 import io
+import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,11 +9,12 @@ import pytest
 from scoring import builtin, publish, score, stored_rows, upload
 
 import marksheet
+from marksheet.client import exports
 from marksheet.engine.ingest import editing
 from marksheet.model import limits
-from marksheet.model.datasets import ImportOptions, ReadOptions, RowChange
+from marksheet.model.datasets import ImportOptions, ReadOptions, RowChange, Selection
 from marksheet.model.errors import Conflict, InvalidInput, NotFound
-from marksheet.store import blocks, checking, locating
+from marksheet.store import blocks, checking, datasets, locating
 
 VALUES = [None, 1, 2.5, True, "", "text", "long " * 40, [1], {"a": None}, 2**70]
 
@@ -184,3 +186,42 @@ def test_the_sdk_corrects_rows_with_or_without_its_prefix(tmp_path):
         assert dataset.get_dataframe()["a"].to_dict() == {"doc::0": 10, "doc::1": 20, "doc::7": 70, "doc::8": 80}
         dataset.restore(1)
         assert dataset.get_dataframe()["a"].tolist() == [1, 2, 3]
+
+
+def test_scoring_a_file_again_leaves_its_corrections_current(tmp_path):
+    url, rows = str(tmp_path / "store.db"), [{"q": f"ask {n}", "expected": "wrong"} for n in range(3)]
+    (file := tmp_path / "quiz.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+    def expected(data):
+        run = marksheet.run(data, ["exact_match actual=@output"], task=lambda q: q)
+        return run.to_pandas(data=True)["expected"].tolist()
+
+    with marksheet.connect(url):
+        expected(file)
+        marksheet.Dataset.get("quiz").update_rows([{"id": "1", "expected": "ask 1"}])
+        for _ in range(2):
+            assert expected(file) == ["wrong"] * 3
+            assert expected("quiz") == ["wrong", "ask 1", "wrong"]
+        marksheet.Dataset.get("quiz").create_datasource([{"q": "more", "expected": "more"}])
+        expected(file)
+        assert expected("quiz") == ["wrong", "ask 1", "wrong", "more"]
+
+
+@pytest.mark.parametrize("extension", ["jsonl", "csv"])
+def test_an_export_states_the_ids_that_are_no_longer_places(local, tmp_path, extension):
+    publish(local, [{"q": q} for q in "abc"])
+    version = local.datasets.remove("data", ["0"]).version
+    exports.write_dataset(local, version, Selection(), path := tmp_path / f"rows.{extension}")
+    options = ImportOptions(ReadOptions(path.name))
+    changed = io.BytesIO(path.read_bytes().replace(b'"b"', b'"B"'))
+    local.datasets.upsert(local.datasets.upload(changed, options).id, "data")
+    assert contents(local) == [("1", {"q": "B"}), ("2", {"q": "c"})]
+
+
+def test_a_trial_is_not_added_as_a_row(local):
+    version = publish(local, [{"id": "a"}, {"id": "b"}]).version
+    assert local.datasets.upsert(upload(local, [{"id": "a#9"}]).id, "data").added == 1
+    with local.datasets._db.write() as tx:
+        datasets.add_trials(tx, version, 2)
+    with pytest.raises(InvalidInput, match="'b#2' is a trial of the row 'b'"):
+        local.datasets.upsert(upload(local, [{"id": "b", "n": 1}, {"id": "b#2", "n": 1}]).id, "data")

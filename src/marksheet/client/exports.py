@@ -75,4 +75,7 @@ def write_dataset(service: "Service", version: DatasetVersion, selection: Select
     batches, fields = splits.stated(
         lambda: selected(service.datasets.blocks(version.dataset_id, version.number, selection), selection), version
     )
+    if version.numbered:
+        stored = service.datasets.blocks(version.dataset_id, version.number, selection)
+        batches, fields = splits.with_ids(batches, fields, (block.origin for block in stored))
     writers.write_datapoints(batches, fields, path)

@@ -1,4 +1,4 @@
-"""Rows that say which split they are in, so that an export of them imports into the same splits."""
+"""Rows that say their split and id, so that an export of them imports with the same ones."""
 
 from collections.abc import Callable, Iterable
 
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from marksheet.datasets import arrays
 from marksheet.datasets.rows import Part, Rows
 from marksheet.datasets.text import field_named
-from marksheet.model.datasets import DEFAULT_SPLIT, DatasetVersion, Field
+from marksheet.model.datasets import DEFAULT_SPLIT, DatasetVersion, DatasourceFacts, Field
 
 _TEXT = Field(frozenset({"text"}))
 
@@ -19,13 +19,13 @@ def _agrees(part: Part, name: str) -> bool:
     return again.splits() == part.splits()
 
 
-def _with_splits(part: Part, field: str, renamed: dict[str, str]) -> Part:
+def _with(part: Part, field: str, values: Callable[[], list[str]], renamed: dict[str, str]) -> Part:
     if field in part.names and not renamed:
         return part
     key = str(len(part.names))
     shapes = [shape if shape is None else f"{shape},{key}" for shape in part.table.column("shape").to_pylist()]
     column = pa.field(key, pa.large_string(), metadata={"encoding": "plain"})
-    table = part.table.set_column(0, "shape", arrays.texts(shapes)).append_column(column, [arrays.texts(part.splits())])
+    table = part.table.set_column(0, "shape", arrays.texts(shapes)).append_column(column, [arrays.texts(values())])
     typed = tuple(renamed.get(name, name) for name in part.origin.typed_cells)
     marks = {renamed.get(name, name): mark for name, mark in part.origin.marks.items()}
     names = [*(renamed.get(name, name) for name in part.names), field]
@@ -42,6 +42,21 @@ def stated(read: Callable[[], Iterable[Rows]], version: DatasetVersion) -> tuple
         while free in fields:
             free = f"data.{free}"
         renamed = {name: free}
-    batches = (Rows([_with_splits(part, name, renamed) for part in rows.parts]) for rows in read())
+    batches = (Rows([_with(part, name, part.splits, renamed) for part in rows.parts]) for rows in read())
     kept = {renamed.get(own, own): field for own, field in fields.items()}
     return batches, kept if name in kept and "gap" not in kept[name].kinds else kept | {name: _TEXT}
+
+
+def with_ids(
+    batches: Iterable[Rows], fields: dict[str, Field], origins: Iterable[DatasourceFacts]
+) -> tuple[Iterable[Rows], dict[str, Field]]:
+    """Numbered rows gain a field for their ids once edits have made those differ from their places."""
+    origins = list(origins)
+    if not any(origin.survivors or origin.shift for origin in origins):
+        return batches, fields
+    name = "id"
+    while name in fields and not any(origin.id_field == name for origin in origins):
+        name = f"row_{name}"
+    kinds = fields.get(name, _TEXT).kinds - {"gap"} | _TEXT.kinds
+    batches = (Rows([_with(part, name, part.ids, {}) for part in rows.parts]) for rows in batches)
+    return batches, {name: _TEXT} | fields | {name: Field(kinds)}

@@ -11,6 +11,7 @@ from marksheet.datasets import selection as selections
 from marksheet.evaluators.code.live import TASK
 from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.scorer import Plan
+from marksheet.model.datasets import DatasetVersion
 from marksheet.model.errors import InvalidInput, NotFound
 from marksheet.model.evaluators import EvaluatorVersion, Link
 from marksheet.model.generation import Generation
@@ -53,8 +54,8 @@ def start_runs(
             current = each_variant(requests, partial(planning.outline, tx, context))
             if current != planned and attempts_left:
                 continue
-            _store_shared(tx, context, requests[0])
-            ids = [_store(tx, context, request, plan, benchmark_id) for request, plan in zip(requests, current)]
+            version = _store_shared(tx, context, requests[0])
+            ids = [_store(tx, context, each, plan, version, benchmark_id) for each, plan in zip(requests, current)]
             if len(ids) > 1:
                 for run_id in ids:
                     runs.update(tx, run_id, group_id=ids[0])
@@ -87,18 +88,31 @@ def each_variant(requests: Sequence[RunRequest], work: Callable[[RunRequest], T]
     raise type(first)(f"{name}: {first.message}")
 
 
-def _store_shared(tx: Tx, context: Context, request: RunRequest) -> None:
+def _store_shared(tx: Tx, context: Context, request: RunRequest) -> DatasetVersion:
+    """Returns the version whose rows are taken."""
+    number = request.dataset_version
     if request.upload_id is not None:
-        datasets.publish(tx, find_or_create(tx, request.dataset).id, blocks.datasource(tx, request.upload_id), None)
+        target = find_or_create(tx, request.dataset)
+        number = datasets.add_version(tx, target.id, blocks.datasource(tx, request.upload_id), None).number
+        # To score a file again is not to take back the corrections that were made since it was stored.
+        if not (target.version and number < target.version.number and datasets.is_corrected(tx, target.version)):
+            datasets.update(tx, target.id, current_version=number)
     dataset = datasets.get(tx, request.dataset)
     for spec in request.evaluators:
         with planning.about(spec.name):
             declare(tx, context, dataset, spec)
+    return numbered_version(tx, dataset, number)
 
 
-def _store(tx: Tx, context: Context, request: RunRequest, plan: planning.RunPlan, benchmark_id: int | None) -> int:
-    dataset = datasets.get(tx, request.dataset)
-    version, name = numbered_version(tx, dataset, request.dataset_version), request.name
+def _store(
+    tx: Tx,
+    context: Context,
+    request: RunRequest,
+    plan: planning.RunPlan,
+    version: DatasetVersion,
+    benchmark_id: int | None,
+) -> int:
+    dataset, name = datasets.get(tx, request.dataset), request.name
     if request.trials > 1:
         version = datasets.add_trials(tx, version, request.trials)
     if name is None and benchmark_id is not None:

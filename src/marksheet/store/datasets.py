@@ -139,6 +139,16 @@ def set_edit_of(tx: Tx, new: DatasetVersion, old: DatasetVersion) -> None:
     tx.execute(v.update().where(v.c.id == new.id, v.c.edit_of.is_(None)), {"edit_of": first})
 
 
+def is_corrected(tx: Tx, of: DatasetVersion) -> bool:
+    """Whether it may hold changes to rows that no file has."""
+    v, id_ = dataset_versions, of.id if next_number(tx, of.dataset_id) is not None else None
+    while id_ is not None:
+        edit_of, id_ = tx.execute(sa.select(v.c.edit_of, v.c.parent_id).where(v.c.id == id_)).one()
+        if edit_of:
+            return True
+    return False
+
+
 def next_number(tx: Tx, dataset_id: int) -> int | None:
     """The lowest number that a new row may have as its id, if the dataset was ever edited."""
     number: int | None = tx.scalar(sa.select(datasets.c.next_number).where(datasets.c.id == dataset_id))

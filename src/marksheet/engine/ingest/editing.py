@@ -115,7 +115,20 @@ class _Draft:
         for prefix in sorted({span.origin.id_prefix for span in self.spans} - {""}):
             again = locating.locate(self.tx, self.spans, [prefix + id_ for id_ in put.ids if id_ not in found])
             found |= {id_.removeprefix(prefix): place for id_, place in again.items()}
+        self._refuse_trials([id_ for id_ in put.ids if "#" in id_ and id_ not in found])
         return found
+
+    def _refuse_trials(self, new_ids: list[str]) -> None:
+        """An export of a run's trials has each row several times, and the later ones are not new rows."""
+        trials = {id_.rpartition("#")[0]: id_ for id_ in new_ids if id_.rpartition("#")[2].isdigit()}
+        if not trials or not (known := locating.locate(self.tx, self.spans, trials)):
+            return
+        for version in datasets.versions(self.tx, self.dataset_id):
+            if any(span.origin.trial for span in blocks.spans(self.tx, version.id, Selection())):
+                raise InvalidInput(
+                    f"{shown(trials[min(known)])} is a trial of the row {shown(min(known))}, so nothing was changed. "
+                    "Give each row once, under its own id."
+                )
 
     def updates(self, part: Part, whole: bool) -> Iterator[tuple[str, dict[str, Any]]]:
         """The fields that each row sets. A CSV cannot say that `42` is text, so the field that takes it decides."""

@@ -47,6 +47,8 @@ def store_outputs(
             return None
         current = datasets.get(tx, run.dataset_id).version
         published = datasets.add_version(tx, run.dataset_id, source, None)
+        if datasets.is_corrected(tx, version):
+            datasets.set_edit_of(tx, published, version)
         stands_for_all = task.summary.done == version.rows and run.group_id is None
         # A dataset that has moved on stays where it is. The version that trials read was never current.
         if stands_for_all and current and current.id in (input_version_id, run.version_id):

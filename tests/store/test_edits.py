@@ -225,3 +225,12 @@ def test_a_trial_is_not_added_as_a_row(local):
         datasets.add_trials(tx, version, 2)
     with pytest.raises(InvalidInput, match="'b#2' is a trial of the row 'b'"):
         local.datasets.upsert(upload(local, [{"id": "b", "n": 1}, {"id": "b#2", "n": 1}]).id, "data")
+
+
+def test_a_difference_is_from_the_version_that_was_edited(local):
+    publish(local, [{"n": n} for n in range(5)])
+    for id_ in "012":
+        local.datasets.remove("data", [id_])
+    local.datasets.restore("data", 3)
+    local.datasets.remove("data", ["4"])
+    assert [row.id for row in local.curating.difference("data").rows] == ["4"]

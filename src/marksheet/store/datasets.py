@@ -77,9 +77,10 @@ def made_from(tx: Tx, of: DatasetVersion) -> DatasetVersion | None:
     """The version that an edit, an append or a task began from, or else the one numbered before."""
     v = dataset_versions
     by_task = sa.select(sa.func.min(runs.c.input_version_id)).where(runs.c.version_id == of.id)
-    earlier = sa.select(sa.func.max(v.c.id)).where(v.c.dataset_id == of.dataset_id, v.c.number < of.number)
-    own = tx.execute(sa.select(v.c.edit_of, v.c.parent_id).where(v.c.id == of.id)).one()
-    found = [id_ for id_ in (*own, tx.scalar(by_task), tx.scalar(earlier)) if id_ and id_ < of.id]
+    before = sa.select(v.c.id).where(v.c.dataset_id == of.dataset_id, v.c.number < of.number)
+    earlier = {id_ for (id_,) in tx.execute(before)}
+    own = tx.execute(sa.select(v.c.follows, v.c.parent_id).where(v.c.id == of.id)).one()
+    found = [id_ for id_ in (*own, tx.scalar(by_task), max(earlier, default=None)) if id_ in earlier]
     return version(tx, found[0]) if found else None
 
 
@@ -136,7 +137,7 @@ def set_edit_of(tx: Tx, new: DatasetVersion, old: DatasetVersion) -> None:
     """Record that an id means the same row in both."""
     v = dataset_versions
     first = tx.scalar(sa.select(v.c.edit_of).where(v.c.id == old.id)) or old.id
-    tx.execute(v.update().where(v.c.id == new.id, v.c.edit_of.is_(None)), {"edit_of": first})
+    tx.execute(v.update().where(v.c.id == new.id, v.c.edit_of.is_(None)), {"edit_of": first, "follows": old.id})
 
 
 def is_corrected(tx: Tx, of: DatasetVersion) -> bool:

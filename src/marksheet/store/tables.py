@@ -141,6 +141,8 @@ dataset_versions = _record(
     _required("numbered", Boolean),
     # The version from which edits led to this one, so that an id means the same row in both. It may have been pruned.
     Column("edit_of", BigInteger),
+    # The last version on the way from that one. It may have been pruned too.
+    Column("follows", BigInteger),
     UniqueConstraint("dataset_id", "number"),
 )
 

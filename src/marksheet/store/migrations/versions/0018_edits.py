@@ -10,6 +10,7 @@ down_revision = "0017"
 def upgrade() -> None:
     op.add_column("datasets", sa.Column("next_number", sa.BigInteger(), nullable=True))
     op.add_column("dataset_versions", sa.Column("edit_of", sa.BigInteger(), nullable=True))
+    op.add_column("dataset_versions", sa.Column("follows", sa.BigInteger(), nullable=True))
     op.create_table(
         "id_hashes",
         sa.Column("block_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),

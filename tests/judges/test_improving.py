@@ -78,6 +78,13 @@ def test_examples_are_tried_adopted_and_never_counted(local, model):
     assert local.analysis.agreement(score(local, None)[0].id)[0].n == len(ROWS)
 
 
+def test_a_dispute_shows_every_field_that_the_judge_read(local, model):
+    row = {"id": "r", "truth": "fail"} | dict.fromkeys("abcde", "text")
+    run, _ = score(local, [row], judge("{{a}} {{b}} {{c}} {{d}} {{e}}"))
+    (dispute,) = local.analysis.agreement(run.id, "truth")[0].disputes
+    assert sorted(name for name, _ in dispute.shown()) == list("abcde")
+
+
 def test_the_rows_held_out_do_not_depend_on_the_mistakes_and_copies_do_not_count(local, model):
     run, _ = score(local, [row | {"other": "fail" if row["truth"] == "pass" else "pass"} for row in ROWS], judge())
     one, other = (improved(local, run, truth=field) for field in ("truth", "other"))

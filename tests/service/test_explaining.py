@@ -132,6 +132,22 @@ def test_regressions_are_counted_among_the_rows_that_had_passed(local):
     assert local.analysis.explain(base.id).groups[0].rule == 'topic == "law"'
 
 
+def test_lengths_that_go_together_are_one_group_and_the_baselines_output_is_none(local):
+    draw, rows = random.Random(0), []
+    for _ in range(2500):
+        size, notes = draw.random(), draw.randrange(100)
+        row = {name: "x" * int(200 * size + 120 * draw.random()) for name in ("question", "context")}
+        fails = draw.random() < 0.6 * size + 0.35 * (notes >= 70)
+        old = draw.choice(["yes", "YES"]) if fails else "yes"
+        rows.append(row | {"notes": "n" * notes, "expected": "yes", "old": old, "new": "no" if fails else "yes"})
+    source = "def evaluate(said, expected): return said.lower() == expected"
+    base, new = (score(local, rows, code(source, paths={"said": field}))[0] for field in ("old", "new"))
+    found = local.analysis.explain(new.id, against=base.id)
+    about = {each.rule.split()[0] for each in found.groups}
+    assert sorted(found.left_out) == ["new", "old"]
+    assert about in ({"length(question)", "length(notes)"}, {"length(context)", "length(notes)"})
+
+
 def test_outputs_and_recorded_results_are_not_causes(local):
     rows = [row | {"is_correct": row["actual"] == "yes"} for row in answered(rows_of(600), lambda row: False)]
     run, _ = score(local, rows, code("def evaluate(said, expected): return said == expected", paths={"said": "actual"}))

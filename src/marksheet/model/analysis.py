@@ -194,6 +194,11 @@ class Dispute(Struct, frozen=True):
     predicted: str
     rationale: str | None = None
     row: dict[str, Any] = {}
+    read: list[str] = []
+
+    def shown(self) -> list[tuple[str, Any]]:
+        """Every field that the evaluator read, and where those are few, some others."""
+        return [each for each in self.row.items() if each[0] != "id"][: max(len(self.read), 4)]
 
 
 class Corrected(Struct, frozen=True):

@@ -30,10 +30,15 @@ def explained(view: RunView, subject: Subject, series: Series, disputes: list[Di
     with view.db.read() as tx:
         given = results.at(tx, series.execution_id, positions, series.key)
     found: dict[int, dict[str, Any]] = {}
+    fields: dict[int, list[str]] = {}
     for places, rows in rows_at(view, positions):
         for place, row, inputs in zip(places, rows.objects(), subject.inputs(rows)):
             read = {name for each in inputs.values() for name in each.fields}
-            found[place] = {name: value for name, value in row.items() if name in read} | row
+            fields[place] = [name for name in row if name in read]
+            found[place] = dict.fromkeys(fields[place]) | row
     return [
-        structs.replace(each, rationale=given[each.position].rationale, row=found[each.position]) for each in disputes
+        structs.replace(
+            each, rationale=given[each.position].rationale, row=found[each.position], read=fields[each.position]
+        )
+        for each in disputes
     ]

@@ -16,8 +16,6 @@ from marksheet.model.labels import LabelledRow, Opinion
 from marksheet.model.runs import Run
 from marksheet.stats.wording import figure, span
 
-_FIELDS = 4
-
 
 def report(run: Run, found: list[Agreement], truth: str | None = None) -> None:
     parts: list[RenderableType] = [*heading(run)]
@@ -66,8 +64,7 @@ def _details(one: Agreement) -> Iterator[RenderableType]:
         yield from ("", table(["In dispute", "Truth", "Evaluator"], disputes))
         for row in one.disputes:
             yield from ("", line(f"{row.id}: the truth is {row.truth}, the evaluator says {row.predicted}", "bold"))
-            fields = [(name, value) for name, value in row.row.items() if name != "id"][:_FIELDS]
-            yield from (indented(line(f"{name}: {as_text(value)}")) for name, value in fields)
+            yield from (indented(line(f"{name}: {as_text(value)}")) for name, value in row.shown())
             if row.rationale:
                 yield indented(line(f"Rationale: {row.rationale}", "dim", 600))
         if one.accuracy is not None and (others := one.n - one.agreed - len(disputes)) > 0:

@@ -24,4 +24,7 @@ def sorting(found: Sorting) -> None:
         errors = [group.message for group in step.summary.common_errors[:1]]
         parts.append(line(" ".join([f"Without a kind: {counted(found.unsorted, 'row')}.", *errors]), "yellow"))
     parts += map(line, usage_lines(step.usage) if step.usage else ())
-    draw(*parts, line(f"Run {run.id} has each row's kind. To sort other failures alike, give --kinds {found.judge}."))
+    draw(
+        *parts,
+        line(f"Run {run.id} has the kinds that were given. To sort other failures alike, give --kinds {found.judge}."),
+    )

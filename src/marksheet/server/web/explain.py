@@ -18,10 +18,14 @@ class Asked(Struct):
     against: str | None = None
     trial_of: str | None = None
     output_field: str | None = None
+    case_field: str | None = None
+    pair_by: str | None = None
 
     @property
     def matching(self) -> Matching:
-        return Matching.of(None, None, self.output_field or None, self.trial_of or None)
+        return Matching.of(
+            self.pair_by or None, self.case_field or None, self.output_field or None, self.trial_of or None
+        )
 
 
 class NewKinds(Struct):

@@ -4,18 +4,22 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from marksheet.model.examples import USUAL_EXAMPLES
+from marksheet.model.judges import Spending
 from marksheet.server.web import label
 from marksheet.server.web.pages import Visit, action, page, redirect
 
 
 class Wanted(Struct):
     examples: int = USUAL_EXAMPLES
+    max_cost: float | None = None
 
 
 def start(visit: Visit, run_id: int) -> Response:
-    asked, count = visit.query(label.Asked), visit.form(Wanted).examples
+    asked, form = visit.query(label.Asked), visit.form(Wanted)
     name = visit.service.runs.get(run_id).series_named(asked.evaluator).name
-    return redirect(f"/runs/{visit.service.judges.improve(run_id, name, asked.truth, count).id}/improvement")
+    spending = Spending(max_cost=form.max_cost)
+    trial = visit.service.judges.improve(run_id, name, asked.truth, form.examples, spending=spending)
+    return redirect(f"/runs/{trial.id}/improvement")
 
 
 def show(visit: Visit, run_id: int) -> Response:

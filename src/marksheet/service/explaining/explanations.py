@@ -1,10 +1,12 @@
 """An explanation: the confirmed groups, with their figures and examples."""
 
 from collections.abc import Collection
+from itertools import chain
 
 import numpy as np
 
 from marksheet.datasets.arrays import Indexes
+from marksheet.evaluators import paths
 from marksheet.model.analysis import Matching
 from marksheet.model.benchmarks import Rule
 from marksheet.model.browsing import Row
@@ -34,7 +36,17 @@ def explained(view: RunView, series: Series, against: Ref | None, matching: Matc
     if against is None and view.trial_of is None:
         refuse_undeclared_trials(view)
     found = outcomes(view, series, against, matching)
-    hidden, unsure = outputs(view, view.run.execution(split_name(series.name)[0]), task_of(view), matching)
+    name = split_name(series.name)[0]
+    hidden, unsure = outputs(view, view.run.execution(name), task_of(view), matching)
+    if found.against is not None:
+        # Two models' answers may lie side by side in a row.
+        base, fields = RunView(view.db, found.against), view.version.fields
+        earlier = chain(*outputs(base, base.run.execution(name), task_of(base), matching))
+        hidden += [
+            text
+            for text in earlier
+            if text not in (*hidden, *unsure) and fields.keys() & (paths.parse(text, fields).fields or ())
+        ]
     notes, failed, groups = list(found.notes), int(found.failed.sum()), []
     if len(unsure) > 1:
         notes.append(

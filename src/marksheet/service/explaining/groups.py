@@ -18,6 +18,8 @@ from marksheet.stats.scores import Mask
 
 # The most failures that a search reads, and the most other rows.
 _SEARCHED = 4000
+# A long question has a long reference and long answers. Lengths that correlate this much tell a person one thing.
+_ALIKE = 0.3
 # Names under which logs keep what a grader said: as a flag, as an object, and less surely.
 _FLAG = re.compile(r"(.*_)?(correct|passed|reward|verdict)", re.IGNORECASE)
 _GRADING = re.compile(r"(reward|verdict|grading)s?(_(info|details))?", re.IGNORECASE)
@@ -58,7 +60,15 @@ class Search:
                     confirmed.append(each)
         groups = [(each, joined([Trait(counted[r], about) for r, about in each.items()])) for each in confirmed]
         groups = sorted((each for each in groups if evidence.z(each[1].mask) > 0), key=lambda g: -evidence.z(g[1].mask))
-        kept = [list(groups[index][0]) for index in evidence.distinct([trait for _, trait in groups])]
+        kept: list[list[Rule]] = []
+        lengths: list[Mask] = []
+        for index in evidence.distinct([trait for _, trait in groups]):
+            rules, mask = list(groups[index][0]), groups[index][1].mask
+            if all(rule.path.startswith("length(") for rule in rules):
+                if any(np.corrcoef(mask, other)[0, 1] >= _ALIKE for other in lengths):
+                    continue
+                lengths.append(mask)
+            kept.append(rules)
         return [
             (structs.replace(rules[0], also=tuple(rules[1:])), np.logical_and.reduce([masks[each] for each in rules]))
             for rules in kept

@@ -80,7 +80,7 @@ def made_from(tx: Tx, of: DatasetVersion) -> DatasetVersion | None:
     before = sa.select(v.c.id).where(v.c.dataset_id == of.dataset_id, v.c.number < of.number)
     earlier = {id_ for (id_,) in tx.execute(before)}
     own = tx.execute(sa.select(v.c.follows, v.c.parent_id).where(v.c.id == of.id)).one()
-    found = [id_ for id_ in (*own, tx.scalar(by_task), max(earlier, default=None)) if id_ in earlier]
+    found = [id_ for id_ in (*own, tx.scalar(by_task), max(earlier, default=0)) if id_ and id_ in earlier]
     return version(tx, found[0]) if found else None
 
 

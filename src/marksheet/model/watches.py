@@ -1,0 +1,82 @@
+"""Watches, which score a dataset's traffic as it comes, and what their results add up to."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from marksheet.model.runs import Result
+
+# A judge leaves out the rows that are `unsampled`, and those that were `over_budget` for a whole day.
+State = Literal["waiting", "done", "unsampled", "over_budget"]
+
+
+class WatchSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """Judges score the share `sample_rate` of the rows, and together spend at most so many dollars or calls a day."""
+
+    sample_rate: float = 1.0
+    daily_cost: float | None = None
+    daily_calls: int | None = None
+
+
+class WatchedEvaluator(Struct, frozen=True):
+    """How many rows are in each state, what was spent today, and why scoring is held up, if it is."""
+
+    name: str
+    calls_model: bool
+    done: int
+    errors: int
+    waiting: int
+    unsampled: int
+    over_budget: int
+    calls_today: int
+    cost_today: float
+    problem: str | None
+
+
+class Watch(Struct, frozen=True):
+    """`attended` says that a server or a worker has lately looked for its rows."""
+
+    dataset: str
+    active: bool
+    settings: WatchSettings
+    attended: bool
+    evaluators: list[WatchedEvaluator]
+
+
+class Sums(Struct, omit_defaults=True):
+    """Of one series. `numbers` rows have a score, which for `fractions` of them is neither 0 nor 1."""
+
+    scored: int = 0
+    numbers: int = 0
+    sum: float = 0.0
+    squares: float = 0.0
+    fractions: int = 0
+    labels: dict[str, int] = {}
+
+
+class Scored(Struct, omit_defaults=True):
+    """What one state of an evaluator made of so many `rows`. The plain series has the key ""."""
+
+    rows: int = 0
+    errors: int = 0
+    series: dict[str, Sums] = {}
+
+
+class Hour(Struct, omit_defaults=True):
+    """One link's rows that began in one hour. `scored` is by fingerprint, and `revision` rises with each change."""
+
+    states: dict[State, int] = {}
+    scored: dict[str, Scored] = {}
+    revision: int = 0
+
+
+class WatchedRow(Struct, frozen=True):
+    """One row for one link, with its result in each series once it is done."""
+
+    id: str
+    started_at: datetime
+    session: str | None
+    state: State
+    fingerprint: str | None
+    results: list[Result] | None

@@ -78,6 +78,9 @@ file = together(
     click.option("--decimal", metavar="MARK", help="point or comma, where a CSV's numbers could have either."),
     click.option("--rows-at", metavar="PATH", help="Where a JSON document has its rows, such as results.results."),
     click.option(
+        "--keep-spans", is_flag=True, default=None, help="Do not make a row of each trace in a file of spans."
+    ),
+    click.option(
         "--type",
         "types",
         metavar="FIELD=TYPE",

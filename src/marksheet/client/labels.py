@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from marksheet.client.scoring import Progress, opened_file
 from marksheet.datasets import blocks, readers
@@ -71,8 +72,9 @@ def write_sheet(rows: list[dict[str, Any]], path: Path) -> None:
 def read_labels(options: ImportOptions, column: str, progress: Progress) -> Filled:
     """The filled cells of a file's column of labels, by id."""
     filename, id_field = options.read.filename, options.id_field or ID
+    read = structs.replace(options.read, keep_spans=True)
     with opened_file(filename, Progress()) as stream:
-        pieces = [readers.parse(chunk) for chunk in readers.chunks(stream, options.read)]
+        pieces = [readers.parse(chunk) for chunk in readers.chunks(stream, read)]
     for note in dict.fromkeys(note for piece in pieces for note in piece.notes):
         progress.noted(note)
     if not (parts := [block for piece in pieces for block in piece.blocks]):

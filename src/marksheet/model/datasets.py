@@ -32,6 +32,8 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
     types: dict[str, CellType] = {}
     decimal: Mark | None = None
     rows_at: str | None = None
+    # A file of OpenTelemetry's or Phoenix's spans is read like any other, and not as a row for each trace.
+    keep_spans: bool = False
 
 
 class ImportOptions(Struct, frozen=True, forbid_unknown_fields=True):

@@ -53,6 +53,7 @@ _IMPORTS: Rows = {
     **_setting("sheet", "--sheet", "Sheet", "sheet"),
     **_setting("decimal", "--decimal", "Decimal mark", "decimal"),
     **_setting("rows_at", "--rows-at", "Rows at", "rowsAt"),
+    ("keep_spans", 0): Wording("--keep-spans", "`keep_spans=True`", "“As in the file” in “Spans”", "`keepSpans`"),
     **_setting("id_field", "--id", "Id field", "idField"),
     ("types", 0): Wording("--type", "`types`", "“Column types”", "`types`"),
     ("types", 2): Wording(

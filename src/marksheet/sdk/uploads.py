@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 import pandas as pd
+from msgspec import structs
 
 from marksheet.client import scoring
 from marksheet.datasets.readers.frames import to_stream
@@ -36,6 +37,7 @@ class FileOptions(TypedDict, total=False):
     types: Mapping[str, CellType] | None
     decimal: Mark | None
     rows_at: str | None
+    keep_spans: bool
 
 
 class _Notes(scoring.Progress):
@@ -80,6 +82,7 @@ def upload(service: "Service", data: Data, file: FileOptions, **options: Any) ->
     given: dict[str, Any] = {name: value for name, value in file.items() if value is not None}
     if isinstance(data, str | os.PathLike):
         return scoring.upload(service, ImportOptions(ReadOptions(filename(data), **given), **options), notes)
+    keep_spans = given.pop("keep_spans", False)
     if given:
         raise InvalidInput(f"{next(iter(given))} says how to read a file, and data is not a file's path. Leave it out.")
     if isinstance(data, pd.DataFrame):
@@ -88,4 +91,5 @@ def upload(service: "Service", data: Data, file: FileOptions, **options: Any) ->
         # A DataFrame would not do here: it turns a key that a row lacks into a null.
         lines = (_encoded(f"data, row {number}", row) for number, row in enumerate(data, 1))
         stream, read = io.BytesIO("\n".join(lines).encode()), ReadOptions("data", "jsonl")
+    read = structs.replace(read, keep_spans=keep_spans)
     return scoring.upload_stream(service, stream, ImportOptions(read, **options), notes)

@@ -31,6 +31,7 @@ class Reading(Struct):
     types: str = ""
     decimal: Mark | None = None
     rows_at: str | None = None
+    keep_spans: bool = False
     id_field: str | None = None
     split: str | None = None
     upload: int | None = None
@@ -113,7 +114,7 @@ def examine(visit: Visit) -> Response:
         if form.upload:
             visit.service.datasets.discard(form.upload)
         layout = form.format, form.encoding, form.delimiter, form.sheet, form.header_row
-        read = ReadOptions(filename, *layout, _types(form.types), form.decimal, form.rows_at)
+        read = ReadOptions(filename, *layout, _types(form.types), form.decimal, form.rows_at, form.keep_spans)
         split = (form.split or "").strip() or None
         upload = visit.service.datasets.upload(data, ImportOptions(read, form.id_field, split=split))
     except Forbidden:

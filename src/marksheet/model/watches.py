@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from marksheet.model.evaluators import Direction, OutputConfig
 from marksheet.model.runs import Result
 
 # A judge leaves out the rows that are `unsampled`, and those that were `over_budget` for a whole day.
@@ -45,7 +46,11 @@ class Watch(Struct, frozen=True):
 
 
 class Sums(Struct, omit_defaults=True):
-    """Of one series. `numbers` rows have a score, which for `fractions` of them is neither 0 nor 1."""
+    """Of one series. `numbers` rows have a score, which for `fractions` of them is neither 0 nor 1.
+
+    `lots` has the count and the sum of the scores in each of 64 random groups, which keep a session's rows together.
+    `in_sessions` of the scores have a session. `direction` is the one that the results themselves name.
+    """
 
     scored: int = 0
     numbers: int = 0
@@ -53,6 +58,9 @@ class Sums(Struct, omit_defaults=True):
     squares: float = 0.0
     fractions: int = 0
     labels: dict[str, int] = {}
+    lots: dict[int, tuple[int, float]] = {}
+    in_sessions: int = 0
+    direction: Direction | None = None
 
 
 class Scored(Struct, omit_defaults=True):
@@ -61,6 +69,7 @@ class Scored(Struct, omit_defaults=True):
     rows: int = 0
     errors: int = 0
     series: dict[str, Sums] = {}
+    output: OutputConfig = OutputConfig()
 
 
 class Hour(Struct, omit_defaults=True):

@@ -78,14 +78,14 @@ def group_of(tx: Tx, run_id: int) -> int:
     return tx.scalar(sa.select(_GROUP).where(runs.c.id == run_id)) or run_id
 
 
-def _holder(pid: int | None) -> str:
+def holder_name(pid: int | None) -> str:
     return f"{_machine()}/{pid or os.getpid()}"
 
 
 def grant(tx: Tx, run_id: int, pid: int | None = None) -> Lease:
     """Give a run to a process of this machine. Whoever held it before can write no more."""
     token = secrets.token_hex(16)
-    values = {"reason": None, "lease_token": token, "lease_holder": _holder(pid)}
+    values = {"reason": None, "lease_token": token, "lease_holder": holder_name(pid)}
     tx.execute(runs.update().where(runs.c.id == run_id).values(lease_expires=clock(tx) + LEASE_SECONDS, **values))
     return Lease(run_id, token, group_of(tx, run_id))
 
@@ -99,7 +99,7 @@ def shared_elsewhere(tx: Tx, run_ids: Sequence[int], pid: int | None = None) -> 
         runs.c.group_id.in_(sa.select(runs.c.group_id).where(runs.c.id.in_(run_ids)).correlate(None)),
         runs.c.id.not_in(run_ids),
         runs.c.status == "running",
-        runs.c.lease_holder != _holder(pid),
+        runs.c.lease_holder != holder_name(pid),
     )
     return [
         row.id

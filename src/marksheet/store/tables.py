@@ -23,7 +23,8 @@ from marksheet.model.evaluators import Definition, Grants, InputMapping, Judge, 
 from marksheet.model.generation import StepDefinition
 from marksheet.model.judges import Connection, Spending, Usage
 from marksheet.model.labels import Asker, Labelling
-from marksheet.model.runs import Batching, Totals, Until
+from marksheet.model.runs import Batching, Result, Totals, Until
+from marksheet.model.watches import Hour, WatchSettings
 from marksheet.store.columns import Id, Json, Moment, now
 
 metadata = MetaData(
@@ -397,4 +398,52 @@ submissions = Table(
     _required("form", Text, index=True),
     _required("created_at", Moment, default=now, index=True),
     Column("answer", LargeBinary),
+)
+
+watches = Table(
+    "watches",
+    metadata,
+    _refers("dataset_id", "datasets", "CASCADE", primary_key=True),
+    _required("active", Boolean),
+    _required("settings", Json(WatchSettings)),
+    _user(),
+    # When a server or a worker last looked for its rows.
+    Column("seen_at", Moment),
+)
+
+# Each link of a watch has a lease of its own, so that one whose provider hangs holds up no other.
+watch_links = Table(
+    "watch_links",
+    metadata,
+    _refers("link_id", "dataset_evaluators", "CASCADE", primary_key=True),
+    Column("lease_token", Text),
+    Column("lease_holder", Text),
+    _required("lease_expires", Double),
+    _required("retry_at", Double),
+    Column("problem", Json(str)),
+)
+
+watched = Table(
+    "watched",
+    metadata,
+    _refers("link_id", "dataset_evaluators", "CASCADE", primary_key=True),
+    Column("datapoint_id", Json(str), primary_key=True),
+    _required("started_at", Moment),
+    _required("offered_at", Moment),
+    Column("session", Json()),
+    # From 0 to 1, by the row's id alone. A judge takes the lowest first.
+    _required("lot", Double),
+    _required("state", Text),
+    _required("revision", Integer),
+    Column("fingerprint", Text),
+    Column("results", Json(list[Result])),
+    Index(None, "link_id", "state", "started_at"),
+)
+
+watch_hours = Table(
+    "watch_hours",
+    metadata,
+    _refers("link_id", "dataset_evaluators", "CASCADE", primary_key=True),
+    Column("start", Moment, primary_key=True),
+    _required("sums", Json(Hour)),
 )

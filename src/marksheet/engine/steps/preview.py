@@ -3,6 +3,7 @@
 from contextlib import closing
 
 import numpy as np
+import pyarrow as pa
 
 from marksheet.datasets import pieces
 from marksheet.datasets.arrays import Indexes
@@ -17,14 +18,21 @@ from marksheet.model.work import WorkOptions
 from marksheet.store.reading import in_order
 
 
-def try_out(plan: Plan, blocks: list[StoredBlock], rows: Indexes, options: WorkOptions) -> list[Result]:
+def scored(plan: Plan, blocks: list[StoredBlock], rows: Indexes, options: WorkOptions) -> pa.Table | str:
+    """The rows' results in order, or else why the evaluator cannot work at all."""
     step, waiting, tables = Step(0, plan, None, batching_of(plan)), np.arange(len(rows)), []
     with closing(Children(allow_unconfined=options.allow_unconfined)) as children:
         while len(waiting):
             job = step.job(rows[waiting], waiting, "together" if step.whole else "rows")
             (done,) = run_assignment(Assignment(blocks, [job]), children)
             if done.broken:
-                return [Result(id_, None, None, None, done.broken) for id_ in Rows.of(blocks).take(rows).ids]
+                return done.broken
             tables += done.tables
             waiting = np.setdiff1d(waiting, done.positions)
-    return pieces.all_records(in_order(pieces.joined(tables)))
+    return in_order(pieces.joined(tables))
+
+
+def try_out(plan: Plan, blocks: list[StoredBlock], rows: Indexes, options: WorkOptions) -> list[Result]:
+    if isinstance(found := scored(plan, blocks, rows, options), str):
+        return [Result(id_, None, None, None, found) for id_ in Rows.of(blocks).take(rows).ids]
+    return pieces.all_records(found)

@@ -175,7 +175,7 @@ def waiting(tx: Tx, link_id: int, limit: int, rate: float | None) -> dict[str, i
     """The next rows, with their revisions: the oldest or, of a sample at a `rate`, those with the lowest lots."""
     query = sa.select(watched.c.datapoint_id, watched.c.revision).where(_waiting(link_id)).limit(limit)
     query = query.order_by(watched.c.started_at) if rate is None else query.order_by(watched.c.lot)
-    return {id_: revision for id_, revision in tx.execute(query.where(watched.c.lot <= (rate or 1.0)))}
+    return {row.datapoint_id: row.revision for row in tx.execute(query.where(watched.c.lot <= (rate or 1.0)))}
 
 
 def record(tx: Tx, link_id: int, revisions: Mapping[str, int], outcome: Outcome) -> None:
@@ -237,7 +237,7 @@ def _between(column: Any, since: datetime | None, until: datetime | None) -> lis
 def hours(tx: Tx, link_id: int, since: datetime | None = None, until: datetime | None = None) -> dict[datetime, Hour]:
     query = sa.select(watch_hours.c.start, watch_hours.c.sums).where(watch_hours.c.link_id == link_id)
     query = query.where(*_between(watch_hours.c.start, since, until)).order_by(watch_hours.c.start)
-    return {start: sums for start, sums in tx.execute(query)}
+    return {row.start: row.sums for row in tx.execute(query)}
 
 
 def rows(

@@ -23,6 +23,7 @@ _COMMANDS = {
     "gate": "gates:gate",
     "resume": "recovery:resume",
     "cancel": "recovery:cancel",
+    "watch": "watching:watch",
     "worker": "recovery:worker",
     "traces": "judges:traces",
     "connection": "judges:connection",

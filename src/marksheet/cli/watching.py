@@ -1,7 +1,6 @@
 """`marksheet watch`."""
 
 import click
-from msgspec import structs
 
 from marksheet.cli import options
 from marksheet.cli.output import counted, printable, tell, write, write_json
@@ -55,15 +54,13 @@ def watch(
     marksheet watch support
     marksheet watch support --sample-rate 0.1 --daily-cost 5
     """
-    changes: dict[str, object] = {} if sample_rate is None else {"sample_rate": sample_rate}
-    if (daily_cost, daily_calls) != (None, None):
-        changes |= {"daily_cost": daily_cost, "daily_calls": daily_calls}
-    if status + stop + bool(changes or once) > 1:
+    changes = sample_rate, daily_cost, daily_calls
+    if status + stop + (once or changes != (None, None, None)) > 1:
         raise InvalidInput("--status and --stop each go alone. Leave out the other options.")
     with opened(url) as service:
         found = service.watches.stop(name) if stop else service.watches.get(name)
         if not (status or stop):
-            found = service.watches.start(name, structs.replace(found.settings, **changes))
+            found = service.watches.start(name, found.settings.changed(*changes))
         if once:
             found = service.watches.catch_up(name)
     if as_json:

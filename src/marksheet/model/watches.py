@@ -19,6 +19,12 @@ class WatchSettings(Struct, frozen=True, forbid_unknown_fields=True):
     daily_cost: float | None = None
     daily_calls: int | None = None
 
+    def changed(self, sample_rate: float | None, daily_cost: float | None, daily_calls: int | None) -> "WatchSettings":
+        """What is None stays, but a budget is replaced whole."""
+        if (daily_cost, daily_calls) == (None, None):
+            daily_cost, daily_calls = self.daily_cost, self.daily_calls
+        return WatchSettings(self.sample_rate if sample_rate is None else sample_rate, daily_cost, daily_calls)
+
 
 class WatchedEvaluator(Struct, frozen=True):
     """How many rows are in each state, what was spent today, and why scoring is held up, if it is."""
@@ -31,7 +37,8 @@ class WatchedEvaluator(Struct, frozen=True):
     unsampled: int
     over_budget: int
     calls_today: int
-    cost_today: float
+    # None if a price is unknown.
+    cost_today: float | None
     problem: str | None
 
 

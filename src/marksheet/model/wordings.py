@@ -83,6 +83,8 @@ _RUNS: Rows = {
     **_setting("outputs_of", "--outputs-of", "Score again", "outputsOf"),
     ("from_run", 0): Wording("--from", "`run`", "the run's “Rows” tab", "the command `marksheet slice create`"),
     **_setting("max_cost", "--max-cost", "Cap in dollars", "maxCost", value="{}"),
+    **_setting("daily_cost", "--daily-cost", "Dollars a day", "dailyCost", value="{}"),
+    **_setting("daily_calls", "--daily-calls", "Calls a day", "dailyCalls", value="{}"),
     **_setting("max_calls", "--max-calls", "Cap in calls", "maxCalls", value="{}"),
     **_setting("batch", "--batch", "Half price", "batch"),
     ("resume", 1): _elsewhere("marksheet resume {}", "“Resume” on its page", "`resumeRun`", "`Run.get({}).resume()`"),

@@ -15,6 +15,7 @@ from marksheet.model.browsing import RowQuery
 from marksheet.model.curating import Copied, Difference
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.runs import Preview
+from marksheet.model.watches import Watch
 from marksheet.sdk import ground_truth, results, specs, uploads
 from marksheet.sdk.arguments import at_least_one, checks_arguments
 from marksheet.sdk.connection import current
@@ -151,6 +152,28 @@ class Dataset(Named):
         `after` is by default the current version, and `before` the one that it was made from.
         """
         return self._service.curating.difference(self._uid, before, after, limit=max_rows)
+
+    @checks_arguments
+    def watch(
+        self,
+        sample_rate: float | None = None,
+        daily_cost: float | None = None,
+        daily_calls: int | None = None,
+        once: bool = False,
+    ) -> Watch:
+        """Have a server or a worker score new traffic. With `once`, also score the waiting rows now.
+
+        Judges score the share `sample_rate` of the rows, and need a daily budget. What is not given stays as it was.
+        """
+        settings = self.get_watch().settings.changed(sample_rate, daily_cost, daily_calls)
+        started = self._service.watches.start(self._uid, settings)
+        return self._service.watches.catch_up(self._uid) if once else started
+
+    def get_watch(self) -> Watch:
+        return self._service.watches.get(self._uid)
+
+    def stop_watching(self) -> Watch:
+        return self._service.watches.stop(self._uid)
 
     @checks_arguments
     def restore(self, version: int) -> None:

@@ -117,8 +117,6 @@ class _Turn:
         try:
             while not self._is_unwanted() and self._batch():
                 pass
-        except NotFound as error:
-            problem = error.message
         except (MarksheetError, OSError) as error:
             problem = message_of(error)
         except Exception as error:
@@ -138,7 +136,9 @@ class _Turn:
             raise NotFound("The dataset was deleted.")
         attached = links.of_dataset(tx, self._lease.dataset_id)
         judges = [
-            each.id for each in attached if (each.id == self._lease.link_id or not each.on_request) and calls_model(tx, each)
+            each.id
+            for each in attached
+            if (each.id == self._lease.link_id or not each.on_request) and calls_model(tx, each)
         ]
         return _Terms(watch.active, watch.settings, watch.user_id, judges)
 
@@ -282,7 +282,9 @@ def _directions(table: pa.Table) -> dict[str, Any]:
 
 def begin(context: Context, dataset_id: int | None = None) -> list[threading.Thread]:
     claimed = watch_work.claim(context.db, dataset_id)
-    threads = [threading.Thread(target=_Turn(context, each).work, name="marksheet-watch", daemon=True) for each in claimed]
+    threads = [
+        threading.Thread(target=_Turn(context, each).work, name="marksheet-watch", daemon=True) for each in claimed
+    ]
     for thread in threads:
         thread.start()
     return threads

@@ -21,6 +21,7 @@ from marksheet.server.web import (
     runs,
     sessions,
     standings,
+    watches,
 )
 from marksheet.server.web.pages import Visit, answer
 
@@ -49,4 +50,4 @@ async def _static(request: Request) -> Response:
 
 def routes() -> list[Route]:
     modules = (sessions, datasets, evaluators, accounts, runs, rows, compare, standings, explain, label, improving)
-    return [Route("/static/{name}", _static), *(route for module in modules for route in module.ROUTES)]
+    return [Route("/static/{name}", _static), *(route for module in (*modules, watches) for route in module.ROUTES)]

@@ -13,6 +13,7 @@ from support import cli, cli_json, eventually
 from marksheet.engine.ingest import growing
 from marksheet.engine.steps.calls.watched import allowance
 from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import InputMapping, LinkChange
 from marksheet.model.judges import Connection, Usage
 from marksheet.model.watches import WatchSettings
 from marksheet.service import Service, watching
@@ -36,7 +37,7 @@ def numbered(first, stop):
 def watch(service, *specs, **settings):
     send(service, {"before": "yes"})
     for spec in specs:
-        service.links.create("live", spec)
+        service.links.attach("live", spec)
     service.watches.start("live", WatchSettings(**settings))
 
 
@@ -67,9 +68,9 @@ def test_a_late_span_replaces_a_result_and_an_edit_begins_other_sums(service):
     scores, hour = stored(service, "yes")
     assert (scores, hour.states) == ({"1": 1, "3": 0}, {"done": 2, "waiting": 1})
     service.watches.catch_up("live")
-    service.links.create("live", code("def evaluate(text): return {'size': len(text)}"))
+    service.links.attach("live", code("def evaluate(text): return {'size': len(text)}"))
     first = service.links.list("live")[0]
-    service.links.update(first.id, mapping=builtin("contains", literals={"words": "no"}, text="text").mapping)
+    service.links.update(first.id, LinkChange(mapping=InputMapping({"words": "no"}, {"text": "text"})))
     send(service, {4: "no"})
     service.watches.catch_up("live")
     scores, hour = stored(service, "yes")
@@ -140,7 +141,7 @@ def test_judges_that_come_and_go_cannot_pass_the_budget_together():
 def test_what_could_not_keep_a_budget_is_refused_or_held_up(judged, provider, clock):
     judged.judges.set_connection(Connection("free", base_url=provider.url))
     watch(judged, YES)
-    judged.links.create("live", judge(model="free/m"))
+    judged.links.attach("live", judge(model="free/m"))
     send(judged, numbered(0, 3))
     judged.watches.catch_up("live")
     found = progress(judged)

@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS, _PAUSE_SECONDS, _BATCH_SECONDS, _SILENT_SECONDS, _CLOSING_SECONDS = 1.0, 30.0, 2.0, 10, 5.0
 _FIRST_ROWS, _MOST_ROWS, _JUDGED_ROWS, _BATCH_BYTES = 32, 4_096, 256, 32 * MB
-_PATIENCE = timedelta(days=1)
+_PATIENCE, _LARGEST_SCORE = timedelta(days=1), 1e100
 _OVER_BUDGET = "The budget so far today is spent. More comes free through the day, for waiting rows drawn at random."
 
 log = logging.getLogger(__name__)
@@ -264,6 +264,8 @@ def _by_id(table: pa.Table, ids: list[str]) -> dict[str, list[Result]]:
     width = len(records) // len(table)
     for number, position in enumerate(table["position"].to_pylist()):
         own = records[number * width : (number + 1) * width]
+        if any(abs(each.score or 0) > _LARGEST_SCORE for each in own):
+            own = [Result(own[0].id, None, None, None, f"A score past {_LARGEST_SCORE:g} is too large to add up.")]
         found[ids[position]] = [each for each in own if (each.score, each.label) != (None, None)] or [
             msgspec.structs.replace(own[0], key=None)
         ]

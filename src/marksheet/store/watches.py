@@ -132,7 +132,11 @@ def _known(tx: Tx, link_id: int, ids: Sequence[str]) -> dict[str, sa.Row[Any]]:
 
 
 def _started(row: Mapping[str, Any]) -> datetime:
-    return datetime.fromisoformat(row["started_at"]).astimezone(UTC) if row.get("started_at") else now()
+    """A row that does not say when it began counts as of now."""
+    try:
+        return datetime.fromisoformat(row["started_at"]).astimezone(UTC)
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return now()
 
 
 def offer(tx: Tx, dataset_id: int, rows: Sequence[Mapping[str, Any]]) -> None:

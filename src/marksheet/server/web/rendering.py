@@ -10,7 +10,7 @@ from marksheet.client import comparisons
 from marksheet.evaluators.kinds import KINDS
 from marksheet.model import conversations
 from marksheet.model.browsing import short_name
-from marksheet.server.web import charts, datapoints, transcripts
+from marksheet.server.web import charts, datapoints, span_trees, transcripts
 from marksheet.stats import reliability, wording
 
 
@@ -51,6 +51,7 @@ _TEMPLATES.filters.update(telling=transcripts.telling, get=dict.get, short_name=
 _TEMPLATES.globals.update(
     conversations=conversations,
     transcripts=transcripts,
+    span_trees=span_trees,
     enumerate=enumerate,
     address=address,
     charts=charts,

@@ -5,7 +5,8 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-Role = Literal["viewer", "member", "admin"]
+# A "sender" may send traces, and nothing else.
+Role = Literal["sender", "viewer", "member", "admin"]
 # An "api" key lasts until it is revoked. A "link" signs one browser in, once, and a "session" keeps it signed in.
 KeyKind = Literal["api", "link", "session"]
 
@@ -18,7 +19,9 @@ class User(Struct, frozen=True):
     created_at: datetime
 
     def has(self, role: Role) -> bool:
-        """Each role includes those before it."""
+        """Each role includes those before it, except that a viewer changes nothing, and so does not send."""
+        if (self.role, role) == ("viewer", "sender"):
+            return False
         return get_args(Role).index(self.role) >= get_args(Role).index(role)
 
 

@@ -13,7 +13,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from marksheet.model.errors import InvalidInput, MarksheetError
-from marksheet.server import graphql, logs, metrics, web
+from marksheet.server import graphql, logs, metrics, otlp, web
 from marksheet.server.http import openapi, routes
 from marksheet.server.requests import as_json, caller, failure, fault
 from marksheet.service import Service
@@ -45,6 +45,8 @@ def create_app(service: Service) -> Starlette:
             Route("/docs", _docs),
             Route("/openapi.json", _spec),
             Route("/graphql", graphql.endpoint, methods=["POST"]),
+            Route("/v1/traces", otlp.endpoint, methods=["POST"]),
+            Route("/v1/logs", otlp.endpoint, methods=["POST"]),
             *routes.routes(),
             *web.routes(),
         ],
@@ -95,4 +97,5 @@ def serve(service: Service, host: str, port: int, announce: Callable[[str], None
         threading.Thread(
             target=service.work, kwargs={"served_only": True}, name="marksheet-claims", daemon=True
         ).start()
+        threading.Thread(target=service.assemble, name="marksheet-traffic", daemon=True).start()
         server.run([listener])

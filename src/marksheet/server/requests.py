@@ -13,6 +13,7 @@ from starlette.responses import Response
 
 from marksheet.datasets.readers.json_values import outline
 from marksheet.model import errors, limits, remedies
+from marksheet.model.accounts import Role
 from marksheet.service import Service
 
 SESSION_COOKIE = "marksheet_session"
@@ -41,7 +42,7 @@ def _interface(request: Request) -> remedies.Interface:
     return "python" if request.headers.get(remedies.HEADER) == "python" else "command"
 
 
-async def caller(request: Request, browser: bool = False) -> Service:
+async def caller(request: Request, browser: bool = False, role: Role = "viewer") -> Service:
     """The service as the request's user. A cookie counts only on pages, so no other site can call the API with it."""
     root: Service = request.app.state.service
     scheme, _, key = request.headers.get("authorization", "").partition(" ")
@@ -51,7 +52,8 @@ async def caller(request: Request, browser: bool = False) -> Service:
         service = await run_in_threadpool(root.acting_for, session, "session")
     else:
         raise errors.Unauthenticated("Send a key, as `Authorization: Bearer KEY`, or open a sign-in link.")
-    request.scope["marksheet.user"] = service.accounts.me()
+    request.scope["marksheet.user"] = service.user
+    service.require(role)
     return service.speaking("page" if browser else _interface(request))
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Generic, Self, TypeVar, cast
 from marksheet.engine.runs.dispatcher import Dispatcher
 from marksheet.evaluators.builtin import registry
 from marksheet.evaluators.code.live import Held
-from marksheet.model.accounts import KeyKind, NewKey
+from marksheet.model.accounts import KeyKind, NewKey, Role, User
 from marksheet.model.remedies import Interface
 from marksheet.model.work import WorkOptions
 from marksheet.service import accounts as account_cases
@@ -115,6 +115,25 @@ class Service:
     def acting_for(self, secret: str, kind: KeyKind) -> Self:
         """The service as the user who holds this credential."""
         return type(self)(replace(self._context, user=account_cases.authenticate(self._context.db, secret, kind)))
+
+    @property
+    def user(self) -> User | None:
+        return self._context.user
+
+    def require(self, role: Role) -> None:
+        self._context.require(role)
+
+    def receive(self, body: bytes, as_json: bool, logs: bool = False) -> tuple[int, str]:
+        """Store an OTLP request. Returns how many of its spans were rejected, and why."""
+        from marksheet.service.receiving import receive
+
+        return receive(self._context, body, as_json, logs)
+
+    def assemble(self) -> None:
+        """Make rows of the spans that any server has received, until the service begins to close."""
+        from marksheet.engine.traffic.process import supervise
+
+        supervise(self._context.db, self._context.closing)
 
     def speaking(self, interface: Interface) -> Self:
         """The service with the remedies in its answers worded for this interface."""

@@ -73,7 +73,8 @@ def sign_in(db: Database, secret: str) -> str:
 
 def sign_in_with_key(db: Database, secret: str) -> str:
     """A session for the holder of an API key, so that the browser need not keep the key."""
-    authenticate(db, secret, "api")
+    if not authenticate(db, secret, "api").has("viewer"):
+        raise Unauthenticated("That key may only send traces. Sign in with another.")
     with db.write() as tx:
         key_id, user = _holder(tx, secret, "api")
         return _issue(tx, user, "browser", "session", key_id).secret

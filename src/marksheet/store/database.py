@@ -58,6 +58,21 @@ class Database:
     def append(self) -> AbstractContextManager[Tx]:
         return self._transaction("BEGIN IMMEDIATE", f"SELECT pg_advisory_xact_lock_shared({_LOCK})")
 
+    @contextmanager
+    def append_within(self, seconds: float) -> Iterator[Tx]:
+        """As `append`, but a store that stays busy for this long is a `StoreError`."""
+        with self._worded(), self._engine.begin() as tx:
+            if self.is_sqlite:
+                tx.exec_driver_sql(f"PRAGMA busy_timeout={seconds * 1000:.0f}")
+                try:
+                    tx.exec_driver_sql("BEGIN IMMEDIATE")
+                finally:
+                    tx.exec_driver_sql(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
+            else:
+                tx.exec_driver_sql(f"SET LOCAL lock_timeout={seconds * 1000:.0f}")
+                tx.exec_driver_sql(f"SELECT pg_advisory_xact_lock_shared({_LOCK})")
+            yield tx
+
     def patiently(self, write: Callable[[], T]) -> T:
         """Make a commit that can safely be repeated, although a database server may be restarting."""
         deadline = time.monotonic() + _RECONNECT_SECONDS

@@ -447,3 +447,23 @@ watch_hours = Table(
     Column("start", Moment, primary_key=True),
     _required("sums", Json(Hour)),
 )
+
+# The datasets that traffic made, by the name that it is sent under, so that it follows them through a rename.
+traffic = Table(
+    "traffic",
+    metadata,
+    _refers("dataset_id", "datasets", "CASCADE", primary_key=True),
+    _required("sent_as", Text, unique=True),
+)
+
+# A parcel holds those spans of one request that are in no row yet.
+inbox = _record(
+    "inbox",
+    _required("received", Double),
+    _required("size", BigInteger),
+    # Set where the spans could make no row, and wait for more of their trace.
+    _required("aside", Boolean),
+    _required("contents", LargeBinary),
+    _required("data", LargeBinary),
+    Index(None, "aside", "size"),
+)

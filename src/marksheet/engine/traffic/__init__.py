@@ -1,0 +1,1 @@
+"""Turns the spans that servers receive into rows."""

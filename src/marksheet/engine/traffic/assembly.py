@@ -81,7 +81,7 @@ def _survey(tx: Tx, now: float) -> tuple[dict[str, _Waiting], list[int]]:
 
 
 def _write_some(db: Database, chosen: dict[str, _Waiting]) -> int:
-    """Returns how many. A trace that can make no row is found by halving and put aside, so that it holds up no other."""
+    """Returns how many. A trace that can make no row is found by halving and put aside, to hold up no other."""
     try:
         _write(db, chosen)
     except StoreError:

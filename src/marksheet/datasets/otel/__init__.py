@@ -1,0 +1,1 @@
+"""OpenTelemetry spans: read from OTLP, and made into one row for each trace."""

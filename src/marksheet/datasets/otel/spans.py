@@ -106,9 +106,13 @@ class Gathering:
         if type(name) is not str or not name.startswith("gen_ai."):
             return
         if not _is_id(record.trace_id, 32):
-            return self._reject(record, "trace id", record.trace_id, 32)
-        if not _is_id(record.span_id, 16):
-            return self._reject(record, "span id", record.span_id, 16)
+            self._reject(record, "trace id", record.trace_id, 32)
+        elif not _is_id(record.span_id, 16):
+            self._reject(record, "span id", record.span_id, 16)
+        else:
+            self._keep_log(record, name, body)
+
+    def _keep_log(self, record: Span, name: str, body: Any) -> None:
         record.name, record.parent_id, record.log = name, record.span_id, True
         content = msgspec.json.encode(
             [record.parent_id, name, record.start_ns, record.attributes, body], order="sorted"

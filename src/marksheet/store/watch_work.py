@@ -47,7 +47,7 @@ def claim(db: Database, dataset_id: int | None = None) -> list[Lease]:
         same = _LINK.link_id == row.link_id, _LINK.lease_token.is_not_distinct_from(row.lease_token)
         with db.append() as tx:
             take = t.watch_links.update().where(*same).values(lease_expires=clock(tx) + leases.LEASE_SECONDS)
-            if tx.execute(take.values(lease_token=lease.token, lease_holder=leases.holder_name())).rowcount:
+            if tx.execute(take.values(lease_token=lease.token, lease_holder=leases.holder_name(None))).rowcount:
                 taken.append(lease)
     return taken
 

@@ -7,6 +7,7 @@ from marksheet.cli import json_output, options, selecting
 from marksheet.cli.output import counted, tell, write_json
 from marksheet.cli.startup import opened
 from marksheet.model.browsing import RowQuery
+from marksheet.model.curating import Copied
 from marksheet.model.errors import shown
 
 
@@ -21,6 +22,10 @@ def add(name: str, ref: str, only: RowQuery, ids: tuple[str, ...], as_json: bool
     """Copy a run's rows into a dataset, each once, with where it came from."""
     with opened(url) as service:
         done = service.curating.copy_from_run(name, ref, only, list(ids) or None)
+    report_copy(name, done, as_json)
+
+
+def report_copy(name: str, done: Copied, as_json: bool) -> None:
     shape = json_output.dataset(done.dataset)
     if as_json:
         write_json({**shape, "added": done.added, "repeats": done.repeats, "outdated": done.outdated})

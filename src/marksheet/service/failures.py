@@ -3,18 +3,22 @@
 import numpy as np
 
 from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import OutputConfig
 from marksheet.model.runs import Series
 from marksheet.service.views import RunView
 from marksheet.stats.scores import Mask
 
 
 def pass_mark(series: Series) -> float | None:
+    return worst_passing(series.output, series.summary.pass_rate)
+
+
+def worst_passing(output: OutputConfig, is_rate: bool) -> float | None:
     """The worst score that passes: the threshold, or the better of only two. None if nothing says where that is."""
-    output = series.output
     if output.direction == "NONE" or output.threshold is not None:
         return output.threshold
     scale = {each.score for each in output.values if each.score is not None and each.score != output.abstain}
-    if not scale and series.summary.pass_rate and output.lower in (None, 0) and output.upper in (None, 1):
+    if not scale and is_rate and output.lower in (None, 0) and output.upper in (None, 1):
         scale = {0.0, 1.0}
     return (min if output.direction == "MINIMIZE" else max)(scale) if len(scale) == 2 else None
 

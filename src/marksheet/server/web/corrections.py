@@ -169,7 +169,7 @@ def remove(visit: Visit, dataset_id: int) -> Response:
     return _changes(dataset_id, chosen.version, made.number)
 
 
-def _copied(done: Copied) -> Response:
+def copied(done: Copied) -> Response:
     after = done.dataset.version.number if done.dataset.version else 0
     more = {"repeats": done.repeats or None, "outdated": len(done.outdated) or None}
     return _changes(done.dataset.id, done.before, after, **more)
@@ -179,13 +179,13 @@ def copy_from_dataset(visit: Visit, dataset_id: int) -> Response:
     chosen = visit.form(Chosen)
     query = visit.query(DatapointQuery) if chosen.copy == "all" else DatapointQuery()
     query = structs.replace(query, version=chosen.version)
-    return _copied(visit.service.curating.copy_from_dataset(chosen.dataset_name, dataset_id, query, chosen.ids()))
+    return copied(visit.service.curating.copy_from_dataset(chosen.dataset_name, dataset_id, query, chosen.ids()))
 
 
 def copy_from_run(visit: Visit, run_id: int) -> Response:
     chosen = visit.form(Chosen)
     query = visit.query(RowQuery) if chosen.copy == "all" else RowQuery()
-    return _copied(visit.service.curating.copy_from_run(chosen.dataset_name, run_id, query, chosen.ids()))
+    return copied(visit.service.curating.copy_from_run(chosen.dataset_name, run_id, query, chosen.ids()))
 
 
 def changes(visit: Visit, dataset_id: int) -> Response:

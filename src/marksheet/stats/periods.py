@@ -8,7 +8,7 @@ Wolter, Introduction to Variance Estimation, chapter 2).
 import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from statistics import NormalDist, median
+from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,8 +28,8 @@ _CHANCE: dict[By, float] = {"hour": 1e-4, "day": 1e-3}
 _FEWEST_UNITS = 10
 _FEWEST_PERIODS = 5
 _ROUNDING = 1e-9
-# Turns a median absolute deviation into a normal distribution's standard deviation.
-_MAD = 1.4826
+# Turns a median absolute deviation into a normal distribution's standard deviation, and says how well it does.
+_MAD, _MAD_EFFICIENCY = 1.4826, 0.37
 
 
 class Sample:
@@ -125,15 +125,15 @@ def is_worse(own: Sample, before: Sample, earlier: Sequence[Sample], sign: int, 
     if gap <= _ROUNDING * abs(before.mean) or min(own.units, before.units) < _FEWEST_UNITS:
         return False
     both, scale = Sample.joined([own, before]), 1 / own.units + 1 / before.units
-    if gap <= NormalDist().inv_cdf(1 - chance) * math.sqrt(_wandering(earlier) + both.variance * scale):
-        return False
     if both.binary:
         rare = _fisher(own, before, sign) < chance
     else:
         # A sample that misses a long tail has too small a variance, and one that meets it too extreme a mean.
         error = math.sqrt(max(own.variance, both.variance) * scale)
         rare = _t_tail(gap, error, min(own.units, before.units) - 1) < chance
-    return rare and (not both.has_sessions or _by_lots(own, before, gap) < chance)
+    if not rare or (both.has_sessions and _by_lots(own, before, gap) >= chance):
+        return False
+    return _by_periods(earlier, gap, both.variance * scale) < chance
 
 
 def _t_tail(gap: float, error: float, df: float) -> float:
@@ -165,14 +165,19 @@ def _by_lots(own: Sample, before: Sample, gap: float) -> float:
     return _t_tail(gap, math.sqrt(np.square(shifts[0] - shifts[1]).sum()), lots - 1)
 
 
-def _wandering(earlier: Sequence[Sample]) -> float:
-    """The variance of the periods' means beyond chance, as between day and night. Medians ignore a past outage."""
+def _by_periods(earlier: Sequence[Sample], gap: float, noise: float) -> float:
+    """Allows for means that vary beyond chance, as between day and night. Medians ignore a past outage."""
     large = [each for each in earlier if each.units >= _FEWEST_UNITS]
     if len(large) < _FEWEST_PERIODS:
         return 0.0
     middle = median(each.mean for each in large)
     deviation = _MAD * median(abs(each.mean - middle) for each in large)
-    return max(deviation**2 - median(each.variance / each.units for each in large), 0.0)
+    wandering = deviation**2 - median(each.variance / each.units for each in large)
+    if wandering <= _ROUNDING * noise:
+        return 0.0
+    # Satterthwaite's degrees of freedom, since few periods give only a rough idea of the wandering.
+    df = _MAD_EFFICIENCY * len(large) * (1 + noise / wandering) ** 2
+    return _t_tail(gap, math.sqrt(wandering + noise), min(df, 1e4))
 
 
 def remark(series: History, period: Period) -> str:

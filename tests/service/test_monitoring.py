@@ -1,0 +1,89 @@
+"""A watch's scores by period, and the way from a bad period to a regression set."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from scoring import code, stored_rows
+from traffic_rows import CHECK, begin, hour_of, put
+
+from marksheet.model.errors import InvalidInput, NotFound
+from marksheet.model.evaluators import OutputConfig
+from marksheet.model.periods import FailureQuery
+from marksheet.model.runs import Result
+from marksheet.store import watches
+
+NOON = datetime(2026, 3, 2, 12, tzinfo=UTC)
+HOUR = timedelta(hours=1)
+
+
+def test_a_bad_hour_is_marked_and_its_failures_become_a_regression_set(service):
+    begin(service)
+    # Rows arrive in any order, and count where they began.
+    put(service, [*hour_of(NOON, 40, 20), *hour_of(NOON - 13 * HOUR, 60, 1), *hour_of(NOON - HOUR, 50, 2)])
+    [series] = service.monitoring.scores("shop", at=NOON).series
+    assert [(each.start, each.rows, each.mean, each.worse) for each in series.periods] == [
+        (NOON - 13 * HOUR, 60, 59 / 60, False),
+        (NOON - HOUR, 50, 48 / 50, False),
+        (NOON, 40, 0.5, True),
+    ]
+    assert (series.pass_rate, series.periods[-1].before) == (True, 107 / 110)
+    # What is shown has no part in the mark.
+    assert service.monitoring.scores("shop", last=1, at=NOON).series[0].periods == series.periods[-1:]
+    days = service.monitoring.scores("shop", "day", at=NOON).series[0].periods
+    assert [(each.start.day, each.rows, each.mean) for each in days] == [(1, 60, 59 / 60), (2, 90, 68 / 90)]
+
+    query = FailureQuery("check", NOON, NOON + HOUR)
+    service.datasets.remove("shop", ["0212-0"])
+    found = service.monitoring.failures("shop", query, limit=2)
+    assert (found.total, found.only_failures) == (20, True)
+    assert [(each.id, each.data.get("output")) for each in found.rows] == [("0212-0", None), ("0212-1", "Sorry")]
+    assert service.catalog.datapoints(1, found.rows[1].position, 1).items[0].id == "0212-1"
+    copies = [service.monitoring.copy_failures("regressions", "shop", query) for _ in range(2)]
+    assert [(each.added, each.repeats) for each in copies] == [(19, 0), (0, 19)]
+    assert len(stored_rows(service, "regressions")) == 19
+
+
+def test_a_stricter_evaluator_is_no_drop_and_only_its_own_periods_are_compared(local):
+    begin(local)
+    put(local, [*hour_of(NOON - HOUR, 60, 0), *hour_of(NOON, 30, 0)])
+    local.links.attach("shop", code(CHECK.replace('!= "Sorry"', '== "Perfect"')))
+    put(local, hour_of(NOON, 60, 0)[30:])
+    periods = local.monitoring.scores("shop", at=NOON).series[0].periods
+    assert [(each.scored, each.mean, each.before, each.current, each.worse) for each in periods] == [
+        (60, 1, None, False, False),
+        (30, 1, 1, False, False),
+        (30, 0, None, True, False),
+    ]
+
+
+def test_each_series_goes_its_own_way_and_a_plain_number_needs_a_pass_mark(local):
+    source = "def evaluate(output: str):\n    return {'wait': 9.5 if output == 'Sorry' else 1.5, 'size': len(output)}"
+    lower = OutputConfig(series={"wait": OutputConfig(direction="MINIMIZE")})
+    begin(local, code(source, output=lower))
+    put(local, [*hour_of(NOON - HOUR, 60, 2), *hour_of(NOON, 60, 40)])
+    found = {each.evaluator: each.periods[-1] for each in local.monitoring.scores("shop", at=NOON).series}
+    assert {name: each.worse for name, each in found.items()} == {"check.size": False, "check.wait": True}
+    hour = NOON, NOON + HOUR
+    listed = local.monitoring.failures("shop", FailureQuery("check.wait", *hour))
+    assert (listed.total, listed.only_failures, listed.rows[0].score) == (60, False, 9.5)
+    assert local.monitoring.copy_failures("slow", "shop", FailureQuery("check.wait", *hour, 5)).added == 40
+    for query, error, words in [
+        (FailureQuery("check.wait", *hour), InvalidInput, "Nothing says which"),
+        (FailureQuery("check", *hour), NotFound, "check.size"),
+        (FailureQuery("chek"), NotFound, "check"),
+        (FailureQuery("check.wait", *hour[::-1]), InvalidInput, "after the end"),
+        (FailureQuery("check.wait", datetime.min), InvalidInput, "out of range"),
+    ]:
+        with pytest.raises(error, match=words):
+            local.monitoring.copy_failures("slow", "shop", query)
+
+
+def test_a_day_counts_each_hour_by_its_traffic_where_only_some_rows_are_scored(local):
+    link = begin(local)
+    quiet, busy = hour_of(NOON - HOUR, 10, 0), hour_of(NOON, 90, 90)
+    put(local, quiet + busy, score=False)
+    results = {row["id"]: [Result(row["id"], float(row in quiet), None, None, None)] for row in quiet + busy[:10]}
+    with local._context.db.write() as tx:
+        watches.record(tx, link.id, dict.fromkeys(results, 0), watches.Outcome("judge", OutputConfig(), results, {}))
+    [day] = local.monitoring.scores("shop", "day", at=NOON).series[0].periods
+    assert (day.rows, day.scored, day.waiting, day.mean) == (100, 20, 80, pytest.approx(0.1))

@@ -228,6 +228,9 @@ def curate(sender, admin):
     assert admin.datasets.get(1).version.rows == before.rows + 1
     sender.twice("/datasets/1/versions", number=before.number)
     assert admin.datasets.get(1).version == before
+    sender.twice("/datasets/1/failures?evaluator=any", "/datasets/1", dataset_name="failed", id="Paris")
+    assert admin.datasets.get("failed").version.rows == 1
+    admin.datasets.delete("failed")
 
 
 def remove(sender, admin):

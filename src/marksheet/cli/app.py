@@ -24,6 +24,8 @@ _COMMANDS = {
     "resume": "recovery:resume",
     "cancel": "recovery:cancel",
     "watch": "watching:watch",
+    "scores": "monitoring:scores",
+    "failures": "monitoring:failures",
     "worker": "recovery:worker",
     "traces": "judges:traces",
     "connection": "judges:connection",

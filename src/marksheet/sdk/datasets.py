@@ -2,6 +2,7 @@
 
 import builtins
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any, Self, Unpack
 
 import pandas as pd
@@ -14,9 +15,11 @@ from marksheet.model.benchmarks import Criteria
 from marksheet.model.browsing import RowQuery
 from marksheet.model.curating import Copied, Difference
 from marksheet.model.errors import InvalidInput, choices, shown
+from marksheet.model.limits import PAGE_ROWS
+from marksheet.model.periods import By
 from marksheet.model.runs import Preview
 from marksheet.model.watches import Watch
-from marksheet.sdk import ground_truth, results, specs, uploads
+from marksheet.sdk import ground_truth, monitoring, results, specs, uploads
 from marksheet.sdk.arguments import at_least_one, checks_arguments
 from marksheet.sdk.connection import current
 from marksheet.sdk.evaluators import Evaluator, selection
@@ -174,6 +177,41 @@ class Dataset(Named):
 
     def stop_watching(self) -> Watch:
         return self._service.watches.stop(self._uid)
+
+    @checks_arguments
+    def scores(self, by: By = "hour", last: int | None = None, at: datetime | None = None) -> pd.DataFrame:
+        """The watch's scores in the `last` hours or days, up to the one that holds `at`: a row for each series in each.
+
+        `worse` marks a period that is clearly worse than those before. A time without a zone is in UTC.
+        """
+        return monitoring.scores_frame(self._service.monitoring.scores(self._uid, by, last, monitoring.plain(at)))
+
+    @checks_arguments
+    def failures(
+        self,
+        evaluator: str,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        worse_than: float | None = None,
+        max_rows: int = PAGE_ROWS,
+        offset: int = 0,
+    ) -> pd.DataFrame:
+        """The watched rows that failed, worst first, by default in the last day. `attrs["total"]` counts them all."""
+        query = monitoring.query(evaluator, since, until, worse_than)
+        return monitoring.failures_frame(self._service.monitoring.failures(self._uid, query, offset, max_rows))
+
+    @checks_arguments
+    def copy_failures(
+        self,
+        evaluator: str,
+        to: str,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        worse_than: float | None = None,
+    ) -> Copied:
+        """Copy all of those rows, each once, into the dataset named `to`, which is made if need be."""
+        query = monitoring.query(evaluator, since, until, worse_than)
+        return self._service.monitoring.copy_failures(to, self._uid, query)
 
     @checks_arguments
     def restore(self, version: int) -> None:

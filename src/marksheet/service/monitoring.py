@@ -65,7 +65,9 @@ def _scales(hours: dict[datetime, Hour], key: str) -> dict[str, _Scale]:
             found.setdefault(state, []).append(scored)
     scales = {}
     for state, own in found.items():
-        named = {k: Totals(direction=sums.direction) for each in own for k, sums in each.series.items() if sums.direction}
+        named = {
+            k: Totals(direction=sums.direction) for each in own for k, sums in each.series.items() if sums.direction
+        }
         output = output_shown(structs.replace(named.pop("", Totals()), keyed=named), own[-1].output, key or None)
         sums = [each.series[key] for each in own if key in each.series]
         is_unbounded = output.kind == "continuous" and (output.lower is None or output.upper is None)
@@ -172,7 +174,9 @@ def _failed(tx: Tx, dataset: Dataset, query: FailureQuery) -> FailedRows:
                 only_failures &= mark is not None
                 if mark is None or sign * each.score < sign * mark:
                     session = None if row.session is None else str(row.session)
-                    failed = FailedRow(row.id, row.started_at, session, each.score, each.label, each.rationale, None, {})
+                    failed = FailedRow(
+                        row.id, row.started_at, session, each.score, each.label, each.rationale, None, {}
+                    )
                     found.append((sign * each.score, failed))
     rows = [row for _, row in sorted(found, key=lambda pair: pair[0])]
     return FailedRows(since, until, len(rows), only_failures, dataset.version.number if dataset.version else 0, rows)

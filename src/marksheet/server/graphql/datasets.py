@@ -1,15 +1,20 @@
 """Datasets and their datapoints."""
 
+from datetime import datetime
+from typing import Any
+
 import strawberry
 from strawberry.scalars import JSON
 
 from marksheet.model.catalog import PAGE
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import NotFound
+from marksheet.model.periods import FailedRows, FailureQuery, PeriodScores
 from marksheet.server.graphql import connections
 from marksheet.server.graphql.benchmarks import Benchmark
 from marksheet.server.graphql.connections import Connection, connection, count
 from marksheet.server.graphql.evaluators import DatasetEvaluator
+from marksheet.server.graphql.model_types import answering
 from marksheet.server.graphql.nodes import Node, described, find, number_of
 from marksheet.server.graphql.runs import Run
 from marksheet.server.graphql.session import Info
@@ -38,6 +43,28 @@ class DatasetVersion:
     splits: JSON = strawberry.field(description="The number of rows in each split.")
 
 
+@answering("A watch's scores in the `last` hours or days, up to the one that holds `at`.")
+def scores(
+    root: Any, info: Info, by_day: bool = False, last: int | None = None, at: datetime | None = None
+) -> PeriodScores:
+    return info.context.service.monitoring.scores(root.record.id, "day" if by_day else "hour", last, at)
+
+
+@answering("The watched rows that failed a series, worst first, by default in the last day.")
+def failures(
+    root: Any,
+    info: Info,
+    evaluator: str,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    worse_than: float | None = None,
+    first: int | None = PAGE,
+    offset: int = 0,
+) -> FailedRows:
+    query = FailureQuery(evaluator, since, until, worse_than)
+    return info.context.service.monitoring.failures(root.record.id, query, offset, connections.size(first))
+
+
 @strawberry.type
 class Dataset(Node):
     look_up = "datasets"
@@ -48,6 +75,8 @@ class Dataset(Node):
     benchmarks: Connection[Benchmark] = connection("Benchmark", "dataset_benchmarks")
     runs: Connection[Run] = connection("Run", "dataset_runs", "id")
     slices: Connection[Slice] = connection("Slice", "dataset_slices")
+    scores = scores
+    failures = failures
 
     @strawberry.field
     async def dataset_evaluator(self, info: Info, dataset_evaluator_id: strawberry.ID) -> DatasetEvaluator:

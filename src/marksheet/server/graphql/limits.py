@@ -47,7 +47,7 @@ _WEIGHTS = {
         ),
         4_000,
     ),
-    "Run.compare": 8_000,
+    **dict.fromkeys(("Run.compare", "Dataset.scores", "Dataset.failures"), 8_000),
     **dict.fromkeys(
         ("Run.gates", "Query.standings", "Mutation.estimateExecution", "Mutation.evaluatorPreviews"), 20_000
     ),
@@ -59,6 +59,7 @@ _PAGED = {
     "EvaluatorComparison.regressions",
     "Agreement.disputes",
     "LabelledPage.rows",
+    "FailedRows.rows",
 }
 # These are not of nodes, but grow with the data as those do.
 _UNPAGED = {"Report.groups", "EvaluatorComparison.groups", "Run.sample", "DrawSamplePayload.sample"}

@@ -17,6 +17,7 @@ from marksheet.server.web import (
     explain,
     improving,
     label,
+    monitoring,
     rows,
     runs,
     sessions,
@@ -50,4 +51,5 @@ async def _static(request: Request) -> Response:
 
 def routes() -> list[Route]:
     modules = (sessions, datasets, evaluators, accounts, runs, rows, compare, standings, explain, label, improving)
-    return [Route("/static/{name}", _static), *(route for module in (*modules, watches) for route in module.ROUTES)]
+    own = (route for module in (*modules, watches, monitoring) for route in module.ROUTES)
+    return [Route("/static/{name}", _static), *own]

@@ -59,7 +59,9 @@ class Chart:
     def segments(self) -> list[tuple[Column, Column]]:
         """The line breaks where the evaluator changed, and where a period has no score."""
         pairs = pairwise(self.drawn)
-        return [(a, b) for a, b in pairs if (a.period.fingerprint, a.period.end) == (b.period.fingerprint, b.period.start)]
+        return [
+            (a, b) for a, b in pairs if (a.period.fingerprint, a.period.end) == (b.period.fingerprint, b.period.start)
+        ]
 
     @property
     def changes(self) -> list[Column]:

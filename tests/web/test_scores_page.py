@@ -1,0 +1,63 @@
+"""From a marked hour to a regression set, through each interface of a server."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from playwright.sync_api import expect
+from support import cli
+from traffic_rows import begin, hour_of, put
+
+import marksheet
+from marksheet.service import Service
+
+
+@pytest.fixture(scope="module")
+def bad_hour(site):
+    hour = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
+    with Service.open(site.url) as service:
+        begin(service)
+        put(service, [*hour_of(hour - timedelta(hours=3), 80, 2), *hour_of(hour, 40, 20)])
+        service.datasets.update(1, 'the "shop"')
+    return hour
+
+
+def test_the_mark_leads_to_the_rows_and_into_a_regression_set(bad_hour, page, admin):
+    page.goto("/datasets/1")
+    page.get_by_role("link", name="Scores").click()
+    expect(page.locator(".periods .notice")).to_contain_text("was clearly worse: 50.0%, against 97.5% before")
+    expect(page.locator(".periods svg a.bad")).to_have_count(1)
+    page.get_by_role("link", name="See what failed").click()
+    expect(page.get_by_role("heading", name="20 rows failed check")).to_be_visible()
+    page.get_by_role("link", name=f"{bad_hour:%d%H}-3", exact=True).click()
+    expect(page.get_by_text("<b>Question 3</b>")).to_be_visible()
+    page.go_back()
+    page.get_by_label("Copy rows to").fill("regressions")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Copy all 20").click()
+    assert admin.datasets.get("regressions").version.rows == 20
+
+
+def test_metrics_graphql_the_sdk_and_the_command_agree(bad_hour, site):
+    with site.http() as http:
+        lines = http.get("/metrics").text.splitlines()
+        query = """{ datasets { edges { node { scores { series { periods { mean worse } } } } } } }"""
+        edges = http.post("/graphql", json={"query": query}).json()["data"]["datasets"]["edges"]
+    # The hour may have turned meanwhile.
+    labels = [rf'{{dataset="the \"shop\"",evaluator="check",period="{each}"}}' for each in ("this_hour", "last_hour")]
+    wanted = {"score": 0.5, "score_worse": 1, "score_rows": 40}
+    assert any({f"marksheet_{name}{each} {value}" for name, value in wanted.items()} < set(lines) for each in labels)
+    [series] = [each for edge in edges for each in edge["node"]["scores"]["series"]]
+    assert series["periods"] == [{"mean": 0.975, "worse": False}, {"mean": 0.5, "worse": True}]
+
+    with marksheet.connect(site.address, site.key):
+        dataset = marksheet.Dataset.get(1)
+        [period] = dataset.scores().query("worse").itertuples()
+        assert set(dataset.failures("check", period.start, period.end)["output"]) == {"Sorry"}
+        assert dataset.copy_failures("check", "kept", period.start, period.end).added == 20
+    assert "Clearly worse than the 97.5% before" in cli("scores", 'the "shop"', "--url", site.url).stdout
+    before = "--until", bad_hour.isoformat(), "--url", site.url
+    assert "2 rows failed check" in cli("failures", 'the "shop"', "check", *before).stdout
+    assert (
+        json.loads(cli("failures", 'the "shop"', "check", *before, "--copy-to", "kept", "--json").stdout)["added"] == 2
+    )

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from marksheet.service.labelling import Labellers
     from marksheet.service.labels import Labels
     from marksheet.service.links import Evaluators, Links
+    from marksheet.service.monitoring import Monitoring
     from marksheet.service.playground import Playground
     from marksheet.service.runs import Runs
     from marksheet.service.slices import Slices
@@ -76,6 +77,7 @@ class Service:
     browsing: "_OnDemand[Browsing]" = _OnDemand("browsing:Browsing")
     judges: "_OnDemand[Judges]" = _OnDemand("judges:Judges")
     kinds: "_OnDemand[Kinds]" = _OnDemand("kinds:Kinds")
+    monitoring: "_OnDemand[Monitoring]" = _OnDemand("monitoring:Monitoring")
     accounts: "_OnDemand[Accounts]" = _OnDemand("accounts:Accounts")
     upkeep: "_OnDemand[Upkeep]" = _OnDemand("upkeep:Upkeep")
     catalog: "_OnDemand[Catalog]" = _OnDemand("catalog:Catalog")

@@ -38,7 +38,7 @@ from marksheet.service.watching import fingerprint
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.periods import LOOK_BACK, Sample, is_worse
 from marksheet.stats.totals import output_shown
-from marksheet.store import datasets, links, watches
+from marksheet.store import datasets, links, traffic, watches
 from marksheet.store.columns import now
 from marksheet.store.database import Database, Tx
 from marksheet.store.reading import rows_by_id
@@ -193,6 +193,12 @@ def _with_data(db: Database, version: DatasetVersion | None, listed: list[Failed
 
 
 class Monitoring(Facet):
+    @needs("viewer")
+    def is_traffic(self, dataset: Ref) -> bool:
+        """Whether a dataset was made by traces that were sent, and so can be watched."""
+        with self._db.read() as tx:
+            return traffic.is_traffic(tx, datasets.get(tx, dataset).id)
+
     @needs("viewer")
     def scores(
         self, dataset: Ref, by: By = "hour", last: int | None = None, at: datetime | None = None

@@ -23,7 +23,7 @@ from marksheet.stats.wording import figure
 LOTS = 64
 # How many periods back a period is compared with.
 LOOK_BACK: dict[By, int] = {"hour": 7 * 24, "day": 14}
-# The chance that a period of steady traffic is marked is below this, which is less than once a year for a series.
+# The chance that a period of steady traffic is marked is below this, which is about once a year for a series.
 _CHANCE: dict[By, float] = {"hour": 1e-4, "day": 1e-3}
 _FEWEST_UNITS = 10
 _FEWEST_PERIODS = 5

@@ -28,8 +28,9 @@ def check(as_json: bool, url: str | None) -> None:
 @click.command()
 @click.option("--days", metavar="N", type=float, help="Only runs that are over N days old.")
 @click.option("--keep", metavar="N", type=int, help="Keep each dataset's newest N runs.")
-@click.option("--dataset", metavar="NAME", help="Only this dataset's runs.")
+@click.option("--dataset", metavar="NAME", help="Only this dataset's runs and rows.")
 @click.option("--versions", is_flag=True, help="Also delete old dataset versions that no run uses.")
+@click.option("--traffic-days", metavar="N", type=float, help="Delete rows of traffic that are over N days old.")
 @click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing.")
 @options.as_json
 @options.url
@@ -38,17 +39,20 @@ def prune(
     keep: int | None,
     dataset: str | None,
     versions: bool,
+    traffic_days: float | None,
     dry_run: bool,
     as_json: bool,
     url: str | None,
 ) -> None:
-    """Delete old runs with their results, and free their space."""
+    """Delete old runs with their results, or old rows of traffic, and free their space."""
     with opened(url) as service:
-        pruned = service.upkeep.prune(days, keep, dataset, versions, dry_run)
+        pruned = service.upkeep.prune(days, keep, dataset, versions, dry_run, traffic_days)
     if as_json:
         write_json(pruned)
     else:
         gone = f"{counted(len(pruned.runs), 'run')} and {counted(pruned.versions, 'dataset version')}"
+        if traffic_days is not None:
+            gone = f"{counted(pruned.rows, 'row')} of traffic, {gone}"
         tell(f"{'Would delete' if dry_run else 'Deleted'} {gone}.")
 
 

@@ -15,8 +15,11 @@ class Findings(Struct, frozen=True):
 
 
 class Pruned(Struct, frozen=True):
+    """What was deleted. `rows` are those of traffic."""
+
     runs: list[int]
     versions: int
+    rows: int = 0
 
 
 class Metrics(Struct, frozen=True):

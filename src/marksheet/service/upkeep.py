@@ -6,12 +6,12 @@ from datetime import timedelta
 from pathlib import Path
 
 from marksheet.datasets import scratch
-from marksheet.model.errors import Conflict, InvalidInput, StoreError
+from marksheet.model.errors import Conflict, InvalidInput, StoreError, shown
 from marksheet.model.upkeep import Findings, Metrics, Pruned
 from marksheet.service.context import Facet, Ref, needs
-from marksheet.store import checking, datasets, upkeep
+from marksheet.store import blocks, checking, datasets, traffic, upkeep
 from marksheet.store.columns import now
-from marksheet.store.database import Database, is_postgresql, make_folder, sqlite_path
+from marksheet.store.database import Database, Tx, is_postgresql, make_folder, sqlite_path
 
 _MOST_DAYS = 100_000
 
@@ -39,6 +39,23 @@ def copy_store(source: Database, url: str) -> dict[str, int]:
     return copied
 
 
+def _prune_traffic(tx: Tx, dataset_id: int | None, days: float) -> tuple[int, int]:
+    """How many rows went, and how many versions, which would else keep those rows in the store."""
+    from marksheet.engine.ingest.growing import drop_old
+
+    if dataset_id is not None and not traffic.is_traffic(tx, dataset_id):
+        name = shown(datasets.get(tx, dataset_id).name)
+        raise InvalidInput(
+            f"The dataset {name} was not made by traffic, so its rows are not pruned. Name one that was."
+        )
+    rows = versions = 0
+    for id_ in sorted(set(traffic.receivers(tx).values())) if dataset_id is None else [dataset_id]:
+        rows += drop_old(tx, id_, now() - timedelta(days))
+        versions += upkeep.delete_unused_versions(tx, id_)
+        blocks.release(tx, blocks.kept_awhile(tx, id_))
+    return rows, versions
+
+
 class Upkeep(Facet):
     @needs("viewer")
     def metrics(self) -> Metrics:
@@ -59,22 +76,27 @@ class Upkeep(Facet):
         dataset: Ref | None = None,
         versions: bool = False,
         dry_run: bool = False,
+        traffic_days: float | None = None,
     ) -> Pruned:
         """Delete finished runs over `days` old and not among their dataset's newest `keep`, and free the space.
 
-        With `versions`, old dataset versions that no run uses go too.
+        With `versions`, old dataset versions that no run uses go too. With `traffic_days`, datasets of traffic lose
+        the rows that are older, and their versions that no run uses.
         """
-        if days is None and keep is None:
+        if days is None and keep is None and traffic_days is None:
             raise InvalidInput("Say which runs are old: give an age in days, a number to keep, or both.")
-        if not 0 <= (days or 0) <= _MOST_DAYS:
-            raise InvalidInput(f"The age is {days} days. Give one from 0 to {_MOST_DAYS:,}.")
+        for age in (days, traffic_days):
+            if not 0 <= (age or 0) <= _MOST_DAYS:
+                raise InvalidInput(f"The age is {age} days. Give one from 0 to {_MOST_DAYS:,}.")
         if (keep or 0) < 0:
             raise InvalidInput(f"The number of runs to keep is {keep}. Give 0 or more.")
         with self._db.write() as tx:
             dataset_id = None if dataset is None else datasets.get(tx, dataset).id
-            old = upkeep.old_runs(tx, dataset_id, None if days is None else now() - timedelta(days), keep or 0)
+            before = None if days is None else now() - timedelta(days)
+            old = [] if days is None and keep is None else upkeep.old_runs(tx, dataset_id, before, keep or 0)
             upkeep.delete_runs(tx, old)
-            pruned = Pruned(old, upkeep.delete_unused_versions(tx, dataset_id) if versions else 0)
+            rows, gone = (0, 0) if traffic_days is None else _prune_traffic(tx, dataset_id, traffic_days)
+            pruned = Pruned(old, gone + (upkeep.delete_unused_versions(tx, dataset_id) if versions else 0), rows)
             if dry_run:
                 tx.rollback()
                 return pruned

@@ -62,7 +62,10 @@ class VersionView:
     @cached_property
     def spans(self) -> list[blocks.Span]:
         with self.db.read() as tx:
-            return blocks.spans(tx, self.version.id, self.selection)
+            found = blocks.spans(tx, self.version.id, self.selection)
+        # Traffic may have added rows since the size was read.
+        size = self.size
+        return [span._replace(size=min(span.size, size - span.start)) for span in found if span.start < size]
 
     def block(self, span: blocks.Span, names: Collection[str] | None = None) -> tuple[Rows, Indexes]:
         """All the rows of a block, with at least these fields, and the indexes of those that are selected."""
@@ -76,7 +79,8 @@ class VersionView:
 
     def batches(self, names: Collection[str] | None) -> Iterator[Rows]:
         """The selected rows in order, with at least these fields."""
-        return selected(stored_blocks(self.db, self.spans, self.version.fields, names), self.selection)
+        found = selected(stored_blocks(self.db, self.spans, self.version.fields, names), self.selection)
+        return (rows.take(np.arange(s.size)) if len(rows) > s.size else rows for s, rows in zip(self.spans, found))
 
     def path(self, text: str) -> paths.Path:
         path = paths.parse(text, self.version.fields)

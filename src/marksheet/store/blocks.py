@@ -117,7 +117,8 @@ def list_spans(tx: Tx, datasource_id: int, position: int, listed: Sequence[Span]
         entries.append({"block_id": span.block_id, "splits": span.splits, "origin": span.origin, "layer": None})
         entries += ({"block_id": id_, "splits": {}, "origin": None, "layer": names} for id_, names in span.layers)
     placed = [{**entry, "datasource_id": datasource_id, "position": n} for n, entry in enumerate(entries, position)]
-    tx.execute(datasource_blocks.insert(), placed)
+    if placed:
+        tx.execute(datasource_blocks.insert(), placed)
     return position + len(entries)
 
 
@@ -148,6 +149,22 @@ def release(tx: Tx, datasource_ids: Sequence[int]) -> None:
     wanted = datasources.c.id.in_(datasource_ids) | (datasources.c.created_at < now() - _UPLOAD_LIFE)
     if tx.execute(datasources.delete().where(wanted, unused)).rowcount:
         tx.execute(blocks.delete().where(~sa.exists().where(datasource_blocks.c.block_id == blocks.c.id)))
+
+
+def _replaced_in(dataset_id: int) -> str:
+    """No file has such a name."""
+    return f"\0replaced in dataset {dataset_id}"
+
+
+def keep_awhile(tx: Tx, dataset_id: int, block_ids: Collection[int], life: timedelta) -> None:
+    """List blocks that a dataset no longer has, as an upload that counts as abandoned once `life` has passed."""
+    source_id = add(tx, datasources, filename=_replaced_in(dataset_id), created_at=now() - _UPLOAD_LIFE + life)
+    entries = [{"position": position, "block_id": id_} for position, id_ in enumerate(block_ids)]
+    tx.execute(datasource_blocks.insert().values(datasource_id=source_id, splits={}), entries)
+
+
+def kept_awhile(tx: Tx, dataset_id: int) -> list[int]:
+    return list(tx.scalars(sa.select(datasources.c.id).where(datasources.c.filename == _replaced_in(dataset_id))))
 
 
 @contextmanager

@@ -56,7 +56,7 @@ def create(tx: Tx, name: str, description: str | None = None) -> Dataset:
 class Changes(TypedDict, total=False):
     name: str
     description: str | None
-    current_version: int
+    current_version: int | None
     next_number: int
 
 
@@ -193,4 +193,4 @@ def delete(tx: Tx, dataset_id: int) -> None:
     ]
     tx.execute(runs.delete().where(runs.c.dataset_id == dataset_id))
     tx.execute(datasets.delete().where(datasets.c.id == dataset_id))
-    blocks.release(tx, sources)
+    blocks.release(tx, [*sources, *blocks.kept_awhile(tx, dataset_id)])

@@ -65,7 +65,7 @@ def apply(
     A row of `put` gives its fields to the row of its id, which with `whole` loses its others, or else is added at the
     end. The rows of `changes` and `removed` must exist. The dataset may have no version yet.
     """
-    draft = _Draft(tx, dataset_id)
+    draft = Draft(tx, dataset_id)
     given: dict[str, dict[str, Any] | None] = dict.fromkeys(removed)
     given |= {each.id: each.fields | dict.fromkeys(each.unset, ABSENT) for each in changes}
     places = locating.locate(tx, draft.spans, given) if given else {}
@@ -94,7 +94,7 @@ def apply(
     return draft.publish(what)
 
 
-class _Draft:
+class Draft:
     """The next version. Its spans keep their old places until it is published."""
 
     def __init__(self, tx: Tx, dataset_id: int) -> None:
@@ -143,8 +143,8 @@ class _Draft:
             fields = row | {name: ABSENT for name in cleared if name not in row}
             yield id_, {name: value for name, value in fields.items() if name != origin.id_field}
 
-    def change(self, number: int, given: Mapping[int, dict[str, Any] | None]) -> None:
-        """Change rows of one span, and remove those that are given None."""
+    def change(self, number: int, given: Mapping[int, dict[str, Any] | None]) -> list[int]:
+        """Change rows of one span, and remove those that are given None. Returns the indexes of those that differ."""
         span = self.spans[number]
         stored = blocks.load(self.tx, span, wide=True)
         changes = self._differences(stored, {index: own for index, own in given.items() if own is not None})
@@ -156,6 +156,7 @@ class _Draft:
         elif changes or gone:
             self._describe(list(changes.values()))
             self.spans[number] = self._rewrite(span, stored, changes, kept)
+        return list(changes)
 
     def _differences(self, stored: StoredBlock, given: Mapping[int, dict[str, Any]]) -> dict[int, dict[str, Any]]:
         if not (indexes := sorted(given)):
@@ -252,23 +253,31 @@ class _Draft:
                     )
                 self._free = max(self._free, number + 1)
 
-    def publish(self, what: str) -> Edited:
-        if self.before and not (self.added or self.changed or self.removed):
-            return Edited(self.before)
+    def remaining(self) -> tuple[list[blocks.Span], dict[str, int]]:
+        """The spans in their new places, and how many rows each split has."""
         spans, rows, splits = [], 0, Counter[str]()
         for span in (span for span in self.spans if span.rows):
             spans.append(span.moved(rows))
             rows += span.rows
             splits.update(span.splits)
-        if not rows:
+        return spans, dict(splits)
+
+    def publish(self, what: str) -> Edited:
+        if self.before and not (self.added or self.changed or self.removed):
+            return Edited(self.before)
+        spans, splits = self.remaining()
+        if not (rows := sum(splits.values())):
             raise InvalidInput("That would leave the dataset with no rows. Delete the dataset instead.")
         if len(splits) > limits.SPLITS:
             raise InvalidInput(f"The rows would have more than {limits.SPLITS:,} splits. Put them in fewer.")
         for name in (name for name, count in self._new_fields.items() if count < rows):
             self.fields |= merge_fields([{name: self.fields[name]}, {name: _GAP}])
         if self.added:
-            spans = merged(self.tx, merged(self.tx, spans, self.fields), self.fields, _MERGED_BYTES)
-        return Edited(self._store(what, spans, dict(splits)), self.added, self.changed, self.removed)
+            spans = self._merged(spans)
+        return Edited(self._store(what, spans, splits), self.added, self.changed, self.removed)
+
+    def _merged(self, spans: list[blocks.Span]) -> list[blocks.Span]:
+        return merged(self.tx, merged(self.tx, spans, self.fields), self.fields, _MERGED_BYTES)
 
     def _store(self, what: str, spans: list[blocks.Span], splits: dict[str, int]) -> DatasetVersion:
         tx, id_fields = self.tx, [span.origin.id_field for span in spans]

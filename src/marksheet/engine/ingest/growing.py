@@ -1,15 +1,120 @@
-"""How a dataset of traffic grows."""
+"""How a dataset of traffic grows at its end, and loses its old rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
-from marksheet.engine.ingest import editing
-from marksheet.store import watches
+import msgspec
+
+from marksheet.datasets.blocks import from_rows, merge_fields
+from marksheet.datasets.rows import Rows
+from marksheet.engine.ingest import compaction
+from marksheet.engine.ingest.editing import Draft
+from marksheet.model import limits
+from marksheet.model.datasets import DEFAULT_SPLIT, DatasetVersion, DatasourceFacts, Selection
+from marksheet.store import blocks, datasets, growth, locating, watches
 from marksheet.store.database import Tx
+from marksheet.store.reading import needs_wide
+
+Row = dict[str, Any]
+
+_STARTED = "started_at"
+# Late spans mostly change the newest blocks, so those stay small.
+_NEWEST, _NEWER = 64, 320
+_encode = msgspec.json.Encoder().encode
 
 
-def put(tx: Tx, dataset_id: int, rows: Sequence[dict[str, Any]]) -> None:
-    """Inside a `write` transaction, add rows, each of which replaces the row of its `id` if there is one."""
-    if rows:
-        editing.apply(tx, dataset_id, "traffic", put=editing.named(rows), whole=True)
-        watches.offer(tx, dataset_id, rows)
+def held(tx: Tx, dataset_id: int, ids: Collection[str]) -> dict[str, Row]:
+    """Inside a transaction that writes, those of these rows that the dataset has."""
+    if not ids or (version := datasets.get(tx, dataset_id).version) is None:
+        return {}
+    spans = blocks.spans(tx, version.id, Selection())
+    found = locating.rows_at(tx, spans, locating.locate(tx, spans, ids).values())
+    return {id_: row for _, rows in found for id_, row in zip(rows.ids, rows.objects())}
+
+
+def put(tx: Tx, dataset_id: int, rows: Sequence[Row]) -> None:
+    """Inside a `write` transaction, give each row's fields to the row of its `id`, or else add it at the end.
+
+    Fields that people have added to a row stay.
+    """
+    if not rows:
+        return
+    draft, by_id = _Growing(tx, dataset_id), {row["id"]: row for row in rows}
+    places = locating.locate(tx, draft.spans, by_id)
+    given: dict[int, dict[int, Row]] = {}
+    for id_, (number, index) in places.items():
+        # Values may come encoded, and are compared by what they mean.
+        given.setdefault(number, {})[index] = msgspec.json.decode(_encode(by_id[id_]))
+    fresh = [own[index] for number, own in given.items() for index in draft.change(number, own)]
+    new = [row for id_, row in by_id.items() if id_ not in places]
+    for some in _by_block(new):
+        draft.extend(some)
+    draft.publish("traffic")
+    watches.offer(tx, dataset_id, fresh + new)
+
+
+def _by_block(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
+    start = size = 0
+    for end, row in enumerate(rows, 1):
+        size += len(_encode(row))
+        if size >= limits.BLOCK_BYTES or end - start == limits.BLOCK_ROWS or end == len(rows):
+            yield rows[start:end]
+            start, size = end, 0
+
+
+class _Growing(Draft):
+    def __init__(self, tx: Tx, dataset_id: int) -> None:
+        super().__init__(tx, dataset_id)
+        self._old = list(self.spans)
+
+    def extend(self, rows: Sequence[Row]) -> None:
+        block, origin = from_rows(rows), DatasourceFacts("id")
+        self.fields = merge_fields([self.fields, block.fields]) if self.spans else block.fields
+        splits = {DEFAULT_SPLIT: block.rows}
+        self.spans.append(blocks.Span(blocks.keep(self.tx, block), origin, 0, block.rows, 0, block.rows, splits))
+        self.added += block.rows
+
+    def _merged(self, spans: list[blocks.Span]) -> list[blocks.Span]:
+        settled, newer, newest = spans[:-_NEWER], spans[-_NEWER:-_NEWEST], spans[-_NEWEST:]
+        larger = compaction.merged(self.tx, newer, self.fields, limits.MB)
+        return settled + larger + compaction.merged(self.tx, newest, self.fields)
+
+    def _store(self, what: str, spans: list[blocks.Span], splits: dict[str, int]) -> DatasetVersion:
+        tx, before = self.tx, self.before
+        version = before and growth.extend(tx, before, self._old, spans, self.fields, splits)
+        version = version or growth.begin(tx, self.dataset_id, before, spans, self.fields, splits)
+        growth.retire(tx, self.dataset_id, _block_ids([*self._old, *self.spans]) - _block_ids(spans))
+        return version
+
+
+def _block_ids(spans: Sequence[blocks.Span]) -> set[int]:
+    return {block_id for span in spans for block_id in span.block_ids}
+
+
+def drop_old(tx: Tx, dataset_id: int, before: datetime) -> int:
+    """Make a version without the rows that began before a time. Returns how many they were."""
+    draft = Draft(tx, dataset_id)
+    for number, span in enumerate(draft.spans):
+        rows = Rows.of([blocks.load(tx, span, needs_wide(span, draft.fields, [_STARTED]))], [_STARTED])
+        old = dict.fromkeys(index for index, row in enumerate(rows.objects()) if _began_before(row, before))
+        if len(old) == span.rows:
+            draft.spans[number], draft.removed = span._replace(rows=0), draft.removed + span.rows
+        elif old:
+            draft.change(number, old)
+    if draft.removed:
+        spans, splits = draft.remaining()
+        growth.begin(tx, dataset_id, draft.before, spans, draft.fields, splits)
+        if not spans:
+            datasets.update(tx, dataset_id, current_version=None)
+    watches.forget(tx, dataset_id, before)
+    return draft.removed
+
+
+def _began_before(row: Mapping[str, Any], moment: datetime) -> bool:
+    """A row that someone added or changed may have no time, and then it stays."""
+    with suppress(KeyError, TypeError, ValueError):
+        began = datetime.fromisoformat(row[_STARTED])
+        return (began if began.tzinfo else began.replace(tzinfo=UTC)) < moment
+    return False

@@ -61,6 +61,7 @@ def test_prune_takes_only_finished_runs_that_are_both_old_and_surplus(service):
     assert cli_json("prune", "--days", 5, "--versions", "--url", service._context.db.url) == {
         "runs": [2, 3],
         "versions": 2,
+        "rows": 0,
     }
     assert [run.id for run in service.runs.list()] == [5, 4, 1] and counts(service)["blocks"] == 3
     assert service.upkeep.check().problems == []

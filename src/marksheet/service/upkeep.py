@@ -50,9 +50,10 @@ def _prune_traffic(tx: Tx, dataset_id: int | None, days: float) -> tuple[int, in
         )
     rows = versions = 0
     for id_ in sorted(set(traffic.receivers(tx).values())) if dataset_id is None else [dataset_id]:
-        rows += drop_old(tx, id_, now() - timedelta(days))
+        if dropped := drop_old(tx, id_, now() - timedelta(days)):
+            blocks.release(tx, blocks.kept_awhile(tx, id_))
+        rows += dropped
         versions += upkeep.delete_unused_versions(tx, id_)
-        blocks.release(tx, blocks.kept_awhile(tx, id_))
     return rows, versions
 
 

@@ -1,6 +1,6 @@
 """How a dataset of traffic grows at its end, and loses its old rows."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from marksheet.datasets.blocks import from_rows, merge_fields
-from marksheet.datasets.rows import Rows
+from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.engine.ingest import compaction
 from marksheet.engine.ingest.editing import Draft
 from marksheet.model import limits
@@ -20,6 +20,8 @@ from marksheet.store.reading import needs_wide
 Row = dict[str, Any]
 
 _STARTED = "started_at"
+# The fields that a trace may lose by a late span.
+_OPTIONAL = {"tool_calls": ABSENT}
 # Late spans mostly change the newest blocks, so those stay small.
 _NEWEST, _NEWER = 64, 320
 _encode = msgspec.json.Encoder().encode
@@ -46,7 +48,7 @@ def put(tx: Tx, dataset_id: int, rows: Sequence[Row]) -> None:
     given: dict[int, dict[int, Row]] = {}
     for id_, (number, index) in places.items():
         # Values may come encoded, and are compared by what they mean.
-        given.setdefault(number, {})[index] = msgspec.json.decode(_encode(by_id[id_]))
+        given.setdefault(number, {})[index] = _OPTIONAL | msgspec.json.decode(_encode(by_id[id_]))
     fresh = [own[index] for number, own in given.items() for index in draft.change(number, own)]
     new = [row for id_, row in by_id.items() if id_ not in places]
     for some in _by_block(new):
@@ -98,7 +100,8 @@ def drop_old(tx: Tx, dataset_id: int, before: datetime) -> int:
     draft = Draft(tx, dataset_id)
     for number, span in enumerate(draft.spans):
         rows = Rows.of([blocks.load(tx, span, needs_wide(span, draft.fields, [_STARTED]))], [_STARTED])
-        old = dict.fromkeys(index for index, row in enumerate(rows.objects()) if _began_before(row, before))
+        starts = rows.parts[0].values(_STARTED, None, as_typed=False)
+        old = dict.fromkeys(index for index, start in enumerate(starts) if _is_before(start, before))
         if len(old) == span.rows:
             draft.spans[number], draft.removed = span._replace(rows=0), draft.removed + span.rows
         elif old:
@@ -112,9 +115,9 @@ def drop_old(tx: Tx, dataset_id: int, before: datetime) -> int:
     return draft.removed
 
 
-def _began_before(row: Mapping[str, Any], moment: datetime) -> bool:
+def _is_before(start: Any, moment: datetime) -> bool:
     """A row that someone added or changed may have no time, and then it stays."""
-    with suppress(KeyError, TypeError, ValueError):
-        began = datetime.fromisoformat(row[_STARTED])
+    with suppress(TypeError, ValueError):
+        began = datetime.fromisoformat(start)
         return (began if began.tzinfo else began.replace(tzinfo=UTC)) < moment
     return False

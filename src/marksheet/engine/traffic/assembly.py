@@ -138,10 +138,9 @@ def _put(tx: Tx, spans: Mapping[str, list[Span]], made: dict[str, _Rows]) -> Non
     changed = defaultdict[str, list[dict[str, Any]]](list)
     for id_, own in made.items():
         for name, row in own.items():
-            if (old := held[id_].get(name) if id_ in held else None) is None:
+            # A span that comes twice must not undo what someone has corrected in its row.
+            old = held.get(id_, {}).get(name)
+            if old is None or len(rows.spans_of(row)) != len(rows.spans_of(old)):
                 changed[name].append(row)
-            # A span that comes twice changes nothing, and a late one leaves the fields that people have added.
-            elif len(rows.spans_of(row)) != len(rows.spans_of(old)):
-                changed[name].append(old | row)
     for name, own_rows in changed.items():
         growing.put(tx, receivers.get(name) or traffic.create(tx, name), own_rows)

@@ -26,6 +26,7 @@ from judges.provider import judge as judge_of
 from judges.provider import texts
 from scoring import builtin, code, column, counts, finish, publish, records, score, stored_rows
 
+from marksheet.engine.traffic.assembly import assemble
 from marksheet.model.benchmarks import CriteriaSpec, Rule
 from marksheet.model.datasets import ImportOptions, ReadOptions
 from marksheet.model.evaluators import Choice, Code, Grants, Judge, LinkSpec, Message, OutputConfig
@@ -93,6 +94,10 @@ def fill(service, provider):
     service.datasets.publish(service.datasets.upload(sheet, ImportOptions(ReadOptions("sheet.csv"))).id, "sheet")
     for n in range(36):
         publish(service, [{"n": n}], "appended", append=True)
+    for trace in "12":
+        spans = [{"traceId": trace * 32, "spanId": "1" * 16, "name": "answer"}]
+        assemble(service._context.db, ahead=10)
+        service.receive(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}).encode(), as_json=True)
 
 
 @pytest.mark.parametrize("packed", sorted(FOLDER.glob("*.db.gz")), ids=lambda path: path.name[:4])

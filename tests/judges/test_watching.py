@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from judges.provider import CALL_COST, PRICES, Refuses, judge, verdict
-from scoring import builtin, code
+from scoring import builtin, code, publish
 from servers import serving
 from support import cli, cli_json, eventually
 
@@ -17,7 +17,7 @@ from marksheet.model.evaluators import InputMapping, LinkChange
 from marksheet.model.judges import Connection, Usage
 from marksheet.model.watches import WatchSettings
 from marksheet.service import Service, watching
-from marksheet.store import datasets, links, watches
+from marksheet.store import datasets, links, traffic, watches
 from marksheet.store.database import Database
 
 NOON = datetime(2027, 1, 4, 12, tzinfo=UTC)
@@ -27,7 +27,7 @@ YES = builtin("contains", "yes", literals={"words": "yes"}, text="text")
 def send(service, texts):
     rows = [{"id": str(id_), "text": text, "started_at": NOON.isoformat()} for id_, text in texts.items()]
     with closing(Database(service._context.db.url)) as db, db.write() as tx:
-        growing.put(tx, (datasets.find(tx, "live") or datasets.create(tx, "live")).id, rows)
+        growing.put(tx, traffic.receivers(tx).get("live") or traffic.create(tx, "live"), rows)
 
 
 def numbered(first, stop):
@@ -68,7 +68,7 @@ def test_a_late_span_replaces_a_result_and_an_edit_begins_other_sums(service):
     scores, hour = stored(service, "yes")
     assert (scores, hour.states) == ({"1": 1, "3": 0}, {"done": 2, "waiting": 1})
     service.watches.catch_up("live")
-    service.links.attach("live", code("def evaluate(text): return {'size': len(text)}"))
+    service.links.attach("live", code("def evaluate(text: str): return {'size': len(text)}"))
     first = service.links.list("live")[0]
     service.links.update(first.id, LinkChange(mapping=InputMapping({"words": "no"}, {"text": "text"})))
     send(service, {4: "no"})
@@ -155,6 +155,9 @@ def test_what_could_not_keep_a_budget_is_refused_or_held_up(judged, provider, cl
     ]:
         with pytest.raises(InvalidInput, match=message):
             judged.watches.start("live", settings)
+    publish(judged, [{"text": "yes"}])
+    with pytest.raises(InvalidInput, match="not made by traces"):
+        judged.watches.start("data")
     judged.watches.start("live", WatchSettings(daily_calls=10))
     provider.script = lambda call: Refuses(401)
     judged.watches.catch_up("live")

@@ -11,7 +11,7 @@ from marksheet.datasets import arrays
 from marksheet.model.remedies import START, Interface, worded
 
 # The fields of the model's types that hold messages.
-_MESSAGES = frozenset({"reason", "note", "notes", "message", "error", "last_failure"})
+_MESSAGES = frozenset({"reason", "note", "notes", "message", "error", "last_failure", "problem"})
 _MARK = START.encode()
 
 

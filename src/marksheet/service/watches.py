@@ -7,7 +7,7 @@ from marksheet.model.judges import Usage
 from marksheet.model.watches import State, Watch, WatchedEvaluator, WatchSettings
 from marksheet.service import planning, watching
 from marksheet.service.context import Facet, Ref, needs
-from marksheet.store import datasets, links, watch_work, watches
+from marksheet.store import datasets, links, traffic, watch_work, watches
 from marksheet.store.columns import now
 from marksheet.store.database import Tx
 
@@ -62,6 +62,11 @@ class Watches(Facet):
         """Have servers and workers score the rows that come from now on. Without `settings`, the last ones stay."""
         with self._db.write() as tx:
             found = datasets.get(tx, dataset)
+            if not traffic.is_traffic(tx, found.id):
+                raise InvalidInput(
+                    f"The dataset {found.name!r} was not made by traces sent to a server, so no rows will come to be "
+                    "watched. Score it with a run."
+                )
             before = watches.find(tx, found.id)
             _check(settings := settings or (before.settings if before else WatchSettings()))
             if not (attached := [link for link in links.of_dataset(tx, found.id) if not link.on_request]):

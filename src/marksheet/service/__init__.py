@@ -1,5 +1,6 @@
 """Every use case, once. The service owns transactions and permissions; interfaces parse, call it and present."""
 
+import threading
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from marksheet.service.submissions import Submission
     from marksheet.service.upkeep import Upkeep
     from marksheet.service.variants import Variants
+    from marksheet.service.watches import Watches
 
 F = TypeVar("F", bound=Facet, covariant=True)
 
@@ -80,10 +82,12 @@ class Service:
     monitoring: "_OnDemand[Monitoring]" = _OnDemand("monitoring:Monitoring")
     accounts: "_OnDemand[Accounts]" = _OnDemand("accounts:Accounts")
     upkeep: "_OnDemand[Upkeep]" = _OnDemand("upkeep:Upkeep")
+    watches: "_OnDemand[Watches]" = _OnDemand("watches:Watches")
     catalog: "_OnDemand[Catalog]" = _OnDemand("catalog:Catalog")
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._watching: threading.Thread | None = None
 
     @classmethod
     def open(cls, url: str | None = None, options: WorkOptions = WorkOptions()) -> Self:
@@ -154,8 +158,13 @@ class Service:
         self._context.closing.set()
 
     def work(self, served_only: bool = False) -> None:
-        """Take up runs that have no worker, until the service is closed."""
+        """Take up runs that have no worker, and score watched rows, until the service is closed."""
         if self._context.dispatcher.working:
+            from marksheet.service.watching import watch_forever
+
+            watching = threading.Thread(target=watch_forever, args=[self._context], daemon=True)
+            watching.start()
+            self._watching = watching
             self._context.dispatcher.worker.claim_forever(served_only)
 
     def leave_work_to_others(self) -> None:
@@ -170,7 +179,10 @@ class Service:
 
     def close(self) -> None:
         """Hand unfinished runs back, with their results so far."""
+        self._context.closing.set()
         self._context.dispatcher.close()
+        if self._watching:
+            self._watching.join()
         self._context.db.close()
 
     def __enter__(self) -> Self:

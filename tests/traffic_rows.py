@@ -6,6 +6,7 @@ from scoring import code
 
 from marksheet.engine.ingest import growing
 from marksheet.model.watches import WatchSettings
+from marksheet.store import traffic
 
 CHECK = 'def evaluate(output: str) -> bool:\n    return output != "Sorry"'
 
@@ -30,7 +31,8 @@ def put(service, rows, score=True):
 
 
 def begin(service, spec=None):
-    service.datasets.create("shop")
+    with service._context.db.write() as tx:
+        traffic.create(tx, "shop")
     put(service, [{"id": "first", "input": "", "output": "", "started_at": "2020-01-01T00:00:00Z"}], score=False)
     link = service.links.attach("shop", spec or code(CHECK))
     service.watches.start("shop", WatchSettings())

@@ -41,7 +41,7 @@ def test_the_mark_leads_to_the_rows_and_into_a_regression_set(bad_hour, page, ad
 def test_metrics_graphql_the_sdk_and_the_command_agree(bad_hour, site):
     with site.http() as http:
         lines = http.get("/metrics").text.splitlines()
-        query = """{ datasets { edges { node { scores { series { periods { mean worse } } } } } } }"""
+        query = """{ datasets(first: 5) { edges { node { scores { series { periods { mean worse } } } } } } }"""
         edges = http.post("/graphql", json={"query": query}).json()["data"]["datasets"]["edges"]
     # The hour may have turned meanwhile.
     labels = [rf'{{dataset="the \"shop\"",evaluator="check",period="{each}"}}' for each in ("this_hour", "last_hour")]

@@ -21,6 +21,7 @@ from marksheet.store.reading import stored_blocks
 
 # The fields in which evaluation tools number the trials of a case.
 _COUNTERS = ("trial", "epoch")
+_TRACE_FIELDS = frozenset({"session", "started_at", "spans"})
 # A longer value, such as a whole question, is kept as its start and its digest.
 _LONGEST_KEY = 64
 
@@ -66,6 +67,11 @@ def keys(rows: Rows, path: paths.Path, trial_of: str) -> pa.Array:
                 if lengths.min() > 0 and lengths.max() <= _LONGEST_KEY:
                     return column
     found = list(map(_key, path.values(rows)))
+    if None in found and isinstance(path, paths.Singular) and path.steps == ("session",):
+        # A trace that names no session is a turn of no conversation, so it stands alone.
+        is_trace = [set(part.names) >= _TRACE_FIELDS for part in rows.parts for _ in part.numbers]
+        alone = (f"trace {id_}" if traced else None for id_, traced in zip(rows.sources().ids, is_trace))
+        found = [key or own for key, own in zip(found, alone)]
     if None in found:
         raise InvalidInput(
             f"The rows cannot be trials of {shown(trial_of)}: row {shown(rows.ids[found.index(None)])} has no value "

@@ -6,12 +6,12 @@ A format is a module with those two functions. It is imported only when a file n
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import PurePath
-from typing import BinaryIO, Protocol, cast
+from typing import BinaryIO, Literal, Protocol, cast
 
 from msgspec.structs import replace
 
 from marksheet.datasets.readers import jsonl, ranges
-from marksheet.datasets.readers.chunk import Chunk, Parsed
+from marksheet.datasets.readers.chunk import Chunk, Parsed, span_layout
 from marksheet.datasets.readers.source import Source, Text
 from marksheet.model.datasets import Format, ReadOptions
 from marksheet.model.errors import InvalidInput, choices
@@ -37,7 +37,7 @@ class _Reader(Protocol):
     def parse(self, chunk: Chunk) -> Parsed: ...
 
 
-def _reader(format_: Format) -> _Reader:
+def _reader(format_: Format | Literal["traces"]) -> _Reader:
     module = {"json": "json_array", "csv": "delimited", "tsv": "delimited"}.get(format_, format_)
     return cast(_Reader, import_module(f"{__name__}.{module}"))
 
@@ -79,5 +79,9 @@ def parse(chunk: Chunk) -> Parsed:
             return parse(ranges.loaded(chunk, chunk.place, numbered=False))
         except InvalidInput:
             chunk = ranges.loaded(chunk, chunk.place, numbered=True)
-    parsed = _reader(chunk.format).parse(chunk)
-    return Parsed(parsed.blocks, [f"{chunk.options.filename}: {note}" for note in (*chunk.notes, *parsed.notes)])
+    parsed = _reader("traces" if chunk.traces else chunk.format).parse(chunk)
+    if not chunk.options.keep_spans and (layout := span_layout({f for block in parsed.blocks for f in block.fields})):
+        from marksheet.datasets.readers import traces
+
+        parsed = traces.spans_of(chunk, parsed, layout)
+    return replace(parsed, notes=[f"{chunk.options.filename}: {note}" for note in (*chunk.notes, *parsed.notes)])

@@ -70,7 +70,7 @@ def _number(cell: str, mark: Mark | None) -> int | float:
     return number
 
 
-def _structured(cell: str, notes: set[str]) -> Any:
+def structured(cell: str, notes: set[str]) -> Any:
     """JSON, or a list or a dict as Python prints one, which is how pandas writes them to a CSV."""
     try:
         return value_of(cell, notes)
@@ -87,7 +87,7 @@ def _typed(cell: str, type_: CellType, mark: Mark | None, notes: set[str]) -> An
     if not cell:
         return None
     if type_ == "json":
-        return _structured(cell, notes)
+        return structured(cell, notes)
     if type_ == "boolean":
         if cell.lower() not in _DECLARED_BOOLEANS:
             raise BadValue(f"{shown(cell)} is not a boolean. Write true or false, or leave the cell empty.")

@@ -101,6 +101,9 @@ def read(rows: Sequence[Row], options: ReadOptions) -> tuple[Row, tuple[str, ...
     if not names[0] and INDEX_NAME not in names and any(0 in below.filled for below in rows[index:]):
         names[0] = INDEX_NAME
         notes.append(f"the first column has no name, so it is called {INDEX_NAME!r}.")
+    if names[0] == "context.span_id" and names[0] in names[1:] and INDEX_NAME not in names:
+        # Phoenix's table has this as its index and as a column, and pandas writes both.
+        names[0] = INDEX_NAME
     counts = Counter(filter(None, names))
     counts -= Counter([formulas.MARKER] * has_marker)
     blocks.check_width(len(counts))

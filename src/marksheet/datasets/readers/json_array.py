@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from marksheet.datasets.readers import json_document, json_values, jsonl
-from marksheet.datasets.readers.chunk import Chunk, Parsed, refusal
+from marksheet.datasets.readers.chunk import SIGNALS, Chunk, Parsed, refusal
 from marksheet.datasets.readers.source import Source, Text, line_breaks
 from marksheet.model import limits
 from marksheet.model.datasets import ReadOptions
@@ -20,6 +20,8 @@ _STRAY_COMMA = "a comma has no object beside it. Remove the comma."
 _NO_ITEM = re.compile(rb"\s*[,\]]")
 _OPENING = re.compile(rb"\s*\[")
 _OBJECT_LINES = re.compile(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
+# A Collector's line may be longer than all that is looked at.
+_EXPORT_LINE = re.compile(rb'\s*\{ ?"(?:%b)"[^\r\n]*+\s*' % "|".join(SIGNALS).encode())
 
 
 def _commas(data: bytes) -> tuple[list[int], int | None]:
@@ -52,7 +54,7 @@ def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
             yield Chunk("json", options, b"[%b]" % data[:-1], line)
             data, line = following
         yield Chunk("json", options, b"[" + data, line)
-    elif _OBJECT_LINES.match(head):
+    elif _OBJECT_LINES.match(head) or _EXPORT_LINE.fullmatch(head):
         yield from jsonl.lines(text, options)
     elif head.strip():
         yield from json_document.chunks(text, options)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from marksheet.datasets.readers.chunk import Chunk, refusal
+from marksheet.datasets.readers.chunk import SIGNALS, Chunk, refusal
 from marksheet.datasets.readers.json_values import BadValue, value_of
 from marksheet.datasets.readers.source import Text, decoded
 from marksheet.model import limits
@@ -118,13 +118,13 @@ def _rows(document: Any, path: str) -> list[dict[str, Any]]:
 
 
 def chunks(text: Text, options: ReadOptions) -> Iterator[Chunk]:
-    """The rows at `options.rows_at`, as JSONL. Without that, a refusal that lists where rows are."""
+    """The rows at `options.rows_at`, as JSONL. Without that, an OTLP export, or a refusal that lists where rows are."""
     notes = set[str]()
     document = _document(text, options, notes)
-    if options.rows_at is None:
+    if options.rows_at is None and not (type(document) is dict and document and document.keys() <= set(SIGNALS)):
         raise InvalidInput(f"{options.filename} is not one array of objects: [{{...}}, {{...}}]. {_listing(document)}")
     try:
-        rows = _rows(document, options.rows_at)
+        rows = [document] if options.rows_at is None else _rows(document, options.rows_at)
     except BadValue as bad:
         problem = f"{remedy('rows_at')} {shown(options.rows_at)} {bad}"
         raise InvalidInput(f"{options.filename}: {problem} {_listing(document)}") from None

@@ -28,6 +28,25 @@ _PACKED = ("parquet", "xlsx", "arrow")
 
 def parsed(data: BinaryIO, options: ReadOptions, untrusted: bool) -> Generator[readers.Parsed]:
     """An `untrusted` file is held to the limit of an upload, and only children unpack it."""
+    with closing(_pieces(data, options, untrusted)) as pieces:
+        has_rows = False
+        for piece in pieces:
+            if piece.spans is not None:
+                from marksheet.datasets.readers import traces
+
+                if has_rows:
+                    raise traces.mixed(options)
+                with closing(traces.Gathering(options)) as gathering:
+                    for each in chain([piece], pieces):
+                        gathering.add(each)
+                    yield readers.Parsed([], gathering.notes())
+                    yield from _in_order(gathering.chunks(), options, untrusted)
+                return
+            has_rows = has_rows or bool(piece.blocks)
+            yield piece
+
+
+def _pieces(data: BinaryIO, options: ReadOptions, untrusted: bool) -> Generator[readers.Parsed]:
     apart = False
     if untrusted:
         bounded, format_ = _Bounded(data, options), options.format or readers.format_of(options.filename)

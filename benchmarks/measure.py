@@ -77,7 +77,7 @@ def _run(command: Sequence[str | Path], folder: str, watch: bool) -> tuple[str, 
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         with subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=errors) as process:
             while watch and process.poll() is None:
-                peak = max(peak, _memory(process.pid))
+                peak = max(peak, memory(process.pid))
                 time.sleep(SAMPLE_SECONDS)
         output.seek(0)
         errors.seek(0)
@@ -86,7 +86,7 @@ def _run(command: Sequence[str | Path], folder: str, watch: bool) -> tuple[str, 
         return output.read(), peak
 
 
-def _memory(pid: int) -> int:
+def memory(pid: int) -> int:
     """Bytes held by a process and its descendants. On Linux a page that they share counts once (PSS)."""
     total = 0
     with suppress(psutil.Error):

@@ -1,6 +1,7 @@
 """Other tools as contenders, each in an environment of its own."""
 
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -21,9 +22,9 @@ class Peer:
     options: tuple[str, ...] = ()
 
     def on(self, bench: Bench, workload: str, file: Path) -> "PeerRun":
-        return PeerRun(self.name, [self._python(bench), bench.peers / self.runner, workload, file, *self.options])
+        return PeerRun(self.name, [self.python(bench), bench.peers / self.runner, workload, file, *self.options])
 
-    def _python(self, bench: Bench) -> Path:
+    def python(self, bench: Bench) -> Path:
         folder = bench.venvs / self.environment
         python = folder / "bin" / "python"
         if not folder.exists():
@@ -53,6 +54,19 @@ class PeerRun:
         return str(json.loads(output.splitlines()[-1])["checksum"])
 
 
+def loopback_only(suite: str, bench: Bench) -> str:
+    """What a suite's `isolated` prints. Peers' switches for telemetry are not relied on: there is nothing to reach."""
+    if not all(map(shutil.which, ("unshare", "ip"))):
+        raise SystemExit(f"The suite `{suite.rpartition('.')[2]}` needs Linux, and `unshare` and `ip` on PATH.")
+    command = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    command += [sys.executable, "-c", f"import {suite} as suite; suite.isolated()"]
+    folder = Path(__file__).parents[1]
+    done = subprocess.run(command, input=pickle.dumps(bench), stdout=subprocess.PIPE, cwd=folder, check=False)
+    if done.returncode:
+        raise SystemExit(done.returncode)
+    return done.stdout.decode().rstrip()
+
+
 # Evidently fails to import with pandas 3.1. The variant is its fastest path that stores results.
 EVIDENTLY = Peer(
     "Evidently 0.7.23",
@@ -67,3 +81,4 @@ PHOENIX_EVALS = Peer(
     "run_phoenix_evals.py",
     ("arize-phoenix-evals==3.9.4", "rapidfuzz", "openai"),
 )
+PHOENIX = Peer("Phoenix 20.26.1", "phoenix", "send_traces.py", ("arize-phoenix==20.26.1", "opentelemetry-sdk==1.45.0"))

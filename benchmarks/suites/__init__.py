@@ -13,6 +13,7 @@ from benchmarks.suites import (
     sdk,
     server,
     shapes,
+    traces,
     variants,
 )
 
@@ -29,5 +30,6 @@ SUITES = {
     "interfaces": interfaces.run,
     "judges": judges.run,
     "variants": variants.run,
+    "traces": traces.run,
     "scaling": scaling.run,
 }

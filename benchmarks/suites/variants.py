@@ -4,7 +4,6 @@ import json
 import os
 import pickle
 import shutil
-import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from benchmarks.bench import SIZES, Bench, say
 from benchmarks.measure import Contender, race, require_equal_scores
+from benchmarks.peers import loopback_only
 from benchmarks.suites.judges import first_rows, peers_mock
 from benchmarks.tables import table, verdict
 from marksheet.client import connect
@@ -30,8 +30,6 @@ paths = { text = "output" }
 literals = { words = ['"correct"'], case_sensitive = true }
 """
 TARGET_ROWS, TARGET = 500, 4
-# promptfoo's switches for telemetry are not relied on: nothing but loopback is there to reach.
-LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 @dataclass(frozen=True)
@@ -78,14 +76,9 @@ def run(bench: Bench) -> str:
     """The mock must share the contenders' network, so the whole suite moves there."""
     if not (program := shutil.which(bench.promptfoo)):
         raise SystemExit(f"{bench.promptfoo} was not found. Run `npm install promptfoo`, and name it with --promptfoo.")
-    if not all(map(shutil.which, ("node", "unshare", "ip"))):
-        raise SystemExit("The suite `variants` needs Linux, and `node` (22 or newer), `unshare` and `ip` on PATH.")
-    settings = pickle.dumps(replace(bench, promptfoo=os.path.abspath(program)))
-    command = [*LOOPBACK_ONLY, sys.executable, "-c", f"import {__name__} as suite; suite.isolated()"]
-    done = subprocess.run(command, input=settings, stdout=subprocess.PIPE, cwd=Path(__file__).parents[2], check=False)
-    if done.returncode:
-        raise SystemExit(done.returncode)
-    return done.stdout.decode().rstrip()
+    if not shutil.which("node"):
+        raise SystemExit("The suite `variants` needs `node` (22 or newer) on PATH.")
+    return loopback_only(__name__, replace(bench, promptfoo=os.path.abspath(program)))
 
 
 def isolated() -> None:

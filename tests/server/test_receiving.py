@@ -17,6 +17,7 @@ from starlette.testclient import TestClient
 
 from marksheet.engine.traffic import assembly
 from marksheet.model import limits
+from marksheet.model.errors import Forbidden
 from marksheet.server.app import create_app
 from marksheet.service import Service, receiving
 from marksheet.store import traffic
@@ -133,6 +134,8 @@ def test_the_answers_are_those_of_otlp(service, monkeypatch):
     assert client("viewer").post("/v1/traces", content=good, headers=JSON).status_code == 403
     assert {sender.get(path).status_code for path in ("/metrics", "/docs")} == {403}
     assert {sender.post(path, json={}).status_code for path in ("/graphql", "/api/datasets/list")} == {403}
+    with pytest.raises(Forbidden, match="may only send"):
+        service.sign_in_with_key(sender.headers["Authorization"].split()[1])
     assert (post(b"{").status_code, post(b"{").json()["code"]) == (400, 3)
     assert (post(b"\x0a\xff", PROTOBUF).status_code, post(b"\x0a\xff", PROTOBUF).content[:2]) == (400, b"\x08\x03")
     assert post(good, {"Content-Type": "text/plain"}).status_code == 415

@@ -4,7 +4,7 @@ import logging
 import secrets
 
 from marksheet.model.accounts import Key, KeyKind, NewKey, Role, User
-from marksheet.model.errors import Conflict, NotFound, Unauthenticated
+from marksheet.model.errors import Conflict, Forbidden, NotFound, Unauthenticated
 from marksheet.model.names import check_name
 from marksheet.model.remedies import remedy, worded
 from marksheet.service.context import Facet, Ref, needs
@@ -74,7 +74,7 @@ def sign_in(db: Database, secret: str) -> str:
 def sign_in_with_key(db: Database, secret: str) -> str:
     """A session for the holder of an API key, so that the browser need not keep the key."""
     if not authenticate(db, secret, "api").has("viewer"):
-        raise Unauthenticated("That key may only send traces. Sign in with another.")
+        raise Forbidden("That key may only send traces. Sign in with another.")
     with db.write() as tx:
         key_id, user = _holder(tx, secret, "api")
         return _issue(tx, user, "browser", "session", key_id).secret

@@ -9,7 +9,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from marksheet.model.accounts import KeyKind
-from marksheet.model.errors import Unauthenticated
+from marksheet.model.errors import Forbidden, Unauthenticated
 from marksheet.server.requests import SESSION_COOKIE
 from marksheet.server.web import forms, repeats
 from marksheet.server.web.pages import VISITOR_COOKIE, Visit, action, is_own, redirect, set_cookie, sign_in_page
@@ -45,6 +45,8 @@ def _use_key(request: Request, key: str, then: str) -> Response:
         return _signed_in(request, request.app.state.service.sign_in_with_key(key), then)
     except Unauthenticated:
         return sign_in_page(request, "That key is unknown or revoked. Ask an administrator for a new one.", then)
+    except Forbidden as error:
+        return sign_in_page(request, error.worded("page"), then)
 
 
 def _is_known(request: Request, secret: str, kind: KeyKind) -> bool:

@@ -7,7 +7,7 @@ from scoring import code, stored_rows
 from traffic_rows import CHECK, begin, hour_of, put
 
 from marksheet.model.errors import InvalidInput, NotFound
-from marksheet.model.evaluators import OutputConfig
+from marksheet.model.evaluators import LinkChange, OutputConfig
 from marksheet.model.periods import FailureQuery
 from marksheet.model.runs import Result
 from marksheet.store import watches
@@ -44,9 +44,9 @@ def test_a_bad_hour_is_marked_and_its_failures_become_a_regression_set(service):
 
 
 def test_a_stricter_evaluator_is_no_drop_and_only_its_own_periods_are_compared(local):
-    begin(local)
+    link = begin(local)
     put(local, [*hour_of(NOON - HOUR, 60, 0), *hour_of(NOON, 30, 0)])
-    local.links.attach("shop", code(CHECK.replace('!= "Sorry"', '== "Perfect"')))
+    local.links.update(link.id, LinkChange(definition=code(CHECK.replace('!= "Sorry"', '== "Perfect"')).definition))
     put(local, hour_of(NOON, 60, 0)[30:])
     periods = local.monitoring.scores("shop", at=NOON).series[0].periods
     assert [(each.scored, each.mean, each.before, each.current, each.worse) for each in periods] == [

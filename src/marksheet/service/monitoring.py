@@ -187,8 +187,9 @@ def _with_data(db: Database, version: DatasetVersion | None, listed: list[Failed
     if version:
         names = [name for name in _SHOWN_FIELDS if name in version.fields]
         for rows in rows_by_id(db, version, {each.id for each in listed}, names):
-            for id_, position, data in zip(rows.ids, rows.numbers.tolist(), rows.objects()):
-                held[id_] = {"position": position, "data": {name: data[name] for name in names if name in data}}
+            for id_, position, *values in zip(rows.ids, rows.numbers.tolist(), *(rows.values(n, None) for n in names)):
+                data = {name: value for name, value in zip(names, values) if value is not None}
+                held[id_] = {"position": position, "data": data}
     return (structs.replace(each, **held.get(each.id, {})) for each in listed)
 
 

@@ -94,9 +94,15 @@ def fill(service, provider):
     service.datasets.publish(service.datasets.upload(sheet, ImportOptions(ReadOptions("sheet.csv"))).id, "sheet")
     for n in range(36):
         publish(service, [{"n": n}], "appended", append=True)
-    for trace in "12":
+    for trace in "123":
         spans = [{"traceId": trace * 32, "spanId": "1" * 16, "name": "answer"}]
         assemble(service._context.db, ahead=10)
+        if trace == "2":
+            watched = max(each.id for each in service.datasets.list())
+            service.links.attach(watched, builtin("length", text="id"))
+            service.watches.start(watched)
+        elif trace == "3":
+            assert service.watches.catch_up(watched).evaluators[0].done == 1
         service.receive(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}).encode(), as_json=True)
 
 

@@ -12,11 +12,13 @@ import sqlalchemy as sa
 from judges.provider import PRICES, Says, in_turn, judge, providing, verdict
 from scoring import builtin, finish, publish
 from servers import serving
+from support import eventually
 
+from marksheet.engine.ingest import growing
 from marksheet.model.judges import Connection
 from marksheet.model.runs import RunRequest
 from marksheet.server import web
-from marksheet.store import tables
+from marksheet.store import tables, traffic
 from marksheet.store.database import Database
 
 POSTS = [route for route in web.routes() if "POST" in route.methods]
@@ -107,6 +109,7 @@ def test_every_form_is_sent_twice(sender, server):
         sort_failures(sender, admin, provider)
         correct_and_change(sender, admin)
         curate(sender, admin)
+        watch(sender, admin)
         remove(sender, admin)
     signed_out = sender.at_once("/signout", sender.form("/signout", "/runs"))
     assert [(each.status_code, each.headers["location"]) for each in signed_out] == [(303, "/")] * 2
@@ -231,6 +234,21 @@ def curate(sender, admin):
     sender.twice("/datasets/1/failures?evaluator=any", "/datasets/1", dataset_name="failed", id="Paris")
     assert admin.datasets.get("failed").version.rows == 1
     admin.datasets.delete("failed")
+
+
+def watch(sender, admin):
+    with sender.db.write() as tx:
+        live = traffic.create(tx, "live")
+        growing.put(tx, live, [{"id": "a", "text": "Paris"}])
+    admin.links.attach(live, builtin("length", text="text"))
+    admin.watches.start(live)
+    # A server's note that it has seen the watch is not the form's doing.
+    eventually(lambda: admin.watches.get(live).attended)
+    sender.twice(f"/datasets/{live}/watch", sample_rate="0.5", daily_cost="", daily_calls="20")
+    sender.twice(f"/datasets/{live}/watch/stop", f"/datasets/{live}/watch")
+    found = admin.watches.get(live)
+    assert (found.active, found.settings.sample_rate, found.settings.daily_calls) == (False, 0.5, 20)
+    admin.datasets.delete(live, force=True)
 
 
 def remove(sender, admin):

@@ -204,3 +204,12 @@ def test_a_damaged_export_is_refused_or_gives_rows():
     counts, faults = fuzz_otlp.fuzz(range(40))
     assert not faults
     assert counts["read"] > 100 < counts["refused"]
+
+
+def test_each_trace_decodes_only_so_much_of_its_json_texts(local, monkeypatch):
+    monkeypatch.setattr("marksheet.datasets.otel.attributes.DECODED_VALUES", 5)
+    tool = {"openinference.span.kind": "TOOL", "tool.name": "f", "input.value": "[1,2,3]"}
+    spans = [otlp_span(trace, number, 1, tool) for trace in (1, 2) for number in (2, 3)]
+    rows, _ = imported(local, "t.jsonl", lines(export(spans)))
+    found = [[call["arguments"] for call in calls] for calls in rows.values("tool_calls")]
+    assert found == [[[1, 2, 3], "[1,2,3]"]] * 2

@@ -1,5 +1,6 @@
 """Reads a span's attributes, any of which may hold a value of any type."""
 
+from contextvars import ContextVar
 from typing import Any
 
 import msgspec
@@ -7,6 +8,9 @@ import msgspec
 from marksheet.model.conversations import decoded
 
 Attributes = dict[str, Any]
+# Three characters of JSON can become a message of hundreds of bytes. Past this many in one trace, JSON text stays text.
+DECODED_VALUES = 1_000_000
+_values_left = ContextVar("values_left", default=DECODED_VALUES)
 # What OpenInference records in place of a value that it was told to hide.
 _HIDDEN = "__REDACTED__"
 _OPERATIONS = {
@@ -53,7 +57,16 @@ def listed(given: Attributes, prefix: str, inner: str = "") -> list[Attributes]:
 
 def structured(value: Any) -> Any:
     """Lists and objects are often sent as JSON text."""
-    return decoded(value) if type(value) is str else value
+    if type(value) is not str or not value.lstrip().startswith(("{", "[")):
+        return value
+    if (left := _values_left.get() - value.count(",") - value.count("[") - value.count("{")) < 0:
+        return value
+    _values_left.set(left)
+    return decoded(value)
+
+
+def begin_trace() -> None:
+    _values_left.set(DECODED_VALUES)
 
 
 def as_text(value: Any) -> str:

@@ -8,7 +8,7 @@ import msgspec
 
 from marksheet.datasets.otel import actions
 from marksheet.datasets.otel.actions import CHECKS, Call
-from marksheet.datasets.otel.attributes import first, structured, word
+from marksheet.datasets.otel.attributes import begin_trace, first, structured, word
 from marksheet.datasets.otel.messages import Message, call, message, text_of
 from marksheet.datasets.otel.spans import Span
 from marksheet.datasets.otel.tree import Node, Tree
@@ -22,6 +22,7 @@ _TOOL_ENDINGS = ("tool_calls", "tool_call", "tool_use", "function_call")
 
 def row(spans: Iterable[Span]) -> dict[str, Any]:
     """The row of a trace's spans and log records, of which there is at least one, in any order and with any repeats."""
+    begin_trace()
     tree = Tree(spans)
     roots = [node for node in tree.tops if node.span.parent_id is None]
     outer = [node.span for node in roots or tree.tops] or tree.logs

@@ -133,16 +133,26 @@ def _same_call(outer: Call, inner: Call) -> bool:
     return outer.arguments is None or inner.arguments is None or bool(outer.arguments == inner.arguments)
 
 
-def contexts(tree: Tree) -> list[Attributes]:
-    """The documents that were retrieved, each once. What a reranker kept takes the place of what it was given."""
+def contexts(tree: Tree) -> list[Attributes] | None:
+    """The documents that were retrieved, each once. What a reranker kept takes the place of what it was given.
+
+    None if no retrieval was recorded, since the model may have been given passages all the same.
+    """
     found: dict[Any, Attributes] = {}
-    for node in sorted(tree.outermost(_has_documents, CHECKS), key=lambda node: node.span.end_ns):
+    if not (retrievals := tree.outermost(_has_documents, CHECKS)):
+        # OpenInference spells an empty list as no attribute.
+        return [] if tree.outermost(_is_openinference_retriever, CHECKS) else None
+    for node in sorted(retrievals, key=lambda node: node.span.end_ns):
         if node.kind == "RERANKER":
             for key in _documents(node.attributes, "reranker.input_documents") or list(found):
                 found.pop(key, None)
         for key, document in _given_documents(node).items():
             found.setdefault(key, document)
     return list(found.values())
+
+
+def _is_openinference_retriever(node: Node) -> bool:
+    return node.kind == "RETRIEVER" and "openinference.span.kind" in node.attributes
 
 
 def _has_documents(node: Node) -> bool:

@@ -227,4 +227,7 @@ def _model(models: list[Node], tree: Tree) -> str | None:
         name = first(given, "gen_ai.response.model", "llm.response.model_name", "llm.model_name")
         if name := word(name or first(given, "gen_ai.request.model", "llm.request.model_name")):
             return name
+        settings = structured(given.get("llm.invocation_parameters"))
+        if type(settings) is dict and (name := word(settings.get("model"))):
+            return name
     return None

@@ -125,7 +125,9 @@ class _Request(_Message):
     misspelled: Raw = msgspec.field(default=Raw(), name="resource_spans")
 
 
-_request, _span, _log = (msgspec.json.Decoder(kind).decode for kind in (_Request, _Span, _Log))
+_request = msgspec.json.Decoder(_Request).decode
+_span = msgspec.json.Decoder(_Span).decode
+_log = msgspec.json.Decoder(_Log).decode
 
 
 def read(data: bytes) -> Batch:
@@ -165,7 +167,7 @@ def _check_size(data: bytes, most: int) -> None:
 class _Reader(Gathering):
     def add_source(self, source: _Source) -> None:
         self.count_records(1)
-        resource = self._attributes(source.resource and source.resource.attributes)
+        resource = self._attributes(source.resource.attributes if source.resource else None)
         resource_bytes = len(msgspec.json.encode(resource))
         for group in (source.scope_spans or source.instrumentation_library_spans or []) + (source.scope_logs or []):
             given, spans, logs = group.scope or _Scope(), group.spans or [], group.log_records or []

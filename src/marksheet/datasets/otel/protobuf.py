@@ -51,7 +51,7 @@ class _Reader(Gathering):
 
     def split(self, data: memoryview) -> tuple[list[memoryview], list[memoryview]]:
         """Fields 1 and 2. At each level of the envelope, they are what is shared and the list of what shares it."""
-        first, second = [], []
+        first, second = list[memoryview](), list[memoryview]()
         for field, content in _fields(data):
             self._fields_seen += 1
             if self._fields_seen > 5 * RECORDS:

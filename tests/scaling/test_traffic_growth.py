@@ -125,3 +125,12 @@ def test_pruning_traffic_frees_its_rows_and_touches_nothing_else(service, url):
     assert (service.datasets.get("golden").version.rows, stored(service)) == (1, 2)
     with pytest.raises(InvalidInput, match="not made by traffic"):
         service.upkeep.prune(dataset="golden", traffic_days=1)
+
+
+def test_older_blocks_are_merged_a_group_at_a_time(local, monkeypatch):
+    monkeypatch.setattr(growing, "_NEWEST", 2)
+    monkeypatch.setattr("marksheet.model.limits.BLOCK_ROWS", 3)
+    for number in range(10):
+        version = put(local, row(number))
+    assert [span.rows for span in spans_of(local, version)] == [3, 3, 1, 1, 1, 1]
+    assert read(local, version) == list(map(row, range(10)))

@@ -43,6 +43,15 @@ def merged(
     return [span for group in groups for span in (group if len(group) == 1 else _as_one(tx, group, fields))]
 
 
+def merged_once(tx: Tx, spans: list[blocks.Span], fields: Mapping[str, Field], most: int) -> list[blocks.Span]:
+    """With the first full group as one block, so that the work is bounded. The caller must list them."""
+    *full, _ = _groups(spans, blocks.sizes(tx, [id_ for span in spans for id_ in span.block_ids]), most)
+    for start, group in enumerate(full):
+        if len(group) > 1:
+            return [*spans[:start], *_as_one(tx, group, fields), *spans[start + len(group) :]]
+    return spans
+
+
 def _as_one(tx: Tx, group: list[blocks.Span], fields: Mapping[str, Field]) -> list[blocks.Span]:
     rows = Rows.of([blocks.load(tx, span, wide=True) for span in group])
     block = from_rows(rows.objects())

@@ -80,7 +80,7 @@ class _Growing(Draft):
 
     def _merged(self, spans: list[blocks.Span]) -> list[blocks.Span]:
         settled, newer, newest = spans[:-_NEWER], spans[-_NEWER:-_NEWEST], spans[-_NEWEST:]
-        larger = compaction.merged(self.tx, newer, self.fields, limits.MB)
+        larger = compaction.merged_once(self.tx, newer, self.fields, limits.MB)
         return settled + larger + compaction.merged(self.tx, newest, self.fields)
 
     def _store(self, what: str, spans: list[blocks.Span], splits: dict[str, int]) -> DatasetVersion:

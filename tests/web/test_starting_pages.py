@@ -37,7 +37,7 @@ def test_run_on_a_versions_page_runs_that_version(page, admin):
         return column(records(admin, finish(admin, admin.runs.list(1)[0])), "score")
 
     page.goto(f"/datasets/{dataset.id}/versions")
-    expect(page.locator("tr", has_text="current")).to_contain_text("Version 1")
+    expect(page.locator("tr", has=page.get_by_text("current", exact=True))).to_contain_text("Version 1")
     press(page, "Version 2", "link")
     expect(page.locator(".heading")).to_contain_text("2 rows · 2 fields · version 2, not the current one")
     press(page, "Start a run on version 2", "link")

@@ -68,6 +68,15 @@ def test_spans_come_in_any_order_late_and_twice(service):
     assert (service.datasets.get("shop"), waiting(service)) == (before, 0)
 
 
+def test_a_span_that_comes_again_once_it_has_ended_updates_its_row(local):
+    local.receive(request([(1, 1)]).replace(str(10**18 + 100).encode(), b"0"), as_json=True)
+    settle(local)
+    [unended] = stored_rows(local, "shop").objects()
+    send(local, [(1, 1)])
+    [ended] = stored_rows(local, "shop").objects()
+    assert (bool(unended["latency"]), ended["latency"]) == (False, pytest.approx(99e-9, abs=1e-9))
+
+
 def test_traffic_keeps_to_its_own_dataset(local):
     publish(local, [{"n": 1}], "shop")
     send(local, [(1, 1)])

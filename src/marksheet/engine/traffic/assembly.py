@@ -140,7 +140,7 @@ def _put(tx: Tx, spans: Mapping[str, list[Span]], made: dict[str, _Rows]) -> Non
         for name, row in own.items():
             # A span that comes twice must not undo what someone has corrected in its row.
             old = held.get(id_, {}).get(name)
-            if old is None or len(rows.spans_of(row)) != len(rows.spans_of(old)):
+            if old is None or rows.spans_of(row) != rows.spans_of(old):
                 changed[name].append(row)
     for name, own_rows in changed.items():
         growing.put(tx, receivers.get(name) or traffic.create(tx, name), own_rows)

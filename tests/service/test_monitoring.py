@@ -33,14 +33,24 @@ def test_a_bad_hour_is_marked_and_its_failures_become_a_regression_set(service):
     assert [(each.start.day, each.rows, each.mean) for each in days] == [(1, 60, 59 / 60), (2, 90, 68 / 90)]
 
     query = FailureQuery("check", NOON, NOON + HOUR)
-    service.datasets.remove("shop", ["0212-0"])
+    before = service.datasets.get("shop").version.number
+    without = service.datasets.remove("shop", ["0212-0"]).version.number
+    noon = service.monitoring.scores("shop", at=NOON).series[0].periods[-1]
+    assert (noon.rows, noon.scored, noon.mean) == (39, 39, 20 / 39)
     found = service.monitoring.failures("shop", query, limit=2)
-    assert (found.total, found.only_failures) == (20, True)
-    assert [(each.id, each.data.get("output")) for each in found.rows] == [("0212-0", None), ("0212-1", "Sorry")]
-    assert service.catalog.datapoints(1, found.rows[1].position, 1).items[0].id == "0212-1"
+    assert (found.total, found.only_failures) == (19, True)
+    assert [(each.id, each.data.get("output")) for each in found.rows] == [("0212-1", "Sorry"), ("0212-2", "Sorry")]
+    assert service.catalog.datapoints(1, found.rows[0].position, 1).items[0].id == "0212-1"
     copies = [service.monitoring.copy_failures("regressions", "shop", query) for _ in range(2)]
     assert [(each.added, each.repeats) for each in copies] == [(19, 0), (0, 19)]
     assert len(stored_rows(service, "regressions")) == 19
+
+    # The row counts again when it is back.
+    service.datasets.restore("shop", before)
+    service.watches.catch_up("shop")
+    assert service.monitoring.scores("shop", at=NOON).series[0].periods == series.periods
+    service.datasets.restore("shop", without)
+    assert service.monitoring.scores("shop", at=NOON).series[0].periods[-1] == noon
 
 
 def test_a_stricter_evaluator_is_no_drop_and_only_its_own_periods_are_compared(local):
@@ -87,3 +97,7 @@ def test_a_day_counts_each_hour_by_its_traffic_where_only_some_rows_are_scored(l
         watches.record(tx, link.id, dict.fromkeys(results, 0), watches.Outcome("judge", OutputConfig(), results, {}))
     [day] = local.monitoring.scores("shop", "day", at=NOON).series[0].periods
     assert (day.rows, day.scored, day.waiting, day.mean) == (100, 20, 80, pytest.approx(0.1))
+    # Quiet hours that the sample missed still count.
+    put(local, [row for back in range(2, 10) for row in hour_of(NOON - back * HOUR, 10, 0)], score=False)
+    [day] = local.monitoring.scores("shop", "day", at=NOON).series[0].periods
+    assert (day.rows, day.scored, day.mean) == (180, 20, pytest.approx(0.5))

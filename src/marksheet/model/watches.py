@@ -9,7 +9,8 @@ from marksheet.model.evaluators import Direction, OutputConfig
 from marksheet.model.runs import Result
 
 # A judge leaves out the rows that are `unsampled`, and those that were `over_budget` for a whole day.
-State = Literal["waiting", "done", "unsampled", "over_budget"]
+# A row that someone has `removed` from the dataset is in no hour's count.
+State = Literal["waiting", "done", "unsampled", "over_budget", "removed"]
 
 
 class WatchSettings(Struct, frozen=True, forbid_unknown_fields=True):

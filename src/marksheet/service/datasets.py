@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from marksheet.datasets import selection as selections
 from marksheet.datasets.rows import Rows, StoredBlock
-from marksheet.engine.ingest import appending, editing, importing
+from marksheet.engine.ingest import appending, editing, growing, importing
 from marksheet.model.datasets import (
     Dataset,
     DatasetVersion,
@@ -138,6 +138,7 @@ class Datasets(Facet):
                     if not append or target.version == parent:
                         if parent:
                             appending.append(tx, parent, source)
+                            growing.recount(tx, target.id, ())
                         else:
                             datasets.publish(tx, target.id, source, None)
                         return datasets.get(tx, target.id)
@@ -184,6 +185,7 @@ class Datasets(Facet):
                 if not (refusal := _moved_on(target, based_on)):
                     what = f"an update from {PureWindowsPath(upload.filename).name}"
                     edited = editing.apply(tx, target.id, what, put=rows)
+                    growing.recount(tx, target.id, ())
                     blocks.release(tx, [upload_id])
                     return edited
         raise refusal
@@ -206,7 +208,9 @@ class Datasets(Facet):
         with self._db.write() as tx:
             current = current_version(found := datasets.get(tx, dataset))
             clashes.check(tx, numbered_version(tx, found, based_on), current, (), ids)
-            return editing.apply(tx, found.id, f"the removal of {_counted(ids)}", removed=ids)
+            edited = editing.apply(tx, found.id, f"the removal of {_counted(ids)}", removed=ids)
+            growing.recount(tx, found.id, ids)
+            return edited
 
     @needs("member")
     def restore(self, dataset: Ref, number: int, based_on: int | None = None) -> Dataset:
@@ -220,6 +224,7 @@ class Datasets(Facet):
                     raise InvalidInput(f"Version {number} holds a run's trials. Choose one that has each row once.")
                 datasets.retire_numbers(tx, found.id, current.rows)
                 datasets.update(tx, found.id, current_version=number)
+                growing.recount(tx, found.id)
             return datasets.get(tx, found.id)
 
     @needs("viewer")

@@ -83,20 +83,20 @@ def _keys(hours: dict[datetime, Hour]) -> list[str]:
 
 def _history(name: str, hours: dict[datetime, Hour], key: str, current: str, by: By, since: datetime) -> History:
     """`hours` reach back far enough to judge the first period. Only periods of one fingerprint are compared."""
-    scales, grouped = _scales(hours, key), dict[datetime, list[Hour]]()
+    scales, grouped = _scales(hours, key), dict[datetime, dict[datetime, Hour]]()
     for start, hour in hours.items():
         if hour.states:
-            grouped.setdefault(start_of(start, by), []).append(hour)
+            grouped.setdefault(start_of(start, by), {})[start] = hour
     periods, samples = list[Period](), {state: dict[datetime, Sample]() for state in scales}
-    for start, own in grouped.items():
+    for start, by_start in grouped.items():
+        own, weighted = by_start.values(), _weighted(by_start)
         states = sum((Counter(hour.states) for hour in own), Counter())
         left_out = states["unsampled"] + states["over_budget"]
         volume = Period(start, start + LENGTH[by], states.total(), states["waiting"], left_out)
         met = sorted(dict.fromkeys(state for hour in own for state in hour.scored), key=current.__eq__)
         periods += [volume] * (start >= since and not met)
         for state in met:
-            # A judge's budget reaches a different share of each hour, so each hour counts by its traffic.
-            parts = [(_weight(hour), hour.scored[state]) for hour in own if state in hour.scored]
+            parts = [(weight, hour.scored[state]) for weight, hour in weighted if state in hour.scored]
             sums = [(weight, scored.series.get(key) or Sums()) for weight, scored in parts]
             sample, first = Sample.of(sums), start - LOOK_BACK[by] * LENGTH[by]
             if start >= since:
@@ -117,8 +117,17 @@ def _history(name: str, hours: dict[datetime, Hour], key: str, current: str, by:
     return History(name, direction, bool(drawn) and all(each.is_rate for each in drawn), periods)
 
 
-def _weight(hour: Hour) -> float:
-    return sum(hour.states.values()) / hour.states["done"]
+def _weighted(hours: dict[datetime, Hour]) -> list[tuple[float, Hour]]:
+    """The hours that have results, and how many rows each result stands for.
+
+    A judge's budget reaches a different share of each hour, so each counts by its traffic. A small sample misses most
+    quiet hours altogether, and these count with the nearest that it reached (collapsed strata).
+    """
+    volumes = {start: 0 for start, hour in hours.items() if hour.scored}
+    for start, hour in hours.items() if volumes else ():
+        nearest = start if hour.scored else min((abs(each - start), each) for each in volumes)[1]
+        volumes[nearest] += sum(hour.states.values())
+    return [(rows / hours[start].states["done"], hours[start]) for start, rows in volumes.items()]
 
 
 def _judged(period: Period, own: Sample, earlier: list[Sample], scale: _Scale, by: By) -> Period:

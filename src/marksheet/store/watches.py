@@ -4,7 +4,7 @@ A writer first locks the link's row of `watch_links`, so a row is counted once h
 """
 
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -56,7 +56,7 @@ def save(tx: Tx, dataset_id: int, active: bool, settings: WatchSettings, user_id
     values = {"active": active, "settings": settings, "user_id": user_id}
     if not tx.execute(watches.update().where(watches.c.dataset_id == dataset_id), values).rowcount:
         tx.execute(watches.insert(), {"dataset_id": dataset_id, **values})
-    own = sa.select(dataset_evaluators.c.id).where(dataset_evaluators.c.dataset_id == dataset_id)
+    own = _links(dataset_id)
     tx.execute(watch_links.update().where(watch_links.c.link_id.in_(own)), {"problem": None, "retry_at": 0.0})
 
 
@@ -81,7 +81,16 @@ class _Hours(dict[datetime, Hour]):
         return self[started_at.replace(minute=0, second=0, microsecond=0)]
 
     def count(self, sign: int, started_at: datetime, state: State) -> None:
-        _bump(self.of(started_at).states, state, sign)
+        if state != "removed":
+            _bump(self.of(started_at).states, state, sign)
+
+    def take_back(self, old: sa.Row[Any]) -> dict[str, Any]:
+        """Stop counting a row. Returns the values that clear its results."""
+        self.count(-1, old.started_at, old.state)
+        if old.fingerprint:
+            self.score(-1, old, old.fingerprint, old.results)
+        cleared = {"revision": old.revision + 1, "fingerprint": None, "results": None}
+        return {"link": self._link_id, "row": old.datapoint_id, **cleared}
 
     def score(self, sign: int, row: sa.Row[Any], fingerprint: str, results: Sequence[Result]) -> None:
         hour = self.of(row.started_at)
@@ -154,11 +163,7 @@ def offer(tx: Tx, dataset_id: int, rows: Sequence[Mapping[str, Any]]) -> None:
         for (id_, row), started_at, lot in zip(by_id.items(), starts, drawn):
             values = {"started_at": started_at, "session": row.get("session"), "state": "waiting", "offered_at": moment}
             if old := known.get(id_):
-                changed.count(-1, old.started_at, old.state)
-                if old.fingerprint:
-                    changed.score(-1, old, old.fingerprint, old.results)
-                cleared = {"revision": old.revision + 1, "fingerprint": None, "results": None}
-                again.append({"link": link_id, "row": id_, **values, **cleared})
+                again.append(changed.take_back(old) | values)
             elif watch.active and not on_request:
                 new.append({"link_id": link_id, "datapoint_id": id_, "lot": lot, "revision": 0, **values})
             else:
@@ -168,6 +173,30 @@ def offer(tx: Tx, dataset_id: int, rows: Sequence[Mapping[str, Any]]) -> None:
             tx.execute(watched.insert(), new)
         if again:
             tx.execute(watched.update().where(*_ONE), again)
+        changed.store()
+
+
+def _links(dataset_id: int) -> Any:
+    return sa.select(dataset_evaluators.c.id).where(dataset_evaluators.c.dataset_id == dataset_id)
+
+
+def row_ids(tx: Tx, dataset_id: int, state: State | None = None) -> set[str]:
+    query = sa.select(watched.c.datapoint_id).where(watched.c.link_id.in_(_links(dataset_id)))
+    return set(tx.scalars(query.where(watched.c.state == state) if state else query))
+
+
+def set_present(tx: Tx, dataset_id: int, ids: Sequence[str], present: Container[str]) -> None:
+    """Of these rows, those that the dataset has lost stop counting, and those that it has again wait to be scored."""
+    for link_id in sorted(tx.scalars(_links(dataset_id))):
+        lock(tx, link_id)
+        changed, moved, moment = _Hours(tx, link_id), [], now()
+        for id_, old in _known(tx, link_id, ids).items():
+            if (id_ in present) == (old.state == "removed"):
+                state: State = "waiting" if id_ in present else "removed"
+                moved.append(changed.take_back(old) | {"state": state, "offered_at": moment})
+                changed.count(1, old.started_at, state)
+        if moved:
+            tx.execute(watched.update().where(*_ONE), moved)
         changed.store()
 
 
@@ -227,8 +256,7 @@ def leave_removed(tx: Tx, link_id: int, ids: Sequence[str]) -> None:
 
 def forget(tx: Tx, dataset_id: int, before: datetime) -> None:
     """Drop the results of rows that began before a time. The sums of their hours stay."""
-    own = sa.select(dataset_evaluators.c.id).where(dataset_evaluators.c.dataset_id == dataset_id)
-    for link_id in sorted(tx.scalars(own)):
+    for link_id in sorted(tx.scalars(_links(dataset_id))):
         lock(tx, link_id)
         _leave(tx, link_id, watched.c.started_at < before, None)
         tx.execute(watched.delete().where(watched.c.link_id == link_id, watched.c.started_at < before))

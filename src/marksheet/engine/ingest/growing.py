@@ -57,6 +57,19 @@ def put(tx: Tx, dataset_id: int, rows: Sequence[Row]) -> None:
     watches.offer(tx, dataset_id, fresh + new)
 
 
+def recount(tx: Tx, dataset_id: int, lost: Collection[str] | None = None) -> None:
+    """After someone has changed the current version, have a watch count only the rows that it has.
+
+    `lost` are the only rows that may have gone. Without it, any may have.
+    """
+    if watches.find(tx, dataset_id) is None or (version := datasets.get(tx, dataset_id).version) is None:
+        return
+    removed = watches.row_ids(tx, dataset_id, "removed")
+    ids = watches.row_ids(tx, dataset_id) if lost is None else removed.union(lost)
+    present = locating.locate(tx, blocks.spans(tx, version.id, Selection()), ids)
+    watches.set_present(tx, dataset_id, [id_ for id_ in ids if (id_ in present) == (id_ in removed)], present)
+
+
 def _by_block(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
     start = size = 0
     for end, row in enumerate(rows, 1):

@@ -93,6 +93,7 @@ def _start(span: Span) -> tuple[int, int, str]:
     return span.start_ns, span.extra.get("order", 0) if span.log else span.end_ns, span.span_id
 
 
-def _completeness(span: Span) -> tuple[int, int, bytes]:
-    """Some senders report a span when it starts, and again when it ends."""
-    return span.end_ns, len(span.attributes), msgspec.json.encode(span, order="sorted")
+def _completeness(span: Span) -> tuple[int, int, int, bytes]:
+    """Some senders report a span when it starts, and again with more. The text itself only settles a tie."""
+    text = msgspec.json.encode(span, order="sorted")
+    return span.end_ns, len(span.attributes), len(text), text

@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
 from marksheet.datasets.otel import rows
 from marksheet.datasets.otel.spans import Span
 from marksheet.engine.ingest import growing
@@ -124,8 +126,23 @@ def _write(db: Database, chosen: Mapping[str, _Waiting], aside: bool = False) ->
 
 
 def _rows(new: list[Span], held: _Rows) -> _Rows:
-    routed = route(new, {name: rows.spans_of(row) for name, row in held.items()})
+    routed = route(new, {name: _spans_in(row) for name, row in held.items()})
     return {name: rows.row(spans) for name, spans in routed.items()}
+
+
+def _spans_in(row: dict[str, Any]) -> list[Span]:
+    """Empty if someone has taken the spans out of the row, or written over them."""
+    try:
+        return rows.spans_of(row)
+    except (KeyError, TypeError, AttributeError, msgspec.ValidationError):
+        return []
+
+
+def _corrections(row: dict[str, Any]) -> dict[str, Any]:
+    """The fields in which a stored row differs from what its spans say, which are people's work."""
+    spans = _spans_in(row)
+    read = msgspec.json.decode(msgspec.json.encode(rows.row(spans))) if spans else {}
+    return {key: value for key, value in row.items() if key != "spans" and value != read.get(key)}
 
 
 def _put(tx: Tx, spans: Mapping[str, list[Span]], made: dict[str, _Rows]) -> None:
@@ -138,9 +155,9 @@ def _put(tx: Tx, spans: Mapping[str, list[Span]], made: dict[str, _Rows]) -> Non
     changed = defaultdict[str, list[dict[str, Any]]](list)
     for id_, own in made.items():
         for name, row in own.items():
-            # A span that comes twice must not undo what someone has corrected in its row.
-            old = held.get(id_, {}).get(name)
-            if old is None or rows.spans_of(row) != rows.spans_of(old):
+            if (old := held.get(id_, {}).get(name)) is None:
                 changed[name].append(row)
+            elif rows.spans_of(row) != _spans_in(old):
+                changed[name].append(row | _corrections(old))
     for name, own_rows in changed.items():
         growing.put(tx, receivers.get(name) or traffic.create(tx, name), own_rows)

@@ -17,6 +17,7 @@ from starlette.testclient import TestClient
 
 from marksheet.engine.traffic import assembly
 from marksheet.model import limits
+from marksheet.model.datasets import RowChange
 from marksheet.model.errors import Forbidden
 from marksheet.server.app import create_app
 from marksheet.service import Service, receiving
@@ -75,6 +76,29 @@ def test_a_span_that_comes_again_once_it_has_ended_updates_its_row(local):
     send(local, [(1, 1)])
     [ended] = stored_rows(local, "shop").objects()
     assert (bool(unended["latency"]), ended["latency"]) == (False, pytest.approx(99e-9, abs=1e-9))
+
+
+@pytest.mark.parametrize("more", [{"status": {"code": 1}}, {"events": [{"name": "exception"}]}, {"name": "01"}])
+def test_the_fuller_form_of_a_span_stands_in_either_order(local, more):
+    fuller = json.loads(request([(1, 1), (2, 1)]))
+    for span in fuller["resourceSpans"][0]["scopeSpans"][0]["spans"]:
+        span |= more
+    send(local, [(1, 1), (3, 1)])
+    local.receive(json.dumps(fuller).encode(), as_json=True)
+    settle(local)
+    send(local, [(2, 1)])
+    one, bare, two = (row["spans"] for row in stored_rows(local, "shop").objects())
+    assert one == two != bare
+
+
+def test_a_late_span_undoes_no_correction(service):
+    send(service, [(1, 2), (2, 1), (3, 1)])
+    changes = {1: {"output": "corrected"}, 2: {"spans": "withheld", "input": "kept"}, 3: {"spans": [], "input": "kept"}}
+    service.datasets.edit("shop", [RowChange(f"{trace:032x}", fields) for trace, fields in changes.items()])
+    send(service, [(1, 1), (2, 2), (3, 2)])
+    assert (held(service), waiting(service)) == ([(1, [1, 2], True), (2, [2], True), (3, [2], True)], 0)
+    found = [(row["input"], row["output"]) for row in stored_rows(service, "shop").objects()]
+    assert found == [(None, "corrected"), ("kept", None), ("kept", None)]
 
 
 def test_traffic_keeps_to_its_own_dataset(local):

@@ -93,7 +93,8 @@ def _start(span: Span) -> tuple[int, int, str]:
     return span.start_ns, span.extra.get("order", 0) if span.log else span.end_ns, span.span_id
 
 
-def _completeness(span: Span) -> tuple[int, int, int, bytes]:
+def _completeness(span: Span) -> tuple[int, bool, int, int, bytes]:
     """Some senders report a span when it starts, and again with more. The text itself only settles a tie."""
-    text = msgspec.json.encode(span, order="sorted")
-    return span.end_ns, len(span.attributes), len(text), text
+    # Which defaults a struct's own encoding omits depends on where the span was read from.
+    text = msgspec.json.encode(msgspec.structs.astuple(span), order="sorted")
+    return span.end_ns, span.status != "unset", len(span.attributes), len(text), text

@@ -30,7 +30,7 @@ def unseen_share(n: int) -> float:
     return wilson(0, n)[1]
 
 
-def wilson(k: int, n: int) -> tuple[float, float]:
+def wilson(k: float, n: float) -> tuple[float, float]:
     """The interval of a rate of k in n (Wilson 1927)."""
     centre = (k + Z * Z / 2) / (n + Z * Z)
     margin = Z * math.sqrt(k * (n - k) / n + Z * Z / 4) / (n + Z * Z)

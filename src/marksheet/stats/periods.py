@@ -58,7 +58,7 @@ class Sample:
     @property
     def usable(self) -> bool:
         """Whether it has scores, and their squares are not too large to add up."""
-        return self.weight > 0 and self._squares < 1e300
+        return bool(self.weight > 0 and self._squares < 1e300)
 
     @property
     def binary(self) -> bool:

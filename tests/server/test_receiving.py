@@ -11,14 +11,15 @@ from contextlib import ExitStack
 import httpx
 import pytest
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as pb
-from scoring import publish, stored_rows
+from scoring import code, publish, stored_rows, upload
 from servers import serving
 from starlette.testclient import TestClient
 
 from marksheet.engine.traffic import assembly
 from marksheet.model import limits
 from marksheet.model.datasets import RowChange
-from marksheet.model.errors import Forbidden
+from marksheet.model.errors import Conflict, Forbidden
+from marksheet.model.runs import RunRequest
 from marksheet.server.app import create_app
 from marksheet.service import Service, receiving
 from marksheet.store import traffic
@@ -99,6 +100,16 @@ def test_a_late_span_undoes_no_correction(service):
     assert (held(service), waiting(service)) == ([(1, [1, 2], True), (2, [2], True), (3, [2], True)], 0)
     found = [(row["input"], row["output"]) for row in stored_rows(service, "shop").objects()]
     assert found == [(None, "corrected"), ("kept", None), ("kept", None)]
+
+
+def test_a_file_of_the_same_name_does_not_replace_traffic(local):
+    send(local, [(1, 1)])
+    with pytest.raises(Conflict, match="takes traffic"):
+        publish(local, [{"n": 1}], "shop")
+    check, file = code("def evaluate(n): return True"), upload(local, [{"n": 1}])
+    with pytest.raises(Conflict, match="takes traffic"):
+        local.runs.start(RunRequest(dataset="shop", evaluators=[check], upload_id=file.id))
+    assert held(local) == [(1, [1], True)]
 
 
 def test_traffic_keeps_to_its_own_dataset(local):

@@ -95,6 +95,12 @@ _RUNS: Rows = {
         "`run.resume(retry_errors=True)`",
     ),
     ("list_runs", 0): Wording("`marksheet runs`", "`Run.list()`", "The page “Runs”", "`runs`"),
+    ("other_dataset", 0): Wording(
+        "with --dataset NAME for a run or --name NAME for an import",
+        "with `dataset=NAME`",
+        "or add its rows to this one",
+        "or add its rows to this one",
+    ),
     ("name_evaluator", 0): Wording(
         "Name one, as in -e exact_match",
         "Name one, as in `evaluators='exact_match'`",

@@ -28,7 +28,7 @@ from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.effects import effect
 from marksheet.service.links import detach
 from marksheet.service.tasks import joined
-from marksheet.store import batches, blocks, datasets, links, runs
+from marksheet.store import batches, blocks, datasets, links, runs, traffic
 from marksheet.store.blocks import discarding
 from marksheet.store.database import Tx
 from marksheet.store.reading import stored_blocks
@@ -38,6 +38,15 @@ def find_or_create(tx: Tx, ref: Ref) -> Dataset:
     if isinstance(ref, int):
         return datasets.get(tx, ref)
     return datasets.find(tx, check_name("A dataset's name", ref)) or datasets.create(tx, ref)
+
+
+def check_replaceable(tx: Tx, dataset: Dataset) -> None:
+    """A file that shares a service's name would hide its traffic, and then be mixed with the traces that follow."""
+    if traffic.is_traffic(tx, dataset.id):
+        raise Conflict(
+            f"The dataset {dataset.name!r} takes traffic, so a file cannot replace its rows. "
+            f"Put the file in another dataset, {remedy('other_dataset')}."
+        )
 
 
 def _free_name(tx: Tx, name: str) -> str:
@@ -110,7 +119,9 @@ class Datasets(Facet):
     def effect(self, upload_id: int, dataset: Ref, merging: Merging = "replace") -> Effect:
         """What saving an upload would do to a dataset's rows. It refuses what saving would, and stores nothing."""
         with self._db.read() as tx:
-            upload, version = blocks.datasource(tx, upload_id), current_version(datasets.get(tx, dataset))
+            upload, version = blocks.datasource(tx, upload_id), current_version(found := datasets.get(tx, dataset))
+            if merging == "replace":
+                check_replaceable(tx, found)
         return effect(self._db, version, upload, merging)
 
     @needs("member")
@@ -134,6 +145,8 @@ class Datasets(Facet):
                     target = find_or_create(tx, dataset)
                     if refusal := _moved_on(target, based_on):
                         break
+                    if not append:
+                        check_replaceable(tx, target)
                     # The ids were checked outside the lock, so they are checked again if the dataset has moved on.
                     if not append or target.version == parent:
                         if parent:

@@ -20,7 +20,7 @@ from marksheet.model.labels import Asker
 from marksheet.model.runs import Run, RunRequest
 from marksheet.service import definitions, planning, selecting
 from marksheet.service.context import Context
-from marksheet.service.datasets import find_or_create, numbered_version
+from marksheet.service.datasets import check_replaceable, find_or_create, numbered_version
 from marksheet.service.links import declare
 from marksheet.store import blocks, datasets, labels, links, runs
 from marksheet.store.database import Tx
@@ -93,6 +93,7 @@ def _store_shared(tx: Tx, context: Context, request: RunRequest) -> DatasetVersi
     number = request.dataset_version
     if request.upload_id is not None:
         target = find_or_create(tx, request.dataset)
+        check_replaceable(tx, target)
         number = datasets.add_version(tx, target.id, blocks.datasource(tx, request.upload_id), None).number
         # To score a file again is not to take back the corrections that were made since it was stored.
         if not (target.version and number < target.version.number and datasets.is_corrected(tx, target.version)):

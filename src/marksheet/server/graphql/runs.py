@@ -2,10 +2,10 @@
 
 from datetime import datetime
 from enum import Enum
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import strawberry
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 from strawberry.scalars import JSON
 
 from marksheet.model import runs as model
@@ -60,15 +60,12 @@ class Result:
     metadata: JSON | None
     key: str | None = strawberry.field(description="That of its series, where a call gives several scores.")
     latency: float | None = strawberry.field(description="Of a task's call, in seconds. `score` repeats it.")
-    # Only a preview's result has one.
-    cost: strawberry.Private[float | None] = None
 
 
 def _results(info: Info, series: model.Series, first: int | None, after: str | None) -> Connection[Result]:
     page = info.context.service.catalog.results(series.execution_id, start_after(after), size(first), series.key)
-    items = [
-        Result(**asdict(each if each.latency is None else replace(each, score=each.latency))) for each in page.items
-    ]
+    # The model's results have the type's fields, so they are not copied.
+    items: list[Any] = [each if each.latency is None else replace(each, score=each.latency) for each in page.items]
     return positioned(items, page.positions, page.more, after, series.summary.done)
 
 

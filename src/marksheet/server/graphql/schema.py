@@ -15,6 +15,7 @@ from marksheet.server.graphql.mutations.links import LinkMutations
 from marksheet.server.graphql.mutations.previews import PreviewMutations
 from marksheet.server.graphql.mutations.runs import RunMutations
 from marksheet.server.graphql.mutations.slices import SliceMutations
+from marksheet.server.graphql.plain_lists import Executor
 from marksheet.server.graphql.query import Query
 from marksheet.server.graphql.scalars import SCALARS
 
@@ -38,7 +39,14 @@ class _Schema(strawberry.Schema):
         """A caller's mistake is not logged. Unexpected errors are, where they are hidden from the caller."""
 
 
-schema = _Schema(Query, Mutation, types=KINDS.values(), extensions=[Meter], config=StrawberryConfig(scalar_map=SCALARS))
+schema = _Schema(
+    Query,
+    Mutation,
+    types=KINDS.values(),
+    extensions=[Meter],
+    execution_context_class=Executor,
+    config=StrawberryConfig(scalar_map=SCALARS),
+)
 
 if __name__ == "__main__":
     print(schema)

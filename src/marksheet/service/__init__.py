@@ -17,7 +17,7 @@ from marksheet.service import accounts as account_cases
 from marksheet.service.context import Context, Facet
 from marksheet.store import schema
 from marksheet.store.builtins import sync_builtin_evaluators
-from marksheet.store.database import Database
+from marksheet.store.database import Database, require_safe_place
 
 if TYPE_CHECKING:
     from marksheet.service.accounts import Accounts
@@ -92,6 +92,7 @@ class Service:
     @classmethod
     def open(cls, url: str | None = None, options: WorkOptions = WorkOptions()) -> Self:
         """Open a store, by default the one in the working folder, creating or upgrading it as needed."""
+        require_safe_place(url)
         db = Database(url)
         try:
             schema.prepare(db)

@@ -11,7 +11,7 @@ from marksheet.model.upkeep import Findings, Metrics, Pruned
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.store import blocks, checking, datasets, traffic, upkeep
 from marksheet.store.columns import now
-from marksheet.store.database import Database, Tx, is_postgresql, make_folder, sqlite_path
+from marksheet.store.database import Database, Tx, is_postgresql, make_folder, require_safe_place, sqlite_path
 
 _MOST_DAYS = 100_000
 
@@ -19,6 +19,7 @@ _MOST_DAYS = 100_000
 def copy_store(source: Database, url: str) -> dict[str, int]:
     """A copy that fails or is killed leaves no store. A new file gets its name only once it is whole."""
     if is_postgresql(url) or (path := sqlite_path(url)).exists():
+        require_safe_place(url)
         with closing(Database(url)) as target:
             if target.name == source.name:
                 raise InvalidInput("The target is this very store. Name an empty one.")

@@ -14,6 +14,7 @@ from sqlalchemy import exc
 
 from marksheet.model.errors import InvalidInput, StoreError
 from marksheet.model.names import STORE_FOLDER
+from marksheet.store import mounts
 
 Tx = sa.Connection
 T = TypeVar("T")
@@ -23,6 +24,8 @@ _BUSY_SECONDS = 120
 _RECONNECT_SECONDS = 60.0
 _VACUUM_PAGES = 4096
 _LOCK = 0x6D61726B73686565
+# A worker that is paused inside a transaction must not hold up the others for long.
+_IDLE, _IDLE_MILLISECONDS = "idle_in_transaction_session_timeout", 30_000
 
 # Every SQLite store that this process has opened, so that confined code can be kept from them.
 sqlite_files: set[str] = set()
@@ -37,6 +40,8 @@ class Database:
 
     `write()` excludes every other writer on both databases, so definitions cannot race. `append()` is for blocks,
     results and leases, which PostgreSQL lets many workers write at once.
+
+    No lock, setting or prepared statement outlasts its transaction, since a pooler may give each another session.
     """
 
     def __init__(self, url: str | None) -> None:
@@ -48,6 +53,8 @@ class Database:
             self._engine = _sqlite(self.url)
             sqlite_files.add(self.url)
         self.is_sqlite = self._engine.dialect.name == "sqlite"
+        chosen = _IDLE in str(self._engine.url.query.get("options"))
+        self._settings = "" if chosen else f"SET LOCAL {_IDLE}={_IDLE_MILLISECONDS}; "
 
     def read(self) -> AbstractContextManager[Tx]:
         return self._transaction("BEGIN", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
@@ -69,7 +76,7 @@ class Database:
                 finally:
                     tx.exec_driver_sql(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
             else:
-                tx.exec_driver_sql(f"SET LOCAL lock_timeout={seconds * 1000:.0f}")
+                tx.exec_driver_sql(f"{self._settings}SET LOCAL lock_timeout={seconds * 1000:.0f}")
                 tx.exec_driver_sql(f"SELECT pg_advisory_xact_lock_shared({_LOCK})")
             yield tx
 
@@ -87,7 +94,7 @@ class Database:
     @contextmanager
     def _transaction(self, sqlite: str, postgresql: str) -> Iterator[Tx]:
         with self._worded(), self._engine.begin() as tx:
-            tx.exec_driver_sql(sqlite if self.is_sqlite else postgresql)
+            tx.exec_driver_sql(sqlite if self.is_sqlite else self._settings + postgresql)
             yield tx
 
     @contextmanager
@@ -174,6 +181,11 @@ def sqlite_path(url: str | None) -> Path:
     return Path(url.removeprefix("sqlite:///") if url else DEFAULT_PATH).expanduser().absolute()
 
 
+def require_safe_place(url: str | None) -> None:
+    if not (url and is_postgresql(url)):
+        mounts.require_local(sqlite_path(url))
+
+
 def make_folder(path: Path) -> None:
     """The folder for a new SQLite file."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -213,11 +225,14 @@ def _sqlite(path: str) -> sa.Engine:
 
 
 def _postgresql(url: str) -> sa.Engine:
-    # A worker that is paused inside a transaction must not hold up the others for long.
-    defaults = {"connect_timeout": "10", "options": "-c idle_in_transaction_session_timeout=30000"}
     try:
         parsed = sa.make_url(url).set(drivername="postgresql+psycopg")
-        return sa.create_engine(parsed.set(query={**defaults, **parsed.query}), pool_pre_ping=True, max_overflow=25)
+        return sa.create_engine(
+            parsed.set(query={"connect_timeout": "10", **parsed.query}),
+            connect_args={"prepare_threshold": None},
+            pool_pre_ping=True,
+            max_overflow=25,
+        )
     except ImportError as error:
         raise InvalidInput("PostgreSQL needs the extra `postgres`: pip install 'marksheet[postgres]'.") from error
     except (exc.ArgumentError, ValueError) as error:

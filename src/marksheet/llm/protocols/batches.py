@@ -1,6 +1,7 @@
 """The batch APIs of both protocols, through their official SDKs, in terms that are the same for both."""
 
 import asyncio
+import inspect
 import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
@@ -143,7 +144,9 @@ class BatchApi(Provider, ABC):
         return bytes(await self._client.get(path, cast_to=bytes, options=self._options | {"params": params}))
 
     async def _post(self, path: str, content: bytes) -> bytes:
-        return bytes(await self._client.post(path, cast_to=bytes, content=content, options=self._options))
+        # Older SDKs take bytes as `body`, which newer ones deprecate.
+        name = "content" if "content" in inspect.signature(self._client.post).parameters else "body"
+        return bytes(await self._client.post(path, cast_to=bytes, options=self._options, **{name: content}))
 
     async def close(self) -> None:
         await self._client.close()

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from marksheet.model.evaluators import PASS_FAIL, OutputConfig
-from marksheet.model.runs import Bar, ErrorGroup, Totals
+from marksheet.model.totals import Bar, ErrorGroup, Totals
 from marksheet.stats.totals import add, summarize
 
 DISTANCE = OutputConfig("continuous", lower=0.0)

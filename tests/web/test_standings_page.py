@@ -5,8 +5,9 @@ from playwright.sync_api import expect
 from scoring import builtin, finish, upload
 
 from marksheet.model.evaluators import Code
-from marksheet.model.runs import Application, Latency, RunRequest
+from marksheet.model.runs import Application, RunRequest
 from marksheet.model.standings import Contender, Standing, Standings
+from marksheet.model.totals import Latency
 from marksheet.server.web.standings import plot
 
 ROWS = [{"id": f"r{n}", "question": f"What follows {n}?", "n": n, "expected": str(n + 1)} for n in range(40)]

@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from marksheet.model.runs import Bar, Batching, Execution, Status
+from marksheet.model.runs import Batching, Execution, Status
+from marksheet.model.totals import Bar
 from marksheet.model.trials import Reliability
 
 

@@ -19,7 +19,7 @@ from marksheet.model.errors import InvalidInput, MarksheetError
 from marksheet.model.examples import USUAL_EXAMPLES, USUAL_HELD_OUT
 from marksheet.model.judges import Spending
 from marksheet.model.kinds import KindsRequest
-from marksheet.model.runs import Latency
+from marksheet.model.totals import Latency
 from marksheet.sdk import decisions, documents, gates, ground_truth, kinds, results, waiting
 from marksheet.sdk.arguments import FilePath, at_least_one, checks_arguments
 from marksheet.sdk.connection import current

@@ -28,7 +28,8 @@ from marksheet.model.periods import (
     in_utc,
     start_of,
 )
-from marksheet.model.runs import Totals, series_name, split_name
+from marksheet.model.runs import series_name, split_name
+from marksheet.model.totals import Totals
 from marksheet.model.watches import Hour, Scored, Sums
 from marksheet.service import definitions
 from marksheet.service.context import Facet, Ref, needs

@@ -12,7 +12,8 @@ from marksheet.model.analysis import Check, Difference, Gate
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Direction
 from marksheet.model.remedies import remedy
-from marksheet.model.runs import Execution, Series, Summary
+from marksheet.model.runs import Execution, Series
+from marksheet.model.totals import Summary
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.paired import difference
 from marksheet.stats.scores import Floats

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from marksheet.model.runs import Bar
+from marksheet.model.totals import Bar
 
 MOST_VALUES = 1_100
 _FEW = 12

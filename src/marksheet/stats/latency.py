@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from marksheet.model.runs import Latency
+from marksheet.model.totals import Latency
 
 
 def counted(known: dict[float, int], seconds: NDArray[np.float64]) -> dict[float, int]:

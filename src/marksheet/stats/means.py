@@ -5,7 +5,7 @@ import sys
 from typing import NamedTuple
 
 from marksheet.model.analysis import Interval
-from marksheet.model.runs import Totals
+from marksheet.model.totals import Totals
 from marksheet.stats import intervals
 from marksheet.stats.intervals import Bounds, clipped, hull, wilson, with_unseen
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from marksheet.datasets import arrays, pieces
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.evaluators import OutputConfig
-from marksheet.model.runs import Bar, ErrorGroup, Summary, Totals
+from marksheet.model.totals import Bar, ErrorGroup, Summary, Totals
 from marksheet.stats import histogram, latency, means, reliability
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.means import OVERFLOW

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from marksheet.datasets import arrays, pieces
 from marksheet.datasets.arrays import Indexes
-from marksheet.model.runs import Totals, Units
+from marksheet.model.totals import Totals, Units
 from marksheet.model.trials import FLAKY_LISTED
 from marksheet.stats import reliability
 

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from marksheet.datasets import arrays
 from marksheet.datasets.pieces import load
 from marksheet.model.datasets import Selection
-from marksheet.model.runs import Totals
+from marksheet.model.totals import Totals
 from marksheet.model.upkeep import Findings
 from marksheet.stats import totals as running_totals
 from marksheet.store import blocks

@@ -11,7 +11,8 @@ import sqlalchemy as sa
 from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.pieces import SCHEMA, WITH_METADATA, dump, load, load_series, records, series
-from marksheet.model.runs import Result, Totals
+from marksheet.model.runs import Result
+from marksheet.model.totals import Totals
 from marksheet.stats import totals as running_totals
 from marksheet.store.database import Tx, insert_new
 from marksheet.store.tables import executions, results, traces

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from marksheet.datasets import arrays, pieces
-from marksheet.model.runs import Totals
+from marksheet.model.totals import Totals
 from marksheet.stats import totals as running_totals
 from marksheet.store import batches, results
 from marksheet.store.database import Tx, add

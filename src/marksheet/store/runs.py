@@ -13,7 +13,8 @@ from marksheet.model.evaluators import Grants, InputMapping, OutputConfig, StepK
 from marksheet.model.generation import StepDefinition
 from marksheet.model.judges import Spending, Usage
 from marksheet.model.remedies import remedy
-from marksheet.model.runs import Batching, Execution, Run, Series, Status, Totals, Until, run_reason, series_name
+from marksheet.model.runs import Batching, Execution, Run, Series, Status, Until, run_reason, series_name
+from marksheet.model.totals import Totals
 from marksheet.stats.totals import output_shown, summarize_all
 from marksheet.store import leases, retries
 from marksheet.store.columns import now

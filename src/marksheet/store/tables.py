@@ -23,7 +23,8 @@ from marksheet.model.evaluators import Definition, Grants, InputMapping, Judge, 
 from marksheet.model.generation import StepDefinition
 from marksheet.model.judges import Connection, Spending, Usage
 from marksheet.model.labels import Asker, Labelling
-from marksheet.model.runs import Batching, Result, Totals, Until
+from marksheet.model.runs import Batching, Result, Until
+from marksheet.model.totals import Totals
 from marksheet.model.watches import Hour, WatchSettings
 from marksheet.store.columns import Id, Json, Moment, now
 

@@ -11,7 +11,8 @@ from marksheet.cli.views.runs import heading
 from marksheet.cli.views.screen import draw, indented, line, table
 from marksheet.client.comparisons import group_name, level
 from marksheet.model.analysis import Figures, Report
-from marksheet.model.runs import Run, Summary
+from marksheet.model.runs import Run
+from marksheet.model.totals import Summary
 from marksheet.stats.wording import span
 
 HEADERS = [">Mean", ">95% interval", ">Scored", ">Abstained", ">Errors"]

@@ -11,7 +11,8 @@ from marksheet.cli.views import classes, trials
 from marksheet.cli.views.screen import block, draw, has_unicode, indented, line, table, when
 from marksheet.client.standings import duration
 from marksheet.model.classes import Classes
-from marksheet.model.runs import Bar, Execution, Run, Series, Status, Summary
+from marksheet.model.runs import Execution, Run, Series, Status
+from marksheet.model.totals import Bar, Summary
 from marksheet.stats.wording import batching_line, figure, sampling, saving_line, span, usage_lines
 
 BAR_WIDTH = 30

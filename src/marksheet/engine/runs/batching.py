@@ -9,7 +9,8 @@ from marksheet.evaluators.scorer import Plan
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code
 from marksheet.model.remedies import remedy
-from marksheet.model.runs import Batching, Execution, Totals
+from marksheet.model.runs import Batching, Execution
+from marksheet.model.totals import Totals
 from marksheet.store import datasets, leases, results, runs
 
 

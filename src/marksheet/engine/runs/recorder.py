@@ -13,8 +13,9 @@ import pyarrow as pa
 from marksheet.datasets.pieces import joined, keys
 from marksheet.model import limits
 from marksheet.model.judges import Usage
-from marksheet.model.runs import Run, Totals
+from marksheet.model.runs import Run
 from marksheet.model.series import TOO_MANY, count_given
+from marksheet.model.totals import Totals
 from marksheet.stats import totals as running_totals
 from marksheet.stats.units import Tally, set_spreads
 from marksheet.store import cached, calls, leases, results, runs

@@ -26,7 +26,8 @@ from marksheet.evaluators.scorer import Plan
 from marksheet.model.analysis import Interval
 from marksheet.model.datasets import Field
 from marksheet.model.errors import InvalidInput
-from marksheet.model.runs import Anytime, Execution, Series
+from marksheet.model.runs import Execution, Series
+from marksheet.model.totals import Anytime
 from marksheet.model.work import WorkOptions
 from marksheet.stats.scores import Mask
 from marksheet.store import blocks, datasets, leases, runs, units

@@ -8,8 +8,9 @@ import numpy as np
 from marksheet.model.analysis import Figures, Matching
 from marksheet.model.errors import InvalidInput
 from marksheet.model.remedies import remedy
-from marksheet.model.runs import Run, Series, Summary
+from marksheet.model.runs import Run, Series
 from marksheet.model.standings import Contender, Contest, Standing, Standings
+from marksheet.model.totals import Summary
 from marksheet.service.pairing.lineup import Lineup, task_of
 from marksheet.service.pairing.runs import mismatch
 from marksheet.service.views import RunView

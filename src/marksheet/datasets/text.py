@@ -21,6 +21,11 @@ def as_text(value: Any) -> str:
     return msgspec.json.format(_sorted.encode(value), indent=0).decode()
 
 
+def as_key(value: Any) -> str:
+    """Text by which values are matched: 18, 18.0 and "18" are the same, since formats differ on that."""
+    return as_text(int(value) if type(value) is float and value.is_integer() else value)
+
+
 def as_number(text: str) -> int | float | None:
     """A number as people type one, such as `0042`, `1.50` or `.5`. It is infinite if it is too large for a float."""
     text = text.strip()

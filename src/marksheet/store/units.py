@@ -9,7 +9,7 @@ import pyarrow as pa
 from marksheet.datasets import arrays
 from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.selection import selected
-from marksheet.datasets.text import as_text
+from marksheet.datasets.text import as_key
 from marksheet.evaluators import paths
 from marksheet.model.datasets import SOURCE_ROW, Field
 from marksheet.model.errors import InvalidInput, choices, shown
@@ -45,7 +45,7 @@ def path_of(trial_of: str, fields: Mapping[str, Field]) -> paths.Path:
 def _key(value: Any) -> str | None:
     if value is None or value is ABSENT or value in ("", []):
         return None
-    text = as_text(int(value) if type(value) is float and value.is_integer() else value)
+    text = as_key(value)
     if len(text) <= _LONGEST_KEY:
         return text
     return text[:_LONGEST_KEY] + KEY_END + hashlib.sha256(text.encode()).hexdigest()[:32]

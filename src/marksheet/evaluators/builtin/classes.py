@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from marksheet.datasets.text import as_text, well_formed
+from marksheet.datasets.text import as_key, well_formed
 from marksheet.evaluators.builtin.definition import builtin
 from marksheet.evaluators.builtin.parameters import CaseSensitive, Extract, answer_in
 from marksheet.evaluators.builtin.screens import SEVERAL_CLASSES
@@ -19,7 +19,7 @@ _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
 
 
 def _text(value: Any) -> str:
-    return "" if is_missing(value) else as_text(int(value) if type(value) is float and value.is_integer() else value)
+    return "" if is_missing(value) else as_key(value)
 
 
 def _name(text: str, case_sensitive: bool) -> str:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from marksheet.datasets import arrays, selection
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import ABSENT, Rows
-from marksheet.datasets.text import as_text
+from marksheet.datasets.text import as_key
 from marksheet.evaluators.paths import Path, Singular
 from marksheet.service.views import RunView, indexes_in
 from marksheet.stats.scores import Mask
@@ -40,10 +40,10 @@ def _batches(view: RunView, spans: Sequence[Span], names: set[str] | None) -> It
 
 
 def text_of(value: Any) -> str | None:
-    """A value as it is compared: 18, 18.0 and "18" are the same, since formats differ on that."""
+    """A value as it is compared."""
     if value is None or value is ABSENT:
         return None
-    return as_text(int(value) if type(value) is float and value.is_integer() else value)
+    return as_key(value)
 
 
 def _comparable(rows: Rows, path: Path) -> pa.Array:

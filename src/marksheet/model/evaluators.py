@@ -90,6 +90,11 @@ class OutputConfig(Struct, frozen=True, forbid_unknown_fields=True):
         """A link's config replaces its evaluator's, but for the declared series that it does not name."""
         return structs.replace(self, series=default.series | (self.series or {})) if default.series else self
 
+    @property
+    def is_unbounded(self) -> bool:
+        """Such scores are no pass rate, even if all so far are 0 or 1."""
+        return self.kind == "continuous" and (self.lower is None or self.upper is None)
+
 
 # Marks the input schema of a built-in that calls a model.
 CALLS_MODEL = "x-calls-model"

@@ -71,9 +71,8 @@ def _scales(hours: dict[datetime, Hour], key: str) -> dict[str, _Scale]:
         }
         output = output_shown(structs.replace(named.pop("", Totals()), keyed=named), own[-1].output, key or None)
         sums = [each.series[key] for each in own if key in each.series]
-        is_unbounded = output.kind == "continuous" and (output.lower is None or output.upper is None)
         is_binary = any(each.numbers for each in sums) and not any(each.fractions for each in sums)
-        scales[state] = _Scale(output, is_binary and not is_unbounded)
+        scales[state] = _Scale(output, is_binary and not output.is_unbounded)
     return scales
 
 

@@ -173,8 +173,7 @@ def summarize_all(totals: Totals, output: OutputConfig) -> tuple[Summary, dict[s
 def summarize(totals: Totals, output: OutputConfig) -> Summary:
     """The figures that the totals give. The mean and its interval are over the scored rows that have a number."""
     n, errors, passes = totals.numbers, totals.errors, totals.sum
-    is_unbounded = output.kind == "continuous" and (output.lower is None or output.upper is None)
-    pass_rate = n > 0 and totals.binary and not is_unbounded
+    pass_rate = n > 0 and totals.binary and not output.is_unbounded
     groups = sorted(totals.error_groups.values(), key=lambda group: (-group.count, group.position))
     passing = totals.units.passes if pass_rate and totals.units else None
     lower_is_better = passing is not None and output_shown(totals, output, None).direction == "MINIMIZE"

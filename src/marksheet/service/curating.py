@@ -10,9 +10,8 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.model.browsing import DatapointQuery, RowQuery
 from marksheet.model.catalog import PAGE, Datapoint
 from marksheet.model.curating import Copied, Difference
-from marksheet.model.datasets import Dataset, DatasetVersion, DatasourceFacts, ImportOptions, ReadOptions, Selection
+from marksheet.model.datasets import DatasetVersion, DatasourceFacts, ImportOptions, ReadOptions, Selection
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, shown
-from marksheet.model.names import check_name
 from marksheet.service import filters
 from marksheet.service.browsing import Browsing
 from marksheet.service.context import Facet, Ref, needs
@@ -21,7 +20,6 @@ from marksheet.service.datasets import Datasets, current_version, numbered_versi
 from marksheet.service.differences import difference, share_ids
 from marksheet.service.views import RunView, VersionView
 from marksheet.store import blocks, datasets
-from marksheet.store.database import Tx
 from marksheet.store.reading import rows_by_id
 
 
@@ -110,7 +108,7 @@ class Curating(Facet):
         while True:
             with self._db.read() as tx:
                 source = datasets.get(tx, view.version.dataset_id)
-                target = _target(tx, dataset)
+                target = datasets.destination(tx, dataset)
             version = target.version if target else None
             before, copier = version.number if version else 0, Copier(self._db, source, view, run, version)
             if (upload_id := copier.stage(positions)) is not None:
@@ -120,13 +118,9 @@ class Curating(Facet):
                     # Another writer came first, perhaps with the same rows, so the repeats are looked for again.
                     facet.discard(upload_id)
                     with self._db.read() as tx:
-                        if _target(tx, dataset) == target:
+                        if datasets.destination(tx, dataset) == target:
                             raise
                     continue
             if target is None:
                 raise InvalidInput(f"No row of {view.title} was chosen, so there is nothing to make a dataset of.")
             return Copied(target, before, copier.added, copier.repeats, copier.outdated)
-
-
-def _target(tx: Tx, ref: Ref) -> Dataset | None:
-    return datasets.get(tx, ref) if isinstance(ref, int) else datasets.find(tx, check_name("A dataset's name", ref))

@@ -130,8 +130,7 @@ def _source(
         return dataset, version, blocks.spans(tx, version.id, request.selection)
     if request.dataset_version is not None:
         raise InvalidInput("New rows make a version of their own. To score an earlier one, name the stored dataset.")
-    ref = request.dataset
-    found = datasets.get(tx, ref) if isinstance(ref, int) else datasets.find(tx, check_name("A dataset's name", ref))
+    found = datasets.destination(tx, request.dataset)
     upload = blocks.datasource(tx, request.upload_id)
     datasets.check_unclaimed(tx, upload.id, found.id if found else None)
     return (

@@ -12,6 +12,7 @@ from msgspec import structs
 from marksheet.datasets.blocks import merge_fields
 from marksheet.model.datasets import Dataset, DatasetVersion, DatasourceFacts, Selection
 from marksheet.model.errors import Conflict, NotFound, choices, shown
+from marksheet.model.names import check_name
 from marksheet.store import blocks
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import dataset_versions, datasets, datasources, runs
@@ -40,6 +41,11 @@ def matching(tx: Tx, *where: Any) -> list[Dataset]:
 def find(tx: Tx, ref: str | int) -> Dataset | None:
     found = matching(tx, datasets.c.name == ref if isinstance(ref, str) else datasets.c.id == ref)
     return found[0] if found else None
+
+
+def destination(tx: Tx, ref: str | int) -> Dataset | None:
+    """The dataset that new rows go to. None if it is a valid name that no dataset has yet."""
+    return get(tx, ref) if isinstance(ref, int) else find(tx, check_name("A dataset's name", ref))
 
 
 def get(tx: Tx, ref: str | int) -> Dataset:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from marksheet.datasets.rows import ABSENT
-from marksheet.engine.ingest.editing import same
+from marksheet.engine.ingest.editing import changes_by_id, same
 from marksheet.model import limits
 from marksheet.model.datasets import DatasetVersion, RowChange, Selection
 from marksheet.model.errors import Conflict, InvalidInput, shown
@@ -43,8 +43,7 @@ def checked(changes: Sequence[RowChange]) -> list[RowChange]:
 
 def _rows(tx: Tx, version: DatasetVersion, ids: Collection[str]) -> dict[str, dict[str, Any]]:
     spans = [span for span in blocks.spans(tx, version.id, Selection()) if not span.is_repeat]
-    found = locating.rows_at(tx, spans, locating.locate(tx, spans, ids).values())
-    return {id_: row for _, rows in found for id_, row in zip(rows.ids, rows.objects())}
+    return locating.rows_by_id(tx, spans, ids)
 
 
 def check(
@@ -52,8 +51,7 @@ def check(
 ) -> None:
     if seen.id == current.id:
         return
-    wanted: dict[str, dict[str, Any] | None] = dict.fromkeys(removed)
-    wanted |= {each.id: each.fields | dict.fromkeys(each.unset, ABSENT) for each in changes}
+    wanted = changes_by_id(changes, removed)
     before, now = _rows(tx, seen, wanted), _rows(tx, current, wanted)
     # After an import, a number may be that of another row.
     ids_hold = not (seen.numbered or current.numbered) or slices.numbered_alike(tx, seen, current)

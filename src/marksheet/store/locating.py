@@ -1,6 +1,7 @@
 """Finds rows by id, and reads only the blocks that may hold them."""
 
 from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -89,3 +90,9 @@ def rows_at(tx: Tx, spans: Sequence[blocks.Span], places: Collection[tuple[int, 
         indexes.setdefault(number, []).append(index)
     for number, own in indexes.items():
         yield number, Rows.of([blocks.load(tx, spans[number], wide=True)]).take(np.array(own))
+
+
+def rows_by_id(tx: Tx, spans: Sequence[blocks.Span], ids: Collection[str]) -> dict[str, dict[str, Any]]:
+    """Those of these rows that the spans have. The transaction must be one that writes."""
+    found = rows_at(tx, spans, locate(tx, spans, ids).values())
+    return {id_: row for _, rows in found for id_, row in zip(rows.ids, rows.objects())}

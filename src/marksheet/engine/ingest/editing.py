@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -44,6 +44,13 @@ def same(one: Any, other: Any) -> bool:
     return one is other or (one is not ABSENT and other is not ABSENT and _encode(one) == _encode(other))
 
 
+def changes_by_id(changes: Iterable[RowChange], removed: Iterable[str]) -> dict[str, dict[str, Any] | None]:
+    """A field that is unset is `ABSENT`, and a row that is removed is None."""
+    found: dict[str, dict[str, Any] | None] = dict.fromkeys(removed)
+    found |= {each.id: each.fields | dict.fromkeys(each.unset, ABSENT) for each in changes}
+    return found
+
+
 def named(objects: Sequence[dict[str, Any]], id_field: str = "id") -> Rows:
     """One block's worth of JSON objects as rows to `put`. Each has its id, a text or a number, in `id_field`."""
     block = from_rows(objects)
@@ -66,8 +73,7 @@ def apply(
     end. The rows of `changes` and `removed` must exist. The dataset may have no version yet.
     """
     draft = Draft(tx, dataset_id)
-    given: dict[str, dict[str, Any] | None] = dict.fromkeys(removed)
-    given |= {each.id: each.fields | dict.fromkeys(each.unset, ABSENT) for each in changes}
+    given = changes_by_id(changes, removed)
     places = locating.locate(tx, draft.spans, given) if given else {}
     if strays := [id_ for id_ in given if id_ not in places]:
         more = f", nor {len(strays) - 1:,} more of those ids" if len(strays) > 1 else ""

@@ -32,8 +32,7 @@ def held(tx: Tx, dataset_id: int, ids: Collection[str]) -> dict[str, Row]:
     if not ids or (version := datasets.get(tx, dataset_id).version) is None:
         return {}
     spans = blocks.spans(tx, version.id, Selection())
-    found = locating.rows_at(tx, spans, locating.locate(tx, spans, ids).values())
-    return {id_: row for _, rows in found for id_, row in zip(rows.ids, rows.objects())}
+    return locating.rows_by_id(tx, spans, ids)
 
 
 def put(tx: Tx, dataset_id: int, rows: Sequence[Row]) -> None:

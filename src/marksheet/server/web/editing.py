@@ -47,7 +47,7 @@ class Form:
         self.dataset = self.service.datasets.get(dataset_id)
         self.step = visit.form(Step)
         self.opened = revisions.opened(self.step.opened) if self.step.opened else self.setup.revision
-        sent = {name: text.replace("\r\n", "\n") for name, text in visit.sent.items() if isinstance(text, str)}
+        sent = visit.typed
         self.overtaken = None
         if visit.refusal and self.opened != self.setup.revision:
             # The page shows what was saved meanwhile, so from here on the form is based on that.

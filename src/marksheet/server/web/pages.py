@@ -75,6 +75,11 @@ class Visit:
         return _token(self.request.cookies.get(SESSION_COOKIE) or self.request.headers["authorization"])
 
     @property
+    def typed(self) -> dict[str, str]:
+        """The text that was sent, without the carriage returns that a browser adds."""
+        return {name: text.replace("\r\n", "\n") for name, text in self.sent.items() if isinstance(text, str)}
+
+    @property
     def once(self) -> str:
         """New for each form that is shown."""
         return secrets.token_hex(16)

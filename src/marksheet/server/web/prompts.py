@@ -34,7 +34,7 @@ class Step(Struct):
 
 
 def _typed(visit: Visit) -> PromptForm:
-    return PromptForm({name: text.replace("\r\n", "\n") for name, text in visit.sent.items() if isinstance(text, str)})
+    return PromptForm(visit.typed)
 
 
 def show(visit: Visit, dataset_id: int, **found: Any) -> Response:

@@ -113,12 +113,8 @@ class Judges(Facet):
         """What a run's generation and each of its judges would use. No call is made, and nothing is stored."""
         from marksheet.service.estimating import estimates
 
-        try:
+        with blocks.used_once(self._db, request.upload_id):
             return estimates(self._context, request)
-        finally:
-            if request.upload_id is not None:
-                with self._db.write() as tx:
-                    blocks.release(tx, [request.upload_id])
 
     @needs("member")
     def improve(

@@ -33,14 +33,10 @@ class Variants(Facet):
         """What the steps of each run would use, by the run's name. No call is made, and nothing is stored."""
         from marksheet.service.estimating import estimates
 
-        try:
+        with blocks.used_once(self._db, request.upload_id):
             requests = _requests(request, variants)
             found = each_variant(requests, partial(estimates, self._context))
             return {str(each.name): steps for each, steps in zip(requests, found)}
-        finally:
-            if request.upload_id is not None:
-                with self._db.write() as tx:
-                    blocks.release(tx, [request.upload_id])
 
     @needs("member")
     def resume(

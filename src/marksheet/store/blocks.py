@@ -179,6 +179,17 @@ def discarding(db: Database, upload_id: int | None) -> Iterator[None]:
         raise
 
 
+@contextmanager
+def used_once(db: Database, upload_id: int | None) -> Iterator[None]:
+    """The upload is released afterwards, however the work ends."""
+    try:
+        yield
+    finally:
+        if upload_id is not None:
+            with db.write() as tx:
+                release(tx, [upload_id])
+
+
 def spans(tx: Tx, version_id: int, selection: Selection) -> list[Span]:
     """The blocks of a version that hold selected rows, in order."""
     return _spans(tx, _of_version(), version_id, selection)

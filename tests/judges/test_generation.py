@@ -197,9 +197,8 @@ def test_a_try_scores_a_few_outputs_and_stores_no_run(judged, provider):
     provider.script = lambda call: Says("") if call.text == "row 1" else shout(call)
     publish(judged, texts(5))
     request = RunRequest("data", None, (SHOUTS, judge("{{output}}")), selection=Selection(rows=3), task=task())
-    assert [each.messages[0].content for each in judged.judges.render_task(request)] == ["row 0", "row 1", "row 2"]
-    assert not provider.calls
     tried = judged.judges.try_task(request)
+    assert [each.messages[0].content for each in tried] == ["row 0", "row 1", "row 2"]
     assert [(each.output, each.error, each.cost) for each in tried] == [
         ("ROW 0", None, CALL_COST),
         (None, "The reply is empty.", CALL_COST),

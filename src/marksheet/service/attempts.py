@@ -19,20 +19,14 @@ from marksheet.model.attempts import Attempt
 from marksheet.model.datasets import Field
 from marksheet.model.errors import InvalidInput
 from marksheet.model.generation import Generation, Reply
-from marksheet.model.judges import Rendered
 from marksheet.model.runs import Result, RunRequest
 from marksheet.service import planning, previews
 from marksheet.service.context import Context
 from marksheet.store.reading import stored_blocks
 
 
-def render(context: Context, request: RunRequest) -> list[Rendered]:
-    _, task, stored, chosen = _prepared(context, request, needs_keys=False)
-    return previews.render(task, Rows.of(stored).take(chosen))
-
-
 def attempt(context: Context, request: RunRequest) -> list[Attempt]:
-    plan, task, stored, chosen = _prepared(context, request, needs_keys=True)
+    plan, task, stored, chosen = _prepared(context, request)
     rows, generating = Rows.of(stored).take(chosen), kind_of(task.definition).dialogue(task)
     assert isinstance(generating, Generating)
     # Refused before the first call, so that no output is paid for and then thrown away.
@@ -55,12 +49,10 @@ def attempt(context: Context, request: RunRequest) -> list[Attempt]:
     ]
 
 
-def _prepared(
-    context: Context, request: RunRequest, needs_keys: bool
-) -> tuple[planning.RunPlan, Plan, list[StoredBlock], Indexes]:
+def _prepared(context: Context, request: RunRequest) -> tuple[planning.RunPlan, Plan, list[StoredBlock], Indexes]:
     if not (request.task and isinstance(request.task.code, Generation)) or request.upload_id is not None:
         raise InvalidInput("Only a generation can be tried, and only on a stored dataset. Start a run instead.")
-    plan = planning.plan(context, request, needs_keys)
+    plan = planning.plan(context, request)
     assert plan.task
     previews.check_size(size := sum(span.size for span in plan.spans))
     stored = list(stored_blocks(context.db, plan.spans, plan.fields, None))

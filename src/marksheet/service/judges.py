@@ -95,13 +95,6 @@ class Judges(Facet):
         return previews.rendered(self._context, request)
 
     @needs("member")
-    def render_task(self, request: RunRequest) -> list[Rendered]:
-        """The messages that a run's generation would send for the few rows of its selection. No call is made."""
-        from marksheet.service import attempts
-
-        return attempts.render(self._context, request)
-
-    @needs("member")
     def try_task(self, request: RunRequest) -> list[Attempt]:
         """A run's generation on the few rows of its selection, and its evaluators on the outputs. No run is stored."""
         from marksheet.service import attempts

@@ -43,6 +43,17 @@ def test_a_config_file_is_estimated_capped_resumed_and_traced(provider):
     assert cli("traces", 1, "--id", 2).stdout.count("row 2 for Ann") == 2
 
 
+def test_variants_are_estimated_one_to_a_line_and_traced_without_a_verdict(provider):
+    write_jsonl("rows.jsonl", texts(1))
+    cli("connection", "set", "mock", "--base-url", provider.url, "--input-price", 100, "--output-price", 1000)
+    long = "mock/" + "m" * 70
+    run = ("run", "rows.jsonl", "-e", "exact_match actual=@output expected=@text")
+    run += ("--task", f"generate model={long} model=mock/m prompt={{text}}")
+    assert f"{long}  task" in cli(*run, "--estimate").stdout
+    cli(*run)
+    assert cli("traces", 1).stdout.startswith("task, row 1 (")
+
+
 def test_a_one_line_judge_reads_the_usual_variables_and_can_bypass_the_cache(provider):
     write_jsonl("rows.jsonl", texts(3))
     expression = "judge model=openai/m labels=pass:1,fail:0 prompt='Is {it} good?' it=@text"

@@ -70,8 +70,9 @@ def traces(found: Mapping[str, list[Trace]]) -> None:
     for name, calls in found.items():
         for call in calls:
             facts = "from the cache" if call.seconds is None else f"{call.seconds:.2f} s, {_tokens(call)}"
+            outcome = f": {said}" if (said := call.label or call.error) else ""
             parts += [
-                line(f"{name}, row {call.id}: {call.label or call.error} ({facts})", "bold cyan"),
+                line(f"{name}, row {call.id}{outcome} ({facts})", "bold cyan"),
                 *_messages(call.messages),
             ]
             parts += [indented(line("reply", "dim")), indented(indented(block(call.reply))), ""] if call.reply else [""]

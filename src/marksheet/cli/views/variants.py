@@ -53,9 +53,9 @@ def estimates(found: Mapping[str, list[Estimate]]) -> None:
     ]
     every = [each for _, each in steps]
     calls = counted(sum(each.calls for each in every), "call")
+    draw(*parts)
+    draw(table(["Run", "Step", ">Calls", ">Cached", ">Errors", ">Cost"], rows), wrap=False)
     draw(
-        *parts,
-        table(["Run", "Step", ">Calls", ">Cached", ">Errors", ">Cost"], rows),
         "",
         line(f"In all: {calls}. Cost: {likely_cost(every)}.", "bold"),
         *guesses(every),

@@ -82,7 +82,7 @@ from marksheet.datasets import arrays
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators import builtin, mapping
 from marksheet.model.evaluators import PASS_FAIL, InputMapping
-from marksheet.model.runs import Totals
+from marksheet.model.totals import Totals
 from marksheet.stats import totals
 
 inputs = builtin.registry()["regex"].inputs

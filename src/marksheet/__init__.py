@@ -1,4 +1,7 @@
-"""Score the outputs of LLM applications, keep every result, and learn whether a change helped."""
+"""Score the outputs of LLM applications, keep every result, and learn whether a change helped.
+
+PYTEST_DONT_REWRITE: since the package has a plugin, pytest would otherwise warn where it was imported first.
+"""
 
 from typing import TYPE_CHECKING
 

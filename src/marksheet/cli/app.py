@@ -10,6 +10,7 @@ from marksheet.cli.output import INCOMPLETE, REFUSED, tell
 from marksheet.model.errors import InvalidInput, MarksheetError
 
 _COMMANDS = {
+    "init": "init:init",
     "run": "run:run",
     "runs": "history:runs",
     "show": "history:show",

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from html import escape
 from typing import Any
 
 import pandas as pd
@@ -14,6 +13,7 @@ from marksheet.model.classes import Classes, Confusion
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.labels import LabelledRow
 from marksheet.model.runs import Run
+from marksheet.sdk import tables
 
 _FIGURES = ["scored", "abstained", "errors", "mean", "ci", "note"]
 _TRIALS = ["pass_any", "pass_all", "pass_cases", "flaky_count", "flaky"]
@@ -99,8 +99,7 @@ class Answer(ABC):
         return "\n".join([self.summary().to_string(), *self.notes])
 
     def _repr_html_(self) -> str:
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
-        return f'<div class="tex2jax_ignore mathjax_ignore">{self.summary().to_html(na_rep="", border=0)}{notes}</div>'
+        return tables.with_notes(self.summary().to_html(na_rep="", border=0), self.notes)
 
 
 class Comparison(Answer):
@@ -108,8 +107,11 @@ class Comparison(Answer):
 
     def __init__(self, record: model.Comparison, base: Run, new: Run) -> None:
         self._record, self._runs = record, (base, new)
-        own = (f"{one.name}: {note}" for one in record.evaluators for note in comparisons.caveats(one))
-        self.notes = [*comparisons.remarks(record), *own]
+        self.notes = tables.comparison_notes(record)
+
+    def _repr_html_(self) -> str:
+        parts = [tables.of_comparison(self._record, *self._runs), *tables.of_regressions(self._record)]
+        return "".join(table.html() for table in parts)
 
     def summary(self) -> pd.DataFrame:
         """A row for each evaluator: the new mean minus the base's, its 95% interval, p and the verdict."""

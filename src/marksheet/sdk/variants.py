@@ -7,6 +7,7 @@ from typing import Any, Self
 import pandas as pd
 
 from marksheet.client.tasks import GENERATE
+from marksheet.model import observers
 from marksheet.model.errors import NotFound, choices, shown
 from marksheet.sdk import waiting
 from marksheet.sdk.arguments import checks_arguments
@@ -99,7 +100,10 @@ class Variants:
     @checks_arguments
     def wait(self, timeout: float | None = None) -> Self:
         """Wait until all have ended, and then raise as `Run.wait` does for the first that did not complete."""
-        for run in waiting.all_ended(self._service, self._first, timeout):
+        ended = waiting.all_ended(self._service, self._first, timeout)
+        for each in self:
+            observers.announce(each)
+        for run in ended:
             waiting.require_completed(run)
         return self
 
@@ -120,6 +124,9 @@ class Variants:
         """As `Run.resume`, for all of them side by side. The caps are for all together."""
         self._service.variants.resume(self._first, retry_errors, not sync, max_cost, max_calls, drop_caps)
         return self.wait() if sync else self
+
+    def _repr_html_(self) -> str:
+        return "".join(run._repr_html_() for run in self)
 
     def __repr__(self) -> str:
         return f"Variants({', '.join(f'{run.name}: {run.status}' for run in self)})"

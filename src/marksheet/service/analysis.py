@@ -80,12 +80,15 @@ class Analysis(Agreements):
         regressions: int = 10,
         offset: int = 0,
         matching: Matching = Matching(),
+        as_gate: bool = False,
     ) -> Comparison:
         """The paired difference for each series, overall and by group, and the rows that regressed, worst first.
 
-        Up to `regressions` of the cases that changed are listed too.
+        Up to `regressions` of the cases that changed are listed too. With `as_gate`, the name `base` means the run
+        that a gate would take, which is never `new` itself.
         """
-        pairing = baselines.paired_with(RunView(self._db, new), base, matching)
+        view = RunView(self._db, new)
+        pairing = baselines.paired_with(view, base, matching, other_than=view.run.id if as_gate else 0)
         return comparison(pairing, by, _listed(regressions, offset), _listed(regressions))
 
     @needs("viewer")

@@ -4,30 +4,21 @@ import os
 import random
 import signal
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 from distributed import Client
+from judges.provider import providing
 from scaling.fleet import Cluster, holders
-from scoring import builtin, code, publish, records, score
+from scaling.workloads import Traffic, furnish, outcome, plain, until_decided, variants
+from scoring import finish
 from servers import serving
 from support import eventually
 
 from marksheet.model.runs import RunRequest
 from marksheet.service import Service
 
-ROWS = [{"n": n, "text": "word " * (n % 17)} for n in range(160)]
-SOURCE = """
-import time
-def evaluate(n: int):
-    time.sleep(0.02)
-    assert n % 50 != 7
-    return None if n % 10 == 0 else {"score": n % 3, "rationale": f"row {n}"}
-"""
-
-
-def outcome(service, run):
-    counts = [(e.status, e.summary.scored, e.summary.abstained, e.summary.errors) for e in run.executions]
-    return run.status, counts, records(service, run)
+# Each starts two runs, which end with this status. Traffic flows beside the plain ones.
+WORKLOADS = {plain: "completed", variants: "completed", until_decided: "decided"}
 
 
 class Campaign:
@@ -46,26 +37,36 @@ class Campaign:
         self.on_cluster = {**local, "MARKSHEET_CLUSTER": self.cluster.address}
         self.workers = {fleet.worker(self.url, env): env for env in (local, self.on_cluster)}
         self.start_server()
-        publish(self.service, ROWS)
-        self.expected = outcome(
-            self.service, score(self.service, None, code(SOURCE), builtin("length", text="text"))[0]
-        )
-        assert self.expected[0] == "completed"
+        furnish(self.service, stack.enter_context(providing()))
+        undisturbed = {workload: workload(self.service) for workload in WORKLOADS}
+        self.traffic = Traffic(self.service, lambda: self.server)
+        self.expected = {
+            workload: [outcome(self.service, finish(self.service, run)) for run in runs]
+            for workload, runs in undisturbed.items()
+        }
+        for workload, status in WORKLOADS.items():
+            assert [each[0] for each in self.expected[workload]] == [status] * 2
 
     def start_server(self):
         self.server = self.stack.enter_context(serving(self.url, self.fleet.folder, env=self.on_cluster))
 
-    def play(self, fault):
+    def play(self, fault, workload):
         self.cluster.ready()
         for worker in self.workers:
             self.fleet.await_line(worker, "Waiting for runs")
         self.service.upkeep.prune(keep=0)
         with self.server.connect() as remote:
-            self.runs = [remote.runs.start(RunRequest("data")).id for _ in range(2)]
-        struck = fault(self)
+            self.runs = {}
+            if workload is variants and fault in (Campaign.kill_worker, Campaign.pause_worker):
+                # An idle server would keep the whole group for itself.
+                self.runs[remote.runs.start(RunRequest("data")).id] = self.expected[plain][0]
+            self.runs.update(zip([run.id for run in workload(remote)], self.expected[workload]))
+        with self.traffic.flowing() if workload is plain else nullcontext():
+            struck = fault(self)
         eventually(lambda: not any(map(self.unfinished, self.runs)))
-        for run in self.runs:
-            assert outcome(self.service, found := self.service.runs.get(run)) == self.expected, found.reason
+        for run, expected in self.runs.items():
+            assert outcome(self.service, found := self.service.runs.get(run)) == expected, found.reason
+        self.traffic.check()
         assert self.service.upkeep.check().problems == []
         assert all(process.poll() is None for process in (self.server.process, *self.workers))
         return struck
@@ -73,20 +74,26 @@ class Campaign:
     def unfinished(self, run):
         return self.service.runs.get(run).status in ("running", "unknown")
 
-    def midway(self, processes):
-        """One of these processes and its run, once a random part of that is committed. None if they have no run."""
-        enough, by_id = self.chance.randint(1, len(ROWS) // 2), {process.pid: process for process in processes}
+    def midway(self, processes, in_code=False):
+        """One of these processes and its run, once a random part of a step is committed. None if they have no run.
+
+        The step is the code evaluator's or, half the time, the run's task if it has one.
+        """
+        share, by_id = self.chance.uniform(0, 0.5), {process.pid: process for process in processes}
+        in_code = in_code or self.chance.random() < 0.5
         while any(map(self.unfinished, self.runs)):
             for run, pid in holders(self.service).items():
-                if pid in by_id and self.service.runs.get(run).executions[0].summary.done >= enough:
-                    return by_id[pid], run
+                if pid in by_id:
+                    found, (_, *counts) = self.service.runs.get(run), self.runs[run][1][0]
+                    if (found.executions if in_code else found.everything)[0].summary.done > share * sum(counts):
+                        return by_id[pid], run
             time.sleep(0.05)
         return None, None
 
     def busy_dask_workers(self):
         with Client(self.cluster.address, set_as_default=False) as client:
             pids = client.run(os.getpid)
-            self.midway([self.server.process])
+            self.midway([self.server.process], in_code=True)
             busy = {pids.get(address) for address, tasks in client.processing().items() if tasks}
         return [worker for worker in self.cluster.workers if worker.pid in busy]
 
@@ -165,12 +172,18 @@ FAULTS = [
 def test_after_each_fault_every_run_ends_with_the_results_of_an_undisturbed_one(fleet, postgres):
     rounds, seed = int(os.environ.get("MARKSHEET_TEST_ROUNDS", len(FAULTS))), os.environ.get("MARKSHEET_TEST_SEED", "1")
     chance = random.Random(seed)
-    plan = [fault for _ in range(rounds) for fault in chance.sample(FAULTS, len(FAULTS))][:rounds]
+    # Three passes through the faults pair each with every workload.
+    plan = [
+        (fault, list(WORKLOADS)[(FAULTS.index(fault) + turn) % len(WORKLOADS)])
+        for turn in range(rounds)
+        for fault in chance.sample(FAULTS, len(FAULTS))
+    ][:rounds]
     with ExitStack() as stack:
         campaign = Campaign(stack, fleet, postgres, chance)
-        for number, fault in enumerate(plan, 1):
+        for number, (fault, workload) in enumerate(plan, 1):
             began = time.monotonic()
             # A round whose fault found nothing to strike is checked like any other, and played again.
-            attempt = next((attempt for attempt in range(1, 11) if campaign.play(fault)), None)
-            print(f"Round {number}: {fault.__name__}, attempt {attempt}, {time.monotonic() - began:.1f} s", flush=True)
+            attempt = next((attempt for attempt in range(1, 11) if campaign.play(fault, workload)), None)
+            took = f"attempt {attempt}, {time.monotonic() - began:.1f} s"
+            print(f"Round {number}: {fault.__name__} in {workload.__name__}, {took}", flush=True)
             assert attempt, "the fault never struck work in progress"

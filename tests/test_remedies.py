@@ -1,6 +1,7 @@
 """Each interface advises what its own user can do."""
 
 import ast
+import gc
 import html
 import re
 import subprocess
@@ -37,22 +38,30 @@ def commands(group=app):
         yield from commands(command) if hasattr(command, "commands") else ()
 
 
-def nodes(paths):
-    for path in paths:
-        name = str(path.relative_to(SOURCE))
-        for node in ast.walk(ast.parse(path.read_text())):
-            yield f"{name}:{getattr(node, 'lineno', 0)}", node
+@pytest.fixture(scope="module")
+def nodes():
+    """Gives the statements, constants, handlers and calls of some files, with their places. Each is parsed once."""
+    parsed, kinds = {}, (ast.Expr, ast.Constant, ast.ExceptHandler, ast.Call)
+    # The collector would look through the growing trees again and again.
+    gc.disable()
+    try:
+        for path in SOURCE.rglob("*.py"):
+            name, found = str(path.relative_to(SOURCE)), ast.walk(ast.parse(path.read_text()))
+            parsed[path] = [(f"{name}:{node.lineno}", node) for node in found if isinstance(node, kinds)]
+    finally:
+        gc.enable()
+    return lambda paths: [each for path in paths for each in parsed[path]]
 
 
-def test_no_message_below_the_interfaces_names_a_flag_or_a_command():
+def test_no_message_below_the_interfaces_names_a_flag_or_a_command(nodes):
     pattern = re.compile(rf"{FLAG}|marksheet ({'|'.join(app.commands)})\b")
-    found = list(nodes(BELOW))
+    found = nodes(BELOW)
     docstrings = {node.value for _, node in found if isinstance(node, ast.Expr)}
     texts = [(place, node) for place, node in found if isinstance(node, ast.Constant) and node not in docstrings]
     assert [place for place, node in texts if isinstance(node.value, str) and pattern.search(node.value)] == []
 
 
-def test_a_caught_error_is_passed_on_with_its_remedies():
+def test_a_caught_error_is_passed_on_with_its_remedies(nodes):
     ours, waiting = set(), [errors.MarksheetError]
     while waiting:
         ours.add((kind := waiting.pop()).__name__)
@@ -66,11 +75,11 @@ def test_a_caught_error_is_passed_on_with_its_remedies():
     assert worded_early == [], "Use error.message, or error.worded(INTERFACE)."
 
 
-def test_every_remedy_that_is_used_has_a_wording():
+def test_every_remedy_that_is_used_has_a_wording(nodes):
     calls = [
         (place, node.args)
         for place, node in nodes(SOURCE.rglob("*.py"))
-        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("remedies.remedy", "remedy"))
+        if isinstance(node, ast.Call) and getattr(node.func, "id", getattr(node.func, "attr", "")).endswith("remedy")
         if not ast.unparse(node.func).startswith("_") and isinstance(node.args[0], ast.Constant)
         if not any(isinstance(each, ast.Starred) for each in node.args)
     ]

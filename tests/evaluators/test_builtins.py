@@ -1,6 +1,7 @@
 import json
 import math
 import socket
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -31,7 +32,7 @@ def score(name, **inputs):
 
 @pytest.mark.parametrize("literal", [(), ("words", "pattern", "expected"), None], ids=["fields", "mixed", "literals"])
 def test_every_case_recorded_from_phoenix_agrees(literal):
-    for case in read_jsonl(shared("spec/builtin_cases.jsonl")):
+    for case in read_jsonl(Path(__file__).with_name("builtin_cases.jsonl")):
         literals = {name: value for name, value in case["inputs"].items() if literal is None or name in literal}
         row = {"id": 1} | {name: value for name, value in case["inputs"].items() if name not in literals}
         try:

@@ -1,8 +1,9 @@
 import re
+from pathlib import Path
 
 from gql import Client, GraphQLRequest
 from gql.transport.httpx import HTTPXTransport
-from support import ROOT, shared
+from support import ROOT
 
 from marksheet.server.graphql.schema import schema
 
@@ -22,7 +23,7 @@ def test_a_public_client_works_from_introspection(api):
 
 
 def test_every_phoenix_operation_runs_unchanged(api):
-    document, ran = shared("spec/operations.graphql").read_text(), set()
+    document, ran = Path(__file__).with_name("operations.graphql").read_text(), set()
 
     def run(operation, **variables):
         ran.add(operation)

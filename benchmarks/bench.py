@@ -1,10 +1,12 @@
 """The settings of one benchmark run, and the files that its suites need."""
 
-import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks import workload
+
+ROOT = Path(__file__).parent.parent
 SIZES = {"100": 100, "500": 500, "1k": 1_000, "10k": 10_000, "100k": 100_000, "1m": 1_000_000}
 
 
@@ -12,16 +14,20 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def module(name: str, *arguments: str | Path, python: str | Path = sys.executable) -> list[str | Path]:
+    """The command that runs a module of this package, from any folder and in any environment."""
+    return ["env", f"PYTHONPATH={ROOT}", python, "-m", f"benchmarks.{name}", *arguments]
+
+
 @dataclass(frozen=True)
 class Bench:
-    peers: Path
     venvs: Path
     data: Path
     scratch: Path
     sizes: list[str] | None
     repeats: int
     postgres: str | None
-    promptfoo: str
+    promptfoo: str | None
 
     def workload(self, size: str) -> Path:
         """Flat JSONL with rows of about 1 KB: id, question, response and reference."""
@@ -30,6 +36,6 @@ class Bench:
             say(f"Writing {file}")
             self.data.mkdir(parents=True, exist_ok=True)
             partial = file.with_suffix(".partial")
-            subprocess.run([sys.executable, self.peers / "workload.py", str(SIZES[size]), partial], check=True)
+            workload.write(partial, SIZES[size])
             partial.rename(file)
         return file

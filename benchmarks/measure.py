@@ -1,6 +1,5 @@
 """Timing whole processes against each other."""
 
-import os
 import statistics
 import subprocess
 import tempfile
@@ -15,7 +14,8 @@ import psutil
 
 from benchmarks.bench import Bench, say
 
-SAMPLE_SECONDS = 0.05
+# A run that is also timed is sampled seldom, so that sampling does not slow it.
+SAMPLE_SECONDS, TIMED_SAMPLE_SECONDS = 0.05, 1.0
 
 
 class Trial(Protocol):
@@ -47,43 +47,50 @@ class Result:
 
     @property
     def timing(self) -> str:
-        return f"{self.seconds:.2f} s ({min(self.times):.2f}–{max(self.times):.2f})"
+        spread = f" ({min(self.times):.2f}–{max(self.times):.2f})" if len(self.times) > 1 else ""
+        return f"{self.seconds:.2f} s{spread}"
 
 
-def race(bench: Bench, contenders: Sequence[Contender]) -> list[Result]:
+def race(bench: Bench, contenders: Sequence[Contender], slow: Sequence[Contender] = ()) -> list[Result]:
     """Run each contender once untimed, then in turns, so that a busy spell slows all alike.
 
     The untimed run compiles bytecode, fills the file cache and gives the memory figure, whose sampling takes
-    processor time from what it watches.
+    processor time from what it watches. Those that are also in `slow` run only once, for both time and memory.
     """
     results = []
     for contender in contenders:
         with tempfile.TemporaryDirectory(dir=bench.scratch) as folder, contender.trial(Path(folder)) as trial:
-            output, peak = _run(trial.command, folder, watch=True)
-            results.append(Result(trial.checksum(output), peak / 2**20))
+            once = contender in slow
+            output, seconds, peak = _run(trial.command, folder, TIMED_SAMPLE_SECONDS if once else SAMPLE_SECONDS)
+            results.append(Result(trial.checksum(output), peak / 2**20, [seconds] if once else []))
+        if once:
+            say(f"  {contender.name}: {seconds:.2f} s")
     for _ in range(bench.repeats):
         for contender, result in zip(contenders, results):
+            if contender in slow:
+                continue
             with tempfile.TemporaryDirectory(dir=bench.scratch) as folder, contender.trial(Path(folder)) as trial:
-                began = time.perf_counter()
-                _run(trial.command, folder, watch=False)
-                result.times.append(time.perf_counter() - began)
+                result.times.append(_run(trial.command, folder)[1])
             say(f"  {contender.name}: {result.times[-1]:.2f} s")
     return results
 
 
-def _run(command: Sequence[str | Path], folder: str, watch: bool) -> tuple[str, int]:
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+def _run(command: Sequence[str | Path], folder: str, sample_every: float | None = None) -> tuple[str, float, int]:
+    """The command's output, its seconds, and the most bytes that a sample found."""
     peak = 0
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        with subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=errors) as process:
-            while watch and process.poll() is None:
+        began = time.perf_counter()
+        with subprocess.Popen(command, cwd=folder, stdout=output, stderr=errors) as process:
+            while sample_every and process.poll() is None:
                 peak = max(peak, memory(process.pid))
-                time.sleep(SAMPLE_SECONDS)
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(sample_every)
+        seconds = time.perf_counter() - began
         output.seek(0)
         errors.seek(0)
         if process.returncode:
             raise SystemExit(f"{' '.join(map(str, command))} ended with status {process.returncode}:\n{errors.read()}")
-        return output.read(), peak
+        return output.read(), seconds, peak
 
 
 def memory(pid: int) -> int:

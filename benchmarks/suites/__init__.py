@@ -2,6 +2,7 @@
 
 from benchmarks.suites import (
     agents,
+    commands,
     decisions,
     formats,
     interfaces,
@@ -20,16 +21,17 @@ from benchmarks.suites import (
 SUITES = {
     "scoring": scoring.run,
     "formats": formats.run,
-    "shapes": shapes.run,
-    "agents": agents.run,
+    "judges": judges.run,
+    "variants": variants.run,
     "retrieval": retrieval.run,
-    "sdk": sdk.run,
+    "agents": agents.run,
+    "traces": traces.run,
     "decisions": decisions.run,
+    "commands": commands.run,
+    "sdk": sdk.run,
     "server": server.run,
     "pages": pages.run,
     "interfaces": interfaces.run,
-    "judges": judges.run,
-    "variants": variants.run,
-    "traces": traces.run,
+    "shapes": shapes.run,
     "scaling": scaling.run,
 }

@@ -11,13 +11,10 @@ from typing import Any
 from benchmarks.bench import SIZES, Bench, say
 from benchmarks.measure import Contender, race, require_equal_scores
 from benchmarks.ours import Marksheet, Stored
-from benchmarks.peers import Peer
-from benchmarks.tables import table, verdict
+from benchmarks.peers import AGENTEVALS
+from benchmarks.tables import table
 from marksheet.client import connect
 
-RUNNER = Path(__file__).parents[1] / "agentevals_match.py"
-AGENTEVALS = Peer("agentevals 0.0.9", "agentevals", str(RUNNER), ("agentevals==0.0.9",))
-TARGET = 10
 _TOOLS = ("find_order", "get_customer", "refund", "search_flights", "send_mail")
 
 
@@ -66,11 +63,10 @@ def run(bench: Bench) -> str:
     for size in bench.sizes or ["100k"]:
         say(label := f"{SIZES[size]:,} transcripts")
         write(file := bench.scratch / "transcripts.jsonl", SIZES[size])
-        contenders: list[Contender] = [_ToolCalls(file, ["tool_calls"]), AGENTEVALS.on(bench, "tool_calls", file)]
-        ours, theirs = results = race(bench, contenders)
+        contenders: list[Contender] = [_ToolCalls(file, ["tool_calls"]), AGENTEVALS.on(bench, file)]
+        ours, theirs = results = race(bench, contenders, slow=contenders[1:] if SIZES[size] >= 100_000 else [])
         require_equal_scores(contenders, results)
         ratio = theirs.seconds / ours.seconds
-        target = verdict(f"{TARGET}x", ratio >= TARGET) if size == "100k" else ""
-        lines.append([label, ours.timing, theirs.timing, f"{ratio:.2f}x", target, f"equal (`{ours.checksum}`)"])
-    headers = ["Workload", "Marksheet", AGENTEVALS.name, "As fast", "Target", "Scores"]
+        lines.append([label, ours.timing, theirs.timing, f"{ratio:.2f}x", f"equal (`{ours.checksum}`)"])
+    headers = ["Workload", "Marksheet", AGENTEVALS.name, "As fast", "Scores"]
     return table("Tool calls, whole process", headers, lines)

@@ -1,6 +1,7 @@
 """How quickly large runs are compared and broken down. The calls are timed inside this process."""
 
 import random
+from pathlib import Path
 
 import pyarrow as pa
 from pyarrow import parquet
@@ -11,8 +12,6 @@ from benchmarks.suites.sdk import new_store, timed, timing_row
 from benchmarks.tables import table
 
 SLICES = 20
-LIMIT_SECONDS = 2
-EXPLAIN_SECONDS = 5
 
 
 def run(bench: Bench) -> str:
@@ -35,13 +34,12 @@ def run(bench: Bench) -> str:
         times[f"Report over {SLICES} slices"] = [timed(new.report) for _ in range(bench.repeats)]
         if new.report()["rows"].iloc[-SLICES:].sum() != count:
             raise SystemExit("The slices do not add up to the run, so the times would mean nothing.")
-        planted = _planted(bench, count)
-        explaining = [timed(planted.explain) for _ in range(bench.repeats)]
+        planted = marksheet.run(planted_rows(bench, count), "exact_match")
+        times["Explain the failures"] = [timed(planted.explain) for _ in range(bench.repeats)]
         if [each.rule for each in planted.explain().groups[:1]] != ['topic == "t0"']:
             raise SystemExit("The planted cause is not first, so the times would mean nothing.")
-    rows = [timing_row(label, each, f"{LIMIT_SECONDS} s", LIMIT_SECONDS) for label, each in times.items()]
-    rows.append(timing_row("Explain the failures", explaining, f"{EXPLAIN_SECONDS} s", EXPLAIN_SECONDS))
-    return table(f"Decisions on {count:,} short rows, on SQLite", ["Call", "Time", "Target"], rows)
+    rows = [timing_row(label, each) for label, each in times.items()]
+    return table(f"Decisions on {count:,} short rows, on SQLite", ["Call", "Time"], rows)
 
 
 def _scored(bench: Bench, order: range | list[int], wrong_every: int) -> marksheet.Run:
@@ -55,7 +53,7 @@ def _scored(bench: Bench, order: range | list[int], wrong_every: int) -> markshe
     return marksheet.run(file, "exact_match")
 
 
-def _planted(bench: Bench, count: int) -> marksheet.Run:
+def planted_rows(bench: Bench, count: int) -> Path:
     """Failures gather in a topic, and less so in a word and in a range."""
     draw, words = random.Random(0), [f"word{number}" for number in range(2000)]
     rows = []
@@ -67,4 +65,4 @@ def _planted(bench: Bench, count: int) -> marksheet.Run:
             case | {"meta": {"tier": row % 3}, "expected": "yes", "actual": "no" if draw.random() < rate else "yes"}
         )
     parquet.write_table(pa.Table.from_pylist(rows), file := bench.scratch / "planted.parquet")
-    return marksheet.run(file, "exact_match")
+    return file

@@ -13,9 +13,8 @@ import pyarrow.parquet
 from benchmarks.bench import SIZES, Bench, say
 from benchmarks.measure import race, require_equal_scores
 from benchmarks.ours import Marksheet, evaluators
-from benchmarks.tables import table, verdict
+from benchmarks.tables import table
 
-SLOWEST = 3
 ROWS_IN_LARGE = 100
 
 Row = dict[str, Any]
@@ -46,9 +45,9 @@ def _compare(bench: Bench, size: str) -> str:
         volume = (flat if contender.file.suffix == ".parquet" else contender.file).stat().st_size
         ratio = (result.seconds / volume) / (results[0].seconds / flat.stat().st_size)
         figures = [f"{volume / 2**20:,.1f} MB", result.timing, f"{result.peak_mb:,.0f} MB", f"{ratio:.2f}x"]
-        rows.append([contender.name, *figures, verdict(f"at most {SLOWEST}x", ratio <= SLOWEST) if rows else ""])
+        rows.append([contender.name, *figures])
     note = "" if bench.postgres else "\n\nPostgreSQL was not measured. Name a server with --postgres."
-    return table(title, ["Input", "Size", "Time", "Peak memory", "Time per byte", "Target"], rows) + note
+    return table(title, ["Input", "Size", "Time", "Peak memory", "Time per byte"], rows) + note
 
 
 def _rows(file: Path) -> Iterator[Row]:

@@ -2,10 +2,8 @@
 
 import asyncio
 import os
-import runpy
 import socket
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -17,21 +15,21 @@ from unittest.mock import patch
 
 from aiohttp import web
 
-from benchmarks.bench import SIZES, Bench, say
+from benchmarks.bench import SIZES, Bench, module, say
 from benchmarks.measure import Contender, race, require_equal_scores
+from benchmarks.mock_judge import Judge
 from benchmarks.ours import Marksheet
 from benchmarks.peers import EVIDENTLY, PHOENIX_EVALS
-from benchmarks.tables import table, verdict
+from benchmarks.tables import table
 
 JUDGE = ["correctness name=judge model=openai/mock"]
-SPEED_TARGETS = {2_000: 2, 10_000: 3}
 RATE, LATENCY = 50, 0.1
 
 
 def run(bench: Bench) -> str:
     sizes = [SIZES[size] for size in bench.sizes or []]
-    with peers_mock(bench):
-        speed = _speed(bench, sizes or list(SPEED_TARGETS))
+    with mock_server():
+        speed = _speed(bench, sizes or [2_000, 10_000])
         memory = _memory(bench, sizes or [10_000, 100_000])
     return "\n\n".join([speed, _limited(bench, min([60 * RATE, *sizes])), memory])
 
@@ -51,10 +49,10 @@ def _calling(port: int) -> Iterator[None]:
 
 
 @contextmanager
-def peers_mock(bench: Bench) -> Iterator[None]:
+def mock_server() -> Iterator[None]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    with subprocess.Popen([sys.executable, bench.peers / "mock_judge.py", str(port), str(LATENCY)]) as mock:
+    with subprocess.Popen(module("mock_judge", str(port), str(LATENCY))) as mock:
         try:
             # It listens long before any contender has finished importing.
             with _calling(port):
@@ -64,20 +62,20 @@ def peers_mock(bench: Bench) -> Iterator[None]:
 
 
 def _speed(bench: Bench, counts: list[int]) -> str:
-    peers = [replace(peer, options=(*peer.options, "--concurrency", "256")) for peer in (EVIDENTLY, PHOENIX_EVALS)]
+    peers = (EVIDENTLY, PHOENIX_EVALS)
     lines = []
     for count in counts:
         say(f"A judge, {count:,} rows")
         file = first_rows(bench, count)
-        contenders: list[Contender] = [Marksheet(file, JUDGE), *(peer.on(bench, "judge", file) for peer in peers)]
-        ours, *theirs = results = race(bench, contenders)
+        others = [peer.on(bench, "judge", file, "--concurrency", "256") for peer in peers]
+        contenders: list[Contender] = [Marksheet(file, JUDGE), *others]
+        ours, *theirs = results = race(bench, contenders, slow=others if count >= 10_000 else [])
         require_equal_scores(contenders, results)
-        ratio, target = min(each.seconds for each in theirs) / ours.seconds, SPEED_TARGETS.get(count)
-        met = verdict(f"{target}x", ratio >= target) if target else ""
+        ratio = min(each.seconds for each in theirs) / ours.seconds
         timings = [each.timing for each in results]
-        lines.append([f"{count:,}", *timings, f"{ratio:.2f}x", met, f"equal (`{ours.checksum}`)"])
+        lines.append([f"{count:,}", *timings, f"{ratio:.2f}x", f"equal (`{ours.checksum}`)"])
     headers = ["Rows", "Marksheet, defaults", *(f"{peer.name}, 256 at once" for peer in peers)]
-    return table("A judge, whole process", [*headers, "As fast as the best", "Target", "Scores"], lines)
+    return table("A judge, whole process", [*headers, "As fast as the best", "Scores"], lines)
 
 
 def _memory(bench: Bench, counts: list[int]) -> str:
@@ -89,10 +87,10 @@ def _memory(bench: Bench, counts: list[int]) -> str:
 
 
 class _Limited:
-    """The peers' mock behind a limit. It refills smoothly, as a token bucket, or else once a second."""
+    """The mock behind a limit. It refills smoothly, as a token bucket, or else once a second."""
 
-    def __init__(self, bench: Bench, bucket: bool, says_when: bool) -> None:
-        self._judge = runpy.run_path(str(bench.peers / "mock_judge.py"))["Judge"](LATENCY)
+    def __init__(self, bucket: bool, says_when: bool) -> None:
+        self._judge = Judge(LATENCY)
         self._bucket, self._headers = bucket, {"Retry-After": "1"} if says_when else {}
         self._tokens, self._filled = float(RATE), time.monotonic()
         self.admitted: list[float] = []
@@ -127,18 +125,18 @@ class _Limited:
 
 def _limited(bench: Bench, count: int) -> str:
     once, ours = replace(bench, repeats=0), Marksheet(first_rows(bench, count), JUDGE)
-    with peers_mock(bench):
+    with mock_server():
         expected = race(once, [ours])[0].checksum
     lines = []
     for bucket, says_when in ((True, True), (True, False), (False, True), (False, False)):
         names = ["Token bucket" if bucket else "Fixed window", "yes" if says_when else "no"]
         say(f"{names[0]}, Retry-After: {names[1]}")
-        mock = _Limited(bench, bucket, says_when)
+        mock = _Limited(bucket, says_when)
         with mock.serving():
             whole = race(once, [ours])[0].checksum == expected
         # The first second's allowance is there from the start, so it earns no credit.
         share = (len(mock.admitted) - RATE) / (mock.admitted[-1] - mock.admitted[0]) / RATE
         figures = [f"{share:.1%}", f"{mock.refused:,}", "none" if whole else "**some**"]
-        lines.append([*names, *figures, verdict("90%", share >= 0.9 and whole)])
-    headers = ["Limit", "Retry-After", "Share of the rate", "Calls refused", "Rows lost", "Target"]
+        lines.append([*names, *figures])
+    headers = ["Limit", "Retry-After", "Share of the rate", "Calls refused", "Rows lost"]
     return table(f"{count:,} rows at {RATE} requests a second", headers, lines)

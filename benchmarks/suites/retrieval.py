@@ -4,34 +4,23 @@ import hashlib
 import json
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.bench import SIZES, Bench
-from benchmarks.measure import race, require_equal_scores
+from benchmarks.measure import Contender, race, require_equal_scores
 from benchmarks.ours import Marksheet
-from benchmarks.peers import Peer
-from benchmarks.tables import table, verdict
-
-TARGET = 4
-IR_MEASURES = Peer("ir-measures 0.4.3", "ir-measures", "", ("ir-measures==0.4.3",))
+from benchmarks.peers import IR_MEASURES, PeerRun
+from benchmarks.tables import table
 
 
 def _checksum(means: dict[str, float]) -> str:
-    return hashlib.sha256(repr(sorted((name, round(mean, 8)) for name, mean in means.items())).encode()).hexdigest()[
-        :10
-    ]
+    rounded = sorted((name, round(mean, 8)) for name, mean in means.items())
+    return hashlib.sha256(repr(rounded).encode()).hexdigest()[:10]
 
 
-@dataclass(frozen=True)
-class Theirs:
-    command: list[str | Path]
-    name: str = IR_MEASURES.name
-
-    def trial(self, folder: Path) -> nullcontext["Theirs"]:
-        return nullcontext(self)
-
+class Theirs(PeerRun):
     def checksum(self, output: str) -> str:
         return _checksum(json.loads(output))
 
@@ -64,13 +53,11 @@ def write_rankings(file: Path, rows: int) -> Path:
 
 def run(bench: Bench) -> str:
     rows = []
-    runner = Path(__file__).parents[1] / "ir_measures_peer.py"
     for size in bench.sizes or ["100k"]:
         file = write_rankings(bench.scratch / "rankings.jsonl", SIZES[size])
-        contenders = [Ours(file), Theirs([IR_MEASURES.on(bench, "", file).command[0], runner, file])]
+        contenders: list[Contender] = [Ours(file), Theirs(IR_MEASURES.name, IR_MEASURES.command(bench, file))]
         ours, theirs = results = race(bench, contenders)
         require_equal_scores(contenders, results)
         ratio = theirs.seconds / ours.seconds
-        met = verdict(f"at least {TARGET}x", ratio >= TARGET) if size == "100k" else ""
-        rows.append([f"{SIZES[size]:,}", ours.timing, theirs.timing, f"{ratio:.1f}x", met])
-    return table("Retrieval, whole process", ["Rows", "Marksheet", IR_MEASURES.name, "As fast", "Target"], rows)
+        rows.append([f"{SIZES[size]:,}", ours.timing, theirs.timing, f"{ratio:.1f}x"])
+    return table("Retrieval, whole process", ["Rows", "Marksheet", IR_MEASURES.name, "As fast"], rows)

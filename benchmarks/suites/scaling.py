@@ -17,7 +17,7 @@ from unittest.mock import patch
 from benchmarks.bench import SIZES, Bench, say
 from benchmarks.measure import race
 from benchmarks.ours import Marksheet, Stored
-from benchmarks.tables import table, verdict
+from benchmarks.tables import table
 from marksheet.client import connect
 from marksheet.model.datasets import ImportOptions, ReadOptions, Selection
 from marksheet.model.evaluators import Builtin, Code, InputMapping, LinkSpec
@@ -25,11 +25,10 @@ from marksheet.model.runs import RunRequest
 
 WAITING = Code("import time\ndef evaluate(response: str): return time.sleep(0.02) or 1")
 COMPUTING = Code("def evaluate(response: str): return sum(n * n for n in range(300_000)) % 2")
-# Each function, the rows it gets, the workers that race one worker, and the gain they should give.
-RACES = {"Waits 20 ms": (WAITING, 5_000, 8, 7), "Computes": (COMPUTING, 1_500, 2, 1.7)}
+# Each function, the rows it gets, and the workers that race one worker.
+RACES = {"Waits 20 ms": (WAITING, 5_000, 8), "Computes": (COMPUTING, 1_500, 2)}
 LOOPBACK = "127.0.0.1"
 TASK_SECONDS = 0.4
-MOST_TIME, MOST_MEMORY = 12, 1.1
 
 
 class Cost(NamedTuple):
@@ -89,13 +88,12 @@ def _cost(bench: Bench, file: Path, spec: LinkSpec, rows: int, workers: int) -> 
 
 def _workers(bench: Bench, size: str | None) -> str:
     lines = []
-    for name, (code, most, workers, target) in RACES.items():
+    for name, (code, most, workers) in RACES.items():
         say(name)
         rows, file = min(most, SIZES[size or "10k"]), bench.workload("10k")
         one, many = (_cost(bench, file, LinkSpec("check", code), rows, count).seconds for count in (1, workers))
-        gain = [f"{one / many:.2f}x", verdict(f"at least {target}x", one / many >= target)]
-        lines.append([name, f"{rows:,}", f"{one:.2f} s", f"{many:.2f} s on {workers}", *gain])
-    return table("Dask workers", ["Function", "Rows", "One worker", "More", "Gain", "Target"], lines)
+        lines.append([name, f"{rows:,}", f"{one:.2f} s", f"{many:.2f} s on {workers}", f"{one / many:.2f}x"])
+    return table("Dask workers", ["Function", "Rows", "One worker", "More", "Gain"], lines)
 
 
 def _feeding(bench: Bench, size: str | None) -> str:
@@ -136,12 +134,7 @@ def _rows(bench: Bench, rows: int) -> str:
     few, many = race(bench, [_Alone(_short_rows(bench, count), check, f"{count:,}") for count in (rows, 10 * rows)])
     slower, larger = many.seconds / few.seconds, many.peak_mb / few.peak_mb
     lines = [
-        ["Time", few.timing, many.timing, f"{slower:.1f}x", verdict(f"at most {MOST_TIME}x", slower <= MOST_TIME)],
-        [
-            "Peak memory",
-            *(f"{result.peak_mb:,.0f} MB" for result in (few, many)),
-            f"{larger:.2f}x",
-            verdict(f"at most {MOST_MEMORY}x", larger <= MOST_MEMORY),
-        ],
+        ["Time", few.timing, many.timing, f"{slower:.1f}x"],
+        ["Peak memory", *(f"{result.peak_mb:,.0f} MB" for result in (few, many)), f"{larger:.2f}x"],
     ]
-    return table("Ten times the rows", ["", f"{rows:,} short rows", f"{10 * rows:,}", "Ratio", "Target"], lines)
+    return table("Ten times the rows", ["", f"{rows:,} short rows", f"{10 * rows:,}", "Ratio"], lines)

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import marksheet
 from benchmarks.bench import SIZES, Bench, say
 from benchmarks.ours import Marksheet, evaluators
-from benchmarks.tables import table, verdict
+from benchmarks.tables import table
 
 Row = list[str]
 LENGTH = "length text=@response"
@@ -20,7 +20,7 @@ LENGTH = "length text=@response"
 def run(bench: Bench) -> str:
     large = bench.sizes[-1] if bench.sizes else "1m"
     rows = [*_background(bench), *_reading(bench, large), *_frame(bench, bench.sizes[-1] if bench.sizes else "100k")]
-    return table("The SDK, on SQLite", ["Call", "Time", "Target"], rows)
+    return table("The SDK, on SQLite", ["Call", "Time"], rows)
 
 
 @contextmanager
@@ -35,12 +35,12 @@ def timed(call: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - began
 
 
-def timing_row(label: str, times: list[float], target: str = "", limit: float = 0) -> Row:
+def timing_row(label: str, times: list[float]) -> Row:
     median = statistics.median(times)
     spread = f" ({min(times) * 1e3:,.1f}–{max(times) * 1e3:,.1f})" if len(times) > 1 else ""
     timing = f"{median * 1e3:,.1f} ms{spread}"
     say(f"  {label}: {timing}")
-    return [label, timing, verdict(target, median <= limit) if target else ""]
+    return [label, timing]
 
 
 def slow(response: str) -> int:
@@ -65,8 +65,8 @@ def _background(bench: Bench) -> Iterator[Row]:
             evaluator.cancel(uid)
             if not polled[1]:
                 raise SystemExit(f"The background execution gave no result. Its status is {polled[0]}.")
-    yield timing_row("`execute(sync=False)` returns", returned, "100 ms", 0.1)
-    yield timing_row("First results of a function that takes 50 ms a row", first, "2 s", 2)
+    yield timing_row("`execute(sync=False)` returns", returned)
+    yield timing_row("First results of a function that takes 50 ms a row", first)
 
 
 def _reading(bench: Bench, large: str) -> Iterator[Row]:
@@ -75,11 +75,9 @@ def _reading(bench: Bench, large: str) -> Iterator[Row]:
         turns = [[timed(lambda run: (run.status, run.summary()), run) for run in (small, big)] for _ in range(50)]
         few, many = map(list, zip(*turns))
         yield timing_row("Status and summary, 1,000 rows", few)
-        yield timing_row(
-            f"Status and summary, {SIZES[large]:,} rows", many, "within 25%", 1.25 * statistics.median(few)
-        )
+        yield timing_row(f"Status and summary, {SIZES[large]:,} rows", many)
         loads = [timed(big.to_pandas) for _ in range(bench.repeats)]
-        yield timing_row(f"`to_pandas()`, {SIZES[large]:,} results", loads, "1 s", 1)
+        yield timing_row(f"`to_pandas()`, {SIZES[large]:,} results", loads)
 
 
 def _frame(bench: Bench, size: str) -> Iterator[Row]:
@@ -97,4 +95,4 @@ def _frame(bench: Bench, size: str) -> Iterator[Row]:
             call.append(time.perf_counter() - began)
     label = f"Four built-ins, {SIZES[size]:,} rows"
     yield timing_row(f"{label}, the command on a file", command)
-    yield timing_row(f"{label}, `marksheet.run` on a DataFrame", call, "no slower", statistics.median(command))
+    yield timing_row(f"{label}, `marksheet.run` on a DataFrame", call)

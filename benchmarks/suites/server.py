@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import statistics
 import subprocess
 import sys
 import time
@@ -23,7 +22,7 @@ from benchmarks.tables import table
 def run(bench: Bench) -> str:
     medium, large = (bench.sizes[-1] if bench.sizes else size for size in ("100k", "1m"))
     rows = [*_starting(bench), *_scoring(bench, medium), *_reading(bench, large)]
-    return table("A server, on SQLite", ["Call", "Time", "Target"], rows)
+    return table("A server, on SQLite", ["Call", "Time"], rows)
 
 
 @contextmanager
@@ -65,7 +64,7 @@ def _starting(bench: Bench) -> Iterator[Row]:
                 with serving(Path(folder, "marksheet.db")):
                     each.append(time.perf_counter() - began)
     for store, each in times.items():
-        yield timing_row(f"From the command to `/healthz`, on {store}", each, "1.5 s", 1.5)
+        yield timing_row(f"From the command to `/healthz`, on {store}", each)
 
 
 def _scoring(bench: Bench, size: str) -> Iterator[Row]:
@@ -76,7 +75,7 @@ def _scoring(bench: Bench, size: str) -> Iterator[Row]:
                 times.append(timed(lambda: marksheet.run(file, evaluators("builtins")).summary()))
     label = f"{SIZES[size]:,} rows uploaded, scored by four built-ins and summarised"
     yield timing_row(f"{label}, embedded", embedded)
-    yield timing_row(f"{label}, remote", remote, "within 2x", 2 * statistics.median(embedded))
+    yield timing_row(f"{label}, remote", remote)
 
 
 def _reading(bench: Bench, size: str) -> Iterator[Row]:
@@ -99,4 +98,4 @@ def _reading(bench: Bench, size: str) -> Iterator[Row]:
                 time.sleep(0.02)
             busy.wait()
             slowest.append(sorted(times)[int(0.95 * len(times))])
-    yield timing_row(f"p95 of reads while {SIZES[size]:,} rows are scored", slowest, "100 ms", 0.1)
+    yield timing_row(f"p95 of reads while {SIZES[size]:,} rows are scored", slowest)

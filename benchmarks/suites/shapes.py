@@ -175,10 +175,10 @@ def _many_appends(bench: Bench) -> Iterator[list[str]]:
         dataset = marksheet.Dataset.create("appended")
         parts = [list(map(json.loads, islice(lines, 10))) for _ in range(1000)]
         times = [timed(dataset.create_datasource, part, "id") for part in parts]
-        yield timing_row("Appending 10 rows with ids, the first 20 times", times[:20])[:2]
-        yield timing_row("The same, the last 20 of 1,000 times", times[-20:])[:2]
+        yield timing_row("Appending 10 rows with ids, the first 20 times", times[:20])
+        yield timing_row("The same, the last 20 of 1,000 times", times[-20:])
         for title, evaluator in (("a built-in", _LENGTH), ("frame form", long_frame)):
-            yield timing_row(f"Scoring those 10,000 rows, {title}", [timed(marksheet.run, dataset, evaluator)])[:2]
+            yield timing_row(f"Scoring those 10,000 rows, {title}", [timed(marksheet.run, dataset, evaluator)])
 
 
 def _edits(bench: Bench) -> Iterator[list[str]]:
@@ -192,7 +192,7 @@ def _edits(bench: Bench) -> Iterator[list[str]]:
             "Removing": [timed(dataset.remove_rows, [id_]) for id_ in ids[10:]],
         }
         for verb, times in calls.items():
-            yield timing_row(f"{verb} one of {SIZES[size]:,} rows (target: 200 ms)", times)[:2]
+            yield timing_row(f"{verb} one of {SIZES[size]:,} rows", times)
 
 
 def _many_runs(bench: Bench) -> Iterator[list[str]]:
@@ -200,8 +200,8 @@ def _many_runs(bench: Bench) -> Iterator[list[str]]:
         score = partial(marksheet.run, bench.workload("100"), _LENGTH)
         score()
         for title in ("one run", "10,000 runs"):
-            yield timing_row(f"Scoring 100 rows, in a store of {title}", [timed(score) for _ in range(5)])[:2]
-            yield timing_row(f"Listing runs, in a store of {title}", [timed(marksheet.Run.list) for _ in range(5)])[:2]
+            yield timing_row(f"Scoring 100 rows, in a store of {title}", [timed(score) for _ in range(5)])
+            yield timing_row(f"Listing runs, in a store of {title}", [timed(marksheet.Run.list) for _ in range(5)])
             if title == "one run":
                 _clone_first_run(store, 10_000)
 

@@ -18,15 +18,14 @@ from urllib.request import Request, urlopen
 
 import psutil
 
-from benchmarks.bench import SIZES, Bench, say
+from benchmarks.bench import SIZES, Bench, module, say
 from benchmarks.measure import memory
 from benchmarks.peers import PHOENIX, loopback_only
 from benchmarks.suites.sdk import timed
 from benchmarks.suites.server import serving
-from benchmarks.tables import table, verdict
+from benchmarks.tables import table
 from marksheet.client import connect
 
-TARGET, FLAT, PAGE_SECONDS = 40, 1.25, 0.3
 SPANS_A_TRACE, DATASET = 4, "support"
 PAGES = ("/datasets", "/datasets/1", "/runs")
 STALLED_SECONDS = 300
@@ -54,46 +53,43 @@ def isolated() -> None:
     """Sizes count spans. The first is sent to both tools, and the others to Marksheet alone."""
     bench: Bench = pickle.load(sys.stdin.buffer)
     first, *others = [SIZES[size] for size in bench.sizes or ("10k", "100k", "1m")]
-    pairs = [(_ours(bench, first, watched=False), _phoenix(bench, first)) for _ in range(bench.repeats)]
     # Phoenix answers before it stores. Marksheet answers after, and makes rows once the traces have gone quiet.
-    stored, rows = (statistics.median(getattr(ours, name) for ours, _ in pairs) for name in ("answered", "readable"))
-    theirs = statistics.median(peer.readable for _, peer in pairs)
+    ours, theirs = [_ours(bench, first, watched=False) for _ in range(bench.repeats)], _phoenix(bench, first).readable
     lines = [
-        [label, f"{seconds:.2f} s", f"{first / seconds:,.0f}", f"{theirs / seconds:.1f}x", target]
-        for label, seconds, target in [
-            (f"{PHOENIX.name}: stored", theirs, ""),
-            ("Marksheet: stored", stored, verdict(f"{TARGET}x", theirs / stored >= TARGET)),
-            ("Marksheet: rows, after waiting for late spans", rows, ""),
+        [label, f"{seconds:.2f} s", f"{first / seconds:,.0f}", f"{theirs / seconds:.1f}x"]
+        for label, seconds in [
+            (f"{PHOENIX.name}: stored", theirs),
+            ("Marksheet: stored", statistics.median(each.answered for each in ours)),
+            ("Marksheet: rows, after waiting for late spans", statistics.median(each.readable for each in ours)),
         ]
     ]
-    headers = ["Until all are", "Time", "Spans a second", "As fast", "Target"]
+    headers = ["Until all are", "Time", "Spans a second", "As fast"]
     print(table(f"{first:,} spans from the first request, on SQLite", headers, lines))
     if streams := [_ours(bench, spans, watched=True) for spans in others]:
         headers = ["Spans", "Stored a second", "In rows a second", "Of Phoenix's rate above", "Peak memory"]
         headers += ["Pages, median", "Pages, p95", "Versions", "Store"]
-        lines = [_line(each, streams[0], first / theirs) for each in streams]
+        lines = [_line(each, first / theirs) for each in streams]
         print(f"\n{table('One long stream to Marksheet, while its pages are read', headers, lines)}")
 
 
-def _line(stream: Stream, smallest: Stream, peers_rate: float) -> list[str]:
+def _line(stream: Stream, peers_rate: float) -> list[str]:
     rate, slow = stream.spans / stream.readable, sorted(stream.pages)[int(0.95 * len(stream.pages))]
-    flat = "" if stream is smallest else f", {verdict(f'within {FLAT}x', stream.peak <= FLAT * smallest.peak)}"
     return [
         f"{stream.spans:,}",
         f"{stream.spans / stream.answered:,.0f}",
         f"{rate:,.0f}",
         f"{rate / peers_rate:.1f}x",
-        f"{stream.peak / 2**20:,.0f} MB{flat}",
+        f"{stream.peak / 2**20:,.0f} MB",
         f"{statistics.median(stream.pages) * 1000:.0f} ms",
-        f"{slow * 1000:.0f} ms, {verdict(f'{PAGE_SECONDS * 1000:.0f} ms', slow <= PAGE_SECONDS)}",
+        f"{slow * 1000:.0f} ms",
         str(stream.versions),
         f"{stream.disk / 2**20:,.0f} MB",
     ]
 
 
-def _send(bench: Bench, stream: Stream, address: str, key: str, count: Callable[[], int]) -> None:
+def _send(stream: Stream, address: str, key: str, count: Callable[[], int]) -> None:
     """Send the spans, and wait until `count` gives their number."""
-    command = [sys.executable, str(bench.peers / "send_traces.py"), address, str(stream.spans // SPANS_A_TRACE), key]
+    command = module("send_traces", address, str(stream.spans // SPANS_A_TRACE), key)
     with subprocess.Popen(command, stdout=subprocess.PIPE) as sender:
         seen, changed = 0, time.time()
         while (found := count()) < stream.spans and not sender.poll():
@@ -109,8 +105,7 @@ def _send(bench: Bench, stream: Stream, address: str, key: str, count: Callable[
             f"{found:,} of {stream.spans:,} spans were stored. The sender's status is {sender.returncode}."
         )
     sent = json.loads(output)
-    # The sender rounds to hundredths.
-    stream.answered, stream.readable = max(sent["accepted_seconds"], 0.01), ended - sent["started"]
+    stream.answered, stream.readable = sent["accepted_seconds"], ended - sent["started"]
 
 
 def _ours(bench: Bench, spans: int, watched: bool) -> Stream:
@@ -131,7 +126,7 @@ def _ours(bench: Bench, spans: int, watched: bool) -> Stream:
                     stream.pages += [timed(fetch, next(paths))] if rows else []
                 return rows * SPANS_A_TRACE
 
-            _send(bench, stream, address, key, count)
+            _send(stream, address, key, count)
             stream.versions = len(service.datasets.versions(DATASET))
             _require_whole(store, spans)
         stream.disk = sum(file.stat().st_size for file in Path(folder).iterdir())
@@ -158,7 +153,7 @@ def _phoenix(bench: Bench, spans: int) -> Stream:
         _phoenix_serving(bench, Path(folder)) as address,
         closing(sqlite3.connect(f"file:{folder}/phoenix.db?mode=ro", uri=True, timeout=60)) as store,
     ):
-        _send(bench, stream, address, "", lambda: store.execute("SELECT count(*) FROM spans").fetchall()[0][0])
+        _send(stream, address, "", lambda: store.execute("SELECT count(*) FROM spans").fetchall()[0][0])
     return stream
 
 

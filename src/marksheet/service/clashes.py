@@ -43,7 +43,7 @@ def checked(changes: Sequence[RowChange]) -> list[RowChange]:
 
 def _rows(tx: Tx, version: DatasetVersion, ids: Collection[str]) -> dict[str, dict[str, Any]]:
     spans = [span for span in blocks.spans(tx, version.id, Selection()) if not span.is_repeat]
-    return locating.rows_by_id(tx, spans, ids)
+    return locating.objects_by_id(tx, spans, ids)
 
 
 def check(

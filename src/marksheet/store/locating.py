@@ -92,7 +92,7 @@ def rows_at(tx: Tx, spans: Sequence[blocks.Span], places: Collection[tuple[int, 
         yield number, Rows.of([blocks.load(tx, spans[number], wide=True)]).take(np.array(own))
 
 
-def rows_by_id(tx: Tx, spans: Sequence[blocks.Span], ids: Collection[str]) -> dict[str, dict[str, Any]]:
+def objects_by_id(tx: Tx, spans: Sequence[blocks.Span], ids: Collection[str]) -> dict[str, dict[str, Any]]:
     """Those of these rows that the spans have. The transaction must be one that writes."""
     found = rows_at(tx, spans, locate(tx, spans, ids).values())
     return {id_: row for _, rows in found for id_, row in zip(rows.ids, rows.objects())}

@@ -32,7 +32,7 @@ def held(tx: Tx, dataset_id: int, ids: Collection[str]) -> dict[str, Row]:
     if not ids or (version := datasets.get(tx, dataset_id).version) is None:
         return {}
     spans = blocks.spans(tx, version.id, Selection())
-    return locating.rows_by_id(tx, spans, ids)
+    return locating.objects_by_id(tx, spans, ids)
 
 
 def put(tx: Tx, dataset_id: int, rows: Sequence[Row]) -> None:

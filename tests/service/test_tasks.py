@@ -119,6 +119,18 @@ def test_resuming_a_task_does_not_take_the_dataset_back(local):
     assert local.datasets.get("data").version == newer
 
 
+def test_a_recorded_output_that_is_replaced_by_name_takes_its_latency_with_it(local):
+    rows = [{"n": n, "expected": "2", "output": "old", "latency": 850} for n in (1, 0)]
+    code = Code("def evaluate(n): return str(2 // n)")
+    with pytest.raises(InvalidInput, match="'latency' of its own"):
+        score(local, rows, MATCH, task=Application(code, output_field="fixed"))
+    _, results = score(local, rows, MATCH, task=Application(code, output_field="output"))
+    assert column(results, "score") == [1, None]
+    called, failed = stored_rows(local).objects()
+    assert (called["output"], called["latency"] < 850) == ("2", True)
+    assert not {"output", "latency"} & failed.keys()
+
+
 def test_a_task_does_not_replace_the_datas_own_latency(local):
     with pytest.raises(InvalidInput, match="'latency' of its own"):
         score(local, [{**ROWS[0], "latency": 850}], MATCH, task=Application(Code("def evaluate(n): return 1")))

@@ -37,10 +37,15 @@ def planned(
     if task.output_field is None and field in version.fields and field not in produced:
         raise InvalidInput(
             f"The data has a field {field!r} of its own. "
-            f"Name the field for the task's output with {remedy('output_field')}."
+            f"Name the field for the task's output with {remedy('output_field')}: a new one, or {field!r} to replace it."
         )
-    if LATENCY in version.fields and LATENCY not in produced:
-        raise InvalidInput(f"The data has a field {LATENCY!r} of its own, which the task would replace. Rename it.")
+    # A recorded output that is replaced by name takes its latency with it.
+    replaces_recorded = task.output_field is not None and field in version.fields
+    if LATENCY in version.fields and LATENCY not in produced and not replaces_recorded:
+        raise InvalidInput(
+            f"The data has a field {LATENCY!r} of its own, which the task would replace. Rename it or, to replace a "
+            f"recorded output and its latency together, name that output with {remedy('output_field')}."
+        )
     if field in {*_identifying(spans), LATENCY}:
         raise InvalidInput(
             f"The task's output cannot replace the field {field!r}. Choose another {remedy('output_field')}."

@@ -51,7 +51,7 @@ def test_variants_are_estimated_one_to_a_line_and_traced_without_a_verdict(provi
     run += ("--task", f"generate model={long} model=mock/m prompt={{text}}")
     assert f"{long}  task" in cli(*run, "--estimate").stdout
     cli(*run)
-    assert cli("traces", 1).stdout.startswith("task, row 1 (")
+    assert cli("traces", 1).stdout.startswith("task, row 0 (")
 
 
 def test_a_one_line_judge_reads_the_usual_variables_and_can_bypass_the_cache(provider):

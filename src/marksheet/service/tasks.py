@@ -36,8 +36,8 @@ def planned(
     produced = {name for span in spans for name in span.origin.produced}
     if task.output_field is None and field in version.fields and field not in produced:
         raise InvalidInput(
-            f"The data has a field {field!r} of its own. "
-            f"Name the field for the task's output with {remedy('output_field')}: a new one, or {field!r} to replace it."
+            f"The data has a field {field!r} of its own. Name the field for the task's output with "
+            f"{remedy('output_field')}: a new one, or {field!r} to replace it."
         )
     # A recorded output that is replaced by name takes its latency with it.
     replaces_recorded = task.output_field is not None and field in version.fields

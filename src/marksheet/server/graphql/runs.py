@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from strawberry.scalars import JSON
 
 from marksheet.model import runs as model
+from marksheet.model import totals
 from marksheet.model.catalog import PAGE
 from marksheet.model.errors import NotFound, choices, shown
 from marksheet.model.judges import Spending, Usage
@@ -75,7 +76,7 @@ class Series:
     execution_id: strawberry.Private[int]
     name: str
     key: str | None
-    summary: model.Summary = holding(model.Summary)
+    summary: totals.Summary = holding(totals.Summary)
     output_configs: list[configs.AnyConfig] = configs.output_configs()
     execution: "Execution" = reference("Execution", "execution_id")
 
@@ -98,7 +99,7 @@ class Execution(Node):
     version_name: str | None
     status: RunStatus
     reason: str | None
-    summary: model.Summary = holding(model.Summary)
+    summary: totals.Summary = holding(totals.Summary)
     usage: Usage | None = holding(Usage | None)
     batching: model.Batching | None = holding(model.Batching | None)
     input_mapping: configs.EvaluatorInputMapping = configs.input_mapping()

@@ -12,7 +12,6 @@ from marksheet.client import judges
 from marksheet.client.entries import Entry, Scale
 from marksheet.client.settings import read_settings
 from marksheet.evaluators import output_configs
-from marksheet.evaluators.builtin.asking import SETTINGS
 from marksheet.evaluators.judge.ready import READY
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.evaluators import (
@@ -83,6 +82,9 @@ def link_specs(service: "Service", drafts: Sequence[Draft]) -> tuple[LinkSpec, .
 
 def _with_settings_as_inputs(service: "Service", draft: Draft) -> Draft:
     """A built-in that calls a model has as inputs what a judge has as settings."""
+    # This imports NumPy, which a command must not do before `startup` has limited its threads.
+    from marksheet.evaluators.builtin.asking import SETTINGS
+
     entry = draft.entry
     given = {key: value for key in SETTINGS if (value := getattr(entry, key)) is not None}
     if not given or draft.is_judge or draft.code or draft.definition:

@@ -11,6 +11,7 @@ from marksheet.cli import junit, options, selecting
 from marksheet.cli.cluster import cluster_option
 from marksheet.cli.following import following
 from marksheet.cli.output import write_json
+from marksheet.cli.startup import reading_ahead
 from marksheet.client import exports, scoring
 from marksheet.client.drafts import link_specs
 from marksheet.client.tasks import applications, parse_task
@@ -111,7 +112,10 @@ def run(
         junit.check_target(junit_file)
     is_file = data is not None and scoring.is_file(data)
     file = options.import_options(data or "", **reading)
-    with following(url, as_json, settings.gates, junit_file, cluster) as (service, bars):
+    with (
+        reading_ahead(url, file.read) as begun,
+        following(url, as_json, settings.gates, junit_file, cluster) as (service, bars),
+    ):
         earlier = None if outputs_of is None else service.runs.get(outputs_of)
         if earlier:
             data, settings = earlier.dataset, structs.replace(settings, task=None)
@@ -141,7 +145,7 @@ def run(
         if estimate and any(isinstance(each.code, Code) for each in tasks.values()):
             raise InvalidInput("--estimate needs the outputs, which the task has yet to make. Try --rows 5 instead.")
         if is_file:
-            request = structs.replace(request, upload_id=scoring.upload(service, file, bars).id)
+            request = structs.replace(request, upload_id=scoring.upload(service, file, bars, begun).id)
         if estimate:
             bars.clear()
             return _estimate(service, request, tasks, as_json)

@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from msgspec import structs
 
@@ -125,9 +125,10 @@ def opened_file(filename: str, progress: Progress) -> BinaryIO:
         raise InvalidInput(f"{filename}: {error.strerror}.") from None
 
 
-def upload(service: "Service", options: ImportOptions, progress: Progress) -> Upload:
-    """Stage the file that `options` names."""
-    with opened_file(options.read.filename, progress) as stream:
+def upload(service: "Service", options: ImportOptions, progress: Progress, opened: BinaryIO | None = None) -> Upload:
+    """Stage the file that `options` names. `opened` is that file, if `opened_file` has given it already."""
+    with opened or opened_file(options.read.filename, progress) as stream:
+        cast(Any, stream).raw.progress = progress
         return upload_stream(service, stream, options, progress)
 
 

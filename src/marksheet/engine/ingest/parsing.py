@@ -4,8 +4,8 @@ import os
 import shutil
 from collections import deque
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from itertools import chain, islice
 from typing import Any, BinaryIO, cast
 
@@ -24,6 +24,21 @@ _MOST_PROCESSES = 12
 _SPARE_CHUNKS = 4
 # A few bytes of these can stand for any amount of memory.
 _PACKED = ("parquet", "xlsx", "arrow")
+# The first chunks of these are cut at once, so beginning early holds up no other refusal.
+_STREAMED = ("jsonl", "csv", "tsv")
+_begun: dict[int, Iterator[readers.Parsed]] = {}
+
+
+@contextmanager
+def begun(data: BinaryIO, options: ReadOptions) -> Iterator[None]:
+    """Hand a trusted file's first chunks to children now. Within the block, `parsed` goes on from there."""
+    with closing(_pieces(data, options, untrusted=False)) as pieces:
+        if (options.format or readers.format_of(options.filename)) in _STREAMED:
+            _begun[id(data)] = chain(list(islice(pieces, 1)), pieces)
+        try:
+            yield
+        finally:
+            _begun.pop(id(data), None)
 
 
 def parsed(data: BinaryIO, options: ReadOptions, untrusted: bool) -> Generator[readers.Parsed]:
@@ -47,6 +62,9 @@ def parsed(data: BinaryIO, options: ReadOptions, untrusted: bool) -> Generator[r
 
 
 def _pieces(data: BinaryIO, options: ReadOptions, untrusted: bool) -> Generator[readers.Parsed]:
+    if (early := _begun.pop(id(data), None)) is not None:
+        yield from early
+        return
     apart = False
     if untrusted:
         bounded, format_ = _Bounded(data, options), options.format or readers.format_of(options.filename)
@@ -103,11 +121,14 @@ def _in_order(chunks: Iterator[readers.Chunk], options: ReadOptions, apart: bool
     bytes(30 * limits.MB)
     width = min(cores(), _MOST_PROCESSES)
     with ThreadPoolExecutor(width, "marksheet-parse") as threads, closing(Children()) as children:
-        waiting: deque[Future[readers.Parsed]] = deque()
-        for chunk in chain(head, chunks):
-            waiting.append(threads.submit(_parse, chunk, children, options.filename))
-            if len(waiting) > 2 * width + _SPARE_CHUNKS:
-                yield waiting.popleft().result()
+        futures = (threads.submit(_parse, chunk, children, options.filename) for chunk in chain(head, chunks))
+        waiting = deque(islice(futures, 2 * width + _SPARE_CHUNKS))
+        if not apart:
+            # An empty piece, so that `begun` need not wait for a child.
+            yield readers.Parsed([], [])
+        for future in futures:
+            waiting.append(future)
+            yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
 

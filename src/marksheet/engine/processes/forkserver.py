@@ -24,6 +24,7 @@ _MESSAGE = struct.Struct("=cq")
 _PRELOAD, _FORK, _REAP = b"P", b"F", b"R"
 # Imported once, and not by each child, if the owner is still busy with its own imports.
 _LIKELY = ("rapidfuzz.distance", "pyarrow.compute")
+_PRELOADS = (("marksheet.evaluators.code.frame",), _LIKELY)
 _TEMPORARY = "MARKSHEET_TEMPORARY"
 _KEPT = ("PATH", "LANG", "TZ", "SYSTEMROOT", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
 # There is a process for each core already. The allocator keeps what it frees, since each block needs it again.
@@ -81,13 +82,14 @@ def _running() -> _Server:
         return _server
 
 
-def warm(pandas: bool = False) -> None:
-    """Start importing what children will need, and return at once."""
+def warm(pandas: bool = False, likely: bool = False) -> None:
+    """Start importing what children will need, and return at once. With `likely`, no fork cuts that short."""
     if hasattr(os, "fork"):
         server = _running()
-        if pandas:
-            with contextlib.suppress(OSError):
-                server.socket.sendall(_MESSAGE.pack(_PRELOAD, 0))
+        for number, wanted in enumerate((pandas, likely)):
+            if wanted:
+                with contextlib.suppress(OSError):
+                    server.socket.sendall(_MESSAGE.pack(_PRELOAD, number))
 
 
 class Process(NamedTuple):
@@ -158,8 +160,8 @@ def serve() -> None:
         while (message := socket.recv_fds(owner, _MESSAGE.size, 2))[0]:
             (request, number), descriptors = _MESSAGE.unpack(message[0]), message[1]
             if request == _PRELOAD:
-                import marksheet.evaluators.code.frame  # noqa: F401
-
+                for module in _PRELOADS[number]:
+                    importlib.import_module(module)
                 continue
             if request == _REAP:
                 children.discard(number)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from marksheet.client import exports
 from marksheet.client import labels as sheets
+from marksheet.model import observers
 from marksheet.model import runs as model
 from marksheet.model.analysis import Check, Matching
 from marksheet.model.browsing import RowQuery
@@ -20,7 +21,7 @@ from marksheet.model.examples import USUAL_EXAMPLES, USUAL_HELD_OUT
 from marksheet.model.judges import Spending
 from marksheet.model.kinds import KindsRequest
 from marksheet.model.totals import Latency
-from marksheet.sdk import decisions, documents, gates, ground_truth, kinds, results, waiting
+from marksheet.sdk import decisions, documents, gates, ground_truth, kinds, results, tables, waiting
 from marksheet.sdk.arguments import FilePath, at_least_one, checks_arguments
 from marksheet.sdk.connection import current
 from marksheet.sdk.explanations import Explanation
@@ -159,6 +160,7 @@ class BaseRun(Stored):
         """
         matching = Matching.of(pair_by, case_fields, output_fields, trial_of)
         found = self._service.analysis.compare(self._ref(base), self._uid, by, regressions, matching=matching)
+        observers.announce(self, comparison=found)
         return decisions.Comparison(found, self._service.runs.get(found.base), self._record)
 
     @checks_arguments
@@ -207,7 +209,8 @@ class BaseRun(Stored):
             conditions = {**conditions, "baseline": self._ref(baseline)}
         stated = gates.stated(run, evaluator, config, conditions)
         self._service.analysis.check_gates(stated, [execution.name for execution in run.executions], run.dataset_id)
-        return self._service.analysis.gates(self.wait().uid, stated)
+        observers.announce(self.wait(), gates=stated)
+        return self._service.analysis.gates(self._uid, stated)
 
     def _ref(self, run: Stored | int | str) -> int | str:
         if isinstance(run, BaseRun):
@@ -296,7 +299,9 @@ class BaseRun(Stored):
         Raises `JobFailedException` or `JobCancelledException` unless it completes, and `TimeoutError` after
         `timeout` seconds, which does not stop it.
         """
-        waiting.require_completed(waiting.ended(self._service, self._record, timeout=timeout))
+        run = waiting.ended(self._service, self._record, timeout=timeout)
+        observers.announce(self)
+        waiting.require_completed(run)
         return self
 
     @checks_arguments
@@ -396,12 +401,11 @@ class BaseRun(Stored):
         return facts | {f"caveats of {name}": " ".join(texts) for name, texts in self.caveats.items()}
 
     def _repr_html_(self) -> str:
-        tables = [super()._repr_html_()]
         with suppress(MarksheetError):
-            tables.append(self.summary().to_html(na_rep="", border=0))
-            if len(errors := self.errors()):
-                tables.append(errors.to_html(index=False, border=0, classes="tex2jax_ignore mathjax_ignore"))
-        return "".join(tables)
+            table = tables.of_run(self._record)
+            caveats = (f"Caveats of {name}: {' '.join(texts)}" for name, texts in self.caveats.items())
+            return table._replace(notes=[*table.notes, *caveats]).html()
+        return super()._repr_html_()
 
 
 class Run(BaseRun):

@@ -8,13 +8,15 @@ from playwright.sync_api import sync_playwright
 from servers import serving
 from support import missing
 
+# The shell is Chromium's engine without its windows and profiles, and takes about half the CPU.
+BROWSERS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 # Playwright keeps an event loop running, which must be gone before other tests start their own.
 @pytest.fixture(scope="module")
 def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    program = next(filter(None, map(shutil.which, BROWSERS)), None)
     if not program:
         missing("Chromium is not installed")
     with sync_playwright() as playwright:

@@ -19,7 +19,7 @@ class _NotPlain(Exception):
 
 
 class Executor(StrawberryGraphQLCoreExecutionContext):
-    def complete_list_value(self, type_: Any, selections: Any, info: Any, path: Any, items: Any, *more: Any) -> Any:  # type: ignore[override]
+    def complete_list_value(self, type_: Any, selections: Any, info: Any, path: Any, items: Any, *more: Any) -> Any:
         if type(items) is list:
             # Only attributes are read, so the executor can start again, and report an error in its place.
             with suppress(Exception):

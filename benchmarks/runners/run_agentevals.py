@@ -4,7 +4,7 @@ import hashlib
 import json
 import sys
 
-from agentevals.trajectory.match import create_trajectory_match_evaluator  # type: ignore[import-untyped]
+from agentevals.trajectory.match import create_trajectory_match_evaluator
 
 match = create_trajectory_match_evaluator(trajectory_match_mode="superset", tool_args_match_mode="exact")
 with open(sys.argv[1], "rb") as lines:

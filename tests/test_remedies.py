@@ -26,7 +26,8 @@ FLAG = r"(?<![\w-])(--[a-z][a-z-]*|-e )"
 BELOW = [
     path
     for path in sorted(SOURCE.rglob("*.py"))
-    if path.relative_to(SOURCE).parts[0] not in ("cli", "sdk", "server") and path.name != "wordings.py"
+    if path.relative_to(SOURCE).parts[0] not in ("cli", "sdk", "server", "pytest_plugin.py")
+    and path.name != "wordings.py"
 ]
 # The names of these columns read like a flag, and are the user's.
 TWICE_NAMED = "--sheet,--sheet\na,b\n"

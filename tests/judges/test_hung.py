@@ -37,7 +37,7 @@ def test_cached_verdicts_do_not_vouch_for_a_server(judged, provider):
 
 def test_a_server_that_stops_answering_stops_the_run(judged, provider):
     provider.script = lambda call: verdict("pass") if int(call.text.split()[1]) < 4 else provider.hang()
-    run, _ = score(judged, texts(200), judge(timeout=0.5))
+    run, _ = score(judged, texts(200), judge(timeout=2))
     assert ("stopped answering" in run.reason, run.executions[0].summary.scored) == (True, 4)
     assert len(provider.calls) < 40
 

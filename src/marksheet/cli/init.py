@@ -30,7 +30,7 @@ def init(file: str, output: str | None, reference: str | None, config: Path, **r
 
     It calls no model, stores nothing, and never replaces a file. A nested field is written as in result.text.
     """
-    from marksheet.client.first_config import first_config
+    from marksheet.cli.first_config import first_config
     from marksheet.client.survey import survey
 
     if os.path.lexists(config):

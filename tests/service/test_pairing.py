@@ -343,3 +343,12 @@ def test_a_task_and_its_trial_together_show_that_numbered_rows_correspond(local,
     with pytest.raises(InvalidInput, match="`trial_of`"):
         figures(local, base, new)
     assert figures(local, base, new, trial_of="task") == (120, 60, 0, 0, "better")
+
+
+def test_a_refusal_of_several_baselines_is_worded_for_the_caller(local):
+    for subject in ("law", "art"):
+        run(local, quiz(count=10, subject=subject), name="main")
+    with pytest.raises(InvalidInput) as refusal:
+        local.analysis.gates(run(local, quiz(count=10)), [EQUAL])
+    assert "None of the 2 runs" in refusal.value.message
+    assert "--pair-by" in refusal.value.worded("command")

@@ -41,7 +41,7 @@ def paired_with(new: RunView, base: Ref, matching: Matching, other_than: int = 0
     if len(refusals) == 1:
         raise refusals[0]
     raise Unrelated(
-        f"None of the {len(refusals)} runs named {shown(base)} is of run {new.run.id}'s cases. {refusals[0]}"
+        f"None of the {len(refusals)} runs named {shown(base)} is of run {new.run.id}'s cases. {refusals[0].message}"
     )
 
 

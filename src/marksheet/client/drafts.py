@@ -25,7 +25,7 @@ from marksheet.model.evaluators import (
     OutputConfig,
     Shared,
 )
-from marksheet.model.names import identifier
+from marksheet.model.names import identifier, unused
 
 if TYPE_CHECKING:
     from marksheet.service import Service
@@ -68,12 +68,7 @@ def link_specs(service: "Service", drafts: Sequence[Draft]) -> tuple[LinkSpec, .
     for draft in (_with_settings_as_inputs(service, each) for each in drafts):
         entry, name = draft.entry, draft.entry.name
         if name is None:
-            name = stem = _default_name(draft)
-            repeat = 1
-            while name in taken:
-                repeat += 1
-                name = f"{stem}_{repeat}"
-            taken.add(name)
+            taken.add(name := unused(_default_name(draft), taken))
         mapping = InputMapping(entry.literals, entry.paths)
         output = _output(service, draft)
         specs.append(LinkSpec(name, definition(draft), mapping, output, entry.description, words=draft.words))

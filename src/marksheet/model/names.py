@@ -1,6 +1,8 @@
 """What may be a name."""
 
 import re
+from collections.abc import Container
+from itertools import count
 
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput, shown
@@ -12,6 +14,11 @@ _UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\ud800-\udfff]"
 def identifier(text: str) -> str:
     """The nearest valid name for an evaluator."""
     return re.sub(r"[^a-z0-9_-]+", "_", text.lower())[:100].strip("_-") or "evaluator"
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    """The first of `name`, `name_2`, `name_3` and so on that is not taken."""
+    return next(free for number in count(1) if (free := f"{name}_{number}" if number > 1 else name) not in taken)
 
 
 def check_name(what: str, name: str) -> str:

@@ -18,7 +18,7 @@ from marksheet.service import examples, opinions, samples
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.samples import indexes
 from marksheet.service.subjects import Subject
-from marksheet.service.views import RunView
+from marksheet.service.views import RunView, window
 from marksheet.stats.agreement import rate_with_gaps, usable_start
 from marksheet.stats.scores import Scores
 from marksheet.stats.truth import Terms, measure
@@ -88,7 +88,7 @@ class Agreements(Facet):
         view = RunView(self._db, run)
         in_field = None if truth is None else [value for values in view.values(truth) for value in values]
         found, refusals = [], []
-        listed = slice(max(offset, 0), max(offset, 0) + min(max(disputes, 0), limits.LISTED))
+        listed = window(disputes, offset)
         for series in view.run.series if evaluator is None else [view.run.series_named(evaluator)]:
             try:
                 found.append(self._measured(view, view.scores(series), in_field, listed))

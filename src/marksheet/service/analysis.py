@@ -4,7 +4,6 @@ from functools import cache
 
 import numpy as np
 
-from marksheet.model import limits
 from marksheet.model.analysis import Check, Comparison, Gate, Group, Matching, Report
 from marksheet.model.classes import Classes
 from marksheet.model.descriptions import Description
@@ -22,13 +21,9 @@ from marksheet.service.pairing.differences import comparison
 from marksheet.service.pairing.lineup import side_by_side, views_of
 from marksheet.service.pairing.runs import Pairing
 from marksheet.service.pairing.standings import standings
-from marksheet.service.views import Members, RunView
+from marksheet.service.views import Members, RunView, window
 from marksheet.stats import gates as conditions
 from marksheet.store import runs
-
-
-def _listed(count: int, offset: int = 0) -> slice:
-    return slice(max(offset, 0), max(offset, 0) + min(max(count, 0), limits.LISTED))
 
 
 def _has(run: Run, name: str) -> bool:
@@ -89,7 +84,7 @@ class Analysis(Agreements):
         """
         view = RunView(self._db, new)
         pairing = baselines.paired_with(view, base, matching, other_than=view.run.id if as_gate else 0)
-        return comparison(pairing, by, _listed(regressions, offset), _listed(regressions))
+        return comparison(pairing, by, window(regressions, offset), window(regressions))
 
     @needs("viewer")
     def explain(

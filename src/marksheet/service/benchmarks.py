@@ -2,7 +2,6 @@
 
 import builtins
 from collections.abc import Iterable
-from itertools import count
 
 from msgspec import structs
 
@@ -20,7 +19,7 @@ from marksheet.model.benchmarks import (
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import Conflict, InvalidInput, choices, shown
 from marksheet.model.evaluators import Link, LinkSpec
-from marksheet.model.names import check_name, identifier
+from marksheet.model.names import check_name, identifier, unused
 from marksheet.model.runs import Run, RunRequest
 from marksheet.service.context import Context, Facet, Ref, needs
 from marksheet.service.datasets import current_version
@@ -73,12 +72,11 @@ def _create_criteria(tx: Tx, context: Context, benchmark: Benchmark, spec: Crite
         *benchmarks.criteria_by_key(tx, benchmark.dataset_id),
         *(link.name for link in links.of_dataset(tx, benchmark.dataset_id)),
     }
-    keys = (identifier(name) + (f"_{number}" if number > 1 else "") for number in count(1))
     criteria = benchmarks.create_criteria(
         tx,
         benchmark_id=benchmark.id,
         name=name,
-        key=next(key for key in keys if key not in taken),
+        key=unused(identifier(name), taken),
         description=spec.description,
         label_map=_without_abstaining(spec.label_map),
         requires_rationale=spec.requires_rationale,

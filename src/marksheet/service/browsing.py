@@ -28,23 +28,18 @@ _SAMPLED_ROWS = 200
 
 def _datapoints_at(view: VersionView, positions: Indexes) -> list[Datapoint]:
     def datapoints(held: tuple[blocks.Span, Indexes]) -> list[Datapoint]:
-        span, own = held
-        rows, chosen = view.block(span)
-        rows = rows.take(chosen[own - span.start])
+        rows = view.rows_in(*held)
         return list(map(Datapoint, rows.ids, rows.splits, rows.objects()))
 
     return [each for found in on_threads(datapoints, view.spread(positions)) for each in found]
 
 
 def _ids_at(view: VersionView, positions: Indexes) -> list[str]:
-    ids: list[str] = []
-    for span, own in view.spread(positions):
-        rows, chosen = view.block(span, ())
-        ids += rows.take(chosen[own - span.start]).ids
-    return ids
+    return [id_ for _, rows in view.rows_at(positions, ()) for id_ in rows.ids]
 
 
-def rows_at(view: RunView, positions: Indexes) -> list[Row]:
+def with_results(view: RunView, positions: Indexes) -> list[Row]:
+    """The rows at some positions, in that order, each with the result of every series."""
     wanted = np.unique(positions)
     if len(wanted) > limits.PAGE_ROWS:
         raise InvalidInput(f"A page has at most {limits.PAGE_ROWS} rows. Export the run to get them all.")
@@ -78,13 +73,13 @@ class Browsing(Facet):
     def page(self, run: Ref, query: RowQuery = RowQuery(), offset: int = 0, limit: int = 50) -> RowPage:
         """One page of the rows that meet a query, and how many do."""
         positions = filters.in_run(view := RunView(self._db, run), query, max(offset, 0) + max(limit, 0))
-        return RowPage(len(positions), rows_at(view, positions[max(offset, 0) :][: max(limit, 0)]))
+        return RowPage(len(positions), with_results(view, positions[max(offset, 0) :][: max(limit, 0)]))
 
     @needs("viewer")
     def at(self, run: Ref, positions: list[int]) -> list[Row]:
         """The rows at some positions of a run's selection."""
         view = RunView(self._db, run)
-        return rows_at(view, np.array([min(max(position, -1), view.run.rows) for position in positions], np.int64))
+        return with_results(view, np.array([min(max(position, -1), view.run.rows) for position in positions], np.int64))
 
     @needs("viewer")
     def ids(self, run: Ref, query: RowQuery = RowQuery()) -> list[str]:

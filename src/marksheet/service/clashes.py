@@ -54,7 +54,7 @@ def check(
     wanted = changes_by_id(changes, removed)
     before, now = _rows(tx, seen, wanted), _rows(tx, current, wanted)
     # After an import, a number may be that of another row.
-    ids_hold = not (seen.numbered or current.numbered) or slices.numbered_alike(tx, seen, current)
+    ids_hold = slices.share_ids(tx, seen, current)
     for id_, fields in wanted.items():
         since = f"since version {seen.number}, so nothing was saved. Look at version {current.number} first."
         if id_ in before and id_ not in now:

@@ -18,11 +18,12 @@ from marksheet.datasets.rows import Rows
 from marksheet.engine.steps.outputs import written_by_tasks
 from marksheet.model.curating import COPIED_FROM
 from marksheet.model.datasets import LATENCY, UID, Dataset, DatasetVersion, DatasourceFacts, Field, Selection
-from marksheet.service.differences import encoded, share_ids
+from marksheet.service.differences import encoded
 from marksheet.service.views import VersionView
 from marksheet.store import blocks, datasets
 from marksheet.store.database import Database
 from marksheet.store.reading import stored_blocks
+from marksheet.store.slices import share_ids
 
 
 class _Copy(NamedTuple):

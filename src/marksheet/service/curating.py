@@ -17,10 +17,11 @@ from marksheet.service.browsing import Browsing
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.copying import Copier
 from marksheet.service.datasets import Datasets, current_version, numbered_version
-from marksheet.service.differences import difference, share_ids
+from marksheet.service.differences import difference
 from marksheet.service.views import RunView, VersionView
 from marksheet.store import blocks, datasets
 from marksheet.store.reading import rows_by_id
+from marksheet.store.slices import share_ids
 
 
 def _with_ids(view: VersionView, positions: Indexes, ids: list[str] | None) -> Indexes:

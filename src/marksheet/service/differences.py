@@ -12,7 +12,7 @@ from marksheet.model.catalog import Datapoint
 from marksheet.model.curating import Difference, RowDifference
 from marksheet.model.datasets import DatasetVersion, Field, Selection
 from marksheet.store import blocks, slices
-from marksheet.store.database import Database, Tx
+from marksheet.store.database import Database
 from marksheet.store.reading import stored_blocks
 
 encoded = msgspec.json.Encoder(order="sorted").encode
@@ -23,18 +23,13 @@ class Side(NamedTuple):
     fields: Mapping[str, Field]
 
 
-class Matching(NamedTuple):
+class Matched(NamedTuple):
     """Rows by their numbers. A changed one has its number before and after."""
 
     added: list[int]
     changed: list[tuple[int, int]]
     removed: list[int]
     kept: int
-
-
-def share_ids(tx: Tx, one: DatasetVersion, other: DatasetVersion) -> bool:
-    """Whether an id means the same row in both."""
-    return one.id == other.id or not (one.numbered or other.numbered) or slices.numbered_alike(tx, one, other)
 
 
 def _content(span: blocks.Span) -> bytes:
@@ -55,7 +50,7 @@ def _unshared(db: Database, side: Side, other: Side, by_id: bool) -> Iterator[tu
         yield from zip(keys, hashes, rows.numbers.tolist())
 
 
-def matched(db: Database, old: Side, new: Side, by_id: bool) -> Matching:
+def matched(db: Database, old: Side, new: Side, by_id: bool) -> Matched:
     waiting: dict[str | int, tuple[int, int]] = {}
     # Only rows that are matched by their content can share a key.
     further = defaultdict[str | int, deque[tuple[int, int]]](deque)
@@ -73,7 +68,7 @@ def matched(db: Database, old: Side, new: Side, by_id: bool) -> Matching:
         elif further.get(key):
             waiting[key] = further[key].popleft()
     removed = sorted(number for each in (waiting.values(), *further.values()) for _, number in each)
-    return Matching(added, changed, removed, sum(span.rows for span in new.spans) - len(added) - len(changed))
+    return Matched(added, changed, removed, sum(span.rows for span in new.spans) - len(added) - len(changed))
 
 
 def _at(db: Database, side: Side, numbers: list[int]) -> dict[int, Datapoint]:
@@ -102,7 +97,7 @@ def difference(
     with db.read() as tx:
         old = Side(blocks.spans(tx, before.id, Selection()), before.fields) if before else Side([], {})
         new = Side(blocks.spans(tx, after.id, Selection()), after.fields)
-        by_id = before is None or share_ids(tx, before, after)
+        by_id = before is None or slices.share_ids(tx, before, after)
     found = matched(db, old, new, by_id)
 
     def page(skipped: int) -> slice:

@@ -1,25 +1,15 @@
 """What it takes to tell who is right in a dispute: the row, and the evaluator's reasons."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from msgspec import structs
 
-from marksheet.datasets.arrays import Indexes
-from marksheet.datasets.rows import Rows
 from marksheet.model.analysis import Dispute
 from marksheet.model.runs import Series
 from marksheet.service.subjects import Subject
 from marksheet.service.views import RunView
 from marksheet.store import results
-
-
-def rows_at(view: RunView, positions: Indexes) -> Iterator[tuple[list[int], Rows]]:
-    """Ascending positions with their rows, a block at a time."""
-    for span, own in view.spread(positions):
-        rows, selected = view.block(span)
-        yield own.tolist(), rows.take(selected[own - span.start])
 
 
 def explained(view: RunView, subject: Subject, series: Series, disputes: list[Dispute]) -> list[Dispute]:
@@ -31,7 +21,7 @@ def explained(view: RunView, subject: Subject, series: Series, disputes: list[Di
         given = results.at(tx, series.execution_id, positions, series.key)
     found: dict[int, dict[str, Any]] = {}
     fields: dict[int, list[str]] = {}
-    for places, rows in rows_at(view, positions):
+    for places, rows in view.rows_at(positions):
         for place, row, inputs in zip(places, rows.objects(), subject.inputs(rows)):
             read = {name for each in inputs.values() for name in each.fields}
             fields[place] = [name for name in row if name in read]

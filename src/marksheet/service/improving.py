@@ -26,7 +26,6 @@ from marksheet.model.labels import Asker
 from marksheet.model.runs import Execution, Run, RunRequest
 from marksheet.service import definitions, examples, planning, starting
 from marksheet.service.context import Context, Ref
-from marksheet.service.disputes import rows_at
 from marksheet.service.samples import indexes
 from marksheet.service.subjects import Subject
 from marksheet.service.views import RunView
@@ -101,7 +100,7 @@ def _taught(
     prompt, fields, seen = Prompt(plan), set[str](), []
     reading = shown.Reading(Asker(prompt.judge, plan.mapping, plan.output), plan.fields)
     offered: dict[int, Example] = {}
-    for places, rows in rows_at(view, np.sort(pool)):
+    for places, rows in view.rows_at(np.sort(pool)):
         seen.append(rows)
         fields.update(name for inputs in reading.inputs(rows) for each in inputs.values() for name in each.fields)
         for place, texts in zip(places, prompt.shown(rows)):
@@ -166,7 +165,7 @@ def start(
     aside = examples.set_aside(view, judge) | examples.set_aside(view, before.definition)
     if len(held_out := [place for place in by_lot if not aside[place]][:most]) < _FEWEST_HELD_OUT:
         raise too_few
-    numbers = np.concatenate([rows.numbers for rows in view.batches(())])[np.sort(held_out)]
+    numbers = view.numbers()[np.sort(held_out)]
     after = structs.replace(before, definition=judge)
     with context.db.write() as tx:
         run_id = runs.create(

@@ -1,7 +1,6 @@
 """Use cases of kinds of failure: a model proposes them, and an ordinary judge sorts the failures into them."""
 
 from collections import Counter
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from marksheet.model.datasets import Selection
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
 from marksheet.model.evaluators import Link, LinkSpec
 from marksheet.model.kinds import Example, FailureKind, KindsRequest, Sorting
-from marksheet.model.names import identifier
+from marksheet.model.names import identifier, unused
 from marksheet.model.runs import Run, RunRequest, Series
 from marksheet.service import planning
 from marksheet.service.context import Facet, Ref, needs
@@ -39,7 +38,7 @@ def _failed(view: RunView, series: Series, against: Ref | None, matching: Matchi
 
 
 def _listed(view: RunView, positions: Indexes) -> str:
-    return selections.packed(np.concatenate([rows.numbers for rows in view.batches(())])[positions])
+    return selections.packed(view.numbers()[positions])
 
 
 def _check(view: RunView, series: Series) -> str:
@@ -58,9 +57,7 @@ def _sample(view: RunView, series: Series, failed: Indexes, fields: tuple[str, .
     table = arrays.take(scores.table, scores.among(failed, view.size))
     drawn = np.sort(np.argsort(selections.lots(table["id"].to_pylist(), 0), kind="stable")[: kinds.SAMPLE])
     results, objects = arrays.take(table, drawn).to_pylist(), list[dict[str, Any]]()
-    for span, own in view.spread(np.array([each["position"] for each in results], np.int64)):
-        block, chosen = view.block(span)
-        rows = block.take(chosen[own - span.start])
+    for _, rows in view.rows_at(np.array([each["position"] for each in results], np.int64)):
         columns = {field: view.path(field).values(rows) for field in fields}
         objects += [dict(zip(columns, values)) for values in zip(*columns.values())] if fields else rows.objects()
     said = (
@@ -124,8 +121,7 @@ class Kinds(Facet):
             attached = {link.name: link for link in links.of_dataset(tx, run.dataset_id)}
             if same := next((link for link in attached.values() if _same(tx, link, spec)), None):
                 return structs.replace(spec, name=same.name, description=same.description)
-        stem = f"{identifier(series.name)}_kinds"
-        name = next(name for n in count(1) if (name := f"{stem}_{n}" if n > 1 else stem) not in attached)
+        name = unused(f"{identifier(series.name)}_kinds", attached)
         return structs.replace(spec, name=name, description=f"Sorts the failures of {series.name} into kinds.")
 
     def _sort(self, request: RunRequest, spec: LinkSpec, proposal_key: str) -> Run:

@@ -58,7 +58,7 @@ class Follower:
         if version_id not in self._moves:
             with self._db.read() as tx:
                 old, new = datasets.version(tx, version_id), self._version
-                same = not (old.numbered or new.numbered) or slices.numbered_alike(tx, old, new)
+                same = slices.share_ids(tx, old, new)
             self._moves[version_id] = None if same else _Move(self._db, old, new)
         return self._moves[version_id]
 

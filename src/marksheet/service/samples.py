@@ -44,9 +44,7 @@ def drawn(subject: Subject, held: Held, view: RunView, series: Series) -> list[i
         others = labels.sampled(tx, subject.question.dataset_id, subject.questions, series.key)
     if own := next((each for each in others if each.id == series.execution_id), None):
         return own.sample
-    if not held.given or not others:
-        return []
-    if series.status != "completed":
+    if not held.given or not others or series.status != "completed":
         return []
     now = view.scores(series, COLUMNS)
     for other in reversed(others):

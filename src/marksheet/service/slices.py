@@ -115,8 +115,8 @@ class Slices(Facet):
             found = datasets.get(tx, dataset)
         chosen = None
         if ids:
-            source = self._holding(found, ids, version)
-            chosen = {source.id: set(self._cases(source, ids))}
+            source, cases = self._cases(found, ids, version)
+            chosen = {source.id: cases}
         if rule and found.version:
             _rule_size(self._db, found.version, rule)
         elif rule:
@@ -137,28 +137,25 @@ class Slices(Facet):
             raise InvalidInput("No row was chosen for the slice. Choose at least one.")
         with self._db.read() as tx:
             found = datasets.get(tx, dataset)
-        source = self._holding(found, ids, version)
-        ids = self._cases(source, ids)
+        source, cases = self._cases(found, ids, version)
         with self._db.write() as tx:
             known = {each.name: each for each in slices.of_dataset(tx, datasets.get(tx, found.id).id)}
             made = known.get(check_name("A slice's name", name)) or slices.create(
                 tx, dataset_id=found.id, name=name, description="", rule=None
             )
-            _add(tx, made, source, ids)
+            _add(tx, made, source, cases)
             return made
 
-    def _cases(self, version: DatasetVersion, ids: builtins.list[str]) -> builtins.list[str]:
-        """A slice holds a case with all of its trials."""
-        return [id_ for rows in rows_by_id(self._db, version, set(ids), ()) for id_ in rows.sources().ids]
-
-    def _holding(self, dataset: Dataset, ids: builtins.list[str], number: int | None = None) -> DatasetVersion:
-        """A version, by default the current one, which must have these ids."""
+    def _cases(
+        self, dataset: Dataset, ids: builtins.list[str], number: int | None = None
+    ) -> tuple[DatasetVersion, set[str]]:
+        """A version that has these ids, and the rows that they are trials of. A slice holds a case with all of them."""
         with self._db.read() as tx:
             version = numbered_version(tx, dataset, number)
-        check_known(
-            ids, {id_ for rows in rows_by_id(self._db, version, set(ids), ()) for id_ in rows.ids}, dataset.name
-        )
-        return version
+        found = rows_by_id(self._db, version, set(ids), ())
+        sources = {id_: source for rows in found for id_, source in zip(rows.ids, rows.sources().ids)}
+        check_known(ids, sources, dataset.name)
+        return version, set(sources.values())
 
     def _with_dataset(self, slice_id: int) -> tuple[Slice, Dataset]:
         with self._db.read() as tx:
@@ -180,9 +177,9 @@ class Slices(Facet):
     def add(self, slice_id: int, ids: builtins.list[str]) -> None:
         """Add datapoints of the dataset's current version to a slice."""
         found, dataset = self._with_dataset(slice_id)
-        version = self._holding(dataset, ids)
+        version, cases = self._cases(dataset, ids)
         with self._db.write() as tx:
-            _add(tx, found, version, ids)
+            _add(tx, found, version, cases)
 
     @needs("member")
     def remove(self, slice_id: int, ids: builtins.list[str]) -> None:

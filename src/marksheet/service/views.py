@@ -48,6 +48,11 @@ def indexes_in(ids: pa.Array | pa.ChunkedArray, among: pa.Array | pa.ChunkedArra
     return np.where(np.isnan(found), -1, found).astype(np.int64)
 
 
+def window(count: int, offset: int = 0) -> slice:
+    """The part of a long list that one answer holds."""
+    return slice(max(offset, 0), max(offset, 0) + min(max(count, 0), limits.LISTED))
+
+
 class VersionView:
     """A selection of `size` rows of a version. `title` names it in messages."""
 
@@ -76,6 +81,19 @@ class VersionView:
         """Ascending positions, by the block that holds them."""
         parts = np.split(positions, np.searchsorted(positions, [span.start for span in self.spans[1:]]))
         return [(span, own) for span, own in zip(self.spans, parts) if len(own)]
+
+    def rows_in(self, span: blocks.Span, positions: Indexes, names: Collection[str] | None = None) -> Rows:
+        """The rows at some positions that one block holds, with at least these fields."""
+        rows, chosen = self.block(span, names)
+        return rows.take(chosen[positions - span.start])
+
+    def rows_at(self, positions: Indexes, names: Collection[str] | None = None) -> Iterator[tuple[list[int], Rows]]:
+        """Ascending positions with their rows, a block at a time."""
+        return ((own.tolist(), self.rows_in(span, own, names)) for span, own in self.spread(positions))
+
+    def numbers(self) -> Indexes:
+        """The number that the row at each position has in the version."""
+        return np.concatenate([rows.numbers for rows in self.batches(())])
 
     def batches(self, names: Collection[str] | None) -> Iterator[Rows]:
         """The selected rows in order, with at least these fields."""

@@ -90,8 +90,13 @@ def pin_versions(tx: Tx) -> set[int]:
     return pinned
 
 
-def numbered_alike(tx: Tx, one: DatasetVersion, other: DatasetVersion) -> bool:
-    """Whether appends, edits and tasks, which change no row's id, are known to lead from one version to the other."""
+def share_ids(tx: Tx, one: DatasetVersion, other: DatasetVersion) -> bool:
+    """Whether an id means the same row in both versions.
+
+    Row numbers do only if appends, edits and tasks, which change no row's id, are known to lead from one to the other.
+    """
+    if one.id == other.id or not (one.numbered or other.numbered):
+        return True
     v, steps = dataset_versions, defaultdict[int, set[int]](set)
     tasks = sa.select(runs.c.input_version_id, runs.c.version_id).where(runs.c.input_version_id.is_not(None))
     both_ways = [(given, made) for given, made in tx.execute(tasks.where(runs.c.dataset_id == one.dataset_id))]

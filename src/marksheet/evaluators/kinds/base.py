@@ -210,6 +210,10 @@ def check_model(noun: str, calls: CallsModel, templates: Iterable[Message], rese
         raise InvalidInput("A prompt's messages have only a role and a content.")
 
 
+def message_texts(templates: Iterable[Message]) -> dict[str, str]:
+    return {f"Message {number}: {each.role}": each.content for number, each in enumerate(templates, 1)}
+
+
 def check_timeout(seconds: float) -> None:
     if not 0 < seconds <= 1e6:
         raise InvalidInput(f"The timeout must be a number of seconds above 0, not {seconds}.")

@@ -10,7 +10,7 @@ from marksheet.evaluators import mapping
 from marksheet.evaluators.code.signature import Signature
 from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.judge import placeholders, template
-from marksheet.evaluators.kinds.base import CallsModel, Kind, check_model
+from marksheet.evaluators.kinds.base import CallsModel, Kind, check_model, message_texts
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Calling, InputMapping
@@ -65,7 +65,7 @@ class GenerationKind(Kind[Generation]):
     def texts(self) -> dict[str, str]:
         task = self.definition
         shapes = {"Tools": task.tools, "Schema": task.schema}
-        texts = {f"Message {n}: {each.role}": each.content for n, each in enumerate(task.messages, 1)}
+        texts = message_texts(task.messages)
         return texts | {title: json.dumps(own, indent=2, ensure_ascii=False) for title, own in shapes.items() if own}
 
     def settings(self) -> dict[str, object]:

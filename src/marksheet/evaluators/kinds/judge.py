@@ -8,7 +8,7 @@ from marksheet.evaluators import mapping
 from marksheet.evaluators.code.signature import Signature
 from marksheet.evaluators.judge import placeholders, template
 from marksheet.evaluators.judge.prompt import Prompt, written
-from marksheet.evaluators.kinds.base import CallsModel, Kind, Reads, check_model
+from marksheet.evaluators.kinds.base import CallsModel, Kind, Reads, check_model, message_texts
 from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
 from marksheet.model.datasets import Field
@@ -69,7 +69,7 @@ class JudgeKind(Kind[Judge]):
 
     def texts(self) -> dict[str, str]:
         judge = self.definition
-        found = {f"Message {n}: {each.role}": each.content for n, each in enumerate(judge.messages, 1)}
+        found = message_texts(judge.messages)
         if judge.examples:
             found["Examples"] = "\n".join(written(each.shown, each.label) for each in judge.examples)
         return found

@@ -13,7 +13,7 @@ from marksheet.model.browsing import Row
 from marksheet.model.explanations import Explanation, FailedRow, FailureGroup
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Series, split_name
-from marksheet.service.browsing import rows_at
+from marksheet.service.browsing import with_results
 from marksheet.service.context import Ref
 from marksheet.service.explaining.groups import Search
 from marksheet.service.explaining.outcomes import outcomes
@@ -107,7 +107,7 @@ def _group(
         rate=float(evidence.failed[inside].mean()),
         rest_rate=float(evidence.failed[~inside].mean()),
         cases=None if evidence.units is None else evidence.count(inside),
-        examples=[_example(row, series, hidden) for row in rows_at(view, positions[shown])],
+        examples=[_example(row, series, hidden) for row in with_results(view, positions[shown])],
     )
 
 

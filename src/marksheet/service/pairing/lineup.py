@@ -12,7 +12,7 @@ from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
 from marksheet.model.runs import Execution, Series
 from marksheet.model.standings import SideBySide
-from marksheet.service.browsing import rows_at
+from marksheet.service.browsing import with_results
 from marksheet.service.context import Ref
 from marksheet.service.pairing.results import RunResults, Side
 from marksheet.service.pairing.runs import Pairing
@@ -103,7 +103,7 @@ def side_by_side(views: Sequence[RunView], matching: Matching, offset: int, disp
     if not 0 <= offset < len(cases):
         return SideBySide(len(cases), [])
     places = (lineup.positions(view.run.id)[cases[offset : offset + 1]] for view in views)
-    rows = [rows_at(view, at)[0] if at[0] >= 0 else None for view, at in zip(views, places)]
+    rows = [with_results(view, at)[0] if at[0] >= 0 else None for view, at in zip(views, places)]
     steps = list(filter(None, map(task_of, views)))
     with lineup.anchor.db.read() as tx:
         tasks = [runs.frozen(tx, step.run_id)[step.id].definition for step in steps]

@@ -152,6 +152,14 @@ def test_the_reply_format_and_the_token_cap_are_set_in_python(criteria, provider
     assert ("response_format" in body, body["max_tokens"], body["seed"]) == (False, 9, 1)
 
 
+def test_python_and_the_command_give_a_connection_the_same_protocol():
+    with marksheet.connect("local.db") as connection:
+        for name in ("anthropic", "other"):
+            marksheet.set_connection(name, "http://localhost:1/v1")
+        protocols = {each.name: each.protocol for each in connection.service.judges.connections()}
+    assert protocols == {"anthropic": "anthropic", "openai": "openai", "other": "openai"}
+
+
 def test_a_judges_threshold_adds_a_pass_rate(judged, provider):
     provider.script = lambda call: verdict(next(word for word in ("poor", "fair", "fine") if f"<{word}>" in call.text))
     graded = JUDGE | {"name": "grade", "labels": {"poor": 1, "fair": 2, "fine": 3}, "threshold": 2}

@@ -11,10 +11,15 @@ from marksheet.evaluators.judge.ready import READY, SYSTEM
 from marksheet.llm.completions import TOKEN_PARAMETERS
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.evaluators import Choice, Judge, Message, OutputConfig
-from marksheet.model.judges import PAIRWISE
+from marksheet.model.judges import PAIRWISE, Protocol
 
 # The keys that only a judge takes.
 KEYS = ("model", "prompt", "system", "parameters", "max_tokens", "repeats")
+
+
+def usual_protocol(connection: str) -> Protocol:
+    """What a connection of this name speaks, unless the user says."""
+    return "anthropic" if connection.strip() == "anthropic" else "openai"
 
 
 def is_judge(use: str) -> bool:

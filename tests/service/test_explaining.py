@@ -7,11 +7,11 @@ import pytest
 from scipy.stats import fisher_exact
 from scoring import builtin, code, score
 
-from marksheet.client.rules import parse_rule
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators.rules import Matcher
 from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput
+from marksheet.model.rules import parse_rule
 from marksheet.service.explaining.groups import Search
 from marksheet.service.views import VersionView
 from marksheet.stats.gathering import Evidence, fisher

@@ -4,12 +4,12 @@ import pyarrow as pa
 import pytest
 from scoring import code, publish, score
 
-from marksheet.client.rules import parse_rule
 from marksheet.datasets import arrays
 from marksheet.model.benchmarks import Rule, SliceSize
 from marksheet.model.browsing import RowQuery
 from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Code
+from marksheet.model.rules import parse_rule
 from marksheet.model.runs import Application
 from marksheet.store import tables
 

@@ -1,14 +1,13 @@
 """`marksheet dataset add` and `marksheet dataset diff`."""
 
 import click
-import msgspec
 
 from marksheet.cli import json_output, options, selecting
-from marksheet.cli.output import counted, tell, write_json
+from marksheet.cli.output import tell, write_json
 from marksheet.cli.startup import opened
 from marksheet.model.browsing import RowQuery
 from marksheet.model.curating import Copied
-from marksheet.model.errors import shown
+from marksheet.model.errors import counted, shown
 
 
 @click.command()
@@ -54,7 +53,7 @@ def diff(name: str, before: int | None, after: int | None, rows: int | None, as_
     with opened(url) as service:
         found = service.curating.difference(name, before, after, limit=20 if rows is None and not as_json else rows)
     if as_json:
-        write_json(msgspec.to_builtins(found))
+        write_json(found)
     else:
         from marksheet.cli.views import differences as view
 

@@ -7,12 +7,13 @@ import click
 from msgspec import structs
 
 from marksheet.cli import curating, json_output, options
-from marksheet.cli.output import counted, tell, write_json
+from marksheet.cli.output import tell, write_json
 from marksheet.cli.progress import Bars
 from marksheet.cli.startup import opened
 from marksheet.client import exports, scoring
 from marksheet.engine.processes import forkserver
 from marksheet.model.datasets import Dataset, Edited
+from marksheet.model.errors import counted
 
 group = click.Group(
     "dataset", help="Import, correct, export and look at datasets.", commands=[curating.add, curating.diff]

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from marksheet.cli import json_output, junit
 from marksheet.cli.gates import conclude
 from marksheet.cli.history import present
-from marksheet.cli.output import INCOMPLETE, counted, tell, write_json
+from marksheet.cli.output import INCOMPLETE, tell, write_json
 from marksheet.cli.progress import Bars
 from marksheet.cli.startup import opened
 from marksheet.model import remedies
 from marksheet.model.analysis import Check, Gate
-from marksheet.model.errors import StoreError
+from marksheet.model.errors import StoreError, counted
 from marksheet.model.runs import Run
 from marksheet.model.work import WorkOptions
 

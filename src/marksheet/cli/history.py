@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import click
 
 from marksheet.cli import json_output, options, selecting
-from marksheet.cli.output import counted, tell, write_json
+from marksheet.cli.output import tell, write_json
 from marksheet.cli.startup import opened
 from marksheet.client import exports
 from marksheet.model.analysis import Check
 from marksheet.model.browsing import RowQuery
-from marksheet.model.errors import InvalidInput
+from marksheet.model.errors import InvalidInput, counted
 from marksheet.model.runs import Run
 
 if TYPE_CHECKING:

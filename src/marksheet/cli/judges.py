@@ -5,8 +5,10 @@ from typing import Any, get_args
 import click
 
 from marksheet.cli import options
-from marksheet.cli.output import counted, tell, write_json
+from marksheet.cli.output import tell, write_json
 from marksheet.cli.startup import opened
+from marksheet.client.judges import usual_protocol
+from marksheet.model.errors import counted
 from marksheet.model.judges import Connection, Protocol, ReplyFormat
 
 connection = click.Group("connection", help="Name the providers that generations and judges call.")
@@ -32,9 +34,8 @@ connection = click.Group("connection", help="Name the providers that generations
 @options.url
 def set_(url: str | None, name: str, protocol: Protocol | None, **settings: Any) -> None:
     """Add a connection, or replace one."""
-    protocol = protocol or ("anthropic" if name.strip() == "anthropic" else "openai")
     with opened(url) as service:
-        stored = service.judges.set_connection(Connection(name, protocol, **settings))
+        stored = service.judges.set_connection(Connection(name, protocol or usual_protocol(name), **settings))
     tell(f"You can now use the models {stored.name}/MODEL.")
 
 

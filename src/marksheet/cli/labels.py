@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from marksheet.cli import options
-from marksheet.cli.output import counted, tell, write_json
+from marksheet.cli.output import tell, write_json
 from marksheet.cli.progress import Bars
 from marksheet.cli.startup import opened
-from marksheet.model.errors import InvalidInput
+from marksheet.model.errors import InvalidInput, counted
 
 group = click.Group("label", help="Draw rows to label, and store, list and settle ground truth.")
 

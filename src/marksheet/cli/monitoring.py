@@ -3,7 +3,6 @@
 from datetime import datetime
 
 import click
-import msgspec
 
 from marksheet.cli import options
 from marksheet.cli.curating import report_copy
@@ -31,7 +30,7 @@ def scores(name: str, by: By, last: int | None, at: datetime | None, as_json: bo
     with opened(url) as service:
         found = service.monitoring.scores(name, by, last, at)
     if as_json:
-        write_json(msgspec.to_builtins(found))
+        write_json(found)
     else:
         from marksheet.cli.views import periods as view
 
@@ -67,7 +66,7 @@ def failures(
             return
         found = service.monitoring.failures(name, query, limit=rows)
     if as_json:
-        write_json(msgspec.to_builtins(found))
+        write_json(found)
     else:
         from marksheet.cli.views import periods as view
 

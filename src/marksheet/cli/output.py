@@ -22,10 +22,6 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def tell(message: str) -> None:
     """Say something that is not the command's data."""
     print(printable(worded(message, "command")), file=sys.stderr)

@@ -5,8 +5,9 @@ import time
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-from marksheet.cli.output import counted, printable, tell
+from marksheet.cli.output import printable, tell
 from marksheet.client.scoring import Progress
+from marksheet.model.errors import counted
 from marksheet.model.limits import MB
 from marksheet.model.runs import Run
 

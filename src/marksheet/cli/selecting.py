@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from marksheet.cli.options import together
-from marksheet.client.rules import joined
 from marksheet.model.browsing import RowQuery
+from marksheet.model.rules import parse_rule
 
 _OPTIONS = together(
     click.option("--failed", metavar="EVALUATOR", multiple=True, help="Only the rows that failed it."),
@@ -33,7 +33,8 @@ def only(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(command)
     def selecting(failed: tuple[str, ...], where: tuple[str, ...], slices: tuple[str, ...], **others: Any) -> Any:
-        query = RowQuery(failed=_one("--failed", failed), where=joined(where), slice=_one("--slice", slices))
+        rule = " and ".join(parse_rule(each).text for each in where) or None
+        query = RowQuery(failed=_one("--failed", failed), where=rule, slice=_one("--slice", slices))
         return command(only=query, **others)
 
     return _OPTIONS(selecting)

@@ -3,10 +3,10 @@
 import click
 
 from marksheet.cli import json_output, options, selecting
-from marksheet.cli.output import counted, tell, write_json
+from marksheet.cli.output import tell, write_json
 from marksheet.cli.startup import opened
 from marksheet.model.benchmarks import Slice, SliceSize
-from marksheet.model.errors import InvalidInput
+from marksheet.model.errors import InvalidInput, counted
 from marksheet.model.queries import RowQuery
 
 group = click.Group("slice", help="Name subsets of a dataset, for reports and comparisons.")

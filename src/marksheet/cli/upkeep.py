@@ -3,8 +3,9 @@
 import click
 
 from marksheet.cli import options
-from marksheet.cli.output import INCOMPLETE, counted, printable, tell, write, write_json
+from marksheet.cli.output import INCOMPLETE, printable, tell, write, write_json
 from marksheet.cli.startup import opened
+from marksheet.model.errors import counted
 
 
 @click.command()

@@ -3,9 +3,9 @@
 import click
 
 from marksheet.cli import options
-from marksheet.cli.output import counted, printable, tell, write, write_json
+from marksheet.cli.output import printable, tell, write, write_json
 from marksheet.cli.startup import opened
-from marksheet.model.errors import InvalidInput
+from marksheet.model.errors import InvalidInput, counted
 from marksheet.model.watches import Watch, WatchedEvaluator
 from marksheet.stats.wording import dollars
 

@@ -64,6 +64,11 @@ def caveats(one: EvaluatorComparison) -> Iterator[str]:
     yield from one.notes
 
 
+def notes(comparison: Comparison) -> list[str]:
+    """The remarks, and then each evaluator's caveats under its name."""
+    return [*remarks(comparison), *(f"{one.name}: {note}" for one in comparison.evaluators for note in caveats(one))]
+
+
 def markdown(comparison: Comparison, base: Run, new: Run) -> str:
     """For a pull request. Text that a user may have written is in code spans, where it links and mentions nothing."""
     headers = ["Paired", "Base", "New", "Change", "95% interval", "p", "Improved", "Regressed", "Verdict"]
@@ -72,8 +77,7 @@ def markdown(comparison: Comparison, base: Run, new: Run) -> str:
         f"### {code_span(title(new))} against {code_span(title(base))}",
         markdown_table(["Evaluator", *headers], rows),
     ]
-    notes = [*remarks(comparison), *(f"{one.name}: {note}" for one in comparison.evaluators for note in caveats(one))]
-    parts.append("\n".join(f"- {code_span(note, 1000)}" for note in notes))
+    parts.append(markdown_list(notes(comparison)))
     for one in comparison.evaluators:
         if one.groups:
             rows = ([code_span(group_name(each.kind, each.name)), *_cells(each, one.pass_rate)] for each in one.groups)
@@ -103,6 +107,10 @@ def _cells(found: Difference, as_rate: bool) -> list[str]:
         f"{found.regressed:,}",
         found.verdict if found.verdict == "inconclusive" else f"**{found.verdict}**",
     ]
+
+
+def markdown_list(items: Iterable[str]) -> str:
+    return "\n".join(f"- {code_span(item, 1000)}" for item in items)
 
 
 def markdown_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

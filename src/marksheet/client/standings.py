@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from marksheet.client.comparisons import code_span, markdown_table
+from marksheet.client.comparisons import code_span, markdown_list, markdown_table
 from marksheet.model.standings import Contender, Contest, Standing, Standings
 from marksheet.stats.wording import dollars, figure, span
 
@@ -11,7 +11,7 @@ COST = "Cost and latency are those of the task's calls when they were made, also
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:,.2f} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+    return f"{seconds:,.2f} s" if abs(seconds) >= 0.9995 else f"{seconds * 1000:.3g} ms"
 
 
 def heading(contest: Contest) -> str:
@@ -86,5 +86,4 @@ def markdown(found: Standings) -> str:
         for run, *cells in zip(found.runs, *rest.values())
     )
     table = markdown_table(["Run", *(code_span(heading(each)) for each in found.evaluators), *rest], rows)
-    notes = "\n".join(f"- {code_span(note, 1000)}" for note in remarks(found))
-    return "\n\n".join(filter(None, [table, " ".join(key(found)), notes])) + "\n"
+    return "\n\n".join(filter(None, [table, " ".join(key(found)), markdown_list(remarks(found))])) + "\n"

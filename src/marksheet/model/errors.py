@@ -101,6 +101,10 @@ def shown(value: object, limit: int = 80) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def choices(given: str, valid: Iterable[str]) -> str:
     """The remedy for an unknown name: the nearest valid one, then the list."""
     from difflib import get_close_matches

@@ -8,7 +8,7 @@ from msgspec import Struct
 from marksheet.model.analysis import Gate
 from marksheet.model.classes import CLASSIFICATION, MACRO_F1
 from marksheet.model.datasets import SOURCE_ROW, Selection
-from marksheet.model.errors import NotFound, choices, shown
+from marksheet.model.errors import NotFound, choices, counted, shown
 from marksheet.model.evaluators import Code, InputMapping, LinkSpec, OutputConfig, StepKind
 from marksheet.model.generation import Generation
 from marksheet.model.judges import Spending, Usage
@@ -260,7 +260,7 @@ class Run(Struct, frozen=True):
     @property
     def taken(self) -> str:
         """In a few words, which rows a run took that was cut short."""
-        count = f"{self.rows:,} row{'s' * (self.rows != 1)}"
+        count = counted(self.rows, "row")
         if self.selection.sample:
             return f"sample of {count}"
         return f"first {count}" if self.selection.rows and self.trial_of != SOURCE_ROW else f"only {count}"

@@ -107,7 +107,7 @@ class Comparison(Answer):
 
     def __init__(self, record: model.Comparison, base: Run, new: Run) -> None:
         self._record, self._runs = record, (base, new)
-        self.notes = tables.comparison_notes(record)
+        self.notes = comparisons.notes(record)
 
     def _repr_html_(self) -> str:
         parts = [tables.of_comparison(self._record, *self._runs), *tables.of_regressions(self._record)]

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from marksheet.client import slices
-from marksheet.client.rules import spelled
 from marksheet.model import benchmarks as model
 from marksheet.model.queries import RowQuery
 from marksheet.sdk.arguments import checks_arguments
@@ -83,7 +82,7 @@ class Slice(Named):
     @property
     def where(self) -> str | None:
         """Its rule, if it has one."""
-        return spelled(rule) if (rule := self._record.rule) else None
+        return rule.text if (rule := self._record.rule) else None
 
     @checks_arguments
     def add_x_uids(self, x_uids: Iterable[str]) -> None:

@@ -73,11 +73,7 @@ def of_comparison(found: Comparison, base: Run, new: Run) -> Table:
         for one in found.evaluators
     ]
     headers = ["Evaluator", "Base", "New", "Change", "95% interval", "Paired", "Verdict"]
-    return Table(f"{words.title(new)} against {words.title(base)}", headers, rows, comparison_notes(found))
-
-
-def comparison_notes(found: Comparison) -> list[str]:
-    return [*words.remarks(found), *(f"{one.name}: {note}" for one in found.evaluators for note in words.caveats(one))]
+    return Table(f"{words.title(new)} against {words.title(base)}", headers, rows, words.notes(found))
 
 
 def of_regressions(found: Comparison) -> list[Table]:

@@ -19,7 +19,7 @@ from marksheet.model.datasets import (
     Selection,
     Upload,
 )
-from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices
+from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, counted
 from marksheet.model.names import check_name
 from marksheet.model.remedies import remedy
 from marksheet.service import clashes
@@ -78,10 +78,6 @@ def _moved_on(dataset: Dataset, based_on: int | None) -> Conflict | None:
     return Conflict(
         f"The dataset has moved on to version {dataset.version.number}, so nothing was saved. Check the figures again."
     )
-
-
-def _counted(ids: list[str]) -> str:
-    return "1 row" if len(set(ids)) == 1 else f"{len(set(ids)):,} rows"
 
 
 class Datasets(Facet):
@@ -213,7 +209,7 @@ class Datasets(Facet):
         with self._db.write() as tx:
             current = current_version(found := datasets.get(tx, dataset))
             clashes.check(tx, numbered_version(tx, found, based_on), current, changes, ())
-            return editing.apply(tx, found.id, f"an edit of {_counted([each.id for each in changes])}", changes=changes)
+            return editing.apply(tx, found.id, f"an edit of {counted(len(changes), 'row')}", changes=changes)
 
     @needs("member")
     def remove(self, dataset: Ref, ids: builtins.list[str], based_on: int | None = None) -> Edited:
@@ -221,7 +217,7 @@ class Datasets(Facet):
         with self._db.write() as tx:
             current = current_version(found := datasets.get(tx, dataset))
             clashes.check(tx, numbered_version(tx, found, based_on), current, (), ids)
-            edited = editing.apply(tx, found.id, f"the removal of {_counted(ids)}", removed=ids)
+            edited = editing.apply(tx, found.id, f"the removal of {counted(len(set(ids)), 'row')}", removed=ids)
             growing.recount(tx, found.id, ids)
             return edited
 
@@ -282,7 +278,7 @@ class Datasets(Facet):
             found = datasets.get(tx, dataset)
             if not force and (count := runs.count(tx, found.id)):
                 raise Conflict(
-                    f"The dataset {found.name!r} has {count} run{'s' * (count > 1)}, whose results would be lost. "
+                    f"The dataset {found.name!r} has {counted(count, 'run')}, whose results would be lost. "
                     f"To delete them too, {remedy('force')}."
                 )
             check_none_await(batches.runs_awaiting(tx, found.id))

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from marksheet.cli.output import counted
 from marksheet.cli.views.classes import matrix
 from marksheet.cli.views.runs import heading
 from marksheet.cli.views.screen import draw, indented, line, table
 from marksheet.datasets.text import as_text
 from marksheet.model.analysis import Agreement, Corrected, Interval, People
+from marksheet.model.errors import counted
 from marksheet.model.labels import LabelledRow, Opinion
 from marksheet.model.runs import Run
 from marksheet.stats.wording import figure, span
@@ -26,18 +26,21 @@ def report(run: Run, found: list[Agreement], truth: str | None = None) -> None:
         elif one.mean_absolute_error is not None:
             title.append(Text(f"mean absolute error {figure(one.mean_absolute_error, False)}", "bold"))
         parts += ["", Text("  ").join(title), *map(indented, _details(one))]
-        if one.disagreed:
-            parts.append(indented(Text(f"To see them: marksheet label list {run.id} {one.name} --disagreed", "dim")))
-        if one.adoptable:
-            parts.append(indented(Text(f"To adopt them: marksheet label adopt {run.id} {one.name}", "dim")))
-        if one.disputed and run.series_named(one.name).kind == "LLM":
-            words = ["marksheet", "improve", str(run.id), one.name, *(["--truth", truth] if truth else [])]
-            parts.append(indented(line(f"To learn from the disputes: {shlex.join(words)}", "dim")))
-        if one.revised:
-            parts.append(
-                indented(Text(f"If the question is new: marksheet label new-question {run.id} {one.name}", "dim"))
-            )
+        for doing, words in _next_steps(run, one, truth):
+            parts.append(indented(line(f"{doing}: marksheet {shlex.join(words)}", "dim", 1000)))
     draw(*parts)
+
+
+def _next_steps(run: Run, one: Agreement, truth: str | None) -> Iterator[tuple[str, list[str]]]:
+    series = str(run.id), one.name
+    if one.disagreed:
+        yield "To see them", ["label", "list", *series, "--disagreed"]
+    if one.adoptable:
+        yield "To adopt them", ["label", "adopt", *series]
+    if one.disputed and run.series_named(one.name).kind == "LLM":
+        yield "To learn from the disputes", ["improve", *series, *(["--truth", truth] if truth else [])]
+    if one.revised:
+        yield "If the question is new", ["label", "new-question", *series]
 
 
 def _rate(name: str, rate: float, ci: Interval | None) -> list[Text]:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from marksheet.cli.output import counted
 from marksheet.cli.views.screen import draw, indented, line, table
 from marksheet.client import comparisons as words
 from marksheet.model.analysis import Comparison, Conclusion, EvaluatorComparison
+from marksheet.model.errors import counted
 from marksheet.model.runs import Run
 
 

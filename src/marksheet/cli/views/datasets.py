@@ -5,7 +5,6 @@ from rich.console import RenderableType
 from marksheet.cli.json_output import field_types
 from marksheet.cli.views.evaluators import link_table
 from marksheet.cli.views.screen import draw, line, table, when
-from marksheet.client.rules import spelled
 from marksheet.model.benchmarks import Slice, SliceSize
 from marksheet.model.datasets import Dataset, DatasetVersion
 from marksheet.model.evaluators import Link
@@ -41,7 +40,7 @@ def slices(found: list[tuple[Slice, SliceSize]]) -> None:
     rows = [
         (
             one.name,
-            spelled(one.rule) if one.rule else "by id",
+            one.rule.text if one.rule else "by id",
             "-" if size.rows is None else f"{size.rows:,}",
             one.description,
         )

@@ -4,8 +4,8 @@ import shlex
 
 from rich.console import RenderableType
 
-from marksheet.cli.output import counted
 from marksheet.cli.views.screen import block, draw, indented, line
+from marksheet.model.errors import counted
 from marksheet.model.explanations import Explanation
 from marksheet.model.runs import Run
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from marksheet.cli.output import counted
 from marksheet.cli.views.screen import draw, indented, line
 from marksheet.model.analysis import Check
+from marksheet.model.errors import counted
 
 _STYLES = {"pass": "green", "fail": "bold red", "inconclusive": "yellow"}
 

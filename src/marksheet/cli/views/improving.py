@@ -3,9 +3,9 @@
 from rich.console import RenderableType
 from rich.text import Text
 
-from marksheet.cli.output import counted
 from marksheet.cli.views.runs import heading
 from marksheet.cli.views.screen import draw, line, table
+from marksheet.model.errors import counted
 from marksheet.model.improving import Improvement
 from marksheet.model.runs import Run
 from marksheet.stats.wording import figure

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from rich.console import RenderableType
 
-from marksheet.cli.output import counted
 from marksheet.cli.views.screen import block, draw, indented, line, table
+from marksheet.model.errors import counted
 from marksheet.model.evaluators import Message
 from marksheet.model.judges import Estimate, Trace
 from marksheet.stats.wording import dollars

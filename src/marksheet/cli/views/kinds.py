@@ -2,8 +2,8 @@
 
 from rich.console import RenderableType
 
-from marksheet.cli.output import counted
 from marksheet.cli.views.screen import draw, indented, line
+from marksheet.model.errors import counted
 from marksheet.model.kinds import Sorting
 from marksheet.stats.wording import figure, usage_lines
 

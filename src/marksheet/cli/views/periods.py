@@ -5,9 +5,9 @@ import shlex
 from rich.console import RenderableType
 from rich.text import Text
 
-from marksheet.cli.output import counted
 from marksheet.cli.views.screen import block, draw, line, table
 from marksheet.datasets.text import as_text
+from marksheet.model.errors import counted
 from marksheet.model.periods import By, FailedRows, History, Period, PeriodScores, title
 from marksheet.stats.periods import remark
 from marksheet.stats.wording import figure, span

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from marksheet.cli.output import counted
 from marksheet.cli.views import classes, trials
 from marksheet.cli.views.screen import block, draw, has_unicode, indented, line, table, when
 from marksheet.client.standings import duration
 from marksheet.model.classes import Classes
+from marksheet.model.errors import counted
 from marksheet.model.runs import Execution, Run, Series, Status
 from marksheet.model.totals import Bar, Summary
 from marksheet.stats.wording import batching_line, figure, sampling, saving_line, span, usage_lines

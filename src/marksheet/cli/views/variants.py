@@ -6,11 +6,11 @@ from functools import reduce
 from msgspec import structs
 from rich.console import RenderableType
 
-from marksheet.cli.output import counted
 from marksheet.cli.views import gates, standings
 from marksheet.cli.views.judges import example, guesses, likely_cost
 from marksheet.cli.views.screen import draw, indented, line, table
 from marksheet.model.analysis import Check
+from marksheet.model.errors import counted
 from marksheet.model.judges import Estimate, Usage
 from marksheet.model.runs import Run
 from marksheet.model.standings import Standings

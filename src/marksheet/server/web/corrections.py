@@ -44,8 +44,9 @@ class Edit(Struct):
     new_value: str = ""
 
 
-class Chosen(Struct):
-    version: Number
+class Ticked(Struct):
+    """The rows to copy: the ticked ones, or all that meet the page's query."""
+
     id: list[str] = []
     copy: Literal["ticked", "all"] = "ticked"
     dataset_name: str = ""
@@ -54,6 +55,10 @@ class Chosen(Struct):
         if self.copy == "ticked" and not self.id:
             raise InvalidInput("No row was chosen. Tick at least one.")
         return None if self.copy == "all" else self.id
+
+
+class Chosen(Ticked, kw_only=True):
+    version: Number
 
 
 class Versions(Struct):

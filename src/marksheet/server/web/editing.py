@@ -8,7 +8,7 @@ from starlette.datastructures import FormData
 from starlette.responses import Response
 
 from marksheet.evaluators.kinds import kind_of
-from marksheet.model.errors import Conflict, Forbidden, InvalidInput
+from marksheet.model.errors import Conflict, InvalidInput
 from marksheet.model.evaluators import Authored, Checking, Intake, Judge, LinkChange, LinkSpec, Reach, Shared
 from marksheet.model.runs import Preview
 from marksheet.server.web import mappings, revisions, setups
@@ -34,8 +34,7 @@ class Step(Struct):
 
 class Form:
     def __init__(self, visit: Visit, dataset_id: int, link_id: int | None) -> None:
-        if not visit.may("member"):
-            raise Forbidden("Setting up an evaluator takes the role member. Ask an administrator.")
+        visit.require("member", "Setting up an evaluator")
         self.visit, self.service, start = visit, visit.service, visit.query(StartingPoint)
         if link_id is not None:
             link = self.service.links.get(link_id)

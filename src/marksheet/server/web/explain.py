@@ -5,11 +5,11 @@ from contextlib import suppress
 from msgspec import Struct
 from starlette.responses import Response
 
-from marksheet.client.rules import parse_rule
 from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput, NotFound
 from marksheet.model.judges import Spending
 from marksheet.model.kinds import KindsRequest
+from marksheet.model.rules import parse_rule
 from marksheet.server.web.pages import Visit, action, page, redirect
 
 

@@ -9,7 +9,6 @@ from starlette.responses import Response
 
 from marksheet.model.browsing import DatapointQuery
 from marksheet.model.catalog import PAGE
-from marksheet.model.errors import InvalidInput
 from marksheet.model.periods import LENGTH, By, FailureQuery, History, Period, PeriodScores, title
 from marksheet.server.web import corrections
 from marksheet.server.web.charts import place
@@ -22,12 +21,6 @@ class Window(Struct):
     by: By = "hour"
     last: int | None = None
     at: datetime | None = None
-
-
-class Ticked(Struct):
-    dataset_name: str
-    copy: str = "ticked"
-    id: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -107,13 +100,11 @@ def failures(visit: Visit, dataset_id: int) -> Response:
 
 
 def copy(visit: Visit, dataset_id: int) -> Response:
-    service, form = visit.service, visit.form(Ticked)
-    if form.copy == "all":
+    service, form = visit.service, visit.form(corrections.Ticked)
+    if (ids := form.ids()) is None:
         done = service.monitoring.copy_failures(form.dataset_name, dataset_id, visit.query(FailureQuery))
-    elif form.id:
-        done = service.curating.copy_from_dataset(form.dataset_name, dataset_id, DatapointQuery(), form.id)
     else:
-        raise InvalidInput("No row was chosen. Tick at least one.")
+        done = service.curating.copy_from_dataset(form.dataset_name, dataset_id, DatapointQuery(), ids)
     return corrections.copied(done)
 
 

@@ -32,7 +32,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Match, Route
 
 from marksheet.model.accounts import Role, User
-from marksheet.model.errors import InvalidInput, MarksheetError, NotFound, Unauthenticated, shown
+from marksheet.model.errors import Forbidden, InvalidInput, MarksheetError, NotFound, Unauthenticated, shown
 from marksheet.server.requests import SESSION_COOKIE, STATUS, UPLOADS, caller, previewing, told
 from marksheet.server.web import forms, repeats
 from marksheet.server.web.rendering import address, render
@@ -87,6 +87,11 @@ class Visit:
     def may(self, role: Role) -> bool:
         """Whether to offer what takes this role. The service does the refusing."""
         return self.user.has(role)
+
+    def require(self, role: Role, doing: str) -> None:
+        """Refuse a page whose form could only be refused."""
+        if not self.may(role):
+            raise Forbidden(f"{doing} takes the role {role}. Ask an administrator.")
 
     def query(self, shape: type[S]) -> S:
         return forms.parse(self.request.query_params, shape)

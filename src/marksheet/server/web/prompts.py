@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from starlette.responses import Response
 
 from marksheet.model.datasets import Selection
-from marksheet.model.errors import Forbidden, InvalidInput
+from marksheet.model.errors import InvalidInput
 from marksheet.model.generation import Generation
 from marksheet.model.judges import Estimate
 from marksheet.model.runs import Application, RunRequest
@@ -33,15 +33,10 @@ class Step(Struct):
     tried: str = ""
 
 
-def _typed(visit: Visit) -> PromptForm:
-    return PromptForm(visit.typed)
-
-
 def show(visit: Visit, dataset_id: int, **found: Any) -> Response:
     """A new form has the prompts of the run that the address names, or else the dataset's latest."""
-    if not visit.may("member"):
-        raise Forbidden("Trying prompts takes the role member. Ask an administrator.")
-    service, source, form = visit.service, None, _typed(visit)
+    visit.require("member", "Trying prompts")
+    service, source, form = visit.service, None, PromptForm(visit.typed)
     dataset, links = service.datasets.get(dataset_id), service.links.list(dataset_id)
     chosen = visit.sent.getlist("links") if visit.sent else [str(link.id) for link in links if not link.on_request]
     recent, asked = service.playground.generations(dataset_id), visit.query(Opening).run
@@ -100,7 +95,7 @@ def _look(
 def send(visit: Visit, dataset_id: int) -> Response:
     found: dict[str, Any] = {}
     try:
-        step, variants = visit.form(Step), _typed(visit).variants()
+        step, variants = visit.form(Step), PromptForm(visit.typed).variants()
         request = structs.replace(starting.request(visit, dataset_id), trials=step.trials)
         if step.step == "start":
             runs = visit.service.variants.start(request, variants)

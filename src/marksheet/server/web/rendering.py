@@ -7,9 +7,11 @@ from urllib.parse import urlencode
 import jinja2
 
 from marksheet.client import comparisons
+from marksheet.client.standings import duration
 from marksheet.evaluators.kinds import KINDS
 from marksheet.model import conversations
 from marksheet.model.browsing import short_name
+from marksheet.model.errors import counted
 from marksheet.server.web import charts, datapoints, span_trees, transcripts
 from marksheet.stats import reliability, wording
 
@@ -20,7 +22,7 @@ def address(path: str, /, **query: object) -> str:
 
 
 def _count(number: int, noun: str = "") -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}" if noun else f"{number:,}"
+    return counted(number, noun) if noun else f"{number:,}"
 
 
 def _figure(value: float | None, as_rate: bool = False) -> str:
@@ -47,7 +49,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters.update(
     text=datapoints.as_text, count=_count, figure=_figure, ago=_ago, span=wording.span, dollars=wording.dollars
 )
-_TEMPLATES.filters.update(telling=transcripts.telling, get=dict.get, short_name=short_name)
+_TEMPLATES.filters.update(telling=transcripts.telling, get=dict.get, short_name=short_name, duration=duration)
 _TEMPLATES.globals.update(
     conversations=conversations,
     transcripts=transcripts,

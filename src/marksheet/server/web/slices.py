@@ -6,9 +6,9 @@ from typing import get_args, get_type_hints
 from msgspec import Struct, structs
 from starlette.responses import Response
 
-from marksheet.client.rules import parse_rule, spelled
 from marksheet.model.benchmarks import Rule
 from marksheet.model.errors import InvalidInput
+from marksheet.model.rules import parse_rule
 from marksheet.server.web.pages import Visit, action, page, redirect
 
 
@@ -34,7 +34,7 @@ def listing(visit: Visit, dataset_id: int) -> Response:
     return visit.render(
         "dataset_slices.html",
         dataset=visit.service.datasets.get(dataset_id),
-        slices=[(each, each.rule and spelled(each.rule)) for each in visit.service.slices.list(dataset_id)],
+        slices=[(each, each.rule and each.rule.text) for each in visit.service.slices.list(dataset_id)],
         paths=visit.service.catalog.paths(dataset_id),
         operators=get_args(get_type_hints(Rule)["operator"]),
     )

@@ -40,10 +40,6 @@ class Tree(NamedTuple):
     omitted: int
 
 
-def duration(seconds: float) -> str:
-    return f"{seconds:,.2f} s" if abs(seconds) >= 0.9995 else f"{seconds * 1000:.3g} ms"
-
-
 def _details(span: dict[str, Any]) -> dict[str, Any]:
     drawn = ("name", "kind", "offset", "latency", "attributes")
     attributes = span.get("attributes")

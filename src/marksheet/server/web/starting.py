@@ -4,7 +4,7 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from marksheet.model.datasets import Selection
-from marksheet.model.errors import Forbidden, InvalidInput
+from marksheet.model.errors import InvalidInput
 from marksheet.model.evaluators import Link
 from marksheet.model.judges import Estimate, Spending
 from marksheet.model.queries import RowQuery
@@ -67,8 +67,7 @@ class Chosen(Struct):
 def choose(
     visit: Visit, dataset_id: int, estimates: list[Estimate] | None = None, problem: str | None = None
 ) -> Response:
-    if not visit.may("member"):
-        raise Forbidden("Starting a run takes the role member. Ask an administrator.")
+    visit.require("member", "Starting a run")
     service, given = visit.service, visit.sent or visit.request.query_params
     dataset, links = service.datasets.get(dataset_id), service.links.list(dataset_id)
     asked = visit.form(Chosen) if visit.sent else visit.query(Chosen)

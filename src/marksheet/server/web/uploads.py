@@ -102,8 +102,7 @@ def _page(visit: Visit, staged: Staged | None = None, problem: str | None = None
 
 
 def blank(visit: Visit) -> Response:
-    if not visit.may("member"):
-        raise Forbidden("Uploading takes the role member. Ask an administrator.")
+    visit.require("member", "Uploading")
     return _page(visit)
 
 

@@ -7,7 +7,8 @@ from operator import attrgetter
 
 import pytest
 
-from marksheet.llm.client import Call, Client, Reader
+from marksheet.llm.calls import Call, Reader
+from marksheet.llm.client import Client
 from marksheet.llm.completions import Completion, Request
 from marksheet.llm.failures import Failure, FailureKind
 from marksheet.llm.ledger import Account, Ledger

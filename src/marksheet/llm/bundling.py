@@ -5,13 +5,11 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from marksheet.llm.calls import Call
 from marksheet.llm.completions import Completion, Finish, Tokens
 from marksheet.llm.failures import Failure, FailureKind
-
-if TYPE_CHECKING:
-    from marksheet.llm.client import Call
 
 # The most in one request. A token is a byte at least, and OpenAI takes 300,000.
 TEXTS, BYTES = 64, 100_000
@@ -20,7 +18,7 @@ _GATHER_SECONDS = 0.05
 
 # With the request's seconds.
 Outcome = tuple[Completion | Failure, float]
-_Member = tuple["Call[Any]", asyncio.Future[Outcome | None]]
+_Member = tuple[Call[Any], asyncio.Future[Outcome | None]]
 
 
 @dataclass
@@ -48,11 +46,11 @@ class _Bundle:
 class Bundler:
     """The first call of a bundle sends it. `send` makes one request, and gives None once its client has ended."""
 
-    def __init__(self, send: Callable[["Call[Any]"], Awaitable[Outcome | None]]) -> None:
+    def __init__(self, send: Callable[[Call[Any]], Awaitable[Outcome | None]]) -> None:
         self._send = send
         self._open: _Bundle | None = None
 
-    async def ask(self, call: "Call[Any]") -> Outcome | None:
+    async def ask(self, call: Call[Any]) -> Outcome | None:
         size, own = len(call.request.text.encode()), asyncio.Future[Outcome | None]()
         if self._open and self._open.room.take(size):
             self._open.members.append((call, own))

@@ -11,6 +11,9 @@ from typing import Any, TypeVar
 from msgspec import structs
 
 from marksheet.llm.budget import Budget
+from marksheet.llm.calls import Call
+from marksheet.llm.completions import Completion
+from marksheet.llm.failures import Failure
 from marksheet.model.judges import Spending, Trace, Usage
 from marksheet.store import calls, runs
 from marksheet.store.database import Database, Tx
@@ -77,6 +80,21 @@ class Ledger:
         self.usage, self._stored = Usage(), Usage()
         self.traces: list[Trace] = []
         self.answers: dict[str, Any] = {}
+
+    def trace(
+        self,
+        call: Call[Any],
+        reply: str | None = None,
+        label: str | None = None,
+        error: str | None = None,
+        paid: Completion | Failure | None = None,
+        seconds: float | None = None,
+    ) -> None:
+        prompt, output = paid.tokens[:2] if paid and paid.tokens else (None, None)
+        cost = paid.cost if paid else None
+        self.traces.append(
+            Trace(call.position, call.id, call.request.messages, reply, label, error, prompt, output, cost, seconds)
+        )
 
     async def commit(self) -> None:
         account = self.account

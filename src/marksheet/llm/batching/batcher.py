@@ -6,13 +6,15 @@ from collections import Counter, OrderedDict
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 from marksheet.llm import prices
-from marksheet.llm.batching import courier
 from marksheet.llm.batching.courier import Courier, Returned, Stop, Superseded
-from marksheet.llm.budget import CapReached, Forecast, Reservation
-from marksheet.llm.client import Call, Client, Ending
+from marksheet.llm.batching.packer import Packer, TooLarge
+from marksheet.llm.budget import CapReached, Forecast
+from marksheet.llm.calls import Call, Ending
+from marksheet.llm.client import Client
 from marksheet.llm.completions import Completion, Request
 from marksheet.llm.failures import Failure, FailureKind, classify
 from marksheet.llm.ledger import Ledger
@@ -61,6 +63,7 @@ class Batcher:
         self._courier, self._reuse, self._called_before = courier, reuse, so_far.calls > 0
         self._budget = ledger.account.budget
         self._forecast = Forecast(connection, so_far, self._budget, prices.BATCH_SHARE)
+        self._packer = Packer(api, courier, self._budget, self._forecast, self._sent)
         self._wanted: dict[str, _Wanted] = {}
         self._unsent: OrderedDict[str, None] = OrderedDict()
         # The batch that holds each key, and what came of the batches that have keys left.
@@ -192,55 +195,23 @@ class Batcher:
             await self._came_back.wait()
 
     async def _send_some(self) -> None:
-        token, size = courier.new_token(), 0
-        entries: dict[str, bytes] = {}
-        reserved: list[Reservation] = []
+        calls = {key: self._wanted[key].call for key in islice(self._unsent, self._most_calls)}
         try:
-            for key in list(self._unsent)[: self._most_calls]:
-                request = self._wanted[key].call.request
-                entry = self._api.entry(courier.custom_id(token, key), request)
-                if (size := size + len(entry) + 1) > self._api.MOST_BYTES:
-                    if not entries:
-                        del self._unsent[key]
-                        self._give(key, Failure(FailureKind.ROW, f"The call's {size:,} bytes do not fit in a batch."))
-                    break
-                if not entries:
-                    reserved.append(await self._budget.reserve(request, self._forecast))
-                elif not reserved[0].alone and (room := self._budget.reserve_now(request, self._forecast)):
-                    reserved.append(room)
-                else:
-                    break
-                entries[key] = entry
-            if not entries:
-                return
-            order = await self._courier.prepare(token, list(entries.values()))
-            positions = {key: self._wanted[key].call.position for key in entries}
-            # An interruption must not come between storing a batch and sending it.
-            await _finished(self._send(token, positions, order, reserved))
-        finally:
-            while reserved:
-                self._budget.release(reserved.pop())
+            await self._packer.send_some(calls)
+        except TooLarge as error:
+            del self._unsent[key := next(iter(calls))]
+            self._give(key, Failure(FailureKind.ROW, str(error)))
+        except BatchError as error:
+            if error.failure.kind is not FailureKind.THROTTLED or not self._uncounted:
+                raise
+            self._crowded = True
 
-    async def _send(self, token: str, positions: dict[str, int], order: bytes, reserved: list[Reservation]) -> None:
-        self._budget.await_batches(1)
-        try:
-            batch = await self._courier.intend(token, positions, sum(each.cost for each in reserved))
-            while reserved:
-                self._budget.release(reserved.pop())
-            try:
-                batch = await self._courier.send(batch, order)
-            except BatchError as error:
-                if error.failure.kind is not FailureKind.THROTTLED or not self._uncounted:
-                    raise
-                self._crowded = True
-                return
-            for key in positions:
-                del self._unsent[key]
-            self._sent_before = True
-            self._hold(batch)
-            self._watch(batch)
-        finally:
-            self._budget.await_batches(-1)
+    def _sent(self, batch: Batch) -> None:
+        for key in batch.calls:
+            del self._unsent[key]
+        self._sent_before = True
+        self._hold(batch)
+        self._watch(batch)
 
     def _is_own(self, batch: Batch) -> bool:
         return batch.execution_id == self._ledger.payer.execution_id
@@ -321,17 +292,6 @@ class Batcher:
         for index, reply in enumerate(self._wanted.pop(key).replies):
             if not reply.done():
                 reply.set_result(Reply(outcome, shared or index > 0))
-
-
-async def _finished(work: Coroutine[Any, Any, None]) -> None:
-    """If its caller is cancelled, the work has a little time to end."""
-    task = asyncio.create_task(work)
-    try:
-        await asyncio.shield(task)
-    except asyncio.CancelledError:
-        with suppress(Exception):
-            await asyncio.wait_for(task, 10)
-        raise
 
 
 @asynccontextmanager

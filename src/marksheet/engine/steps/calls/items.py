@@ -12,7 +12,7 @@ from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.kinds.base import CallsModel
 from marksheet.evaluators.scorer import Plan
 from marksheet.llm.cache import Cache
-from marksheet.llm.client import Call, Reader
+from marksheet.llm.calls import Call, Reader
 from marksheet.llm.completions import Request
 from marksheet.model.errors import RowError
 from marksheet.model.judges import Connection

@@ -20,7 +20,8 @@ from marksheet.engine.steps.calls.session import Session
 from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.kinds.base import CallsModel
 from marksheet.evaluators.scorer import Plan
-from marksheet.llm.client import Client, Ending
+from marksheet.llm.calls import Ending
+from marksheet.llm.client import Client
 from marksheet.llm.ledger import Ledger, account_of
 from marksheet.llm.outlook import Outlook
 from marksheet.llm.scheduler import scheduler_for, start

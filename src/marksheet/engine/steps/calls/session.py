@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from marksheet.datasets import arrays
 from marksheet.engine.steps.calls.items import Asking, Item
-from marksheet.llm.client import Client, Ending
+from marksheet.llm.calls import Ending
+from marksheet.llm.client import Client
 from marksheet.model.judges import Usage
 
 _WATCH_SECONDS, _HAND_ON_SECONDS = 0.05, 0.2

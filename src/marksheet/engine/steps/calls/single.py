@@ -8,7 +8,8 @@ from typing import Any
 from marksheet.evaluators.dialogue import Question
 from marksheet.llm.budget import Budget
 from marksheet.llm.cache import Cache
-from marksheet.llm.client import Call, Client, Ending, Reader
+from marksheet.llm.calls import Call, Ending, Reader
+from marksheet.llm.client import Client
 from marksheet.llm.completions import Request
 from marksheet.llm.ledger import Account, Ledger
 from marksheet.llm.outlook import Outlook

@@ -13,7 +13,8 @@ from marksheet.engine.steps.calls.items import Asking
 from marksheet.engine.steps.calls.session import Session
 from marksheet.evaluators.scorer import Plan
 from marksheet.llm.budget import Budget
-from marksheet.llm.client import Client, Ending
+from marksheet.llm.calls import Ending
+from marksheet.llm.client import Client
 from marksheet.llm.ledger import Account, Ledger
 from marksheet.llm.outlook import Outlook
 from marksheet.llm.scheduler import scheduler_for, start

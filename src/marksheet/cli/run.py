@@ -21,7 +21,7 @@ from marksheet.model.errors import InvalidInput, NotFound, shown
 from marksheet.model.evaluators import Code
 from marksheet.model.judges import Spending
 from marksheet.model.queries import RowQuery
-from marksheet.model.runs import Application, RunRequest, Until
+from marksheet.model.runs import Application, RunRequest
 
 if TYPE_CHECKING:
     from marksheet.service import Service
@@ -133,13 +133,12 @@ def run(
             selection=structs.replace(
                 options.selection(splits, rows), sample=sample, seed=seed, outputs_of=earlier.id if earlier else None
             ),
-            trials=trials or (settings.trials if tasks else None) or 1,
             name=name,
             spending=Spending(not no_cache, max_cost, max_calls, batch),
-            trial_of=settings.trial_of if trial_of is None else trial_of,
-            until=Until(tuple(settings.gates), seed) if until_decided else None,
+            trial_of=trial_of,
             only=only,
         )
+        request = settings.completed(request, trials, bool(tasks), until_decided)
         if settings.gates:
             service.analysis.check_gates(settings.gates, _evaluator_names(service, request), request.dataset)
         if estimate and any(isinstance(each.code, Code) for each in tasks.values()):

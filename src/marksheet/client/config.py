@@ -13,6 +13,7 @@ from marksheet.client.settings import read_settings, refuse_unknown
 from marksheet.client.tasks import TaskDraft, task_of
 from marksheet.model.analysis import Gate
 from marksheet.model.errors import InvalidInput
+from marksheet.model.runs import RunRequest, Until
 
 
 class Config(Struct, frozen=True):
@@ -21,6 +22,15 @@ class Config(Struct, frozen=True):
     task: TaskDraft | None = None
     trial_of: str | None = None
     trials: int | None = None
+
+    def completed(self, request: RunRequest, trials: int | None, has_task: bool, until_decided: bool) -> RunRequest:
+        """The request with what the config says of a run. What the user gave beside the config wins."""
+        return structs.replace(
+            request,
+            trial_of=self.trial_of if request.trial_of is None else request.trial_of,
+            trials=trials or (self.trials if has_task else None) or 1,
+            until=Until(tuple(self.gates), request.selection.seed) if until_decided else None,
+        )
 
 
 def read_config(path: Path) -> Config:

@@ -41,6 +41,12 @@ class Connection:
     def is_remote(self) -> bool:
         return is_remote(self._url)
 
+    @property
+    def _place(self) -> str:
+        """Equal for connections to one store. A relative path is another store in each working folder."""
+        url = (self._url or "").removeprefix("sqlite:///")
+        return url if "://" in url else os.path.join(self._folder, os.path.expanduser(url))
+
     def close(self) -> None:
         """Stop the work of this process, keeping its results. Later calls go to the store chosen before this one."""
         self._closed = True

@@ -124,8 +124,7 @@ class Dataset(Named):
     @checks_arguments
     def remove_rows(self, ids: Iterable[str | int]) -> int:
         """Drop the rows with these ids. Returns the number of the new version."""
-        listed = [ids] if isinstance(ids, str) else [str(id_) for id_ in ids]
-        return self._service.datasets.remove(self._uid, listed).version.number
+        return self._service.datasets.remove(self._uid, [*map(str, ids)]).version.number
 
     @checks_arguments
     def add_from(
@@ -141,7 +140,7 @@ class Dataset(Named):
 
         `failed` (an evaluator), `where` (a rule), `slice` and `ids` select rows.
         """
-        if isinstance(run, BaseRun) and run._connection._url != self._connection._url:
+        if isinstance(run, BaseRun) and run._connection._place != self._connection._place:
             raise InvalidInput(f"Run {run.uid} is in another store than {self.name!r}. Export its rows instead.")
         ref, listed = run.uid if isinstance(run, BaseRun) else run, None if ids is None else [*ids]
         return self._service.curating.copy_from_run(

@@ -13,7 +13,7 @@ from marksheet.engine.processes import forkserver
 from marksheet.model.errors import InvalidInput
 from marksheet.model.judges import Spending
 from marksheet.model.queries import RowQuery
-from marksheet.model.runs import RunRequest, Until
+from marksheet.model.runs import RunRequest
 from marksheet.sdk import specs, uploads
 from marksheet.sdk.arguments import at_least_one, checks_arguments
 from marksheet.sdk.connection import current
@@ -138,11 +138,10 @@ def run(
         name=name,
         background=not sync,
         spending=Spending(cache, max_cost, max_calls, batch),
-        trial_of=config.trial_of if trial_of is None else trial_of,
-        trials=at_least_one("trials", trials) or (config.trials if tasks else None) or 1,
-        until=Until(tuple(config.gates), seed) if until_decided else None,
+        trial_of=trial_of,
         only=RowQuery(failed=failed, where=where, slice=slice),
     )
+    request = config.completed(request, at_least_one("trials", trials), bool(tasks), until_decided)
     runs = [Run._at(connection, each.id) for each in scoring.start(holder.service, request, tasks)]
     started = runs[0] if len(runs) == 1 else Variants(runs)
     return started.wait() if sync else started

@@ -9,6 +9,7 @@ from marksheet.model import benchmarks as model
 from marksheet.model.queries import RowQuery
 from marksheet.sdk.arguments import checks_arguments
 from marksheet.sdk.datasets import Dataset, resolved
+from marksheet.sdk.run_handle import run_ref
 from marksheet.sdk.stored import Named, Stored
 
 
@@ -41,7 +42,7 @@ class Slice(Named):
         With a `run` or another `slice`, it lists those of their rows that meet the rule and `failed` an evaluator.
         """
         owner, only = resolved(dataset), RowQuery(failed=failed, where=where, slice=slice)
-        ref = run._uid_in(owner._connection) if isinstance(run, Stored) else run
+        ref = None if run is None else run_ref(owner._connection, run)
         return cls._of(owner, slices.create(owner._service, owner.uid, name, description, only, ref))
 
     @classmethod

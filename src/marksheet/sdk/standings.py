@@ -11,6 +11,7 @@ from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.sdk.arguments import checks_arguments
 from marksheet.sdk.connection import Connection, current
 from marksheet.sdk.decisions import Answer, frame
+from marksheet.sdk.run_handle import run_ref
 from marksheet.sdk.runs import BaseRun, Run
 
 _FIGURES = ["mean", "ci", "rank", "difference", "p", "paired", "scored", "abstained", "errors"]
@@ -67,10 +68,8 @@ def compare(
 
     The other arguments say how the rows correspond, as in `Run.compare`.
     """
-    if isinstance(runs, str):
-        raise InvalidInput(f"runs must be a list of runs, uids or names, not the text {shown(runs)}.")
     given = list(runs)
     connection = next((run._connection for run in given if isinstance(run, BaseRun)), None) or current()
-    refs = [run._uid_in(connection) if isinstance(run, BaseRun) else run for run in given]
+    refs = [run_ref(connection, run) for run in given]
     matching = Matching.of(pair_by, case_fields, output_fields, trial_of)
     return Standings(connection.service.analysis.standings(refs, matching), connection)

@@ -115,6 +115,66 @@ def test_each_token_is_counted_once(spans, expected):
     assert (made["input_tokens"], made["output_tokens"], made["tokens"]) == (expected, 2 * expected, 3 * expected)
 
 
+def response(value):
+    return {"output.value": json.dumps(value), "output.mime_type": "application/json"}
+
+
+def by(name):
+    return {"scope": {"name": name}}
+
+
+REPLY = {"gen_ai.response.id": "chatcmpl-1"}
+METADATA = {"id": "chatcmpl-1", "model_name": "small"}
+
+
+@pytest.mark.parametrize(
+    "proof",
+    [
+        REPLY,
+        response({"id": "chatcmpl-1", "choices": []}),
+        response({"response_id": "chatcmpl-1", "usage_metadata": {}}),
+        response({"raw": {"id": "chatcmpl-1", "usage": {}}}),
+        response({"generations": [], "llm_output": METADATA}),
+        response({"generations": [[{"message": {"kwargs": {"response_metadata": METADATA}}}]], "llm_output": None}),
+    ],
+)
+def test_spans_side_by_side_with_one_response_id_are_one_call(proof):
+    words = said("Go", "Going.", [("a", "find", {"n": 1})])
+    for one, other in [(words, words), (words, {}), ({}, words)]:
+        first = span(2, 1, "LLM", one | proof | used(8, 2), **by("framework"))
+        made = row([span(1, None, ""), first, span(3, 1, "LLM", other | REPLY | used(8, 2), **by("client"))])
+        assert (made["input_tokens"], made["output_tokens"], made["tokens"]) == (8, 2, 10)
+        assert (made["input"], made["output"]) == ("Go", "Going.")
+        assert made["tool_calls"] == [{"name": "find", "arguments": {"n": 1}}]
+        assert len(made["spans"]) == 3 and row(spans_of(made)) == made
+
+
+@pytest.mark.parametrize(
+    ("spans", "expected"),
+    [
+        ([(2, 1, "AGENT", 10, ""), (3, 2, "LLM", 10, "a"), (4, 1, "LLM", 10, "b")], 10),
+        ([(2, 1, "AGENT", 10, ""), (3, 2, "LLM", 10, "a"), (4, 1, "AGENT", 15, ""), (5, 4, "LLM", 10, "b")], 15),
+        ([(2, 1, "LLM", 10, "a"), (3, 2, "LLM", 10, "b"), (4, 1, "LLM", 10, "c")], 10),
+        ([(2, 1, "LLM", None, "a"), (3, 1, "LLM", 10, "b")], 10),
+        ([(2, 1, "EVALUATOR", None, ""), (3, 2, "LLM", 5, "a"), (4, 1, "LLM", 5, "b"), (5, 1, "CHAIN", 7, "")], 7),
+        # A server that repeats its ids.
+        ([(2, 1, "LLM", 10, "a"), (3, 1, "LLM", 10, "a")], 20),
+        ([(2, 1, "LLM", 10, "a"), (3, 1, "LLM", 20, "b")], 30),
+        ([(2, 1, "LLM", 10, "a"), (3, 1, "LLM", 10, "b"), (4, 1, "LLM", 20, "a"), (5, 1, "LLM", 20, "b")], 30),
+    ],
+)
+def test_a_response_counts_once_wherever_its_spans_are(spans, expected):
+    below = [span(*place, REPLY | (used(n, 2 * n) if n else {}), **by(name)) for *place, n, name in spans]
+    made = row([span(1, None, ""), *below])
+    assert (made["input_tokens"], made["output_tokens"], made["tokens"]) == (expected, 2 * expected, 3 * expected)
+
+
+@pytest.mark.parametrize("alike", [{}, response({"id": "order-7"})])
+def test_calls_that_only_look_alike_are_two(alike):
+    calls = [span(n, 1, "LLM", said("Hi", "Yes") | used(8, 2) | alike, (1, 2), **by(str(n))) for n in (2, 3)]
+    assert row([span(1, None, ""), *calls])["tokens"] == 20
+
+
 def test_the_output_is_never_that_of_a_step_within_a_failure_a_tool_or_a_check():
     failed = span(1, None, "AGENT", {"input.value": "Hi"}, status="error")
     assert row([failed, span(2, 1, "LLM", said("Plan", "A draft"))])["output"] is None

@@ -14,6 +14,7 @@ CHECKS = frozenset(("EVALUATOR", "GUARDRAIL"))
 _INPUT_TOKENS = ("llm.token_count.prompt", "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens")
 _OUTPUT_TOKENS = ("llm.token_count.completion", "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens")
 _ALL_TOKENS = ("llm.token_count.total", "gen_ai.usage.total_tokens", "llm.usage.total_tokens")
+TOKEN_KEYS = (_INPUT_TOKENS, _OUTPUT_TOKENS, _ALL_TOKENS)
 _TOKENS = frozenset(_INPUT_TOKENS + _OUTPUT_TOKENS + _ALL_TOKENS)
 
 
@@ -32,15 +33,15 @@ def model_calls(tree: Tree, avoiding: frozenset[str]) -> list[Node]:
     found = []
     for node in tree.outermost(lambda node: node.kind == "LLM", avoiding):
         while len(node.children) == 1 and node.children[0].kind == "LLM":
-            if _recorded(node.children[0]) <= _recorded(node) > 0:
+            if recorded(node.children[0]) <= recorded(node) > 0:
                 break
             node = node.children[0]
         inner = [child for child in node.children if child.kind == "LLM"]
-        found += inner if len(inner) > 1 or (inner and not _recorded(node)) else [node]
+        found += inner if len(inner) > 1 or (inner and not recorded(node)) else [node]
     return sorted(found, key=lambda node: node.span.end_ns)
 
 
-def _recorded(node: Node) -> int:
+def recorded(node: Node) -> int:
     sent, replies = node.exchange
     return sum(
         bool(message["content"]) + sum(len(call["function"]) for call in message.get("tool_calls", ()))
@@ -182,6 +183,14 @@ def _documents(given: Attributes, key: str) -> dict[Any, Attributes]:
     return found
 
 
+def counts(node: Node) -> list[int | None]:
+    """The input, output and all tokens that one span reports."""
+    own = [count(first(node.attributes, *keys)) for keys in TOKEN_KEYS]
+    if own[2] is None and own[:2] != [None, None]:
+        own[2] = (own[0] or 0) + (own[1] or 0)
+    return own
+
+
 def tokens(tree: Tree) -> tuple[int | None, int | None, int | None]:
     """Input, output and all tokens. A span's count covers the spans within it, so the greater of the two stands.
 
@@ -196,9 +205,7 @@ def tokens(tree: Tree) -> tuple[int | None, int | None, int | None]:
             continue
         within, apart = covered.get(node, [0, 0, 0]), beside.get(node, [0, 0, 0])
         if reports:
-            own = [count(first(node.attributes, *keys)) for keys in (_INPUT_TOKENS, _OUTPUT_TOKENS, _ALL_TOKENS)]
-            if own[2] is None and own[:2] != [None, None]:
-                own[2] = (own[0] or 0) + (own[1] or 0)
+            own = counts(node)
             known = [was or each is not None for was, each in zip(known, own)]
             shares = [0, 0, 0] if node.kind == "LLM" else apart
             within = [max((mine or 0) - tools, theirs) for mine, tools, theirs in zip(own, shares, within)]

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from marksheet.datasets.otel import actions
+from marksheet.datasets.otel import actions, twins
 from marksheet.datasets.otel.actions import CHECKS, Call
 from marksheet.datasets.otel.attributes import begin_trace, first, structured, word
 from marksheet.datasets.otel.messages import Message, call, message, text_of
@@ -27,6 +27,8 @@ def row(spans: Iterable[Span]) -> dict[str, Any]:
     roots = [node for node in tree.tops if node.span.parent_id is None]
     outer = [node.span for node in roots or tree.tops] or tree.logs
     start, end = min(span.start_ns for span in outer), max(span.end_ns for span in outer)
+    listed = _listed(tree, start)
+    twins.merge(tree)
     models = actions.model_calls(tree, CHECKS)
     calls = actions.tool_calls(tree, models)
     given, answer = _ends(tree)
@@ -51,7 +53,7 @@ def row(spans: Iterable[Span]) -> dict[str, Any]:
         "status": "error" if any(span.status == "error" for span in outer) else "ok",
         "started_at": _time(start),
         "complete": bool(roots),
-        "spans": _listed(tree, start),
+        "spans": listed,
     }
     if not calls and any(map(_hides_calls, models)):
         # An empty list would say that no tool was called.

@@ -66,6 +66,10 @@ class Tree:
                 self.tops.append(node)
                 self.nodes += (below := _walk([node]))
                 reached.update(below)
+        self.walk()
+
+    def walk(self) -> None:
+        """Lists the nodes again, after some were moved."""
         self.nodes = _walk(self.tops)
 
     def outermost(self, wanted: Callable[[Node], Any], avoiding: frozenset[str]) -> list[Node]:

@@ -137,6 +137,31 @@ def test_a_trace_that_crosses_services_is_one_row(local):
     assert held(local, "other") == [(1, [4], False)]
 
 
+def test_a_late_root_replaces_the_row_of_another_service(service):
+    send(service, [(1, 2), (2, 2)], "back")
+    service.datasets.edit("back", [RowChange(f"{1:032x}", {"note": "slow"})])
+    send(service, [(1, 3)], "middle")
+    send(service, [(1, 1)])
+    assert (held(service), held(service, "back")) == ([(1, [1, 2, 3], True)], [(2, [2], False)])
+    assert stored_rows(service, "shop").objects()[0]["note"] == "slow"
+    send(service, [(2, 1)])
+    send(service, [(1, 2), (2, 2)], "back")
+    assert held(service) == [(1, [1, 2, 3], True), (2, [1, 2], True)]
+    assert service.datasets.get("back").version is None
+    send(service, [(3, 2)], "back")
+    assert (held(service, "back"), waiting(service)) == ([(3, [2], False)], 0)
+
+
+def test_each_span_is_in_one_row_in_whatever_order_they_come(local):
+    senders = [(1, "shop", "service.name"), (2, "back", "service.name"), (3, "other", "openinference.project.name")]
+    for trace, order in enumerate(itertools.permutations(senders), 1):
+        for span, name, key in order:
+            send(local, [(trace, span)], name, key)
+    assert held(local) == [(trace, [1, 2], True) for trace in range(1, 7)]
+    assert held(local, "other") == [(trace, [3], False) for trace in range(1, 7)]
+    assert local.datasets.get("back").version is None
+
+
 def test_a_trace_that_makes_no_row_is_kept_and_holds_up_no_other(local, monkeypatch):
     row = assembly.rows.row
     with monkeypatch.context() as patch:

@@ -118,13 +118,30 @@ def drop_old(tx: Tx, dataset_id: int, before: datetime) -> int:
             draft.spans[number], draft.removed = span._replace(rows=0), draft.removed + span.rows
         elif old:
             draft.change(number, old)
-    if draft.removed:
-        spans, splits = draft.remaining()
-        growth.begin(tx, dataset_id, draft.before, spans, draft.fields, splits)
-        if not spans:
-            datasets.update(tx, dataset_id, current_version=None)
+    _shrink(draft)
     watches.forget(tx, dataset_id, before)
     return draft.removed
+
+
+def remove(tx: Tx, dataset_id: int, ids: Collection[str]) -> None:
+    """Make a version without these rows, which may be all that there are."""
+    draft, gone = Draft(tx, dataset_id), dict[int, dict[int, None]]()
+    for number, index in locating.locate(tx, draft.spans, ids).values():
+        gone.setdefault(number, {})[index] = None
+    for number, indexes in gone.items():
+        draft.change(number, indexes)
+    _shrink(draft)
+    if watches.find(tx, dataset_id):
+        watches.set_present(tx, dataset_id, list(ids), ())
+
+
+def _shrink(draft: Draft) -> None:
+    """Rows keep their positions within a version, so even an open one is followed by another."""
+    if draft.removed:
+        spans, splits = draft.remaining()
+        growth.begin(draft.tx, draft.dataset_id, draft.before, spans, draft.fields, splits)
+        if not spans:
+            datasets.update(draft.tx, draft.dataset_id, current_version=None)
 
 
 def _is_before(start: Any, moment: datetime) -> bool:

@@ -152,12 +152,21 @@ def _put(tx: Tx, spans: Mapping[str, list[Span]], made: dict[str, _Rows]) -> Non
         for id_, row in growing.held(tx, dataset_id, list(spans)).items():
             held[id_][name] = row
     made |= {id_: _rows(spans[id_], own) for id_, own in held.items()}
-    changed = defaultdict[str, list[dict[str, Any]]](list)
+    changed, replaced = defaultdict[str, list[dict[str, Any]]](list), defaultdict[str, list[str]](list)
     for id_, own in made.items():
+        before, carried = held.get(id_, {}), dict[str, Any]()
+        for name, old in before.items():
+            if name not in own and _spans_in(old):
+                replaced[name].append(id_)
+                carried |= _corrections(old)
         for name, row in own.items():
-            if (old := held.get(id_, {}).get(name)) is None:
-                changed[name].append(row)
-            elif rows.spans_of(row) != _spans_in(old):
-                changed[name].append(row | _corrections(old))
+            if name not in before:
+                changed[name].append(row | carried)
+            elif carried or rows.spans_of(row) != _spans_in(before[name]):
+                changed[name].append(row | carried | _corrections(before[name]))
+            # The first row is the one that took in the spans of those that it replaces.
+            carried = {}
+    for name, ids in replaced.items():
+        growing.remove(tx, receivers[name], ids)
     for name, own_rows in changed.items():
         growing.put(tx, receivers.get(name) or traffic.create(tx, name), own_rows)

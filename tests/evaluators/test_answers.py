@@ -232,3 +232,33 @@ def test_a_judges_reply_is_unwrapped_in_the_same_way():
 def test_a_sign_before_the_box_and_a_spaced_group_are_part_of_the_number():
     assert [score("numeric_match", wanted, r"So $-\boxed{5}$.") for wanted in ("-5", "5")] == [1, 0]
     assert [score("includes", wanted, "About 12 000 people") for wanted in ("12,000", "12")] == [1, 0]
+
+
+@pytest.mark.parametrize("mark", [" ", "\u00a0", "\u2009", "\u202f", "'", "’", "_", "\\,", "{,}"])
+def test_digit_groups_are_one_number(mark):
+    includes = find("includes").bind({}, ["expected", "actual"])
+    found = [includes([each], f"It costs 12{mark}500 euros.") for each in ("12", "500", "12500", "12,500", "12 500")]
+    assert found == [False, False, True, True, True]
+
+
+def test_numbers_that_only_stand_side_by_side_stay_apart():
+    includes = find("includes").bind({}, ["expected", "actual"])
+    for text in ("In 2012 500 came.", "Take B12 500 mg.", "At 3:30 500 came.", "12, 500", "Call 212 500 1234."):
+        assert includes(["500"], text), text
+
+
+def test_feet_and_inches_count_but_quotation_marks_do_not():
+    match = find("normalized_match").bind({}, ["expected", "actual"])
+    unequal = [("5'", '5"'), ("5′", "5″"), ("5’", "5''"), ("5' 3\"", "5\" 3'"), ('"5\' tall"', '5" tall'), ("5", '5"')]
+    unequal += [("40°26'N", '40°26"N'), ("In the '90s, 6'", "In the '90s, 6")]
+    equal = [
+        ("5'", "5′"),
+        ('5"', "5″"),
+        ('5"', "5''"),
+        ("5'11\"", "5′ 11″"),
+        ('5"', '"5""'),
+        ("5", '"5"'),
+        ("5", "‘5’"),
+    ]
+    equal += [("Apollo 13", "“Apollo 13”"), ("1990s 5", "'1990s' '5'"), ("1990's", "1990 s"), ("it's 5", "'It's 5'")]
+    assert [pair for pair in unequal + equal if match([pair[0]], pair[1])] == equal

@@ -97,7 +97,7 @@ def math_match(expected: References, actual: Actual, extract: Extract = None, *,
     if (answer := answer_in(actual, extract)) is None:
         return verdict(False, _NO_ANSWER)
     listed = " or ".join(str(reference[-1]) for reference in wanted)
-    if not (given := reader.read(answer, False)):
+    if not (given := reader.read(answer, False, "!" in listed)):
         return verdict(False, f"Expected {listed}, and found no answer.")
     passed = any(reader.same(reference, given) for reference in wanted)
     return verdict(passed, f"Expected {listed}, and found {given[-1]}.")

@@ -1,6 +1,7 @@
 """Reads and compares mathematics with math-verify. It imports SymPy, so only a run that needs it loads it."""
 
 import re
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
@@ -9,6 +10,7 @@ from math_verify import LatexExtractionConfig, parse, verify
 from math_verify.errors import TimeoutException
 from sympy import Number
 
+from marksheet.evaluators.builtin.latex import without_markup
 from marksheet.model.errors import RowError
 
 SECONDS = 5
@@ -41,7 +43,7 @@ _SPELLINGS: list[tuple[re.Pattern[str], Any]] = [
         (r"[€£¥]|°", ""),
         (r"(?<![\d.])\d{1,3}(?:(?:[ \u00a0\u202f]|\\,)\d{3})+(?!\d)", lambda found: re.sub(r"\D", "", found[0])),
         (r"(?<![\w.])(\d+(?:\.\d+)?)[eE]\+?(-?\d+)\b", r"(\1 \\cdot 10^{\2})"),
-        (r"\^(-?\d+\.\d+|-\d+)", r"^{\1}"),
+        (r"\^\s*(-?\d*\.\d+|-\d+)", r"^{\1}"),
         (r"(?<![\d.^/])(\d+) (\d+)/(\d+)\b", r"(\1 + \2/\3)"),
         (r"(?<![\\A-Za-z])(pi|sin|cos|tan|cot|sec|csc|log|ln|exp)\b", r"\\\1 "),
         (r"√(\d+(?:\.\d+)?|\w|\([^()]*\))", r"\\sqrt{\1}"),
@@ -49,7 +51,13 @@ _SPELLINGS: list[tuple[re.Pattern[str], Any]] = [
         (r"[¼-¾⅐-⅞]", lambda found: "\\frac{{{}}}{{{}}}".format(*normalize("NFKC", found[0]).split("⁄"))),
     )
 ]
-_WORD = re.compile(r"[A-Za-z]{4,}|[A-Z]{3}")
+_DECIMAL_POWER = re.compile(r"\^\s*(?:\{\s*(-?\d{0,3}\.\d{1,4})\s*\}|\(\s*(-?\d{0,3}\.\d{1,4})\s*\))")
+_EXCLAIMED = re.compile(r"([^!]+)!+[^\w\\(){}]*")
+_GOES_ON = re.compile(r"[.,;]| +[a-z]")
+_WORDS = re.compile(r"(?:[^\W\d_]|[\s,.!'’()])+")
+_WORD = re.compile(r"[^\W\d_]+")
+# Letters that are variables: one alone, or the usual ones in the order in which a product is written.
+_VARIABLES = re.compile(r".|a?b?c?|mn|p?q?r?|x?y?z?")
 _AS_LATEX = [LatexExtractionConfig()]
 
 
@@ -84,8 +92,23 @@ def _undelimited(text: str) -> str | None:
     return stated[-1] if stated and any(map(str.isdigit, stated[-1])) else None
 
 
+def _unexclaimed(formula: str, text: str) -> str:
+    """Without a `!` that ends a sentence. It is a factorial in a formula that stands alone, or that has another."""
+    if not (exclaimed := _EXCLAIMED.fullmatch(formula)):
+        return formula
+    before, _, after = _BOLD.sub(r"\1", text).rpartition(formula)
+    is_sentence = (before + after).strip() or "**!" in text
+    return exclaimed[1] if is_sentence and not _GOES_ON.match(after) else formula
+
+
+def _exact_power(found: re.Match[str]) -> str:
+    """SymPy does not find a power with a decimal exponent equal to a root."""
+    exponent = Fraction(found[1] or found[2])
+    return f"^{{{exponent}}}"
+
+
 @lru_cache(maxsize=1024)
-def read(text: str, is_reference: bool) -> list[Any]:
+def read(text: str, is_reference: bool, expects_factorial: bool = False) -> list[Any]:
     """The final answer, as SymPy's expression if it has one, and then as text. Empty if there is none, or if
     a reference has several and marks none.
 
@@ -96,12 +119,17 @@ def read(text: str, is_reference: bool) -> list[Any]:
         *earlier, formula = _formulas(plain)
         if earlier and is_reference:
             return []
+        if _WORDS.fullmatch(stated := _STATED.split(formula)[-1].replace("*", "")) and _STATED.search(formula):
+            formula = stated.strip()
+        elif not expects_factorial:
+            formula = _unexclaimed(formula, text)
     if formula is not None:
         if not formula.strip():
             return []
         for spelling, latex in _SPELLINGS:
             formula = spelling.sub(latex, formula)
         text = f"$\\boxed{{{formula}}}$"
+    text = _DECIMAL_POWER.sub(_exact_power, text)
     try:
         return list(parse(text, _AS_LATEX, extraction_mode="first_match", parsing_timeout=SECONDS, raise_on_error=True))
     except TimeoutException:
@@ -118,12 +146,19 @@ def _far_apart(wanted: Any, given: Any) -> bool:
     )
 
 
+def _words(formula: str) -> list[str]:
+    """The words of what has nothing else."""
+    return _WORD.findall(plain) if _WORDS.fullmatch(plain := without_markup(formula)) else []
+
+
 def same(wanted: list[Any], given: list[Any]) -> bool:
     if wanted[-1] == given[-1]:
         return True
-    if _WORD.fullmatch(wanted[-1]) and given[-1].isalpha():
-        # As a product of letters, "east" would equal "seat", and the order ABC the order CBA.
-        return bool(wanted[-1].lower() == given[-1].lower())
+    if not all(map(_VARIABLES.fullmatch, words := _words(wanted[-1]))) and (others := _words(given[-1])):
+        # As a product of letters, "no" would equal "on", and the order ABC the order CBA.
+        words, others = ([word.casefold() for word in each] for each in (words, others))
+        if words == others or "," not in wanted[-1] or sorted(words) != sorted(others):
+            return words == others
     try:
         return bool(verify(wanted, given, timeout_seconds=SECONDS, raise_on_error=True)) and not _far_apart(
             wanted[0], given[0]

@@ -3,7 +3,6 @@
 import re
 import string
 import unicodedata
-from collections.abc import Callable
 from functools import cache
 from itertools import chain
 
@@ -26,8 +25,13 @@ _WORD = re.compile(
     re.VERBOSE,
 )
 _GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
-# A group that starts with a zero is no number of its own, so these spaces are within one.
-_SPACED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?: \d{3})* 0\d\d(?: \d{3})*(?!\d)")
+# Digits after a letter are a name, as in `B12 500 mg`, and those before four more are a telephone number.
+_SPACED = re.compile(
+    r"(?<!\d)(?<!\d[.,:/])(?:(?<![a-z])|(?=[\d ]{1,24} 0))"
+    r"[1-9]\d{0,2}(?:(?:[ '_]|\\[, ]|\{,\})\d{3}(?!\d))++(?! \d{4})"
+)
+_QUOTE = re.compile(r"""(?<=\d)''|['"]""")
+_DECADE, _SUFFIX = re.compile(r"'\d\ds\b").match, re.compile(r"(?![nsewx](?<!'s)(?![a-z]))[^\W\d]").match
 _INITIALS = re.compile(r"\b[a-z](?:\.[a-z]\b)+")
 _FORMULA = re.compile(r"[(\[](?=[^()\[\]]*(?:[,+*^]|\b\w{1,3} ?- ?\w))(?:[-+*/^,.\d ∞]|\b[a-z]\b|(?<=\d)[a-z]\b)+[)\]]")
 _KEPT_BRACKETS = str.maketrans({"(": " ⟮ ", ")": " ⟯ ", "[": " ⟦ ", "]": " ⟧ "})
@@ -36,7 +40,11 @@ _BEFORE_NOUN = r"\s++(?!(?:and|or)\s)(?=[\"'*$(]*(?:\w\w|\w[-.']\w|\d))"
 _ARTICLE = re.compile(rf"(?:the(?<!\wthe)|an(?<!\wan)){_BEFORE_NOUN}")
 _FIRST_ARTICLE = re.compile(rf"\W*a{_BEFORE_NOUN}")
 _ONLY_WORDS = re.compile(r"(?:(?:[a-z]++|[0-9]++)(?: ++|\.?\Z))++").fullmatch
-_MAY_BE_GROUPED, _MAY_BE_INITIALS = re.compile(r",\d{3}").search, re.compile(r"\.[a-z]\b").search
+_MAY_BE_INITIALS = re.compile(r"\.[a-z]\b").search
+# Every digit as 0, and the marks between digits as a space or a quote. To search that is cheaper than a pattern.
+_OUTLINE = bytes.maketrans(b'123456789,_}"', b"000000000   '")
+_MAY_BE_GROUPED = re.compile(rb"000(?:(?<=0[ ']000)|(?<=0\\ 000)|(?<=0\{  000))").search
+_ZERO = ord("0")
 _IGNORABLE = (string.punctuation + "thean").encode() + bytes([*range(33), 127])
 # A dash between two single letters is a minus.
 _INNER_MARK = re.compile(r"(?<=[^\W\d])(?!(?<=\b\w)[-‐‑]\w\b)[-‐‑'’.](?=[^\W\d])")
@@ -51,16 +59,33 @@ def squad_words(text: str) -> list[str]:
 @cache
 def _apart(character: str) -> str:
     kind = unicodedata.category(character)[0]
-    if kind in "PZC" and character not in "‰§":
+    if kind in "PZC" and character not in "‰§′″":
         return " "
     return f" {character} " if kind in "SP" or re.match(f"[{JOINED}]", character) else character
 
 
-def _without(mark: str) -> Callable[[re.Match[str]], str]:
-    return lambda found: found[0].replace(mark, "")
+def _digits(found: re.Match[str]) -> str:
+    return "".join(filter(str.isdigit, found[0]))
 
 
-_NO_COMMAS, _NO_DOTS, _NO_SPACES = _without(","), _without("."), _without(" ")
+def _with_primes(text: str) -> str:
+    """A quote after a digit means feet, inches, minutes or seconds, unless it closes a quotation."""
+    opened: set[str] = set()
+
+    def read(found: re.Match[str]) -> str:
+        quote, (start, end) = found[0], found.span()
+        before, after = text[start - 1 : start], text[end : end + 1]
+        if quote == "'" and before.isalnum() and _SUFFIX(text, end):
+            return quote
+        if before.isdigit() and (quote not in opened or after == quote or after.isdigit()):
+            return "′" if quote == "'" else "″"
+        if quote in opened:
+            opened.remove(quote)
+        elif not (before.isascii() and before.isalnum()) and not _DECADE(text, start):
+            opened.add(quote)
+        return quote
+
+    return _QUOTE.sub(read, text)
 
 
 class _Pieces(dict[str, list[str]]):
@@ -83,14 +108,15 @@ def words(text: str, articles: bool = False) -> list[str]:
     folded = text = plain_forms(text).casefold()
     if not articles:
         text = _ARTICLE.sub(" ", text[first.end() :] if (first := _FIRST_ARTICLE.match(text)) else text)
-    if " 0" in text:
-        text = _SPACED.sub(_NO_SPACES, text)
+    if _ZERO in (outline := text.encode("ascii", "replace").translate(_OUTLINE)):
+        if _MAY_BE_GROUPED(outline):
+            text = _GROUPED.sub(_digits, _SPACED.sub(_digits, text))
+        if ("'" in text or '"' in text) and b"0'" in outline:
+            text = _with_primes(text)
     if _ONLY_WORDS(text):
         return text.removesuffix(".").split()
-    if _MAY_BE_GROUPED(text):
-        text = _GROUPED.sub(_NO_COMMAS, text)
     if _MAY_BE_INITIALS(text):
-        text = _INITIALS.sub(_NO_DOTS, text)
+        text = _INITIALS.sub(lambda found: found[0].replace(".", ""), text)
     if not text.isascii():
         text = _OUTSIDE_ASCII.sub(lambda found: _apart(found[0]), re.sub("-([€£¥])", r"\1-", text))
     if "(" in text or "[" in text:

@@ -1,18 +1,21 @@
 """A run's caps on calls and cost, and what a call must reserve under them."""
 
 import asyncio
+import math
 import string
 from typing import NamedTuple
 
 from marksheet.llm import prices
-from marksheet.llm.completions import Request, Tokens
+from marksheet.llm.completions import TOKEN_PARAMETERS, Request, Tokens
 from marksheet.llm.protocols import token_cap
 from marksheet.model.judges import Connection, Spending, Usage
 from marksheet.model.remedies import remedy
 from marksheet.stats.wording import dollars
 
-# A reply without a token cap reserves the most that models write. That falls as replies come, down to a long one.
-_LONGEST_REPLY_TOKENS, _LONG_REPLY_TOKENS = 128_000, 8_000
+# A reply without a token cap reserves the most that models write.
+_LONGEST_REPLY_TOKENS = 128_000
+# Where that would hold calls up, they are sent with this token cap, once so many replies have stayed under half of it.
+_LIMIT_TOKENS, _REPLIES_SEEN = 8_000, 4
 # Reservations are rounded up to this, so that few different ones need pricing.
 _TOKEN_STEP = 256
 _PROSE = f"{string.ascii_letters} ".encode()
@@ -34,12 +37,19 @@ class Forecast:
         self._connection, self._budget, self._longest_reply = connection, budget, _mean_reply(so_far)
         # Providers bill for a schema and a chat template too.
         self._overhead = 0
-        self._replies = so_far.calls
+        self._replies, self.may_limit = so_far.calls, True
+
+    def limited(self, request: Request) -> Request:
+        """With a token cap that its reply is unlikely to reach, if it has none and one may be set."""
+        short = self._replies >= _REPLIES_SEEN and 2 * self._longest_reply <= _LIMIT_TOKENS
+        if not (short and self.may_limit) or request.embeds or token_cap(self._connection, request):
+            return request
+        given = {name: value for name, value in request.parameters.items() if name not in TOKEN_PARAMETERS}
+        return request._replace(parameters=given | {"max_tokens": _LIMIT_TOKENS})
 
     def most(self, request: Request) -> float:
         """With a token for each byte of the prompt, and a reply as long as its cap."""
-        unseen = _LONGEST_REPLY_TOKENS // (1 + self._replies)
-        reply = token_cap(self._connection, request) or max(unseen, _LONG_REPLY_TOKENS, self._longest_reply)
+        reply = token_cap(self._connection, request) or max(_LONGEST_REPLY_TOKENS, self._longest_reply)
         return self._cost(request, ((len(_text(request)) + self._overhead) // _TOKEN_STEP + 1) * _TOKEN_STEP, reply)
 
     def ample(self, request: Request) -> float:
@@ -73,16 +83,20 @@ def _ample_tokens(request: Request) -> int:
 
 
 class Reservation(NamedTuple):
-    """A call that is `alone` may not fit at its dearest, so no other is reserved until it has been settled."""
+    """A call that is `alone` may not fit at its dearest, so no other is reserved until it has been settled.
+
+    If the cost is that of a `limited` request, that one must be sent.
+    """
 
     cost: float
     alone: bool
+    limited: Request | None = None
 
 
 class Budget:
     """Calls go side by side only while all of them fit at their dearest. Near the cap they go one at a time.
 
-    So the cap on calls is never passed, and the cap on cost only by replies that are longer than was reserved.
+    So the cap on calls is never passed, and the cap on cost only by the one reply that went alone.
     """
 
     def __init__(self, caps: Spending, spent: Usage) -> None:
@@ -95,17 +109,34 @@ class Budget:
     def has_cap(self) -> bool:
         return self.caps.max_calls is not None or self.caps.max_cost is not None
 
-    async def reserve(self, request: Request, forecast: Forecast) -> Reservation:
-        """Callers pass in order, so that a row's calls stay together and a dear call is not overtaken for ever."""
+    @property
+    def calls_left(self) -> float:
+        return math.inf if self.caps.max_calls is None else self.caps.max_calls - self._calls
+
+    @property
+    def cost_left(self) -> float:
+        return math.inf if self.caps.max_cost is None else self.caps.max_cost - self._cost
+
+    async def reserve(self, request: Request, forecast: Forecast, at_once: int = 0) -> Reservation:
+        """Callers pass in order, so that a row's calls stay together and a dear call is not overtaken for ever.
+
+        The request may be limited if the budget has no room for `at_once` like it.
+        """
         async with self._turn:
-            most = 0.0 if self.caps.max_cost is None else forecast.most(request)
-            while not (fits := self._fits(1, most)) and (self._reserved_calls or self._batches):
+            dearest = 0.0 if self.caps.max_cost is None else forecast.most(request)
+            while True:
+                sent = forecast.limited(request) if at_once and at_once * dearest > self.cost_left else request
+                most = dearest if sent is request else forecast.most(sent)
+                if (fits := self._fits(1, most)) or not (self._reserved_calls or self._batches):
+                    break
                 self._settled.clear()
                 await self._settled.wait()
-            if not fits and not self._fits(1, ample := forecast.ample(request)):
-                raise CapReached(self._reason(ample))
+            if not fits:
+                if not self._fits(1, ample := forecast.ample(request)):
+                    raise CapReached(self._reason(ample))
+                sent, most = request, dearest
             self._reserved_calls, self._reserved_cost = self._reserved_calls + 1, self._reserved_cost + most
-            return Reservation(most, alone=not fits)
+            return Reservation(most, not fits, None if sent is request else sent)
 
     def reserve_now(self, request: Request, forecast: Forecast) -> Reservation | None:
         """For a caller that holds a reservation already, and so must not wait. None if the call may not fit."""
@@ -133,9 +164,9 @@ class Budget:
         self._calls, self._cost = self._calls + calls, self._cost + cost
 
     def _fits(self, calls: int, cost: float) -> bool:
-        max_calls, max_cost = self.caps.max_calls, self.caps.max_cost
-        return (max_calls is None or self._calls + self._reserved_calls + calls <= max_calls) and (
-            max_cost is None or self._cost + self._reserved_cost + cost <= max_cost + _ROUNDING_DOLLARS
+        return (
+            self._reserved_calls + calls <= self.calls_left
+            and self._reserved_cost + cost <= self.cost_left + _ROUNDING_DOLLARS
         )
 
     def _reason(self, cost: float) -> str:

@@ -57,7 +57,7 @@ class Client(Generic[T]):
         """How many calls to keep asked, so that the connection is never idle and memory stays flat."""
         if self._bundler:
             return _EMBEDDED_AT_ONCE
-        return _BATCHED_AT_ONCE if self.batcher else 2 * self._scheduler.pacing.limit + 64
+        return _BATCHED_AT_ONCE if self.batcher else self._scheduler.appetite
 
     @property
     def ending(self) -> Ending | None:

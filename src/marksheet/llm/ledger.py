@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from msgspec import structs
 
+from marksheet.llm.advance import Advance
 from marksheet.llm.budget import Budget
 from marksheet.llm.calls import Call
 from marksheet.llm.completions import Completion
@@ -80,6 +81,8 @@ class Ledger:
         self.usage, self._stored = Usage(), Usage()
         self.traces: list[Trace] = []
         self.answers: dict[str, Any] = {}
+        self.advance = Advance()
+        self._next: asyncio.Task[None] | None = None
 
     def trace(
         self,
@@ -96,14 +99,25 @@ class Ledger:
             Trace(call.position, call.id, call.request.messages, reply, label, error, prompt, output, cost, seconds)
         )
 
+    async def commit_soon(self) -> None:
+        """Wait for a commit that begins after this. All who wait meanwhile share it."""
+        self._next = self._next or asyncio.create_task(self.commit())
+        await asyncio.shield(self._next)
+
     async def commit(self) -> None:
         account = self.account
         async with account.storing:
-            if self.usage == self._stored and not self.traces:
+            if self._next is asyncio.current_task():
+                self._next = None
+            unsettled, cost = self.advance.to_store(account.budget)
+            usage = structs.replace(self.usage, unsettled=unsettled, unsettled_cost=cost)
+            if usage == self._stored and not self.traces:
+                self.advance.stored()
                 return
-            usage, traces, answers = structs.replace(self.usage), self.traces, self.answers
+            traces, answers = self.traces, self.answers
             self.traces, self.answers = [], {}
             total = await asyncio.to_thread(self._write, usage, traces, answers)
+            self.advance.stored()
             if total is not None and account.stored is not None:
                 # Another process may be spending too, if the run was cancelled in one and resumed in the other.
                 elsewhere = total.minus(account.stored).minus(usage.minus(self._stored))

@@ -64,6 +64,11 @@ class Scheduler:
         self._refused_since: float | None = None
         self._turn, self._freed = asyncio.Lock(), asyncio.Event()
 
+    @property
+    def appetite(self) -> int:
+        """How many calls a client keeps asked, so that the connection is never idle."""
+        return 2 * self.pacing.limit + 64
+
     async def enter(self) -> None:
         """Callers pass one at a time, in order, so that no client starves another. Each must `leave`."""
         self._waiting += 1

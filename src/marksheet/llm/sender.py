@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Awaitable
 from typing import Any, TypeVar
 
-from marksheet.llm.budget import CapReached, Forecast
+from marksheet.llm.budget import CapReached, Forecast, Reservation
 from marksheet.llm.calls import Call, Ending
-from marksheet.llm.completions import Completion, Request, Tokens
+from marksheet.llm.completions import Completion, Finish, Request, Tokens
 from marksheet.llm.failures import Failure, FailureKind
 from marksheet.llm.ledger import Ledger
 from marksheet.llm.outlook import Outlook
@@ -15,6 +15,8 @@ from marksheet.model.judges import Usage
 from marksheet.model.remedies import remedy
 
 R = TypeVar("R")
+
+_LIMITED = "The call failed with the token cap that the cap on cost gave it, so it is sent again without one."
 
 
 class Ended(Exception):
@@ -36,7 +38,7 @@ class Sender:
 
     def end(self, ending: Ending, abandon: bool = False) -> None:
         """Send nothing more. With `abandon`, do not wait for the calls in flight either."""
-        self.ending = self.ending or ending
+        self.ending, self._ledger.advance.closed = self.ending or ending, True
         for task in {*self._waiting, *(self._flying if abandon else ())} - self._interrupted:
             self._interrupted.add(task)
             task.cancel()
@@ -49,11 +51,15 @@ class Sender:
 
     async def send(self, call: Call[Any]) -> tuple[Completion | Failure, float]:
         """The outcome of the last try, and its seconds."""
-        tries = Tries()
+        tries, unlimited = Tries(), False
         while True:
-            outcome, started = await self._try(call, again=bool(tries))
+            outcome, started, limited = await self._try(call, bool(tries) or unlimited, unlimited)
             now = self._clock()
+            if limited and self._may_be_the_limit(call, outcome, now - started):
+                unlimited = True
+                continue
             if isinstance(outcome, Completion):
+                self._forecast.may_limit &= not unlimited
                 self._outlook.responded()
                 return outcome, now - started
             outcome, pause = self._scheduler.after(outcome, tries, started)
@@ -73,18 +79,36 @@ class Sender:
                 return outcome, now - started
             await self.wait(asyncio.sleep(pause))
 
-    async def _try(self, call: Call[Any], again: bool) -> tuple[Completion | Failure, float]:
-        """One request to the provider, and when it was sent."""
+    def _may_be_the_limit(self, call: Call[Any], outcome: Completion | Failure, seconds: float) -> bool:
+        """Whether to ask again without the budget's token cap, which must not decide what becomes of a row."""
+        if isinstance(outcome, Completion):
+            if outcome.finish is not Finish.TOKEN_CAP:
+                return False
+            self._forecast.may_limit, raw = False, outcome.raw
+        elif outcome.kind in (FailureKind.ROW, FailureKind.DOUBTFUL, FailureKind.FATAL):
+            raw = None
+        else:
+            # Providers count a token cap against the tokens allowed in a minute.
+            self._forecast.may_limit &= not (outcome.kind is FailureKind.THROTTLED and "token" in outcome.message)
+            return False
+        if raw or outcome.tokens:
+            self._ledger.trace(call, raw, error=_LIMITED, paid=outcome, seconds=seconds)
+        return True
+
+    async def _try(self, call: Call[Any], again: bool, unlimited: bool) -> tuple[Completion | Failure, float, bool]:
+        """One request to the provider, when it was sent, and whether the budget gave it a token cap."""
         while True:
             reservation = None
             try:
                 if self._budget.has_cap:
-                    reservation = await self.wait(self._budget.reserve(call.request, self._forecast))
+                    at_once = 0 if unlimited else self._scheduler.appetite
+                    reservation = await self.wait(self._budget.reserve(call.request, self._forecast, at_once))
                 await self.wait(self._scheduler.enter())
                 try:
-                    if reservation is None or self._budget.allows(reservation):
-                        self._usage.retries += again
-                        return await self._exchange(call)
+                    if reservation is None:
+                        return *await self._exchange(call, again), False
+                    if sent := await self._exchange_under_cap(call, again, reservation):
+                        return *sent, reservation.limited is not None
                 finally:
                     self._scheduler.leave()
             except CapReached as cap:
@@ -94,11 +118,28 @@ class Sender:
                 if reservation is not None:
                     self._budget.release(reservation)
 
-    async def _exchange(self, call: Call[Any]) -> tuple[Completion | Failure, float]:
+    async def _exchange_under_cap(
+        self, call: Call[Any], again: bool, reservation: Reservation
+    ) -> tuple[Completion | Failure, float] | None:
+        """The store knows of the call before it goes. None means that it must be reserved anew."""
+        advance, cost = self._ledger.advance, max(0.0, min(reservation.cost, self._budget.cost_left))
+        try:
+            if not advance.draw(cost):
+                await self.wait(self._ledger.commit_soon())
+            if not self._budget.allows(reservation) or (reservation.limited and not self._forecast.may_limit):
+                return None
+            return await self._exchange(call, again, reservation.limited)
+        finally:
+            advance.settle(cost)
+
+    async def _exchange(
+        self, call: Call[Any], again: bool, limited: Request | None = None
+    ) -> tuple[Completion | Failure, float]:
+        self._usage.retries += again
         task = _current()
         started = self._flying[task] = self._clock()
         try:
-            outcome = await self._scheduler.call(call.request, self._seconds)
+            outcome = await self._scheduler.call(limited or call.request, self._seconds)
         except asyncio.CancelledError:
             self._count_unanswered(call.request)
             if not call.request.embeds:

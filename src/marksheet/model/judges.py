@@ -50,6 +50,9 @@ class Usage(Struct):
 
     `batched` calls are in batches that have not been collected. They too have a `presumed_cost`.
 
+    Under a cap, up to `unsettled` calls may have been sent that are not counted otherwise, for up to `unsettled_cost`.
+    They are stored ahead of sending, and stay if their process is killed.
+
     While it runs, `waiting` calls are in flight, the oldest of which has `waited` so many seconds.
 
     Of `repeated` rows, `disagreed` got different labels for one prompt.
@@ -76,6 +79,8 @@ class Usage(Struct):
     waited: int = 0
     last_failure: str | None = None
     batched: int = 0
+    unsettled: int = 0
+    unsettled_cost: float = 0.0
 
     @property
     def cost(self) -> float | None:
@@ -84,11 +89,11 @@ class Usage(Struct):
 
     @property
     def billable_calls(self) -> int:
-        return self.calls + self.unanswered + self.batched
+        return self.calls + self.unanswered + self.batched + self.unsettled
 
     @property
     def billable_cost(self) -> float:
-        return self.known_cost + self.presumed_cost
+        return self.known_cost + self.presumed_cost + self.unsettled_cost
 
     def plus(self, other: "Usage") -> "Usage":
         """With the other's calls, tokens and cost added."""
@@ -110,6 +115,8 @@ _SPENT = (
     "retries",
     "refused",
     "batched",
+    "unsettled",
+    "unsettled_cost",
 )
 # These describe results and not calls, so they are committed with the results.
 CONSISTENCY = ("repeated", "disagreed", "compared", "agreed", "decided", "first")

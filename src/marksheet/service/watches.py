@@ -42,7 +42,7 @@ def _described(tx: Tx, ref: Ref) -> Watch:
                 unsampled=states["unsampled"],
                 over_budget=states["over_budget"],
                 calls_today=usage.billable_calls,
-                cost_today=None if usage.unpriced else usage.billable_cost,
+                cost_today=None if usage.unpriced else usage.known_cost + usage.presumed_cost,
                 problem=watch_work.problem(tx, link.id) if states["waiting"] else None,
             )
         )

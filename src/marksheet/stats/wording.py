@@ -50,6 +50,9 @@ def usage_lines(usage: Usage, running: bool = False) -> Iterator[str]:
     yield f"Calls: {usage.calls:,}, and {usage.cached:,} from the cache. Tokens: {tokens:,}. Cost: {cost}."
     if usage.unanswered:
         yield f"Calls that got no reply, and may have been billed: {usage.unanswered:,}."
+    if usage.unsettled and not running:
+        most = f", for up to {dollars(usage.unsettled_cost)}" if usage.unsettled_cost else ""
+        yield f"Unrecorded calls that may have been sent, and count against a cap: up to {usage.unsettled:,}{most}."
     if usage.batched:
         later = "" if running else " A resume collects them."
         yield f"Calls in batches, whose cost is not yet counted: {usage.batched:,}.{later}"

@@ -1,7 +1,7 @@
 """Calls to models: the ledger of what they used, their cached answers and their traces."""
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -19,6 +19,8 @@ from marksheet.store.results import Piece
 from marksheet.store.tables import executions, ledger, runs, traces, verdicts
 
 _KEYS_AT_ONCE = 5_000
+# With the id of a group, the key in the ledger of what its pruned runs used.
+_PRUNED = "group/"
 _decode_trace = msgspec.json.Decoder(Trace).decode
 
 
@@ -49,19 +51,38 @@ def clear_cache(tx: Tx) -> int:
 
 
 def of_run(tx: Tx, run_id: int) -> Usage:
-    """What counts against a run's caps: its own usage, and that of the other variants of its group."""
+    """What counts against a run's caps: its own usage, and that of the other variants of its group, pruned or not."""
     group_id = sa.select(runs.c.group_id).where(runs.c.id == run_id).correlate(None).scalar_subquery()
     sharing = sa.select(runs.c.id).where((runs.c.id == run_id) | (runs.c.group_id == group_id))
-    return _sum(tx, sa.select(executions.c.usage).where(executions.c.run_id.in_(sharing)))
+    pruned = sa.select(ledger.c.usage).where(ledger.c.key == _pruned_key(group_id))
+    return _sum(tx, sa.select(executions.c.usage).where(executions.c.run_id.in_(sharing)).union_all(pruned))
+
+
+def _pruned_key(group_id: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
+    return sa.literal(_PRUNED) + sa.cast(group_id, sa.Text)
+
+
+def leave_to_groups(tx: Tx, run_ids: Collection[int]) -> None:
+    """Before these runs are deleted, keep what they used for as long as another variant shares their caps."""
+    grouped = tx.execute(sa.select(runs.c.id, runs.c.group_id).where(runs.c.group_id.is_not(None))).all()
+    lasting = {group_id for id_, group_id in grouped if id_ not in run_ids}
+    for id_, group_id in (row for row in grouped if row.id in run_ids):
+        key = f"{_PRUNED}{group_id}"
+        if group_id in lasting:
+            before = _sum(tx, sa.select(ledger.c.usage).where(ledger.c.key == key))
+            used = _sum(tx, sa.select(executions.c.usage).where(executions.c.run_id == id_).with_for_update())
+            record(tx, key, Payer("", None), before.plus(used), None)
+        else:
+            tx.execute(ledger.delete().where(ledger.c.key == key))
 
 
 def of_store(tx: Tx) -> Usage:
     """What all stored runs and all previews have used."""
-    previews = sa.select(ledger.c.usage).where(ledger.c.execution_id.is_(None))
+    previews = sa.select(ledger.c.usage).where(ledger.c.execution_id.is_(None), ~ledger.c.key.startswith(_PRUNED))
     return _sum(tx, sa.select(executions.c.usage)).plus(_sum(tx, previews))
 
 
-def _sum(tx: Tx, usages: sa.Select[Any]) -> Usage:
+def _sum(tx: Tx, usages: sa.Executable) -> Usage:
     return reduce(Usage.plus, filter(None, tx.scalars(usages)), Usage())
 
 
@@ -89,6 +110,8 @@ def record(tx: Tx, key: str, payer: Payer, usage: Usage, traced: tuple[str, Piec
     if payer.execution_id is None or execution is None:
         return None
     total = (execution.usage or Usage()).plus(usage.minus(before or Usage()))
+    # Sums and differences of floats leave a trace.
+    total.unsettled_cost = total.unsettled_cost if total.unsettled else 0.0
     total.waiting, total.waited, total.last_failure = usage.waiting, usage.waited, usage.last_failure
     _set_usage(tx, payer.execution_id, total)
     if traced and (execution.project_id is not None or execution.kind == "TASK"):

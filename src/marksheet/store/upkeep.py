@@ -31,6 +31,7 @@ def old_runs(tx: Tx, dataset_id: int | None, before: datetime | None, keep: int)
 def delete_runs(tx: Tx, run_ids: Sequence[int]) -> None:
     if run_ids:
         slices.pin_versions(tx)
+        calls.leave_to_groups(tx, set(run_ids))
         tx.execute(t.runs.delete().where(t.runs.c.id == sa.bindparam("run")), [{"run": id_} for id_ in run_ids])
 
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from msgspec import structs
 
 from marksheet.datasets.rows import Rows
 from marksheet.engine.steps.calls.items import Asking
@@ -51,15 +50,13 @@ def allowance(
 
 
 class DayLedger(Ledger):
-    """Adds to a link's entry for the day. A call in flight counts as unanswered, so a kill cannot hide it."""
+    """Adds to a link's entry for the day."""
 
     def __init__(self, db: Database, lease: watch_work.Lease, day: date, payer: Payer, caps: Spending) -> None:
         super().__init__(db, Account(Budget(caps, Usage())), payer)
         self._lease, self._day, self._counted = lease, day, Usage()
 
     def _write(self, usage: Usage, traces: list[Trace], answers: dict[str, Any]) -> None:
-        usage = structs.replace(usage, unanswered=usage.unanswered + usage.waiting)
-
         def write() -> None:
             with self._db.append() as tx:
                 watch_work.spend(tx, self._lease, self._day, self.payer, usage.minus(self._counted), answers)

@@ -55,7 +55,9 @@ def test_an_input_keeps_its_default_until_an_update_maps_it(api):
     links.update(number, LinkChange(mapping=InputMapping(defaulted=("output", "expected"))))
     api.update("Code", link, inputMapping={"literalMapping": {"output": "b"}})
     assert links.get(number).mapping == InputMapping({"output": "b"}, {}, ("expected",))
+    assert api.node(link["id"], "inputMapping { defaulted }") == {"inputMapping": {"defaulted": ["expected"]}}
     api.update("Code", link, inputMapping=None)
+    assert api.node(link["id"], "inputMapping { defaulted }") == {"inputMapping": {"defaulted": []}}
     assert links.get(number).mapping == InputMapping()
 
 

@@ -16,6 +16,11 @@ class EvaluatorInputMapping:
     literal_mapping: JSON
     path_mapping: JSON
 
+    @strawberry.field(description="The optional inputs that keep their defaults, even where a field has their name.")
+    @staticmethod
+    def defaulted(root: strawberry.Parent[InputMapping]) -> list[str]:
+        return list(root.defaulted or ())
+
 
 @strawberry.input
 class EvaluatorInputMappingInput:

@@ -130,4 +130,6 @@ def test_the_command_gives_kinds_beside_groups_and_is_incomplete_at_its_cap(prov
     cli("run", "rows.jsonl", "-e", "exact_match actual=@said expected=@wanted name=correct")
     found = cli_json("explain", "1", "correct", "--model", "mock/m", "--max-calls", "2", status=3)
     assert (found["groups"], found["failed"], found["unsorted"], found["judge"]) == ([], 4, 3, "correct_kinds")
+    capped = cli("explain", "1", "--kinds", "correct_kinds", "--max-calls", "1", "--no-cache", status=3).stdout
+    assert "1 of 4 failures by kind" in capped and "1 row, 100.0% of those sorted" in capped
     assert "hedges: 3 rows, 75.0%" in cli("explain", "1", "--kinds", "correct_kinds").stdout

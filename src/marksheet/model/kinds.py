@@ -45,3 +45,8 @@ class Sorting(Struct, frozen=True):
     judge: str
     kinds: list[FailureKind]
     unsorted: int
+
+    @property
+    def sorted(self) -> int:
+        """How many rows have a kind. Shares are of these, since nothing is known of the others."""
+        return sum(kind.rows for kind in self.kinds)

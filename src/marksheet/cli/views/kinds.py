@@ -10,13 +10,12 @@ from marksheet.stats.wording import figure, usage_lines
 
 def sorting(found: Sorting) -> None:
     run, step = found.run, found.run.executions[0]
-    parts: list[RenderableType] = ["", line(f"{counted(run.rows, 'failure')} by kind, model-labelled", "bold")]
+    some = f"{found.sorted:,} of " if found.unsorted else ""
+    parts: list[RenderableType] = ["", line(f"{some}{counted(run.rows, 'failure')} by kind, model-labelled", "bold")]
     for kind in found.kinds:
         if kind.rows:
-            parts += [
-                "",
-                line(f"{kind.name}: {counted(kind.rows, 'row')}, {figure(kind.rows / run.rows, True)}", "bold"),
-            ]
+            share = figure(kind.rows / found.sorted, True) + (" of those sorted" if found.unsorted else "")
+            parts += ["", line(f"{kind.name}: {counted(kind.rows, 'row')}, {share}", "bold")]
             parts += [indented(line(kind.description))] if kind.description else []
             parts += [indented(line(f"{each.id}: {each.rationale or ''}", "dim", 160)) for each in kind.examples]
     parts.append("")

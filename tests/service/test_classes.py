@@ -91,3 +91,15 @@ def test_trials_count_as_their_cases(local):
     width, verdict = figures()
     assert (by_row[1], verdict) == ("worse", "inconclusive")
     assert width > 2 * by_row[0]
+
+
+def test_the_table_of_several_runs_has_macro_f1(local):
+    truth = ["rare"] * 5 + ["common"] * 45
+    said = [truth, ["common"] * 50, ["rare"] * 10 + ["common"] * 40]
+    ids, name = [classify(local, truth, each).id for each in said], "classification.macro_f1"
+    found = local.analysis.standings(ids)
+    assert [each.name for each in found.evaluators] == ["classification", name]
+    scores = [run.score(name) for run in found.runs]
+    assert [each.mean for each in scores] == pytest.approx([f1_score(truth, each, average="macro") for each in said])
+    assert all(each.ci[0] <= each.mean <= each.ci[1] for each in scores)
+    assert local.analysis.side_by_side(ids, 0, name).total == 10

@@ -9,8 +9,9 @@ import numpy as np
 from marksheet.datasets.arrays import Indexes
 from marksheet.evaluators.kinds import kind_of
 from marksheet.model.analysis import Matching
+from marksheet.model.classes import MACRO_F1
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
-from marksheet.model.runs import Execution, Series
+from marksheet.model.runs import Execution, Series, series_name
 from marksheet.model.standings import SideBySide
 from marksheet.service.browsing import with_results
 from marksheet.service.context import Ref
@@ -90,8 +91,12 @@ class Lineup:
 
     def disputed(self, name: str) -> Indexes:
         """The cases on which the runs' scores differ, or which only some of them failed on."""
+        series = [each for view in self.views for each in view.run.series]
+        name = next(
+            (each.name for each in series if each.classifies and series_name(each.name, MACRO_F1) == name), name
+        )
         if not (sides := list(map(self.side, self.series(name)))):
-            known = {each.name for view in self.views for each in view.run.series}
+            known = {each.name for each in series}
             raise NotFound(f"None of the runs has results of {shown(name)}. {choices(name, known)}")
         scores = [np.where(each.error, -np.inf, each.score) for each in sides]
         return np.flatnonzero(np.fmin.reduce(scores) < np.fmax.reduce(scores))

@@ -6,11 +6,13 @@ from itertools import combinations
 import numpy as np
 
 from marksheet.model.analysis import Figures, Matching
+from marksheet.model.classes import MACRO_F1
 from marksheet.model.errors import InvalidInput
 from marksheet.model.remedies import remedy
-from marksheet.model.runs import Run, Series
+from marksheet.model.runs import Run, Series, series_name
 from marksheet.model.standings import Contender, Contest, Standing, Standings
 from marksheet.model.totals import Summary
+from marksheet.service.classes import Classified
 from marksheet.service.pairing.lineup import Lineup, task_of
 from marksheet.service.pairing.runs import mismatch
 from marksheet.service.views import RunView
@@ -160,6 +162,12 @@ def _contender(view: RunView, places: Places) -> Contender:
                 **own.reliability(),
             )
         )
+        if series.classifies:
+            macro, counts = (
+                Classified(view, series).macro_f1(np.arange(run.rows)),
+                (own.scored, own.abstained, own.errors),
+            )
+            scores.append(Standing(series_name(series.name, MACRO_F1), *counts, macro.mean, macro.ci, False))
     paid = [each.usage for each in run.everything if each.usage]
     # Outputs that were scored again cost what they did, but a part of them has no figures of its own.
     made = task.summary if (task := task_of(view)) and (task is run.task or task.summary.done == run.rows) else None
@@ -192,5 +200,11 @@ def standings(views: Sequence[RunView], matching: Matching, must_pair: bool) -> 
         notes = [f"No run is marked. {refusal.message}"]
     if unfinished := [view.run.id for view in views if view.run.status != "completed"]:
         notes.insert(0, f"Only scores of all a run's rows are marked, and {_listed(unfinished)} did not complete.")
-    contests = [Contest(name, direction) for name, direction in directions.items()]
+    classified = {each.name for view in views for each in view.run.series if each.classifies}
+    contests = []
+    for name, direction in directions.items():
+        contests.append(Contest(name, direction))
+        contests += [Contest(series_name(name, MACRO_F1), "MAXIMIZE")] if name in classified else []
+    if classified and len(views) > 1:
+        notes.append("Macro F1 is not marked. To test a difference in it, compare two runs.")
     return Standings([_contender(view, places) for view in views], contests, notes, trial_of)

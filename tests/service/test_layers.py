@@ -45,7 +45,7 @@ def test_layers_survive_other_tasks_appends_compaction_pruning_and_copying(servi
     publish(service, rows)
     apply(service, "def evaluate(n): return 'old'")
     apply(service, "def evaluate(n):\n    assert n < 30\n    return n")
-    apply(service, "def evaluate(row): return [row.get('output')]", "wrapped")
+    apply(service, "def evaluate(output: int | None = None): return [output]", "wrapped")
     service.datasets.join(upload(service, [{"id": str(n), "x": "joined"} for n in range(40)]).id, "data")
     expected = [
         {key: value for key, value in row.items() if key != "x"}

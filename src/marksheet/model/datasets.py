@@ -1,5 +1,6 @@
 """Datasets, their versions, and how files become them."""
 
+import re
 from datetime import datetime
 from typing import Any, Literal
 
@@ -8,6 +9,8 @@ from msgspec import UNSET, Struct, UnsetType
 UID = "__DATAPOINT_UID"
 DEFAULT_SPLIT = "train"
 LATENCY = "latency"
+# The names of a field that numbers the trials of a case.
+TRIAL_NUMBER = re.compile(r"\s*(trial|epoch)([_ ]?(id|idx|index|num|number))?\s*", re.IGNORECASE)
 # As `trial_of`, this says that the trials of one case are those that a run made of one row.
 SOURCE_ROW = "source row"
 
@@ -72,6 +75,17 @@ class Survivors(Struct, frozen=True):
     numbers: str
 
 
+class Writing(Struct, frozen=True, omit_defaults=True):
+    """Fields that a task or a join added together. A task's output is the first, and `reads` are what it was given.
+
+    `outdated` has a digest of each output that an edit took from its row, and one of the values that it answered.
+    """
+
+    names: tuple[str, ...]
+    reads: tuple[str, ...] = ()
+    outdated: dict[str, str] = {}
+
+
 class DatasourceFacts(Struct, frozen=True):
     """How the blocks of one datasource are read: all that is known only once the whole file has been seen.
 
@@ -91,6 +105,7 @@ class DatasourceFacts(Struct, frozen=True):
     trial: Trial | UnsetType = UNSET
     shift: int | UnsetType = UNSET
     survivors: Survivors | UnsetType = UNSET
+    writings: tuple[Writing, ...] | UnsetType = UNSET
 
 
 class Upload(Struct, frozen=True):
@@ -152,12 +167,16 @@ class RowChange(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Edited(Struct, frozen=True):
-    """The current version after an edit, and how many rows the edit touched. If none, it made no version."""
+    """The current version after an edit, and how many rows the edit touched. If none, it made no version.
+
+    `outdated` of the changed rows lost a task's output, since a field that the task read was changed.
+    """
 
     version: DatasetVersion
     added: int = 0
     changed: int = 0
     removed: int = 0
+    outdated: int = 0
 
 
 class Selection(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

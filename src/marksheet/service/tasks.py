@@ -7,7 +7,9 @@ from msgspec import structs
 
 from marksheet.datasets.rows import Rows
 from marksheet.datasets.text import field_named
+from marksheet.engine.ingest.editing import same
 from marksheet.engine.ingest.extending import extend
+from marksheet.engine.ingest.outdating import Writings
 from marksheet.engine.steps.outputs import written_by_tasks
 from marksheet.evaluators.kinds import kind_of
 from marksheet.model.datasets import LATENCY, DatasetVersion, Selection
@@ -103,6 +105,15 @@ def joining(
     with db.read() as tx:
         theirs, spans = blocks.upload_spans(tx, upload.id), blocks.spans(tx, version.id, Selection())
     names = [name for name in upload.fields if name not in {*_identifying(spans), upload.origin.id_field}]
+    with db.read() as tx:
+        writings = Writings(tx, version)
+        # For each span, the fields that were read for an output which the join would leave in place.
+        questions = {
+            span.first: {
+                name: each.names[0] for each in writings.of(span) if each.names[0] not in names for name in each.reads
+            }
+            for span in spans
+        }
     added: dict[str, dict[str, Any]] = {}
     for block in stored_blocks(db, theirs, upload.fields, None):
         rows = Rows.of([block])
@@ -129,6 +140,12 @@ def joining(
                     f"{upload.filename} replaces the field {shown(lost[0])}, but lacks the row {shown(id_)}, which "
                     "has a value there. List every such row, with null if it has no output, or rename the field."
                 )
+            for name, output in questions[span.first].items():
+                if name in held and not same(held[name][index], (fields or {}).get(name)):
+                    raise InvalidInput(
+                        f"{upload.filename} changes the field {shown(name)} of the row {shown(id_)}, from which a task "
+                        f"made {shown(output)}. Update the rows instead of joining, which takes their old outputs away."
+                    )
             yield fields or {}
 
     return names, additions

@@ -13,7 +13,7 @@ from marksheet.datasets.blocks import Block
 from marksheet.datasets.layers import Layer
 from marksheet.datasets.rows import StoredBlock
 from marksheet.datasets.selection import count_between, includes, limit
-from marksheet.model.datasets import DatasourceFacts, Field, Selection, Trial
+from marksheet.model.datasets import DatasourceFacts, Field, Selection, Trial, Writing
 from marksheet.model.errors import NotFound, StoreError
 from marksheet.store.columns import now
 from marksheet.store.database import Database, Tx, add, insert_new
@@ -70,17 +70,23 @@ class Span(NamedTuple):
             origin = structs.replace(origin, shift=(origin.shift or 0) + self.first - first or UNSET, survivors=left)
         return self._replace(origin=origin, first=first, start=first)
 
-    def with_layer(self, block_id: int, names: tuple[str, ...]) -> "Span":
+    def with_layer(self, block_id: int, names: tuple[str, ...], reads: tuple[str, ...] = ()) -> "Span":
         """Layers that the new one covers wholly are dropped, so a task that is run many times leaves one."""
         covered, layers = set(names), [(block_id, names)]
         for layer in reversed(self.layers):
             if not covered.issuperset(layer[1]):
                 layers.insert(0, layer)
             covered.update(layer[1])
+        earlier = [
+            structs.replace(each, names=left)
+            for each in self.origin.writings or ()
+            if (left := tuple(name for name in each.names if name not in names))
+        ]
         origin = structs.replace(
             self.origin,
             typed_cells=tuple(name for name in self.origin.typed_cells if name not in names),
             produced=tuple(dict.fromkeys([*self.origin.produced, *names])),
+            writings=(*earlier, Writing(names, reads)),
         )
         return self._replace(origin=origin, layers=tuple(layers))
 

@@ -17,6 +17,7 @@ from marksheet.datasets.rewriting import Cell, plain, rewritten
 from marksheet.datasets.rows import ABSENT, Part, Rows, StoredBlock
 from marksheet.engine.ingest.appending import first_number
 from marksheet.engine.ingest.compaction import merged
+from marksheet.engine.ingest.outdating import Outdating, Writings
 from marksheet.model import limits
 from marksheet.model.datasets import (
     DEFAULT_SPLIT,
@@ -94,7 +95,7 @@ def apply(
                 touched[number][index] = fields
             new += [] if is_known.all() else [part.take(np.flatnonzero(~is_known))]
     for number, rows in touched.items():
-        draft.change(number, rows)
+        draft.change(number, rows, from_file=bool(put))
     for part in new:
         draft.add(part)
     return draft.publish(what)
@@ -107,7 +108,8 @@ class Draft:
         self.tx, self.dataset_id, self.before = tx, dataset_id, datasets.get(tx, dataset_id).version
         self.spans = blocks.spans(tx, self.before.id, Selection()) if self.before else []
         self.fields = dict(self.before.fields) if self.before else {}
-        self.added = self.changed = self.removed = 0
+        self.added = self.changed = self.removed = self.outdated = 0
+        self._writings = self.before and Writings(tx, self.before)
         self._numbered = {span.origin.id_prefix for span in self.spans if span.origin.id_field is None}
         self._free = self._taken = first_number(tx, self.before) if self.before else 0
         # How many rows have each field that the last version lacked.
@@ -149,11 +151,16 @@ class Draft:
             fields = row | {name: ABSENT for name in cleared if name not in row}
             yield id_, {name: value for name, value in fields.items() if name != origin.id_field}
 
-    def change(self, number: int, given: Mapping[int, dict[str, Any] | None]) -> list[int]:
+    def change(self, number: int, given: Mapping[int, dict[str, Any] | None], from_file: bool = False) -> list[int]:
         """Change rows of one span, and remove those that are given None. Returns the indexes of those that differ."""
         span = self.spans[number]
         stored = blocks.load(self.tx, span, wide=True)
-        changes = self._differences(stored, {index: own for index, own in given.items() if own is not None})
+        edits = {index: own for index, own in given.items() if own is not None}
+        outdating = Outdating(self._writings.of(span) if self._writings and edits else [])
+        changes = self._differences(stored, edits, outdating, from_file)
+        if outdating.rows:
+            self.outdated += outdating.rows
+            span = span._replace(origin=structs.replace(span.origin, writings=tuple(outdating.writings)))
         gone = [index for index, own in given.items() if own is None]
         self.changed, self.removed = self.changed + len(changes), self.removed + len(gone)
         kept = np.delete(np.arange(span.rows), gone) if gone else None
@@ -164,7 +171,9 @@ class Draft:
             self.spans[number] = self._rewrite(span, stored, changes, kept)
         return list(changes)
 
-    def _differences(self, stored: StoredBlock, given: Mapping[int, dict[str, Any]]) -> dict[int, dict[str, Any]]:
+    def _differences(
+        self, stored: StoredBlock, given: Mapping[int, dict[str, Any]], outdating: Outdating, from_file: bool
+    ) -> dict[int, dict[str, Any]]:
         if not (indexes := sorted(given)):
             return {}
         origin, found = stored.origin, {}
@@ -184,6 +193,7 @@ class Draft:
                     f"Row {shown(id_)} was put in the split {shown(split)} by its import, so its field "
                     f"{shown(origin.split_field)} cannot move it. Remove the row, and add it to the other split."
                 )
+            outdating.settle(id_, row, fields, from_file)
             if fields:
                 found[index] = fields
         return found
@@ -280,7 +290,7 @@ class Draft:
             self.fields |= merge_fields([{name: self.fields[name]}, {name: _GAP}])
         if self.added:
             spans = self._merged(spans)
-        return Edited(self._store(what, spans, splits), self.added, self.changed, self.removed)
+        return Edited(self._store(what, spans, splits), self.added, self.changed, self.removed, self.outdated)
 
     def _merged(self, spans: list[blocks.Span]) -> list[blocks.Span]:
         return merged(self.tx, merged(self.tx, spans, self.fields), self.fields, _MERGED_BYTES)

@@ -24,11 +24,12 @@ def extend(
     names: Collection[str],
     additions: Additions,
     reads: Collection[str] = (),
+    made_from: tuple[str, ...] = (),
 ) -> blocks.Datasource:
     """Stage the version's blocks, each with a layer that replaces the fields `names`.
 
     A row with no addition loses them, so none is left stale. `additions` sees ids, splits and the fields `reads`.
-    `what` names the additions in the list of versions.
+    `what` names the additions in the list of versions. `made_from` are the fields that a task made them from.
     """
     filename = f"version {version.number} with {what}"
     with db.append() as tx:
@@ -39,7 +40,7 @@ def extend(
             block = from_rows(list(additions(span, Rows.of([stored]))))
             added = [merge_fields([*added, block.fields])]
             with db.append() as tx:
-                layered = span.with_layer(blocks.keep(tx, block), tuple(names))
+                layered = span.with_layer(blocks.keep(tx, block), tuple(names), made_from)
                 position = blocks.list_span(tx, source_id, position, layered)
             # Blocks are stored once for each digest, so their ids stand for their content.
             digest.update(msgspec.json.encode([layered.block_id, layered.layers, layered.origin]))

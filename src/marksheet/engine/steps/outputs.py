@@ -10,6 +10,7 @@ import pyarrow as pa
 from marksheet.datasets import pieces, selection
 from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.engine.ingest.extending import extend
+from marksheet.engine.ingest.outdating import read_by
 from marksheet.evaluators.kinds import Kind
 from marksheet.evaluators.results import Results
 from marksheet.model.datasets import LATENCY, Selection
@@ -38,9 +39,9 @@ def store_outputs(
         chosen = set(selection.indexes(rows, run.selection)[: sizes.get(span.first, 0)].tolist())
         return (next(fields) if index in chosen else {} for index in range(len(rows)))
 
-    source = extend(
-        db, version, f"the outputs of run {run.id}", tuple(dict.fromkeys([*names(kind), *stale])), additions
-    )
+    replaced = tuple(dict.fromkeys([*names(kind), *stale]))
+    given = tuple(name for name in read_by(kind, task, version.fields) if name not in replaced)
+    source = extend(db, version, f"the outputs of run {run.id}", replaced, additions, made_from=given)
     with db.write() as tx:
         if not leases.renew(tx, lease):
             blocks.release(tx, [source.id])

@@ -1,0 +1,67 @@
+"""Edits of rows that hold a task's outputs."""
+
+import pytest
+from msgspec import UNSET, structs
+from scoring import builtin, column, score, stored_rows, upload
+
+from marksheet.model.datasets import RowChange, Selection
+from marksheet.model.errors import InvalidInput
+from marksheet.model.evaluators import Code
+from marksheet.model.runs import Application
+from marksheet.store import blocks
+
+ROWS = [{"id": word, "question": word, "expected": word.upper()} for word in "abcd"]
+MATCH = builtin("exact_match", actual="output")
+SHOUT = Application(Code("def evaluate(question: str): return question.upper()"))
+
+
+def outputs(service, field="output"):
+    return [row.get(field) for row in stored_rows(service).objects()]
+
+
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_a_new_question_loses_the_old_answer(local, monkeypatch, is_recorded):
+    with monkeypatch.context() as patch:
+        if not is_recorded:
+            layered = blocks.Span.with_layer
+
+            def as_released(*arguments):
+                span = layered(*arguments)
+                return span._replace(origin=structs.replace(span.origin, writings=UNSET))
+
+            patch.setattr(blocks.Span, "with_layer", as_released)
+        run, _ = score(local, ROWS, MATCH, task=SHOUT)
+    changes = {"a": {"question": "x"}, "b": {"expected": "?", "note": 1}, "c": {"question": "y", "output": "C!"}}
+    edited = local.datasets.edit("data", [RowChange(*each) for each in changes.items()])
+    assert (edited.changed, edited.outdated, outputs(local)) == (3, 1, [None, "B", "C!", "D"])
+    assert ["latency" in row for row in stored_rows(local).objects()] == [False, True, False, True]
+    results = score(local, None, MATCH)[1]
+    assert column(results, "score") == [None, 0, 0, 1] and "output" in results[0]["error"]
+    assert column(score(local, None, MATCH, selection=Selection(outputs_of=run.id))[1], "score") == [1] * 4
+
+
+def test_a_file_that_repeats_the_old_answer_does_not_bring_it_back(local):
+    score(local, ROWS, MATCH, task=SHOUT)
+    exported = stored_rows(local).objects()[0]
+    with pytest.raises(InvalidInput, match="from which a task made 'output'"):
+        local.datasets.join(upload(local, [{"id": row["id"], "question": "x"} for row in ROWS]).id, "data")
+    for question, changed, output in (("x", 1, None), ("x", 0, None), ("y", 1, None), ("a", 1, "A"), ("z", 1, None)):
+        edited = local.datasets.upsert(upload(local, [exported | {"question": question}]).id, "data")
+        assert (edited.changed, outputs(local)[0]) == (changed, output)
+    local.datasets.edit("data", [RowChange("a", {"output": "A"})])
+    assert outputs(local)[0] == "A"
+
+
+def test_an_answer_that_was_made_from_an_outdated_one_goes_too(local):
+    score(local, ROWS, MATCH, task=SHOUT)
+    score(
+        local, None, MATCH, task=Application(Code("def evaluate(output: str): return output * 2"), output_field="twice")
+    )
+    local.datasets.edit("data", [RowChange("a", {}, ("question",)), RowChange("b", {"output": "Z"})])
+    assert (outputs(local), outputs(local, "twice")) == ([None, "Z", "C", "D"], [None, None, "CC", "DD"])
+
+
+def test_a_task_that_takes_the_whole_row_was_given_each_field_that_it_had(local):
+    score(local, ROWS, MATCH, task=Application(Code("def evaluate(row): return row['expected']")))
+    local.datasets.edit("data", [RowChange("a", {"expected": "?"}), RowChange("b", {"note": "new"})])
+    assert outputs(local) == [None, "B", "C", "D"]

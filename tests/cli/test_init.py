@@ -90,3 +90,20 @@ def test_nothing_is_replaced(answers):
     Path("marksheet.toml").write_text("mine")
     assert "exists" in init("answers.jsonl", status=2).stderr
     assert Path("marksheet.toml").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("fields", "path"),
+    [
+        (lambda n: {"task": n // 4, "trial": n % 4}, "task"),
+        (lambda n: {"question": f"Why {n % 3}?"}, "question"),
+        (lambda n: {"question": f"Why {n}?", "metadata": {"task_id": n // 2}}, "metadata.task_id"),
+        (lambda n: {"epoch": n % 2}, "FIELD"),
+        (lambda n: {"question": f"Why {n % 11}?", "task": "ab"[n % 2], "trial": 0, "prompt": "Be brief."}, None),
+    ],
+)
+def test_repeated_trials_are_pointed_out_but_not_declared(fields, path):
+    write_jsonl("rows.jsonl", [{"output": "a", "expected": "b"} | fields(n) for n in range(12)])
+    said, text = init("rows.jsonl").stdout, Path("marksheet.toml").read_text()
+    assert ("trial_of" in said) == (path is not None) and "trial_of" not in tomllib.loads(text)
+    assert tomllib.loads(text.replace("# trial_of", "trial_of")).get("trial_of") == path

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from marksheet.client.survey import Column, Survey
+from marksheet.client.survey import Column, Survey, Trials
 from marksheet.model.errors import InvalidInput, choices, shown
 
 _MODEL = "openai/gpt-5-mini"
@@ -34,9 +34,27 @@ class FirstConfig(NamedTuple):
     parts: dict[str, str]
     suggestions: list[Suggestion]
     needs_task: bool
+    trials: Trials | None
+
+    def about_trials(self) -> list[str]:
+        """Only the user knows whether rows are trials, so this asks."""
+        if not (found := self.trials):
+            return []
+        if found.path:
+            seen = f"The {found.rows:,} rows have only {found.cases:,} different values of {_quoted(found.path)}."
+        else:
+            seen = f"The rows have a field {_quoted(found.numbering or '')}."
+        return [
+            f"{seen} If rows are repeated trials of a case, intervals are too narrow",
+            "until trial_of names the field that those trials share.",
+        ]
 
     def toml(self) -> str:
         blocks = [each.toml() for each in self.suggestions if not each.paid]
+        if self.trials:
+            notes = [*self.about_trials(), 'To say so, remove the # below. If the rows are independent, write "none".']
+            setting = f"# trial_of = {_quoted(self.trials.path or 'FIELD')}"
+            blocks.insert(0, "\n".join([*(f"## {note}" for note in notes), setting]))
         if paid := [each.toml() for each in self.suggestions if each.paid]:
             blocks += [
                 "## Those below call a model, which costs money. To use one, remove the # from its lines.",
@@ -64,7 +82,7 @@ def first_config(found: Survey, filename: str, output: str | None, reference: st
             f"the expected tool calls, with --reference FIELD. "
             f"The file has: {', '.join(map(shown, found.paths[:_PATHS_LISTED]))}."
         )
-    return FirstConfig(paths, suggestions, needs_task)
+    return FirstConfig(paths, suggestions, needs_task, found.trials)
 
 
 def _parts(found: Survey, filename: str, given: dict[str, str | None]) -> dict[str, Column]:

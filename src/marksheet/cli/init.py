@@ -47,6 +47,8 @@ def init(file: str, output: str | None, reference: str | None, config: Path, **r
     lines += [f"  {each.use:<18}{each.reason}" for each in made.suggestions if not each.paid]
     if paid := [each.use for each in made.suggestions if each.paid]:
         lines.append(f"Judges cost money, so these are there as comments: {', '.join(paid)}.")
+    if made.trials:
+        lines += ["", *made.about_trials(), f"The line is at the top of {config}, as a comment."]
     command = ["marksheet", "run", file, "-c", str(config), *_flags(reading)]
     if made.needs_task:
         command += ["--task", "app.py:answer"]

@@ -1,7 +1,7 @@
 """What the fields of a file hold, and which part each plays in an evaluation."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -9,7 +9,7 @@ from marksheet.client.scoring import Progress, opened_file
 from marksheet.datasets import readers
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.model import conversations
-from marksheet.model.datasets import DatasourceFacts, ReadOptions
+from marksheet.model.datasets import TRIAL_NUMBER, DatasourceFacts, ReadOptions
 from marksheet.model.errors import InvalidInput
 
 Shape = Literal["number", "letter", "boolean", "short", "long", "object", "list", "spelled list", "calls", "messages"]
@@ -32,6 +32,8 @@ _DIGITS = r"[-−+]?\$?(?:[1-9][\d,]*|0)?\.?\d+%?"
 # A number alone, or as the last line of a worked solution. With a leading zero it is a code.
 _NUMBER = re.compile(rf"(?!0\d){_DIGITS}|(?s:.*)\n(?:####|A:|Answer:) *{_DIGITS}")
 _SHORT_WORDS = 5
+# Without `id` after it, such a name is as likely that of a category.
+_CASE = re.compile(r"(?:task|case|question|problem|prompt|sample|example|instance|item)([_ ]?(?:id|idx|index))?", re.I)
 
 
 class Column(NamedTuple):
@@ -42,11 +44,65 @@ class Column(NamedTuple):
     keys: set[str]
 
 
+class Trials(NamedTuple):
+    """Signs that the rows are trials: a `numbering` field that varies, or a path with only so many `cases`."""
+
+    numbering: str | None
+    path: str | None
+    cases: int
+    rows: int
+
+
+class _Repeats:
+    """The different values at each path that is named like a case, a question or the number of a trial."""
+
+    def __init__(self) -> None:
+        self._values: dict[tuple[str, ...], set[int]] = defaultdict(set)
+        self._filled, self._rows = Counter[tuple[str, ...]](), 0
+
+    def add(self, rows: Rows, fields: list[str]) -> None:
+        self._rows += len(rows)
+        for field in fields:
+            if field.lower() in ("meta", "metadata"):
+                objects = [each for each in rows.values(field, None) if isinstance(each, dict)]
+                for key in filter(self._is_telling, dict.fromkeys(key for each in objects for key in each)):
+                    self._count((field, key), [each.get(key) for each in objects])
+            elif self._is_telling(field):
+                self._count((field,), rows.values(field, None))
+
+    @staticmethod
+    def _is_telling(name: str) -> bool:
+        return bool(TRIAL_NUMBER.fullmatch(name) or _CASE.fullmatch(name)) or _part(name) == "question"
+
+    def _count(self, steps: tuple[str, ...], values: list[Any]) -> None:
+        hashes = [hash(str(value)) for value in values if value not in (None, "")]
+        self._values[steps].update(hashes)
+        self._filled[steps] += len(hashes)
+
+    def trials(self) -> Trials | None:
+        counts = {steps: len(own) for steps, own in self._values.items() if len(own) > 1}
+        numbering = next((".".join(steps) for steps in counts if TRIAL_NUMBER.fullmatch(steps[-1])), None)
+        found = []
+        for steps, count in counts.items():
+            named = _CASE.fullmatch(steps[-1])
+            is_id, is_question = bool(named and named[1]), _part(steps[-1]) == "question"
+            # A few repeats may be chance, unless the trials are numbered.
+            if self._filled[steps] == self._rows and (
+                count < self._rows and (named or is_question)
+                if numbering
+                else count <= self._rows * 2 / 3 and (is_id or is_question)
+            ):
+                found.append((is_id, count, ".".join(steps)))
+        _, cases, path = max(found, default=(False, 0, None))
+        return Trials(numbering, path, cases, self._rows) if numbering or path else None
+
+
 class Survey(NamedTuple):
     """`paths` are the fields, and the keys within those of the first row."""
 
     paths: list[str]
     columns: dict[str, Column]
+    trials: Trials | None
 
     def named_as(self, part: str) -> list[Column]:
         return [column for path, column in self.columns.items() if _part(path) == part]
@@ -57,7 +113,9 @@ def survey(options: ReadOptions, also: list[str]) -> Survey:
     paths: dict[str, None] = {}
     shapes: dict[str, set[Shape]] = defaultdict(set)
     keys: dict[str, set[str]] = {}
+    repeats = _Repeats()
     for rows, fields in _blocks(options):
+        repeats.add(rows, fields)
         if not paths:
             paths = dict.fromkeys(_paths(rows.objects()[0]))
         paths |= dict.fromkeys(fields)
@@ -73,7 +131,8 @@ def survey(options: ReadOptions, also: list[str]) -> Survey:
                     keys[path] = keys.get(path, own) & own
     if not paths:
         raise InvalidInput(f"{options.filename} has no rows.")
-    return Survey(list(paths), {path: Column(path, own, keys.get(path, set())) for path, own in shapes.items() if own})
+    columns = {path: Column(path, own, keys.get(path, set())) for path, own in shapes.items() if own}
+    return Survey(list(paths), columns, repeats.trials())
 
 
 def _part(path: str) -> str | None:

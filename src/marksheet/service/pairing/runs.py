@@ -1,6 +1,5 @@
 """Two runs side by side: the series that they share, and each one's scores on the same cases."""
 
-import re
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -10,6 +9,7 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.evaluators.kinds import KINDS
 from marksheet.evaluators.paths import Singular
 from marksheet.model.analysis import Matching
+from marksheet.model.datasets import TRIAL_NUMBER
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import INDEPENDENT, Execution, Series
@@ -17,8 +17,6 @@ from marksheet.service.pairing import values
 from marksheet.service.pairing.cases import Cases
 from marksheet.service.pairing.results import RunResults, Side
 from marksheet.service.views import RunView
-
-_TRIAL = re.compile(r"\s*(trial|epoch)([_ ]?(id|idx|index|num|number))?\s*", re.IGNORECASE)
 
 
 def mismatch(base: Series, new: Series) -> str | None:
@@ -125,7 +123,7 @@ def _names(view: RunView) -> Iterator[tuple[str, ...]]:
 
 def refuse_undeclared_trials(view: RunView) -> None:
     for steps in _names(view):
-        if _TRIAL.fullmatch(steps[-1]) and values.varies(view, Singular(steps)):
+        if TRIAL_NUMBER.fullmatch(steps[-1]) and values.varies(view, Singular(steps)):
             name = ".".join(steps)
             raise InvalidInput(
                 f"Run {view.run.id} has a field {shown(name)}, so its rows may be repeated trials, which are not "

@@ -63,7 +63,7 @@ class Draft(Struct, frozen=True):
 
 def link_specs(service: "Service", drafts: Sequence[Draft]) -> tuple[LinkSpec, ...]:
     """Read the drafts' code, and give each a name."""
-    taken = {draft.entry.name for draft in drafts}
+    taken = {draft.entry.name for draft in drafts if draft.entry.name is not None}
     specs = []
     for draft in (_with_settings_as_inputs(service, each) for each in drafts):
         entry, name = draft.entry, draft.entry.name

@@ -4,7 +4,7 @@ A step from a text that holds a JSON object or list goes into that.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -91,6 +91,12 @@ def field_of(path: Path) -> str | None:
     """The top-level field that a path names, if it goes no further."""
     steps = path.steps if isinstance(path, Singular) else ()
     return steps[0] if len(steps) == 1 and isinstance(steps[0], str) else None
+
+
+def read_by(needs: Iterable[Collection[str] | None]) -> set[str] | None:
+    """The top-level fields that some paths read between them, given those of each. None stands for all."""
+    listed = list(needs)
+    return None if None in listed else {name for need in listed for name in need or ()}
 
 
 def whole_field(text: str, fields: Collection[str]) -> str | None:

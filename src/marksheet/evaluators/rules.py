@@ -44,9 +44,8 @@ class Matcher:
 
     def __init__(self, rule: Rule, fields: Collection[str]) -> None:
         self._conditions = [_Condition(each, fields) for each in rule.conditions]
-        needs = [each.path.fields for each in self._conditions]
         # The top-level fields that are read, or None for all.
-        self.fields = None if None in needs else frozenset(name for need in needs for name in need or ())
+        self.fields = paths.read_by(each.path.fields for each in self._conditions)
 
     def mask(self, rows: Rows, columns: Columns) -> NDArray[np.bool_]:
         """Rules that are given the same `columns` read a path once between them."""

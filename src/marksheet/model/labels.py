@@ -114,7 +114,7 @@ class LabelledPage(Struct, frozen=True):
     rows: list[LabelledRow]
 
 
-class Turn(Struct, frozen=True, kw_only=True):
+class RowToLabel(Struct, frozen=True, kw_only=True):
     """The row of a sample that one person is to label, with no verdict and nobody else's label.
 
     `at` is its place in the sample, and `before` that of the row that they labelled before it. Where none is left for

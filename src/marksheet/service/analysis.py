@@ -7,7 +7,7 @@ import numpy as np
 from marksheet.model.analysis import Check, Comparison, Gate, Group, Matching, Report
 from marksheet.model.classes import Classes
 from marksheet.model.descriptions import Description
-from marksheet.model.errors import InvalidInput, NotFound, choices, shown
+from marksheet.model.errors import NotFound
 from marksheet.model.explanations import Explanation
 from marksheet.model.runs import Run, split_name
 from marksheet.model.standings import SideBySide, Standings
@@ -115,12 +115,7 @@ class Analysis(Agreements):
     def check_gates(self, gates: list[Gate], evaluators: list[str], dataset: Ref | None = None) -> None:
         """Refuse gates that could not be checked on a run of these evaluators and this dataset."""
         for gate in gates:
-            conditions.validate(gate)
-            if split_name(gate.evaluator)[0] not in evaluators:
-                raise InvalidInput(
-                    f"A gate names {shown(gate.evaluator)}, which is no evaluator of the run. "
-                    f"{choices(gate.evaluator, evaluators)}"
-                )
+            conditions.validate(gate, evaluators)
             if gate.baseline is not None:
                 with self._db.read() as tx:
                     found = baselines.candidates(tx, gate.baseline, dataset)

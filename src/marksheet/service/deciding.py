@@ -15,7 +15,7 @@ from marksheet.evaluators.scorer import Plan
 from marksheet.model.analysis import Check, Gate, Interval
 from marksheet.model.classes import CLASSIFICATION, MACRO_F1
 from marksheet.model.datasets import Field
-from marksheet.model.errors import InvalidInput, NotFound, choices, shown
+from marksheet.model.errors import InvalidInput, NotFound, shown
 from marksheet.model.evaluators import Builtin
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Series, Until, split_name
@@ -41,12 +41,8 @@ def check_until(until: Until, evaluators: Mapping[str, Plan], has_task: bool) ->
             "A run can stop when it is decided only if it has gates. Give a config with [[gate]] tables."
         )
     for gate in until.gates:
-        conditions.validate(gate)
+        conditions.validate(gate, evaluators)
         name, key = split_name(gate.evaluator)
-        if name not in evaluators:
-            raise InvalidInput(
-                f"A gate names {shown(gate.evaluator)}, which is no evaluator of the run. {choices(name, evaluators)}"
-            )
         definition = evaluators[name].definition
         if key == MACRO_F1 and isinstance(definition, Builtin) and definition.name == CLASSIFICATION:
             raise InvalidInput(

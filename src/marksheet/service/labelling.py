@@ -9,7 +9,7 @@ from marksheet.evaluators.kinds import kind_of
 from marksheet.model import limits
 from marksheet.model.catalog import PAGE, check_page
 from marksheet.model.errors import InvalidInput, NotFound
-from marksheet.model.labels import Held, LabelledPage, LabelledRow, LabelState, Opinion, Turn
+from marksheet.model.labels import Held, LabelledPage, LabelledRow, LabelState, Opinion, RowToLabel
 from marksheet.service import opinions, samples
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.subjects import Subject
@@ -52,7 +52,7 @@ def _row(subject: Subject, held: Held, names: Mapping[int | None, str], id_: str
 
 class Labellers(Facet):
     @needs("member")
-    def deal(self, run: Ref, evaluator: str, second: bool = False, at: int | None = None) -> Turn:
+    def deal(self, run: Ref, evaluator: str, second: bool = False, at: int | None = None) -> RowToLabel:
         """The caller's next row of the sample, which nobody else is dealt for ten minutes.
 
         With `second`, it is one that only others have labelled. `at` asks for a place in the sample, whoever has it.
@@ -77,7 +77,7 @@ class Labellers(Facet):
         prompt = kind_of(subject.asker.definition).prompt() if subject.asker else None
         at, own = (None, None) if id_ is None else (ids.index(id_), held.by(person, id_))
         mine = [(given.id, place) for place, each in enumerate(ids) if (given := held.by(person, each))]
-        return Turn(
+        return RowToLabel(
             drawn=len(ids),
             labelled=len(ids) - len(unlabelled),
             second_opinions=len(others),

@@ -31,11 +31,10 @@ from marksheet.model.periods import (
 from marksheet.model.runs import series_name, split_name
 from marksheet.model.totals import Totals
 from marksheet.model.watches import Hour, Scored, Sums
-from marksheet.service import definitions
+from marksheet.service import definitions, watching
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.curating import Curating
 from marksheet.service.failures import worst_passing
-from marksheet.service.watching import fingerprint
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.periods import LOOK_BACK, Sample, is_worse
 from marksheet.stats.totals import output_shown
@@ -62,17 +61,17 @@ class _Scale(NamedTuple):
 def _scales(hours: dict[datetime, Hour], key: str) -> dict[str, _Scale]:
     found: dict[str, list[Scored]] = {}
     for hour in hours.values():
-        for state, scored in hour.scored.items():
-            found.setdefault(state, []).append(scored)
+        for fingerprint, scored in hour.scored.items():
+            found.setdefault(fingerprint, []).append(scored)
     scales = {}
-    for state, own in found.items():
+    for fingerprint, own in found.items():
         named = {
             k: Totals(direction=sums.direction) for each in own for k, sums in each.series.items() if sums.direction
         }
         output = output_shown(structs.replace(named.pop("", Totals()), keyed=named), own[-1].output, key or None)
         sums = [each.series[key] for each in own if key in each.series]
         is_binary = any(each.numbers for each in sums) and not any(each.fractions for each in sums)
-        scales[state] = _Scale(output, is_binary and not output.is_unbounded)
+        scales[fingerprint] = _Scale(output, is_binary and not output.is_unbounded)
     return scales
 
 
@@ -87,31 +86,31 @@ def _history(name: str, hours: dict[datetime, Hour], key: str, current: str, by:
     for start, hour in hours.items():
         if hour.states:
             grouped.setdefault(start_of(start, by), {})[start] = hour
-    periods, samples = list[Period](), {state: dict[datetime, Sample]() for state in scales}
+    periods, samples = list[Period](), {fingerprint: dict[datetime, Sample]() for fingerprint in scales}
     for start, by_start in grouped.items():
         own, weighted = by_start.values(), _weighted(by_start)
         states = sum((Counter(hour.states) for hour in own), Counter())
         left_out = states["unsampled"] + states["over_budget"]
         volume = Period(start, start + LENGTH[by], states.total(), states["waiting"], left_out)
-        met = sorted(dict.fromkeys(state for hour in own for state in hour.scored), key=current.__eq__)
+        met = sorted(dict.fromkeys(fingerprint for hour in own for fingerprint in hour.scored), key=current.__eq__)
         periods += [volume] * (start >= since and not met)
-        for state in met:
-            parts = [(weight, hour.scored[state]) for weight, hour in weighted if state in hour.scored]
+        for fingerprint in met:
+            parts = [(weight, hour.scored[fingerprint]) for weight, hour in weighted if fingerprint in hour.scored]
             sums = [(weight, scored.series.get(key) or Sums()) for weight, scored in parts]
             sample, first = Sample.of(sums), start - LOOK_BACK[by] * LENGTH[by]
             if start >= since:
                 period = structs.replace(
                     volume,
-                    fingerprint=state,
-                    current=state == current,
+                    fingerprint=fingerprint,
+                    current=fingerprint == current,
                     scored=sum(each.scored for _, each in sums),
                     errors=sum(scored.errors for _, scored in parts),
                     labels=dict(sum((Counter(each.labels) for _, each in sums), Counter()).most_common()),
                 )
-                earlier = [each for then, each in samples[state].items() if then >= first]
-                periods.append(_judged(period, sample, earlier, scales[state], by) if sample.usable else period)
+                earlier = [each for then, each in samples[fingerprint].items() if then >= first]
+                periods.append(_judged(period, sample, earlier, scales[fingerprint], by) if sample.usable else period)
             if sample.usable:
-                samples[state][start] = sample
+                samples[fingerprint][start] = sample
     drawn = [scales[each.fingerprint] for each in periods if each.fingerprint and each.mean is not None]
     direction = drawn[-1].output.direction if drawn else "NONE"
     return History(name, direction, bool(drawn) and all(each.is_rate for each in drawn), periods)
@@ -144,7 +143,7 @@ def _scores(tx: Tx, dataset: Dataset, by: By, last: int, latest: datetime) -> Pe
     for link in links.of_dataset(tx, dataset.id):
         hours = watches.hours(tx, link.id, since - LOOK_BACK[by] * LENGTH[by], until)
         if any(hour.states for hour in hours.values()):
-            current = fingerprint(definitions.of_link(tx, link, None))
+            current = watching.fingerprint(definitions.of_link(tx, link, None))
             for key in _keys(hours) or [""]:
                 series.append(_history(series_name(link.name, key or None), hours, key, current, by, since))
     return PeriodScores(dataset.name, by, since, until, series)
@@ -173,7 +172,7 @@ def _failed(tx: Tx, dataset: Dataset, query: FailureQuery) -> FailedRows:
         known = [series_name(name, each or None) for each in keys]
         raise NotFound(f"There is no series {shown(query.evaluator)}. {choices(query.evaluator, known)}")
     scales = _scales(hours, key or "")
-    marks = {state: worst_passing(*scale) for state, scale in scales.items()}
+    marks = {fingerprint: worst_passing(*scale) for fingerprint, scale in scales.items()}
     found, only_failures = list[tuple[float, FailedRow]](), True
     for row in watches.rows(tx, link.id, since, until):
         for each in row.results or ():

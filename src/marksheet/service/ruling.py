@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from marksheet.datasets import arrays
-from marksheet.evaluators.conditions import UNLIKE, YES, Unclear, test_of
+from marksheet.evaluators.conditions import ORDERS, UNLIKE, YES, Unclear, test_of
 from marksheet.evaluators.rules import Matcher
 from marksheet.model.benchmarks import Rule
 from marksheet.model.errors import InvalidInput, choices, shown
@@ -16,14 +16,7 @@ from marksheet.model.runs import Series, split_name
 from marksheet.service.views import RunView, VersionView, indexes_in
 from marksheet.stats.scores import Mask
 
-_COMPARISONS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
+_COMPARISONS = {"==": operator.eq, "!=": operator.ne, **ORDERS}
 
 
 def meeting(view: VersionView, text: str) -> Mask:

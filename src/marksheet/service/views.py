@@ -133,8 +133,7 @@ class VersionView:
     def _ruled(self, chosen: Sequence[Slice]) -> dict[str, Indexes]:
         """The rows are read once for all rules."""
         matchers = {each.name: Matcher(each.rule, self.version.fields) for each in chosen if each.rule}
-        needs = [matcher.fields for matcher in matchers.values()]
-        names = None if None in needs else {name for need in needs for name in need or ()}
+        names = paths.read_by(matcher.fields for matcher in matchers.values())
         masks: dict[str, list[Any]] = {name: [] for name in matchers}
         for rows in self.batches(names) if matchers else ():
             columns: Columns = {}

@@ -93,7 +93,7 @@ def _model(plan: Plan) -> str:
     return start.model
 
 
-class _Terms(NamedTuple):
+class _BudgetTerms(NamedTuple):
     """What the spending of a batch rests on."""
 
     active: bool
@@ -102,13 +102,13 @@ class _Terms(NamedTuple):
     judges: list[int]
 
 
-class _Turn:
+class _LinkWork:
     """One link's work under one lease, until it has caught up or is held up."""
 
     def __init__(self, context: Context, lease: watch_work.Lease) -> None:
         self._context, self._db, self._lease = context, context.db, lease
         self._size, self._over, self._unwanted = _FIRST_ROWS, threading.Event(), False
-        self._terms: _Terms | None = None
+        self._terms: _BudgetTerms | None = None
         self._ledger: Ledger | None = None
 
     def work(self) -> None:
@@ -131,7 +131,7 @@ class _Turn:
     def _is_unwanted(self) -> bool:
         return self._unwanted or self._context.closing.is_set()
 
-    def _read_terms(self, tx: Tx) -> _Terms:
+    def _read_terms(self, tx: Tx) -> _BudgetTerms:
         if (watch := watches.find(tx, self._lease.dataset_id)) is None:
             raise NotFound("The dataset was deleted.")
         attached = links.of_dataset(tx, self._lease.dataset_id)
@@ -140,7 +140,7 @@ class _Turn:
             for each in attached
             if (each.id == self._lease.link_id or not each.on_request) and calls_model(tx, each)
         ]
-        return _Terms(watch.active, watch.settings, watch.user_id, judges)
+        return _BudgetTerms(watch.active, watch.settings, watch.user_id, judges)
 
     def _beat(self) -> None:
         while not self._over.wait(min(leases.LEASE_SECONDS / 5, _POLL_SECONDS)):
@@ -223,7 +223,7 @@ class _Turn:
                 return self._rows(ids)
             ids = ids[: len(ids) // 2]
 
-    def _allowance(self, terms: _Terms) -> Spending:
+    def _allowance(self, terms: _BudgetTerms) -> Spending:
         from marksheet.engine.steps.calls.watched import allowance
 
         self._day = (moment := now()).date()
@@ -235,7 +235,7 @@ class _Turn:
         return caps
 
     def _judge(
-        self, plan: Plan, connection: Connection, rows: Rows, terms: _Terms, caps: Spending
+        self, plan: Plan, connection: Connection, rows: Rows, terms: _BudgetTerms, caps: Spending
     ) -> tuple[pa.Table | None, str | None]:
         """The results to keep, and what holds the other rows up."""
         from marksheet.engine.steps.calls.watched import DayLedger, ask
@@ -285,7 +285,7 @@ def _directions(table: pa.Table) -> dict[str, Any]:
 def begin(context: Context, dataset_id: int | None = None) -> list[threading.Thread]:
     claimed = watch_work.claim(context.db, dataset_id)
     threads = [
-        threading.Thread(target=_Turn(context, each).work, name="marksheet-watch", daemon=True) for each in claimed
+        threading.Thread(target=_LinkWork(context, each).work, name="marksheet-watch", daemon=True) for each in claimed
     ]
     for thread in threads:
         thread.start()

@@ -45,3 +45,8 @@ def quantile(a: float, b: float, share: float) -> float:
             return x - step
         x = x - step if low < x - step < high else (low + high) / 2
     return x
+
+
+def t_test_p(t: float, df: float) -> float:
+    """The two-sided p of Student's t."""
+    return below(df / 2, 0.5, df / (df + t * t)) if t else 1.0

@@ -83,7 +83,7 @@ def _jackknife(sides: Sequence[Answers], units: Indexes, copies: Floats, df: int
     error = math.sqrt(float(np.square(shifts - mean) @ copies) * (count - 1) / count + unseen)
     low, high = sorted((value, value - (count - 1) * mean))
     margin, t = t_quantile(df) * error, max(low, -high, 0.0) / error
-    return Estimate(value, (low - margin, high + margin), beta.below(df / 2, 0.5, df / (df + t * t)) if t else 1.0)
+    return Estimate(value, (low - margin, high + margin), beta.t_test_p(t, df))
 
 
 def macro_f1_value(answers: Answers) -> float:

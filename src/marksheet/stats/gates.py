@@ -1,7 +1,7 @@
 """Whether a run may ship."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -9,10 +9,10 @@ from msgspec import structs
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Check, Difference, Gate
-from marksheet.model.errors import InvalidInput, shown
+from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.evaluators import Direction
 from marksheet.model.remedies import remedy
-from marksheet.model.runs import Execution, Series
+from marksheet.model.runs import Execution, Series, split_name
 from marksheet.model.totals import Summary
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.paired import difference
@@ -24,7 +24,8 @@ _RETRY = f'Retry them with {remedy("retry_errors")}, or set errors = "ignore".'
 USUAL_ABSTAINED = 0.5
 
 
-def validate(gate: Gate) -> None:
+def validate(gate: Gate, evaluators: Collection[str]) -> None:
+    """Refuse a gate that could not be checked on a run of these evaluators."""
     place, allowances = f"The gate on {gate.evaluator!r}", (gate.max_errors, gate.max_abstained, gate.tolerance)
     numbers = (gate.min, gate.max, *allowances)
     if not all(number is None or math.isfinite(number) for number in numbers):
@@ -44,6 +45,10 @@ def validate(gate: Gate) -> None:
         )
     if gate.min is not None and gate.max is not None and gate.min > gate.max:
         raise InvalidInput(f"{place} has a min of {gate.min:g}, above its max of {gate.max:g}.")
+    if (name := split_name(gate.evaluator)[0]) not in evaluators:
+        raise InvalidInput(
+            f"A gate names {shown(gate.evaluator)}, which is no evaluator of the run. {choices(name, evaluators)}"
+        )
 
 
 def extreme(series: Series, highest: bool) -> float | None:

@@ -49,7 +49,7 @@ def _t_test(mean: float, error: float, df: int, up: int, down: int) -> tuple[Int
     """The interval and p of a mean change, in which so many rows or units went up and down."""
     if error > 1e-12 * abs(mean):
         margin = t_quantile(df) * error
-        return (mean - margin, mean + margin), beta.below(df / 2, 0.5, df / (df + (mean / error) ** 2))
+        return (mean - margin, mean + margin), beta.t_test_p(mean / error, df)
     # Cases that all moved alike have no spread, and prove no more than their signs do. Unseen ones may move back.
     p, margin = mcnemar(up, down), 2 * abs(mean) * unseen_share(df + 1)
     return None if mean and p >= 0.05 else (mean - margin, mean + margin), p

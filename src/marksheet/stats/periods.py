@@ -137,7 +137,7 @@ def is_worse(own: Sample, before: Sample, earlier: Sequence[Sample], sign: int, 
 
 
 def _t_tail(gap: float, error: float, df: float) -> float:
-    return beta.below(df / 2, 0.5, df / (df + (gap / error) ** 2)) / 2 if error else 0.0
+    return beta.t_test_p(gap / error, df) / 2 if error else 0.0
 
 
 def _fisher(own: Sample, before: Sample, sign: int) -> float:

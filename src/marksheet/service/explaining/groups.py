@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from marksheet.datasets.arrays import Indexes
-from marksheet.datasets.rows import Part, Rows
+from marksheet.datasets.rows import Rows
 from marksheet.evaluators.rules import Columns, Inapplicable, Matcher
 from marksheet.model.benchmarks import Rule
 from marksheet.service.explaining.traits import MOST_PATHS, Column, Steps, columns, steps_to, traits_of
@@ -81,11 +81,7 @@ class Search:
         return np.sort(np.concatenate([shuffled[failed][:_SEARCHED], shuffled[~failed][:_SEARCHED]]))
 
     def _rows(self, positions: Indexes) -> Rows:
-        parts: list[Part] = []
-        for span, own in self._view.spread(positions):
-            rows, chosen = self._view.block(span, self._names)
-            parts += rows.take(chosen[own - span.start]).parts
-        return Rows(parts)
+        return Rows([part for _, rows in self._view.rows_at(positions, self._names) for part in rows.parts])
 
     def _without_results(self, every: Iterable[Column], failed: Mask) -> Iterator[Column]:
         """That rows fail where a grader says that they do would crowd out all that the rows themselves show."""

@@ -49,13 +49,12 @@ class Cases:
         self._runs = f"Runs {base.run.id} and {new.run.id}"
         self.in_base, self.in_new = self._by_key(matching.pair_by) if matching.pair_by else self._by_id()
         same_rows = not _versions(base).isdisjoint(_versions(new))
-        asked = [
-            each for each in fields.subjects(base, new, evaluators, matching, same_rows) if each.role in ("case", None)
-        ]
+        every = fields.compared_fields(base, new, evaluators, matching, same_rows)
+        asked = [each for each in every if each.role in ("case", None)]
         masks = values.differences(base, new, [each.paths for each in asked], self.in_base, self.in_new)
-        found = [Evidence(subject, mask, base, new) for subject, mask in zip(asked, masks)]
+        found = [Evidence(compared, mask, base, new) for compared, mask in zip(asked, masks)]
         # What is known to be the case is the likeliest proof, which spares a look at the rest.
-        self._found = sorted(found, key=lambda each: (not each.subject.is_question, not each.is_case))
+        self._found = sorted(found, key=lambda each: (not each.compared.is_question, not each.is_case))
         if not same_rows and not matching.pair_by:
             self._refuse_moved()
             self._refuse_unrelated(needs_proof)
@@ -78,12 +77,12 @@ class Cases:
 
     def _may_be_case(self, each: Evidence) -> bool:
         """Whether a field that differs, and that nothing decides, could be a question or a reference."""
-        if each.subject.readers:
+        if each.compared.readers:
             return True
         if self._question is None:
             return (each.new.varies or each.base.varies) and not each.new.is_dates
         # Beside a known question, a text that is new on most rows is what a run made of that question.
-        return (each.share <= 0.5 or not self._question.subject.is_question) and each.may_be_question
+        return (each.share <= 0.5 or not self._question.compared.is_question) and each.may_be_question
 
     def confirm(self, outcome: str, given: Callable[[Mask], str]) -> None:
         """Refuse unless an outcome holds whichever fields in doubt are the case's. `given` takes the changed pairs."""
@@ -149,28 +148,28 @@ class Cases:
             if each.differs.sum() > 1 and (each.new.may_be_question or (numbered and each.new.is_unique))
         ]
         # The likeliest key comes first, since the refusal suggests it. What no evaluator reads is not an answer.
-        suspects.sort(key=lambda each: (-each.new.distinct, bool(each.subject.readers), not each.new.has_words))
+        suspects.sort(key=lambda each: (-each.new.distinct, bool(each.compared.readers), not each.new.has_words))
         for each in suspects:
             steadier = (other for other in self._found if other.share < each.share / 2)
             trusted = (other for other in steadier if other.is_case or other.new.has_words)
             if any(other.new.distinct >= 0.9 * each.new.distinct for other in trusted):
                 continue
-            ((before, after),) = values.both_columns(self.base, self.new, [each.subject.paths])
+            ((before, after),) = values.both_columns(self.base, self.new, [each.compared.paths])
             elsewhere = np.delete(np.arange(len(before)), self.in_base[~each.differs])
             moved = indexes_in(values.at(after, self.in_new[each.differs]), values.at(before, elsewhere)) >= 0
             if moved.mean() >= 0.5:
-                name = shown(each.subject.name)
+                name = shown(each.compared.name)
                 raise InvalidInput(
                     f"{self._runs} have the same values of {name} under different ids: the rows were reordered, "
                     f"from row {self.in_new[each.differs][0] + 1:,} on. Pair them with "
-                    f"{remedy('pair_by', each.subject.name)}, or give them ids that follow the case, with "
+                    f"{remedy('pair_by', each.compared.name)}, or give them ids that follow the case, with "
                     f"{remedy('id_field', 'FIELD')}."
                 )
 
     def _refuse_unrelated(self, needs_proof: bool) -> None:
         for each in sorted(self._found, key=lambda each: -each.share):
             # An input that may be the output is left to the doubts, and so is a text beside references that agree.
-            if each.disagrees and (each.is_case or (not each.subject.readers and each.may_be_question)):
+            if each.disagrees and (each.is_case or (not each.compared.readers and each.may_be_question)):
                 witnesses = (other for other in self._found if other.agrees)
                 if not any((other.is_case and not each.is_case) or _is_telling(other) for other in witnesses):
                     raise self._not_the_same(each)
@@ -181,13 +180,13 @@ class Cases:
         """Whether a field bears the pairs out, or several do together, as a task and the number of its trial do."""
         if any(each.agrees and (each.is_case or each.new.tells_apart) for each in self._found):
             return True
-        equal = [each.subject.paths[1] for each in self._found if not each.share]
+        equal = [each.compared.paths[1] for each in self._found if not each.share]
         return len(equal) > 1 and 2 * values.combinations(self.new, equal) > self.new.run.rows
 
     def _differing(self, each: Evidence) -> str:
         (example,) = self.ids(np.flatnonzero(each.differs)[:1])
         counts = f"{int(each.differs.sum()):,} of {len(each.differs):,} paired rows"
-        return f"{shown(each.subject.name)} differs in {counts}, such as {shown(example)}"
+        return f"{shown(each.compared.name)} differs in {counts}, such as {shown(example)}"
 
     def _not_the_same(self, each: Evidence) -> Unrelated:
         return Unrelated(
@@ -200,7 +199,7 @@ class Cases:
         return f"{listed}. That may be a change of the output, or of the question or reference."
 
     def _undecided(self) -> InvalidInput:
-        name = [self._doubts[0].subject.name] if len(self._doubts) == 1 else []
+        name = [self._doubts[0].compared.name] if len(self._doubts) == 1 else []
         return InvalidInput(
             f"{self._runs}: {self._doubt()} The outcome depends on which. For what the application made, say "
             f"{remedy('output_fields', *name)}. For a question or reference, say "
@@ -212,7 +211,7 @@ class Cases:
         return [
             ChangedCase(
                 id_,
-                list(dict.fromkeys(each.subject.name for each in self._changes if each.differs[pair])),
+                list(dict.fromkeys(each.compared.name for each in self._changes if each.differs[pair])),
                 int(self.in_base[pair]),
                 int(self.in_new[pair]),
             )

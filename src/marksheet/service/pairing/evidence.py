@@ -8,7 +8,7 @@ from functools import cached_property
 from marksheet.datasets.arrays import Indexes
 from marksheet.evaluators.paths import Path
 from marksheet.service.pairing import values
-from marksheet.service.pairing.fields import Subject
+from marksheet.service.pairing.fields import ComparedField
 from marksheet.service.views import RunView
 from marksheet.stats.scores import Mask
 
@@ -69,10 +69,10 @@ class Column:
 
 
 class Evidence:
-    def __init__(self, subject: Subject, differs: Mask, base: RunView, new: RunView) -> None:
-        self.subject, self.differs, self.share = subject, differs, int(differs.sum()) / len(differs)
-        self.is_case = subject.role == "case"
-        self.base, self.new = Column(base, subject.paths[0]), Column(new, subject.paths[1])
+    def __init__(self, compared: ComparedField, differs: Mask, base: RunView, new: RunView) -> None:
+        self.compared, self.differs, self.share = compared, differs, int(differs.sum()) / len(differs)
+        self.is_case = compared.role == "case"
+        self.base, self.new = Column(base, compared.paths[0]), Column(new, compared.paths[1])
 
     @property
     def agrees(self) -> bool:
@@ -92,6 +92,6 @@ class Evidence:
     @property
     def shows_same_question(self) -> bool:
         """A reference does not, since a question can be rewritten and keep its answer."""
-        if self.subject.is_question:
+        if self.compared.is_question:
             return self.agrees and (self.new.tells_apart or self.new.chance < 0.1)
         return not self.is_case and self.agrees and self.new.has_words and self.new.tells_apart

@@ -34,7 +34,7 @@ Texts = tuple[str, str]
 
 
 @dataclass
-class Subject:
+class ComparedField:
     """Something that each row has in both runs: a field, or an input with its path in each run.
 
     `readers` are the evaluators that take it. Without a `role`, nothing says what it is.
@@ -49,7 +49,7 @@ class Subject:
 
 
 class _Claim(NamedTuple):
-    """Of several claims on a subject, the one of the lowest `rank` holds."""
+    """Of several claims on a field, the one of the lowest `rank` holds."""
 
     texts: Texts
     rank: int
@@ -123,11 +123,11 @@ def _declared(base: RunView, new: RunView, matching: Matching) -> Iterator[_Clai
         yield _Claim((text, text), 0, "output")
 
 
-def subjects(
+def compared_fields(
     base: RunView, new: RunView, pairs: Sequence[tuple[Execution, Execution]], matching: Matching, same_rows: bool
-) -> list[Subject]:
+) -> list[ComparedField]:
     """All that may differ between the runs' rows, apart from their ids. `pairs` are the evaluators that both have."""
-    found: dict[tuple[object, ...], Subject] = {}
+    found: dict[tuple[object, ...], ComparedField] = {}
     claims = sorted([*_declared(base, new, matching), *_claims(base, new, pairs)], key=lambda claim: claim.rank)
     # The user's word and a task's hold for a field under whichever input it is read.
     settled = {claim.texts[1]: claim.role for claim in reversed(claims) if claim.rank < 2}
@@ -138,14 +138,14 @@ def subjects(
         ):
             key = tuple(path if isinstance(path, paths.Singular) else text for path, text in zip(both, (old, now)))
             held = (settled[text] for text in (now, old, *(both[1].fields or ())) if text in settled)
-            subject = found.setdefault(key, Subject(now, both, next(held, role)))
-            subject.readers.update([reader] if reader else [])
-            subject.is_question |= is_asked
-    read = [path for subject in found.values() for path in subject.paths]
-    outputs = [path for subject in found.values() if subject.role == "output" for path in subject.paths]
-    for subject in found.values():
-        if subject.name not in settled and any(_holds(subject.paths[1], path) for path in outputs):
-            subject.role = "output"
+            compared = found.setdefault(key, ComparedField(now, both, next(held, role)))
+            compared.readers.update([reader] if reader else [])
+            compared.is_question |= is_asked
+    read = [path for compared in found.values() for path in compared.paths]
+    outputs = [path for compared in found.values() if compared.role == "output" for path in compared.paths]
+    for compared in found.values():
+        if compared.name not in settled and any(_holds(compared.paths[1], path) for path in outputs):
+            compared.role = "output"
     for _, execution in pairs:
         # An evaluator grades an output. If all its other inputs are the case, the one that is left is that.
         left = [each for each in found.values() if execution.name in each.readers and each.role != "case"]
@@ -157,7 +157,7 @@ def subjects(
     for path in (path for name in shared for path in _unread(name, read, new)):
         key_name = str(path.steps[-1])
         role = _named(key_name) or ("measure" if re.fullmatch(_LOGGED, key_name.lower()) else None)
-        listed.append(Subject(_spelled(path), (path, path), role))
+        listed.append(ComparedField(_spelled(path), (path, path), role))
     for each in listed:
         is_declared = each.name in matching.case_fields and not each.readers
         each.is_question = each.role == "case" and (each.is_question or names_question(each.name) or is_declared)

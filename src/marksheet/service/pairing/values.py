@@ -1,6 +1,6 @@
 """Where the values of two runs' rows differ. Text and numbers are compared in Arrow, a block at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from operator import eq
 from typing import Any
@@ -12,22 +12,11 @@ from marksheet.datasets import arrays, selection
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.text import as_key
-from marksheet.evaluators.paths import Path, Singular
+from marksheet.evaluators.paths import Path, field_of, read_by
 from marksheet.service.views import RunView, indexes_in
 from marksheet.stats.scores import Mask
 from marksheet.store.blocks import Span
 from marksheet.store.reading import stored_blocks
-
-
-def _needed(paths: Iterable[Path]) -> set[str] | None:
-    needs = [path.fields for path in paths]
-    return None if None in needs else {name for need in needs for name in need or ()}
-
-
-def _field(path: Path) -> str | None:
-    """The top-level field, if the path is no more than that."""
-    is_whole = isinstance(path, Singular) and len(path.steps) == 1
-    return next(iter(path.fields or ()), None) if is_whole else None
 
 
 def _batches(view: RunView, spans: Sequence[Span], names: set[str] | None) -> Iterator[Rows]:
@@ -47,7 +36,7 @@ def text_of(value: Any) -> str | None:
 
 
 def _comparable(rows: Rows, path: Path) -> pa.Array:
-    if (name := _field(path)) is not None and (stored := rows.parts[0].array(name)) is not None:
+    if (name := field_of(path)) is not None and (stored := rows.parts[0].array(name)) is not None:
         return stored
     return arrays.texts(list(map(text_of, path.values(rows))))
 
@@ -97,7 +86,7 @@ def _in_step(first: Iterator[Rows], second: Iterator[Rows]) -> Iterator[tuple[Ro
 def _columns(view: RunView, paths: Sequence[Path], hashed: Sequence[bool]) -> list[pa.ChunkedArray]:
     """Each path's value at every position. Long texts can be `hashed`, so that they need not all be in memory."""
     parts: list[list[pa.Array]] = [[] for _ in paths]
-    for rows in _batches(view, view.spans, _needed(paths)):
+    for rows in _batches(view, view.spans, read_by(path.fields for path in paths)):
         for own, path, is_hashed in zip(parts, paths, hashed):
             column = _comparable(rows, path)
             if is_hashed:
@@ -136,12 +125,13 @@ def differences(
     shared, (one, other) = 0, (base.run.selection, new.run.selection)
     if all(old == now for old, now in paths) and (one.splits, one.numbers) == (other.splits, other.numbers):
         # Blocks are stored once for each digest, so equal spans hold equal rows.
-        names = _needed(old for old, _ in paths)
+        names = read_by(old.fields for old, _ in paths)
         spans = ([span.reading(names) for span in view.spans] for view in (base, new))
         shared = sum(takewhile(bool, map(eq, *spans)))
     start = sum(span.size for span in new.spans[:shared])
     masks = np.zeros((len(paths), new.run.rows), np.bool_)
-    streams = (_batches(view, view.spans[shared:], _needed(own)) for view, own in zip((base, new), zip(*paths)))
+    needs = (read_by(path.fields for path in own) for own in zip(*paths))
+    streams = (_batches(view, view.spans[shared:], own) for view, own in zip((base, new), needs))
     for before, after in _in_step(*streams):
         for mask, (old, now) in zip(masks, paths):
             if not _stored_alike(before, after, old, now):
@@ -164,7 +154,7 @@ def combinations(view: RunView, paths: Sequence[Path]) -> int:
 
 
 def _streamed(view: RunView, path: Path) -> Iterator[pa.Array]:
-    return (_comparable(rows, path) for rows in _batches(view, view.spans, _needed([path])))
+    return (_comparable(rows, path) for rows in _batches(view, view.spans, read_by([path.fields])))
 
 
 def varies(view: RunView, path: Path) -> bool:

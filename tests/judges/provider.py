@@ -62,6 +62,7 @@ class Call:
     headers: dict
     body: dict
     at: float
+    path: str = ""
 
     @property
     def text(self):
@@ -118,11 +119,19 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             super().handle()
 
+    def do_GET(self):
+        body = self.server.home.encode() if self.path == "/" else b""
+        self.send_response(200 if body else 404)
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        self.wfile.write(body)
+
     def do_POST(self):
         size = int(self.headers["Content-Length"])
         if len(raw := self.rfile.read(size)) < size:
             raise ConnectionError
-        call = Call({name.lower(): value for name, value in self.headers.items()}, json.loads(raw), time.monotonic())
+        received = {name.lower(): value for name, value in self.headers.items()}
+        call = Call(received, json.loads(raw), time.monotonic(), self.path)
         self.server.calls.append(call)
         answer = _refusal_of_sampling(call) or self.server.script(call)
         if answer == DROP:
@@ -146,7 +155,7 @@ class _Handler(BaseHTTPRequestHandler):
 class Provider(ThreadingHTTPServer):
     """`script` answers each call. One that must hang waits for `released`."""
 
-    request_queue_size = 1024
+    request_queue_size, home = 1024, ""
 
     def __init__(self, protocol):
         super().__init__(("127.0.0.1", 0), _Handler)

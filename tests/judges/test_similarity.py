@@ -123,3 +123,23 @@ def test_a_connection_without_embeddings_is_refused(local, provider):
     local.judges.set_connection(Connection("mock", "anthropic", provider.url))
     with pytest.raises(InvalidInput, match="has no embeddings"):
         score(local, answers(1), SIMILARITY)
+
+
+def test_a_text_that_ollama_would_cut_is_an_error_for_its_row(judged, provider):
+    def ollama(call):
+        """As version 0.24 answers, with a context of five words. Only its own API reads `truncate`."""
+        if call.path == "/v1/embeddings":
+            return embedded(call, lambda text: VECTORS[text.split()[0]])
+        assert call.path == "/api/embed"
+        words = [text.split() for text in call.body["input"]]
+        if call.body.get("truncate") is False and max(map(len, words)) > 5:
+            return Sends({"error": "the input length exceeds the context length"}, 400)
+        return Sends({"embeddings": [VECTORS[each[0]] for each in words], "prompt_eval_count": sum(map(len, words))})
+
+    provider.script, provider.home = ollama, "Ollama is running"
+    said = ["slope", "east and then a long way west", "north"]
+    rows = [{"id": str(n), "expected": "east", "actual": text} for n, text in enumerate(said)]
+    run, results = score(judged, rows, SIMILARITY)
+    assert column(in_order(results), "score") == pytest.approx([0.6, None, 0])
+    assert "exceeds the context length" in in_order(results)[1]["error"]
+    assert run.executions[0].usage.input_tokens == 3

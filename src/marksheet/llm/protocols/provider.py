@@ -12,7 +12,7 @@ import msgspec
 from marksheet.llm import prices
 from marksheet.llm.completions import Completion, Request
 from marksheet.llm.failures import Failure, FailureKind, classify
-from marksheet.llm.protocols import ADAPTERS, embeddings, token_cap
+from marksheet.llm.protocols import ADAPTERS, embeddings, ollama, token_cap
 from marksheet.llm.protocols.reading import read
 from marksheet.model.errors import InvalidInput
 from marksheet.model.judges import Connection
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # Sooner than servers close an idle connection, which would lose the call that is just being sent on it.
 _IDLE_SECONDS = 5
+_BUSY = (408, 429, 502, 503, 504)
 
 
 def endpoint(connection: Connection) -> str:
@@ -79,6 +80,10 @@ class Provider:
         self._urls = {
             path: (self._base / path).with_query(self._base.query) for path in (adapter.PATH, embeddings.PATH)
         }
+        self._root = self._base.with_path(self._base.path.rstrip("/").removesuffix("v1"), keep_query=True)
+        self._urls[ollama.PATH] = (self._root / ollama.PATH).with_query(self._base.query)
+        self._ollama: bool | None = None if endpoint(connection) and self._root.path.endswith("/") else False
+        self._greeting = asyncio.Lock()
         self._tls = certificates() if base.scheme == "https" or (self._proxy or "").startswith("https:") else None
         prices.load(connection)
 
@@ -111,30 +116,43 @@ class Provider:
             return text
         return text.replace(self._key, "[key]").replace(self._key.replace("/", r"\/"), "[key]")
 
+    async def _is_ollama(self) -> bool:
+        """The server is asked until it gives a clear answer."""
+        async with self._greeting:
+            if self._ollama is None:
+                async with self._session.get(self._root, headers=self._headers, allow_redirects=False) as reply:
+                    if reply.status not in _BUSY:
+                        self._ollama = reply.status == 200 and await reply.read() == ollama.GREETING
+        return bool(self._ollama)
+
     async def call(self, request: Request, seconds: float) -> Completion | Failure:
         """The time limit is for the whole call, however slowly the bytes come."""
-        body = embeddings.body(request) if request.embeds else self._adapter.body(self._connection, request)
-        url, content = self._urls[embeddings.PATH if request.embeds else self._adapter.PATH], msgspec.json.encode(body)
+        by_ollama, sent = False, False
         # The session has no headers of its own, which a proxy would be sent.
         headers = self._headers | {"content-type": "application/json"}
         try:
-            # A redirect could take the key to another host.
-            async with (
-                asyncio.timeout(seconds),
-                self._session.post(url, data=content, headers=headers, allow_redirects=False) as reply,
-            ):
-                text = self._scrubbed((await reply.read()).decode(errors="replace"))
+            async with asyncio.timeout(seconds):
+                if not request.embeds:
+                    path, body = self._adapter.PATH, self._adapter.body(self._connection, request)
+                elif by_ollama := await self._is_ollama():
+                    path, body = ollama.PATH, ollama.body(request)
+                else:
+                    path, body = embeddings.PATH, embeddings.body(request)
+                url, content, sent = self._urls[path], msgspec.json.encode(body), True
+                # A redirect could take the key to another host.
+                async with self._session.post(url, data=content, headers=headers, allow_redirects=False) as reply:
+                    text = self._scrubbed((await reply.read()).decode(errors="replace"))
         except TimeoutError:
             message = (
                 f"The call passed its time limit of {seconds:g} s. If it needs that long, raise {remedy('timeout')}."
             )
-            return Failure(FailureKind.TIMEOUT, message, unanswered=True)
+            return Failure(FailureKind.TIMEOUT, message, unanswered=sent)
         except (self._http.ClientError, OSError) as error:
             failure = self._broken(error)
-            return failure._replace(unanswered=failure.kind is not FailureKind.UNREACHABLE)
+            return failure._replace(unanswered=sent and failure.kind is not FailureKind.UNREACHABLE)
         if not 200 <= reply.status < 300:
             return classify(reply.status, reply.headers, text, request, token_cap(self._connection, request))
-        return read(self._connection, request, text)
+        return read(self._connection, request, text, by_ollama)
 
     async def close(self) -> None:
         await self._session.close()

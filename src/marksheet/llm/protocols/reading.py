@@ -11,7 +11,7 @@ from marksheet.datasets.readers.json_values import BadValue, value_of
 from marksheet.llm import prices
 from marksheet.llm.completions import Completion, Finish, Request, Tokens
 from marksheet.llm.failures import Failure, classify_body
-from marksheet.llm.protocols import ADAPTERS, embeddings, token_cap
+from marksheet.llm.protocols import ADAPTERS, embeddings, ollama, token_cap
 from marksheet.model.errors import shown
 from marksheet.model.judges import Connection
 
@@ -34,10 +34,10 @@ _ALWAYS_FITS = 1_000
 _LETTERS = string.ascii_letters.encode()
 
 
-def read(connection: Connection, request: Request, raw: str) -> Completion | Failure:
+def read(connection: Connection, request: Request, raw: str, by_ollama: bool = False) -> Completion | Failure:
     tokens = cost = None
     try:
-        document = json.loads(raw)
+        document = ollama.as_openai(json.loads(raw)) if by_ollama else json.loads(raw)
         tokens, cost = _bill(connection, request, document)
         if failure := classify_body(document, request, token_cap(connection, request)):
             return failure._replace(tokens=tokens, cost=cost)

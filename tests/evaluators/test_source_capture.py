@@ -380,6 +380,17 @@ def test_environment_variables_stay_expressions(local, monkeypatch):
     assert "far-north" not in code.source
 
 
+def test_text_that_a_variable_has_by_chance_is_stored(local, monkeypatch):
+    for name, value in {"STAGE": "production", "USER": "root", "DEBUG": "true"}.items():
+        monkeypatch.setenv(name, value)
+    source = """
+        WORDS = "root true".split() + ["production"]
+        def evaluate(output):
+            return output in WORDS
+    """
+    assert "root" in check_script(local, source).source
+
+
 @pytest.mark.parametrize(
     ("setup", "reason"),
     [
@@ -392,6 +403,9 @@ def test_environment_variables_stay_expressions(local, monkeypatch):
         ("THING = {'password': 'made-up'}", "credential, in `password`"),
         ("THING = 'postgresql://me:made-up@db/x'", "credential"),
         ('import json\nTHING = json.loads(\'{"a": "made-up"}\')', "text from outside the source"),
+        ("THING = __import__('io').StringIO('MADE-UP'.lower()).read()", "environment variable SHOP_WORD"),
+        ("THING = ['other', 'pu-edam'[::-1]]", "environment variable SHOP_WORD"),
+        ("def get_password(): return 'MADE-UP TOO'.lower()\nTHING = get_password()", "credential"),
         ("THING = []\nTHING.append(THING)", "contains itself"),
         ("THING = {}\nTHING['home'] = os.environ['PATH']", "environment variable"),
         ("THING = ['Bearer made-up-' + 'key-0123456789']", "credential"),
@@ -399,6 +413,7 @@ def test_environment_variables_stay_expressions(local, monkeypatch):
 )
 def test_a_name_that_cannot_be_captured_is_refused(setup, reason, monkeypatch):
     monkeypatch.setenv("JUDGE_KEY", "made-up-key-0123456789")
+    monkeypatch.setenv("SHOP_WORD", "made-up")
     start = "import os\nclass Client:\n    __init__ = fit = lambda *arguments: None\n"
     message = run_script(f"{start}{setup}\ndef evaluate(output):\n    return THING").splitlines()[-1]
     assert re.search(f"InvalidInput: `THING` cannot be stored .*{reason}", message)

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from marksheet.capture.environment import PASSWORD_IN_URL, SECRET_NAME
+from marksheet.capture.environment import PASSWORD_IN_URL, SECRET_NAME, variable_in
 from marksheet.capture.scopes import Scope, strings
 from marksheet.evaluators.code.signature import parse
 
@@ -24,6 +24,7 @@ _SECRET_FORM = re.compile(
 _SETTING = re.compile(r"(passw\w*|secret\w*|token|key)[\"']?\s*[=:]", re.I)
 _RANDOM = re.compile(r"(?=\S*\d)(?=\S*[a-zA-Z])[\w+=-]{20,}", re.ASCII)
 _LOADS = re.compile(r"load|read|open|input|getpass|pars|fetch|secret|config|setting", re.I)
+_GIVES_SECRETS = re.compile(r"getpass$|get_?(password|secret)|keyring|netrc|decrypt", re.I)
 _PLACES = {"Path", "PurePath", "PurePosixPath", "PureWindowsPath"}
 
 
@@ -35,7 +36,8 @@ def risk(name: str, literal: str, nodes: list[ast.AST], scope: Scope, cautious: 
     is not a password, so code that `sends` things elsewhere, and could log in with it, stores no such word.
     """
     tree = parse(literal, "The captured source")
-    loaded = any(_LOADS.search(called) for node in scope.behind(nodes) for called in _calls(node))
+    calls = [called for node in scope.behind(nodes) for called in _calls(node)]
+    loaded, is_secret = any(map(_LOADS.search, calls)), any(map(_GIVES_SECRETS.search, calls))
     if loaded and (label := next(_secret_numbers(tree, name), None)):
         return f"it may hold a credential, in `{label}`"
     for label, text, in_table in _texts(tree, name, False):
@@ -44,10 +46,17 @@ def risk(name: str, literal: str, nodes: list[ast.AST], scope: Scope, cautious: 
             foreign and (SECRET_NAME.search(label) or _MAYBE_SECRET.search(label))
         )
         formed = PASSWORD_IN_URL.search(text) or _SECRET_FORM.search(text)
-        if named or formed or (foreign and loaded and (_RANDOM.fullmatch(text) or _SETTING.search(text))):
+        if (
+            named
+            or formed
+            or (foreign and is_secret)
+            or (foreign and loaded and (_RANDOM.fullmatch(text) or _SETTING.search(text)))
+        ):
             return "it may hold a credential" + (f", in `{label}`" if named and label != name else "")
         if foreign and (cautious or (loaded and (in_table or (sends and label and len(text.split()) == 1)))):
             return "it holds text from outside the source, among which there may be a credential"
+        if foreign and (variable := variable_in(text)):
+            return f"it holds the value of the environment variable {variable}"
     return None
 
 

@@ -10,6 +10,8 @@ from marksheet.evaluators.code.signature import parse
 _READERS = {"environ", "environb", "getenv", "getenvb", "dotenv_values"}
 SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(^|_)(AUTH|PASS|PAT))(_|$)", re.I)
 PASSWORD_IN_URL = re.compile(r"://[^/@\s]*:[^/@\s]+@")
+# The system sets these, to words such as "root" that any text may hold.
+_SYSTEM = re.compile(r"USER(NAME)?|LOGNAME|HOSTNAME|LANG(UAGE)?|LC_\w+|TZ|(COLOR)?TERM|EDITOR|VISUAL|PAGER|XDG_\w+")
 # A shorter value may be an ordinary word, which is part of other strings by chance.
 _UNMISTAKABLE = 12
 
@@ -41,13 +43,26 @@ def is_harmless(literal: str, scope: Scope) -> bool:
     return set(strings(parse(literal, "The captured source"))) <= scope.strings
 
 
+def variable_in(text: str) -> str | None:
+    """A variable of any name whose value is this text, or unmistakably a part of it. A path is no secret."""
+    for name, value in sorted(os.environ.items()):
+        found = value in text if len(value) >= _UNMISTAKABLE else value == text
+        if found and _may_be_secret(value) and not _SYSTEM.fullmatch(name) and not os.path.exists(value):
+            return name
+    return None
+
+
+def _may_be_secret(value: str) -> bool:
+    return len(value) >= 4 and value.lower() not in ("true", "false", "none")
+
+
 def secret_in(source: str) -> str | None:
     """The name of a secret-looking variable whose value is in one of the source's strings."""
     secrets = {
         name: value
         for name, value in os.environ.items()
         if SECRET_NAME.search(name) or PASSWORD_IN_URL.search(value)
-        if len(value) >= 4 and value.lower() not in ("true", "false", "none")
+        if _may_be_secret(value)
     }
     texts = strings(parse(source, "The captured source")) if secrets else []
     for name, value in sorted(secrets.items()):

@@ -60,6 +60,16 @@ def clock(monkeypatch):
     return moments
 
 
+def test_a_row_that_moves_to_another_dataset_stops_counting(local):
+    watch(local, YES)
+    send(local, {1: "yes", 2: "no"})
+    local.watches.catch_up("live")
+    with local._context.db.write() as tx:
+        growing.remove(tx, traffic.receivers(tx)["live"], ["2"])
+    scores, hour = stored(local, "yes")
+    assert (scores, hour.states["done"]) == ({"1": 1}, 1)
+
+
 def test_a_late_span_replaces_a_result_and_an_edit_begins_other_sums(service):
     watch(service, YES)
     send(service, {1: "yes", 2: "no", 3: "no"})

@@ -3,6 +3,8 @@
 PYTEST_DONT_REWRITE: since the package has a plugin, pytest would otherwise warn where it was imported first.
 """
 
+import os
+import sys
 from typing import TYPE_CHECKING
 
 __all__ = [
@@ -24,10 +26,20 @@ __all__ = [
     "Variants",
     "compare",
     "connect",
+    "depends_on",
     "generate",
     "run",
     "set_connection",
 ]
+
+
+def depends_on(*paths: str | os.PathLike[str]) -> None:
+    """In a function with `cache`, name the files and folders that another program or compiled code reads for it.
+
+    Its results are used again only while these stay the same. Without `cache` it does nothing.
+    """
+    sys.audit("marksheet.depends_on", *map(os.fspath, paths))
+
 
 if TYPE_CHECKING:
     from marksheet.sdk import (

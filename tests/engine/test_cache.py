@@ -1,5 +1,8 @@
 """`cache = true`: code is not called again, unless something that decides its result has changed."""
 
+import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -198,3 +201,79 @@ def test_each_row_may_name_a_file_of_its_own(local):
     assert [run(), run()] == [(0, [1] * 20), (20, [1] * 20)]
     Path("5.txt").write_text("2")
     assert run()[1] == [1] * 5 + [2] + [1] * 14
+
+
+def replayed(service, expressions):
+    """The score of each expression as an evaluator, and whether it came from the cache."""
+    start = """
+        import asyncio, marksheet, multiprocessing, os, platform, sqlite3, subprocess, tempfile
+        import numpy as np, pyarrow as pa, pyarrow.csv
+        from pathlib import Path
+        async def shell(line):
+            [started] = await asyncio.gather(asyncio.create_subprocess_shell(line))
+            return await started.wait()
+        def evaluate(path: str):
+            return """
+    specs = [code(start + each, f"e{n}", cache=True) for n, each in enumerate(expressions)]
+    run, results = score(service, [{"path": "data/limit"}], *specs)
+    assert column(results, "error") == [None] * len(specs)
+    scores = {each["evaluator"]: each["score"] for each in results}
+    return [(scores[f"e{n}"], bool(each.summary.cached)) for n, each in enumerate(run.executions)]
+
+
+def set_limit(limit):
+    Path("data").mkdir(exist_ok=True)
+    Path("data/limit").write_text(str(limit))
+    Path("data/limit.csv").write_text(f"n\n{limit}\n")
+    os.utime("data/limit", (limit, limit))
+
+
+def test_a_file_counts_if_python_does_not_open_it(local):
+    expressions = [
+        "os.stat(path).st_mtime",
+        "os.path.getmtime(path)",
+        "Path(path).stat().st_mtime",
+        "1 if os.path.exists(path + '.old') else 2",
+        "1 if os.access(path + '.old', os.R_OK) else 2",
+        "sqlite3.connect(path + '.db').execute('select n from limits').fetchone()[0]",
+        "sqlite3.connect(f'file:{path}.db?mode=ro', uri=True).execute('select n from limits').fetchone()[0]",
+        "pa.csv.read_csv(path + '.csv')['n'][0].as_py()",
+        "float(np.loadtxt(path))",
+        "int(pa.OSFile('data/limit').read())",
+        "marksheet.depends_on(path) or int(pa.OSFile(path).read())",
+        "marksheet.depends_on('data') or int(subprocess.check_output(['cat', path]))",
+    ]
+    set_limit(1)
+    Path("data/limit.old").touch()
+    with closing(sqlite3.connect("data/limit.db")) as db:
+        db.executescript("pragma journal_mode = wal; create table limits as select 1 as n")
+        assert replayed(local, expressions) == [(1, False)] * len(expressions)
+        assert replayed(local, expressions) == [(1, True)] * len(expressions)
+        set_limit(2)
+        Path("data/limit.old").unlink()
+        db.executescript("update limits set n = 2")
+        assert replayed(local, expressions) == [(2, False)] * len(expressions)
+
+
+def test_code_that_starts_a_program_is_not_cached_unless_it_declares_its_files(local):
+    expressions = [
+        "int(subprocess.check_output(['cat', path]))",
+        "os.system(f'exit $(cat {path})') >> 8",
+        "asyncio.run(shell(f'exit $(cat {path})'))",
+        "int(multiprocessing.get_context('fork').Pool(1).apply(Path(path).read_text))",
+    ]
+    for limit in (1, 2):
+        set_limit(limit)
+        assert replayed(local, expressions) == [(limit, False)] * len(expressions)
+    assert "marksheet.depends_on" in local.runs.logs(local.runs.list()[0].executions[0].id)
+
+
+def test_what_decides_no_result_leaves_the_cache_in_use(local):
+    expressions = [
+        "bool(platform.platform()) + sqlite3.connect(':memory:').total_changes",
+        "os.path.isdir((folder := tempfile.TemporaryDirectory()).name) + 0",
+        "os.path.exists(path) and len(open('data/limit').read())",
+    ]
+    for cached in (False, True):
+        set_limit(1)
+        assert replayed(local, expressions) == [(1, cached)] * len(expressions)

@@ -25,7 +25,7 @@ def script(source):
 
 def test_importing_the_package_loads_nothing_heavy():
     assert script("import sys, marksheet; print(*{'pandas', 'numpy', 'sqlalchemy'} & set(sys.modules))") == []
-    assert marksheet.__all__ == marksheet.sdk.__all__ and "run" in dir(marksheet)
+    assert set(marksheet.__all__) == {*marksheet.sdk.__all__, "depends_on"} and "run" in dir(marksheet)
 
 
 def test_the_first_call_opens_the_default_store():

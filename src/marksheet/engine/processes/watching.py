@@ -1,29 +1,42 @@
 """Notes the files that code with `cache` reads, from its loading on."""
 
+import ast
 import os
+import stat
 import sys
 import sysconfig
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
-from functools import cache, wraps
-from importlib.util import source_from_cache
-from pathlib import Path
-from typing import Any
 
+from marksheet.engine.processes.file_hooks import OURS, absolute, install, is_installed
+from marksheet.engine.processes.file_hooks import watches as watches
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.evaluators import Code
 
-# A path, and its `stamp` when it was read.
+# A name, and its `stamp` when it was read. The name is a path if the content counts. If only what `os.stat` says of it
+# counts, or only whether it is a file or a folder, the path has one of these marks before it.
 Read = tuple[bytes, str]
+STATUS, KIND = b"=", b"?"
+# The name for whatever another program read.
+UNSEEN = b"*"
 MISSING = "missing"
-watches: list["Watch"] = []
+_stat = os.stat
+_NOT_CACHED = (
+    "Results are not cached, because the code started a program, and the files that it reads cannot be seen. "
+    "Name them in the function with marksheet.depends_on(...)."
+)
 
 
-def stamp(path: bytes) -> str:
+def stamp(name: bytes) -> str:
     try:
-        found = os.stat(path)
+        found = _stat(name.lstrip(STATUS + KIND))
     except (OSError, ValueError):
         return MISSING
+    if name.startswith(KIND) or (name.startswith(STATUS) and stat.S_ISDIR(found.st_mode)):
+        return f"{stat.S_IFMT(found.st_mode)}"
+    # A reader of SQLite makes an empty log while it is connected, and may set the owner of one that is there.
+    if name.endswith(b"-wal"):
+        return f"{found.st_ino} {found.st_size} {found.st_mtime_ns}" if found.st_size else MISSING
     return f"{found.st_ino} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
 
 
@@ -32,78 +45,87 @@ class Watch:
 
     def __init__(self) -> None:
         self.row = -1
+        self.started_program = self.declared = self._told = False
         self._read: dict[bytes, str] = {}
         self._written: set[bytes] = set()
         self._sought: set[tuple[int, bytes]] = set()
-        own = [*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), str(Path(__file__).parents[2])]
+        self._made: set[bytes] = set()
+        self._trees: set[bytes] = set()
+        own = [*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), OURS]
         self._ignored = tuple(os.path.join(os.fsencode(each), b"") for each in [*own, "/proc", "/sys", "/dev"])
-        _install()
+        install()
         watches.append(self)
 
     def note(self, path: bytes, use: str) -> None:
-        if path.startswith(self._ignored) or b"site-packages" in path or b"dist-packages" in path:
+        if use != "declare" and (path.startswith(self._ignored) or is_installed(os.fsdecode(path))):
             return
         if use == "write":
             self._written.add(path)
-        elif use == "seek":
+        elif use == "make":
+            self._made |= {path} if stamp(path) == MISSING else set()
+        elif use in ("tree", "declare"):
+            self._note_tree(path)
+        elif use == "seek" and stamp(path) == MISSING:
             self._sought.add((self.row, path))
-        elif path not in self._read:
-            self._read[path] = stamp(path)
+        else:
+            self._keep({"seek": KIND, "status": STATUS, "read": b""}[use] + path)
+
+    def _keep(self, name: bytes) -> None:
+        if name not in self._read:
+            self._read[name] = stamp(name)
+
+    def _note_tree(self, path: bytes) -> None:
+        """The audit hook notes the folders, as they are listed."""
+        if path not in self._trees:
+            self._trees.add(path)
+            self._keep(STATUS + path)
+            is_folder = stamp(KIND + path) == f"{stat.S_IFDIR}"
+            for folder, _, names in os.walk(path, followlinks=True) if is_folder else ():
+                for name in names:
+                    self._keep(STATUS + os.path.join(folder, name))
 
     def report(self, failed: Collection[int] = ()) -> list[Read]:
         """A file for want of which a row `failed` does not count against the other rows."""
         while self._sought:
             row, path = self._sought.pop()
             if row not in failed:
-                self._read.setdefault(path, MISSING)
+                self._read.setdefault(KIND + path, MISSING)
         self.row = -1
-        return [each for each in self._read.copy().items() if each[0] not in self._written]
+        if self.started_program and not self.declared:
+            if not self._told:
+                print(_NOT_CACHED, file=sys.stderr)
+            self._told = True
+            return [(UNSEEN, "")]
+        self._forget_scratch()
+        read = self._read.copy()
+
+        def counts(name: bytes) -> bool:
+            path = name.lstrip(STATUS + KIND)
+            # Where the content counts, a new copy of the same file changes nothing.
+            return path not in self._written and (name == path or not (path in read or path in self._made))
+
+        return [each for each in read.items() if counts(each[0])]
+
+    def _forget_scratch(self) -> None:
+        """A folder that the code made and removed again held only its own work."""
+        if gone := {path for path in self._made.copy() if stamp(path) == MISSING}:
+            self._made -= gone
+            within = tuple(path + b"/" for path in gone)
+            for name in self._read.copy():
+                if (name.lstrip(STATUS + KIND) + b"/").startswith(within):
+                    self._read.pop(name, None)
 
 
 def watch_for(plan: Plan) -> Watch | None:
-    return Watch() if isinstance(plan.definition, Code) and plan.definition.cache else None
-
-
-def _note(path: Any, use: str) -> None:
-    with suppress(TypeError, ValueError, OSError):
-        name = os.fsencode(path)
-        name = name if os.path.isabs(name) else os.path.join(os.getcwdb(), name)
-        for watch in watches.copy():
-            watch.note(name, use)
-
-
-def _audit(event: str, given: tuple[Any, ...]) -> None:
-    """`glob` and `os.walk` list folders with `scandir`."""
-    if not watches or event not in ("open", "os.listdir", "os.scandir"):
-        return
-    caller = sys._getframe().f_back
-    importing = caller is not None and caller.f_code.co_filename.startswith("<frozen importlib")
-    if event != "open":
-        if not importing:
-            _note(given[0] or ".", "read")
-    elif given[2] & (os.O_WRONLY | os.O_APPEND | os.O_TRUNC | os.O_EXCL):
-        _note(given[0], "write")
-    elif importing and str(given[0]).endswith(".pyc"):
-        with suppress(ValueError):
-            _note(source_from_cache(given[0]), "read")
-    else:
-        _note(given[0], "read")
-
-
-def _seeking(test: Callable[..., bool]) -> Callable[..., bool]:
-    @wraps(test)
-    def seek(path: Any, *args: Any, **options: Any) -> bool:
-        if not (found := test(path, *args, **options)) and watches and stamp(path) == MISSING:
-            _note(path, "seek")
-        return found
-
-    return seek
-
-
-@cache
-def _install() -> None:
-    sys.addaudithook(_audit)
-    # Asking whether a file exists raises no audit event.
-    for owner, names in ((os.path, ("exists", "isfile", "isdir")), (Path, ("exists", "is_file", "is_dir"))):
-        for name in names:
-            setattr(owner, name, _seeking(getattr(owner, name)))
+    if not isinstance(code := plan.definition, Code) or not code.cache:
+        return None
+    watch, texts = Watch(), list(plan.mapping.literal_mapping.values())
+    for source in (code.source, *(each.source for each in code.modules.values())):
+        with suppress(SyntaxError, ValueError):
+            texts += [node.value for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant)]
+    # Compiled code opens files unseen, so any that the source names may be read.
+    for text in texts:
+        with suppress(OSError, ValueError):
+            if isinstance(text, str) and stat.S_ISREG(_stat(text).st_mode):
+                watch.note(absolute(text), "status")
+    return watch

@@ -69,9 +69,10 @@ class ResultCache:
             yield from self._counted(found)
 
     def entries(self, table: pa.Table) -> dict[str, cached.Entry]:
-        """An error is never kept."""
+        """An error is never kept, nor a result that may depend on files that nobody saw."""
         positions = arrays.to_numpy(table["position"])
-        kept = np.flatnonzero(~arrays.valid(table["error"]) & self._keyed[positions])
+        known = self._hit if self.files.blind else self._keyed
+        kept = np.flatnonzero(~arrays.valid(table["error"]) & known[positions])
         # A series in which every row abstained must still be known.
         blank = {
             name for name in table.column_names if name.startswith("score:") and not arrays.valid(table[name]).any()

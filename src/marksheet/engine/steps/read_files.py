@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from marksheet.engine.processes.watching import MISSING, Read, stamp
+from marksheet.engine.processes.watching import KIND, MISSING, STATUS, UNSEEN, Read, stamp
 from marksheet.model.evaluators import Grants
 from marksheet.model.names import STORE_FOLDER
 from marksheet.store import cached
@@ -21,11 +21,12 @@ _FILES_IN_A_RESULT = 8
 
 
 class ReadFiles:
-    """`latest` is the link for all that the code has read so far."""
+    """`latest` is the link for all that the code has read so far. Once it is `blind`, no link tells all of that."""
 
     def __init__(self, db: Database, grants: Grants | None) -> None:
         self._db, self._grants, self._digest_once = db, grants, cache(self._digest)
         self.latest: cached.Entry = {"files": [], "before": ""}
+        self.blind = False
         self._seen: set[Read] = set()
         self._holding = {"": True}
         self._unkept: dict[str, cached.Entry] = {}
@@ -35,7 +36,9 @@ class ReadFiles:
         files = []
         for path, then in sorted(set(reads) - self._seen):
             self._seen.add((path, then))
-            if (digest := self._digest(path)) is not None:
+            if path == UNSEEN:
+                self.blind = True
+            elif (digest := self._digest(path)) is not None:
                 files.append([path.hex(), digest if stamp(path) == then else "changed since it was read"])
         link = {"files": self.latest["files"] + files, "before": self.latest["before"]}
         if len(link["files"]) > _FILES_IN_A_RESULT:
@@ -76,10 +79,12 @@ class ReadFiles:
     def _digest(self, name: bytes) -> str | None:
         """None for what is left out. A confined child may name any path, so only granted ones are read."""
         try:
-            path, grants = Path(os.path.realpath(os.fsdecode(name))), self._grants
+            path, grants = Path(os.path.realpath(os.fsdecode(name.lstrip(STATUS + KIND)))), self._grants
             granted = grants is None or any(map(path.is_relative_to, (*grants.read, *grants.write)))
             if not granted or _is_store(path):
                 return None
+            if name.startswith((STATUS, KIND)):
+                return stamp(name)
             if path.is_dir():
                 names = sorted(each.name for each in path.iterdir() if not _is_store(each))
                 return hashlib.sha256(ascii(names).encode()).hexdigest()

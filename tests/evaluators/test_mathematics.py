@@ -57,6 +57,7 @@ EQUAL = [
     ("yes", "The answer is **yes**!"),
     (r"\text{No}", "no"),
     ("xy", "yx"),
+    ("kn", "k n"),
     ("rh", r"h \cdot r"),
     ("red, blue", "blue, red"),
 ]

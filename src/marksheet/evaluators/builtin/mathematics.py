@@ -157,7 +157,9 @@ def same(wanted: list[Any], given: list[Any]) -> bool:
     if not all(map(_VARIABLES.fullmatch, words := _words(wanted[-1]))) and (others := _words(given[-1])):
         # As a product of letters, "no" would equal "on", and the order ABC the order CBA.
         words, others = ([word.casefold() for word in each] for each in (words, others))
-        if words == others or "," not in wanted[-1] or sorted(words) != sorted(others):
+        if "," not in wanted[-1] + given[-1]:
+            return "".join(words) == "".join(others)
+        if words == others or sorted(words) != sorted(others):
             return words == others
     try:
         return bool(verify(wanted, given, timeout_seconds=SECONDS, raise_on_error=True)) and not _far_apart(

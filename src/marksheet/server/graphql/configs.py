@@ -11,15 +11,16 @@ from marksheet.model.evaluators import Choice, InputMapping, OutputConfig
 from marksheet.server.graphql.scalars import check_one_of, converted
 
 
+def _defaulted() -> Any:
+    about = "The optional inputs that keep their defaults, even where a field has their name."
+    return strawberry.field(resolver=lambda root: root.defaulted or (), description=about)
+
+
 @strawberry.type
 class EvaluatorInputMapping:
     literal_mapping: JSON
     path_mapping: JSON
-
-    @strawberry.field(description="The optional inputs that keep their defaults, even where a field has their name.")
-    @staticmethod
-    def defaulted(root: strawberry.Parent[InputMapping]) -> list[str]:
-        return list(root.defaulted or ())
+    defaulted: list[str] = _defaulted()
 
 
 @strawberry.input

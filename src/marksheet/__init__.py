@@ -38,7 +38,7 @@ def depends_on(*paths: str | os.PathLike[str]) -> None:
 
     Its results are used again only while these stay the same. Without `cache` it does nothing.
     """
-    sys.audit("marksheet.depends_on", *map(os.fspath, paths))
+    sys.audit("marksheet.depends_on", *(os.fspath(path) for path in paths))
 
 
 if TYPE_CHECKING:

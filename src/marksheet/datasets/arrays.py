@@ -3,6 +3,7 @@
 `pyarrow.array` and `Array.to_numpy` import pandas, which would double the time of a small run.
 """
 
+import sys
 from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
@@ -34,6 +35,8 @@ def utf8(encoded: Sequence[bytes], valid: NDArray[np.bool_] | None = None) -> pa
 
 def texts(values: Sequence[Any]) -> pa.Array:
     """Strings and Nones. Half a surrogate pair raises UnicodeEncodeError."""
+    if "pandas" in sys.modules:
+        return pa.array(values, pa.large_string())
     try:
         return utf8(list(map(str.encode, values)))
     except TypeError:

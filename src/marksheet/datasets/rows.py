@@ -26,13 +26,17 @@ _decode = msgspec.json.Decoder().decode
 
 
 class StoredBlock(msgspec.Struct, frozen=True):
-    """A block with its place in a dataset version: `first` is the number of its first row there."""
+    """A block with its place in a dataset version: `first` is the number of its first row there.
+
+    With `only`, it is read for those fields, its ids and its splits.
+    """
 
     narrow: bytes
     wide: bytes | None
     origin: DatasourceFacts
     first: int
     layers: tuple[Layer, ...] = ()
+    only: frozenset[str] | None = None
 
 
 def _cells(array: pa.Array) -> Iterator[Any]:
@@ -180,15 +184,23 @@ class Rows:
         self._sliced: set[str] = set()
 
     @classmethod
-    def of(cls, stored: Sequence[StoredBlock], only: Collection[str] | None = None) -> "Rows":
+    def of(cls, stored: Iterable[StoredBlock], only: Collection[str] | None = None) -> "Rows":
         """With `only`, other fields are not decompressed, and cannot be read."""
         parts = []
         for block in stored:
-            names, table = blocks.unpack(block.narrow, block.wide, only)
+            wanted = only
+            if only is None and block.only is not None:
+                wanted = block.only | {block.origin.id_field or "", block.origin.split_field}
+            names, table = blocks.unpack(block.narrow, block.wide, wanted)
             for layer in block.layers:
-                names, table = laid_over((names, table), layer, only)
+                names, table = laid_over((names, table), layer, wanted)
             parts.append(Part(names, table, block.origin, np.arange(block.first, block.first + table.num_rows)))
         return cls(parts)
+
+    @classmethod
+    def of_ids(cls, stored: Iterable[StoredBlock]) -> "Rows":
+        """Rows of which only the ids and the splits can be read."""
+        return cls.of(msgspec.structs.replace(block, only=frozenset()) for block in stored)
 
     @classmethod
     def of_objects(cls, objects: Sequence[dict[str, Any]]) -> "Rows":

@@ -1,9 +1,12 @@
 """Streams of blocks and results. Each step is a transaction of its own, so a slow reader holds nothing open."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec import structs
 
 from marksheet.datasets import arrays
 from marksheet.datasets.pieces import SCHEMA
@@ -27,6 +30,24 @@ def stored_blocks(
         with db.read() as tx:
             block = blocks.load(tx, span, needs_wide(span, fields, names))
         yield block
+
+
+@dataclass(frozen=True, eq=False)
+class BlocksToRead:
+    """Blocks for reading `names`, or all fields. Each pass loads them anew, so they are never all in memory here."""
+
+    db: Database
+    spans: Sequence[blocks.Span]
+    fields: Mapping[str, Field]
+    names: frozenset[str] | None
+
+    def __iter__(self) -> Iterator[StoredBlock]:
+        loaded = stored_blocks(self.db, self.spans, self.fields, self.names)
+        return (structs.replace(block, only=self.names) for block in loaded)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's worker has no store, and gets the blocks themselves."""
+        return list, (list(self),)
 
 
 def in_order(table: pa.Table) -> pa.Table:

@@ -7,7 +7,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -75,7 +75,7 @@ class CallerExecutor:
         if self._interrupt and not earlier:
             raise self._interrupt
 
-    def _score(self, blocks: list[StoredBlock], job: Job) -> Done:
+    def _score(self, blocks: Iterable[StoredBlock], job: Job) -> Done:
         if self._interrupt:
             return Done(broken=_INTERRUPTED)
         self._mark(0, 0)

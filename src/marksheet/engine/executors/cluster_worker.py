@@ -4,7 +4,7 @@ import pickle
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
@@ -30,7 +30,7 @@ class _Guest:
 
     def __init__(self, token: str) -> None:
         self.children, self.visitors, self.used = Children(), 0, time.monotonic()
-        self.blocks: list[StoredBlock] = []
+        self.blocks: Iterable[StoredBlock] = []
         threading.Thread(target=self._leave_when_idle, args=[token], daemon=True).start()
 
     def _leave_when_idle(self, token: str) -> None:

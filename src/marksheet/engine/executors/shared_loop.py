@@ -6,6 +6,7 @@ Nothing tells which row ended that process, so the jobs that were under way are 
 import queue
 import threading
 import time
+from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
@@ -35,7 +36,7 @@ class _Unreliable(Exception):
 class _Waiting:
     """Its `outcome` is None if the job needs a process of its own."""
 
-    blocks: list[StoredBlock]
+    blocks: Iterable[StoredBlock]
     job: Job
     outcome: Future[Done | None] = field(default_factory=Future)
     sent: float = 0.0
@@ -118,14 +119,14 @@ def _loads(child: Child, job: Job) -> bool:
 
 
 def _request(child: Child, waiting: _Waiting) -> Score:
-    blocks, child.blocks = None if child.blocks is waiting.blocks else waiting.blocks, waiting.blocks
+    blocks, child.blocks = None if child.blocks is waiting.blocks else list(waiting.blocks), waiting.blocks
     waiting.sent = time.monotonic()
     return Score(b"", blocks, waiting.job.rows.tobytes(), waiting.job.positions.tobytes(), "rows", BUDGET)
 
 
 def _done(child: Child, waiting: _Waiting, scored: Scored) -> Done:
     job = waiting.job
-    ids = Rows.of(waiting.blocks).take(job.rows).id_array if child.confined else None
+    ids = Rows.of_ids(waiting.blocks).take(job.rows).id_array if child.confined else None
     if (table := replies.validated(scored.results, job.positions, ids)) is None:
         raise _Unreliable("The task wrote to the channel that carries its results.")
     passed, failed = min(scored.passed, len(table)), min(scored.failed, len(table))

@@ -17,7 +17,18 @@ import numpy as np
 from marksheet.datasets import arrays, pieces, readers
 from marksheet.datasets.rows import Rows
 from marksheet.engine.processes import messages
-from marksheet.engine.processes.messages import Cut, Exchange, Exchanged, Load, Parse, Refused, Score, Scored, Setup
+from marksheet.engine.processes.messages import (
+    Cut,
+    Exchange,
+    Exchanged,
+    Hold,
+    Load,
+    Parse,
+    Refused,
+    Score,
+    Scored,
+    Setup,
+)
 from marksheet.engine.processes.watching import Watch, watch_for
 from marksheet.engine.sandbox import confinement
 from marksheet.evaluators.builtin.scorer import BuiltinScorer
@@ -77,6 +88,11 @@ class _Child:
             except BaseException as error:
                 return Refused(f"The evaluator could not be loaded. {describe(error)}")
         return None
+
+    def hold(self, request: Hold) -> None:
+        if request.is_first:
+            self.rows = Rows([])
+        self.rows = Rows([*self.rows.parts, *Rows.of([request.block]).parts])
 
     def _rows(self, request: Score) -> Rows:
         if request.blocks is not None:
@@ -147,11 +163,13 @@ def main(request_descriptor: int, reply_descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
     with open(request_descriptor, "rb") as requests, open(reply_descriptor, "wb") as replies:
         child, pid = _Child(msgspec.msgpack.decode(messages.receive(requests), type=Setup)), os.getpid()
-        decoder = msgspec.msgpack.Decoder(Cut | Parse | Load | Score | Exchange)
+        decoder = msgspec.msgpack.Decoder(Hold | Cut | Parse | Load | Score | Exchange)
         with contextlib.suppress(EOFError):
             while True:
                 try:
-                    reply = child.answer(decoder.decode(child.receive(requests)))
+                    while isinstance(request := decoder.decode(child.receive(requests)), Hold):
+                        child.hold(request)
+                    reply = child.answer(request)
                 except EOFError:
                     raise
                 except Exception:

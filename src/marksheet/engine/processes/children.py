@@ -6,7 +6,8 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,6 +17,7 @@ from marksheet.engine.processes import child_setup, forkserver, messages
 from marksheet.engine.stopping import WorkStopped
 from marksheet.evaluators.code.row import too_slow
 from marksheet.model import limits
+from marksheet.model.errors import MarksheetError
 from marksheet.model.evaluators import Grants
 from marksheet.model.remedies import remedy
 
@@ -62,16 +64,24 @@ class Child:
         with contextlib.suppress(OSError):
             messages.send(self.process.requests, child_setup.setup(self.control, folder, grants, allow_unconfined))
 
-    def ask(self, request: Any, reply_type: Any, within: Limits, calls: int = 1) -> Any:
-        """Code can forge its marker, so a confined child also has a deadline: that of so many slow `calls`."""
+    def ask(self, request: Any, reply_type: Any, within: Limits, calls: int = 1, before: Iterable[Any] = ()) -> Any:
+        """Code can forge its marker, so a confined child also has a deadline: that of so many slow `calls`.
+
+        The messages `before` the request have no replies.
+        """
         with self.lock:
             self._limits, self._seen = within, (-1, 0.0)
             if self.confined and self.alive:
                 self._deadline = time.monotonic() + calls * within.seconds + _GRACE_SECONDS
                 self.process.pause(False)
         try:
-            messages.send(self.process.requests, request)
+            for message in chain(before, [request]):
+                messages.send(self.process.requests, message)
             reply = msgspec.msgpack.decode(messages.receive(self.process.replies, limits.REPLY_BYTES), type=reply_type)
+        except MarksheetError:
+            # Making the messages failed, which is no fault of the child's.
+            self.end()
+            raise
         except (EOFError, OSError, ValueError, RecursionError, msgspec.DecodeError):
             raise self._died() from None
         with self.lock:

@@ -55,8 +55,15 @@ class Parse(Struct, frozen=True, tag=True):
     chunk: Chunk
 
 
+class Hold(Struct, frozen=True, tag=True):
+    """Unpack a block for the next `Score`. It has no reply, so the next block is on its way meanwhile."""
+
+    block: StoredBlock
+    is_first: bool
+
+
 class Score(Struct, frozen=True, tag=True):
-    """Score some rows of `blocks`, or of the last blocks sent. `rows` and `positions` are int64 arrays."""
+    """Score some rows of `blocks`, or of those that are held. `rows` and `positions` are int64 arrays."""
 
     plan: bytes
     blocks: list[StoredBlock] | None

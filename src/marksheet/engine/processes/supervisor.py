@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.engine.processes import messages, replies
 from marksheet.engine.processes.children import LOAD_SECONDS, Child, Children, Died, Limits
 from marksheet.engine.processes.faults import GROUPS, Attempt, Search, Unpinned, looks_hopeless
-from marksheet.engine.processes.messages import Load, Mode, Refused, Score, Scored
+from marksheet.engine.processes.messages import Hold, Load, Mode, Refused, Score, Scored
 from marksheet.evaluators.results import Results, clipped
 from marksheet.model import limits
 from marksheet.model.evaluators import Grants
@@ -46,7 +47,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Assignment:
-    blocks: list[StoredBlock]
+    blocks: Iterable[StoredBlock]
     jobs: list[Job]
 
 
@@ -82,9 +83,10 @@ class _Broken(Exception):
 class _Supervisor:
     """Sees one job through. Groups of rows are indexes into the job's own arrays."""
 
-    def __init__(self, blocks: list[StoredBlock], job: Job, children: Children) -> None:
+    def __init__(self, blocks: Iterable[StoredBlock], job: Job, children: Children) -> None:
         self.blocks, self.job, self.children = blocks, job, children
         self.done, self.fresh = Done(), True
+        self.rows = cache(partial(Rows.of_ids, blocks))
 
     def run(self) -> Done:
         every = np.arange(len(self.job.rows))
@@ -100,12 +102,13 @@ class _Supervisor:
     def _ask(self, group: Indexes, mode: Mode) -> Scored:
         job = self.job
         with self.children.borrow(job.key, self.blocks, job.grants) as child:
-            blocks, child.blocks = None if child.blocks is self.blocks else self.blocks, self.blocks
-            request = Score(job.plan, blocks, job.rows[group].tobytes(), job.positions[group].tobytes(), mode, BUDGET)
+            new, child.blocks = () if child.blocks is self.blocks else self.blocks, self.blocks
+            holds = (Hold(block, not number) for number, block in enumerate(new))
+            request = Score(job.plan, None, job.rows[group].tobytes(), job.positions[group].tobytes(), mode, BUDGET)
             self.fresh, started = not child.answered, time.monotonic()
             try:
                 reply: Scored | Refused = self._load(child) or child.ask(
-                    request, Scored | Refused, job.limits, self._slow_calls(len(group), mode)
+                    request, Scored | Refused, job.limits, self._slow_calls(len(group), mode), holds
                 )
             except Died as death:
                 self.done.seconds += time.monotonic() - started
@@ -150,7 +153,7 @@ class _Supervisor:
         return rows.bit_length() + 1 if self.job.frame else 1
 
     def _ids(self, group: Indexes) -> pa.Array:
-        return Rows.of(self.blocks).take(self.job.rows[group]).id_array
+        return self.rows().take(self.job.rows[group]).id_array
 
     def _blame(self, group: Indexes, reason: str) -> None:
         results = Results(len(group))
@@ -199,6 +202,7 @@ class _Supervisor:
     def _attempt(self, group: Indexes, seconds: float) -> Attempt:
         job, started = replace(self.job, limits=self.job.limits._replace(seconds=seconds)), time.monotonic()
         one = _Supervisor(self.blocks, job, self.children)
+        one.rows = self.rows
         try:
             reply = one._ask(group, "together")
         except Died as death:

@@ -26,7 +26,7 @@ from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Execution, Run
 from marksheet.store import blocks, datasets, runs
 from marksheet.store.database import Database
-from marksheet.store.reading import result_tables, stored_blocks
+from marksheet.store.reading import BlocksToRead, result_tables
 
 T = TypeVar("T")
 
@@ -155,19 +155,26 @@ class Coordinator:
     def _is_live(self, step: Step) -> bool:
         return not step.stopped and step.id in self.recorder.running
 
-    def _load(self, spans: Sequence[blocks.Span], steps: Sequence[Step]) -> Batch:
+    def _blocks(self, spans: Sequence[blocks.Span], steps: Sequence[Step]) -> BlocksToRead:
         needs = [step.fields for step in steps]
-        names = None if None in needs else {name for need in needs for name in need or ()}
-        loaded, rows, offset = list(stored_blocks(self.db, spans, self.fields, names)), [], 0
-        for span, block in zip(spans, loaded):
+        names = None if None in needs else frozenset(name for need in needs for name in need or ())
+        return BlocksToRead(self.db, spans, self.fields, names)
+
+    def _selected(self, spans: Sequence[blocks.Span]) -> tuple[Indexes, Indexes]:
+        """The index of each selected row among all the rows of these spans' blocks, and its position."""
+        rows, offset = [], 0
+        for span in spans:
             chosen = (
                 np.arange(span.rows)
                 if span.size == span.rows
-                else selection.indexes(Rows.of([block]), self.run.selection)
+                else selection.indexes(Rows.of(self._blocks([span], [])), self.run.selection)
             )
             rows.append(chosen[: span.size] + offset)
             offset += span.rows
-        return Batch(loaded, np.concatenate(rows), np.concatenate([_positions(span) for span in spans]))
+        return np.concatenate(rows), np.concatenate([_positions(span) for span in spans])
+
+    def _load(self, spans: Sequence[blocks.Span], steps: Sequence[Step]) -> Batch:
+        return Batch(list(self._blocks(spans, steps)), *self._selected(spans))
 
     def _sample(self, steps: Sequence[Step], size: int) -> Batch:
         """Rows from all over the selection."""
@@ -201,10 +208,11 @@ class Coordinator:
 
     def _whole(self, step: Step) -> None:
         """The only rows that have a result are those whose task failed. They have no output to show the function."""
-        batch = self._load(self.spans, [step])
-        if (wanted := step.missing(batch.positions)).any():
-            job = step.whole_job(batch.rows[wanted], batch.positions[wanted])
-            (done,) = self._wait([self.executor.submit(Assignment(batch.blocks, [job]))]).pop().result()
+        rows, positions = self._selected(self.spans)
+        if (wanted := step.missing(positions)).any():
+            job = step.whole_job(rows[wanted], positions[wanted])
+            assignment = Assignment(self._blocks(self.spans, [step]), [job])
+            (done,) = self._wait([self.executor.submit(assignment)]).pop().result()
             self._record(step, job, done)
             if done.broken:
                 self._fail(step, done.broken)

@@ -1,7 +1,7 @@
 """The frame form: a function from a DataFrame of datapoints to a DataFrame of scores."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import pandas as pd
@@ -10,12 +10,13 @@ from marksheet.datasets import frames
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators import paths
-from marksheet.evaluators.code.frame_results import RESERVED, SAME_INDEX, record
+from marksheet.evaluators.code.frame_results import SAME_INDEX, record
 from marksheet.evaluators.code.lineage import watching
 from marksheet.evaluators.code.loading import describe
 from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.mapping import Resolved
 from marksheet.evaluators.results import Results
+from marksheet.evaluators.returned import RESERVED
 from marksheet.evaluators.scorer import Call, Mark, Plan
 from marksheet.model.errors import RowError
 
@@ -24,19 +25,21 @@ class FrameScorer:
     pass_fail = False
     stride: int | None = None
 
-    def __init__(self, function: Callable[..., Any], options: Sequence[Input], plan: Plan) -> None:
+    def __init__(
+        self, function: Callable[..., Any], options: Sequence[Input], plan: Plan, needed: Collection[str] | None
+    ) -> None:
         self.function, self.plan = function, plan
+        self.fields = {name: field for name, field in plan.fields.items() if needed is None or name in needed}
         self.parameter = next(iter(inspect.signature(function).parameters), "df")
         self.inputs: Sequence[Input] = ()
         literals = plan.mapping.literal_mapping
         self.options = {option.name: literals[option.name] for option in options if option.name in literals}
 
     def frame(self, rows: Rows, resolved: Resolved) -> pd.DataFrame:
-        """Every field, and then the mapped inputs."""
-        fields = self.plan.fields
-        frame, mapped = frames.to_frame(rows, fields), {}
+        """Every field that the function can reach, and then the mapped inputs."""
+        frame, mapped = frames.to_frame(rows, self.fields), {}
         for name, values in resolved.columns.items():
-            field = paths.whole_field(self.plan.mapping.path_mapping[name], fields)
+            field = paths.whole_field(self.plan.mapping.path_mapping[name], self.plan.fields)
             mapped[name] = frame[field] if field in frame else frames.objects(values)
         for name, value in (mapped | {k: pd.Series([v] * len(rows)) for k, v in resolved.constants.items()}).items():
             frame[name] = value

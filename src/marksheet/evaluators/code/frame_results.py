@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 from marksheet.datasets.arrays import Indexes
 from marksheet.evaluators.code.lineage import unwritten
 from marksheet.evaluators.results import Results
-from marksheet.evaluators.returned import RATIONALES, as_metadata, is_missing
+from marksheet.evaluators.returned import RATIONALES, RESERVED, as_metadata, is_missing
 from marksheet.model.errors import RowError, shown
 
 SAME_INDEX = "Build the result on the input's index: pd.DataFrame({'score': ...}, index=df.index)."
-_TEXTS = ("label", *reversed(RATIONALES))
-RESERVED = ("score", *_TEXTS)
+_TEXTS = RESERVED[1:]
 
 
 def record(returned: pd.DataFrame, given: pd.DataFrame, is_aligned: bool, indexes: Indexes, results: Results) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
 
+from marksheet.evaluators import mapping
 from marksheet.evaluators.code.live import is_unstored, unpickled
 from marksheet.evaluators.code.loading import load
 from marksheet.evaluators.code.row import RowScorer
@@ -14,7 +15,7 @@ from marksheet.evaluators.kinds.base import InChildren, Kind, Reads, check_timeo
 from marksheet.evaluators.scorer import Plan, Scorer
 from marksheet.model.datasets import Field
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.evaluators import Code, StepKind
+from marksheet.model.evaluators import Code, InputMapping, StepKind
 from marksheet.model.runs import Batching
 
 
@@ -44,6 +45,14 @@ class CodeKind(Kind[Code]):
             return Reads(words, unknown=reach.computes_keys())
         columns = reach.columns(fields)
         return Reads(words, columns or (), unknown=columns is None)
+
+    def needed_fields(self, given: InputMapping, fields: Mapping[str, Field]) -> set[str] | None:
+        if not self.signature().frame:
+            return super().needed_fields(given, fields)
+        from marksheet.evaluators.code.picking import picked_fields
+
+        picked, mapped = picked_fields(self.definition, fields), mapping.needed_fields(given, (), fields)
+        return None if picked is None or mapped is None else picked | mapped
 
     def spelled_fields(self, fields: Collection[str]) -> list[str]:
         return [name for name in fields if re.search(rf"""['".]{re.escape(name)}(?!\w)""", self.definition.source)]
@@ -102,5 +111,5 @@ class CodeKind(Kind[Code]):
         if takes.frame:
             from marksheet.evaluators.code.frame import FrameScorer
 
-            return FrameScorer(function, takes.inputs, plan)
+            return FrameScorer(function, takes.inputs, plan, self.needed_fields(plan.mapping, plan.fields))
         return RowScorer(function, takes.inputs, self.definition.timeout)

@@ -44,19 +44,22 @@ class Runner:
         resolved, usable = self._resolve(rows)
         call = self.scorer.bind(rows, resolved, mark, deadline)
         stride = len(rows) if not self.scorer.stride else 1 if together else self.scorer.stride
-        waiting = [usable[start : start + stride] for start in range(0, len(usable), stride)][::-1]
-        progressed = False
-        while waiting and not (progressed and time.monotonic() > deadline):
-            indexes = waiting.pop()
+        # A call that ended at `doubtful` raised, so the first row at fault is sought by halves. After that, calls
+        # take so many rows that about half of them raise, which needs the fewest calls.
+        start = doubtful = raised = 0
+        while start < len(usable) and not (start and time.monotonic() > deadline):
+            size = (doubtful - start) // 2 if doubtful > start else int(0.7 * start / raised) if raised else stride
+            indexes = usable[start : start + max(1, min(size, stride))]
             mark(int(indexes[0]), int(indexes[-1]) + 1)
             try:
                 call(indexes, results)
             except BaseException as error:
                 if len(indexes) > 1 and not together:
-                    waiting += np.array_split(indexes, 2 if len(indexes) > 3 else len(indexes))[::-1]
+                    doubtful = start + len(indexes)
                     continue
                 results.fail(indexes, describe(error))
-            progressed = True
+                doubtful, raised = 0, raised + 1
+            start += len(indexes)
         results.conform(self.plan.output, self.scorer.pass_fail)
         failed = results.failures
         passed = int(results.done.sum()) - failed

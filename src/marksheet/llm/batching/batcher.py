@@ -200,7 +200,7 @@ class Batcher:
             await self._packer.send_some(calls)
         except TooLarge as error:
             del self._unsent[key := next(iter(calls))]
-            self._give(key, Failure(FailureKind.ROW, str(error)))
+            self._give(key, Failure(FailureKind.ROW, error.message))
         except BatchError as error:
             if error.failure.kind is not FailureKind.THROTTLED or not self._uncounted:
                 raise

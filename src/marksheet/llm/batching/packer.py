@@ -15,6 +15,9 @@ from marksheet.store.batches import Batch
 class TooLarge(Exception):
     """The first call does not fit in a batch even by itself."""
 
+    def __init__(self, size: int) -> None:
+        self.message = f"The call's {size:,} bytes do not fit in a batch."
+
 
 class Packer:
     """`sent` is given each batch that may have reached the provider."""
@@ -34,7 +37,7 @@ class Packer:
                 entry = self._api.entry(custom_id(token, key), call.request)
                 if (size := size + len(entry) + 1) > self._api.MOST_BYTES:
                     if not entries:
-                        raise TooLarge(f"The call's {size:,} bytes do not fit in a batch.")
+                        raise TooLarge(size)
                     break
                 if not entries:
                     reserved.append(await self._budget.reserve(call.request, self._forecast))

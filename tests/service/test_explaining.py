@@ -14,7 +14,8 @@ from marksheet.model.errors import InvalidInput
 from marksheet.model.rules import parse_rule
 from marksheet.service.explaining.groups import Search
 from marksheet.service.views import VersionView
-from marksheet.stats.gathering import Evidence, fisher
+from marksheet.stats.exact import fisher
+from marksheet.stats.gathering import Evidence
 
 WORDS = [f"w{number}" for number in range(60)]
 MATCH = builtin("exact_match")
@@ -159,7 +160,16 @@ def test_outputs_and_recorded_results_are_not_causes(local):
 
 
 @pytest.mark.parametrize(
-    "cells", [(9, 1, 20, 70), (0, 5, 5, 5), (5, 0, 0, 5), (300, 700, 2500, 7500), (1, 9000, 9000, 1)]
+    "cells",
+    [
+        (9, 1, 20, 70),
+        (0, 5, 5, 5),
+        (5, 0, 0, 5),
+        (300, 700, 2500, 7500),
+        (1, 9000, 9000, 1),
+        (2, 8, 3, 7),
+        (3, 7, 4, 0),
+    ],
 )
 def test_the_exact_test_agrees_with_scipy(cells):
     assert fisher(*cells) == pytest.approx(fisher_exact(np.reshape(cells, (2, 2)), "greater").pvalue)

@@ -8,6 +8,9 @@ from msgspec import Struct
 from marksheet.model.evaluators import Direction, OutputConfig
 from marksheet.model.runs import Result
 
+# The random groups by which stored `Sums` are kept.
+LOTS = 64
+
 # A judge leaves out the rows that are `unsampled`, and those that were `over_budget` for a whole day.
 # A row that someone has `removed` from the dataset is in no hour's count.
 State = Literal["waiting", "done", "unsampled", "over_budget", "removed"]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from marksheet.datasets.arrays import Indexes
+from marksheet.stats.exact import fisher
 from marksheet.stats.scores import Floats, Mask
 
 # The chance that noise gives any group at all.
@@ -36,16 +37,6 @@ def _excess(failed: Any, size: Any, all_failed: Any, total: Any) -> tuple[Any, A
 def _z(failed: Any, size: Any, all_failed: Any, total: Any) -> Any:
     excess, variance = _excess(failed, size, all_failed, total)
     return excess / np.sqrt(np.maximum(variance, 1e-9))
-
-
-def fisher(failed: int, passed: int, rest_failed: int, rest_passed: int) -> float:
-    """The chance of so many failures in a group or more (Fisher's exact test, one-sided)."""
-    cells = failed, passed, rest_failed, rest_passed
-    margins = failed + passed, rest_failed + rest_passed, failed + rest_failed, passed + rest_passed
-    first = sum(math.lgamma(n + 1) for n in margins) - sum(math.lgamma(n + 1) for n in (*cells, sum(cells)))
-    k = np.arange(min(passed, rest_failed), dtype=np.float64)
-    steps = np.log((passed - k) * (rest_failed - k) / ((failed + k + 1) * (rest_passed + k + 1)))
-    return min(1.0, math.exp(first) + float(np.exp(first + np.cumsum(steps)).sum()))
 
 
 def _weights(failed: Mask, units: Indexes) -> Floats:

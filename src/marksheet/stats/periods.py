@@ -14,13 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from marksheet.model.periods import By, History, Period
-from marksheet.model.watches import Sums
+from marksheet.model.watches import LOTS, Sums
 from marksheet.stats import beta
+from marksheet.stats.exact import fisher
 from marksheet.stats.intervals import Bounds, Z, clipped, t_quantile, wilson, with_unseen
 from marksheet.stats.units import spread
 from marksheet.stats.wording import figure
 
-LOTS = 64
 # How many periods back a period is compared with.
 LOOK_BACK: dict[By, int] = {"hour": 7 * 24, "day": 14}
 # The chance that a period of steady traffic is marked is below this, which is about once a year for a series.
@@ -145,17 +145,8 @@ def _fisher(own: Sample, before: Sample, sign: int) -> float:
     n, others = int(own.units), int(before.units)
     share, usual = (1 - each.mean if sign > 0 else each.mean for each in (own, before))
     bad = math.floor(share * n + _ROUNDING)
-    all_bad = bad + math.ceil(usual * others - _ROUNDING)
-
-    def ways(of: int, chosen: int) -> float:
-        return math.lgamma(of + 1) - math.lgamma(chosen + 1) - math.lgamma(of - chosen + 1)
-
-    tail, every = 0.0, ways(n + others, all_bad)
-    for k in range(bad, min(n, all_bad) + 1):
-        tail += (term := math.exp(ways(n, k) + ways(others, all_bad - k) - every))
-        if term <= tail * _ROUNDING:
-            break
-    return tail
+    others_bad = math.ceil(usual * others - _ROUNDING)
+    return fisher(bad, n - bad, others_bad, others - others_bad)
 
 
 def _by_lots(own: Sample, before: Sample, gap: float) -> float:

@@ -16,7 +16,7 @@ from marksheet.datasets.selection import count_between, includes, limit
 from marksheet.model.datasets import DatasourceFacts, Field, Selection, Trial, Writing
 from marksheet.model.errors import NotFound, StoreError
 from marksheet.store.columns import now
-from marksheet.store.database import Database, Tx, add, insert_new
+from marksheet.store.database import Database, Tx, add, insert_new, rows_among
 from marksheet.store.tables import blocks, dataset_versions, datasource_blocks, datasources
 
 _UPLOAD_LIFE = timedelta(days=1)
@@ -131,8 +131,7 @@ def list_spans(tx: Tx, datasource_id: int, position: int, listed: Sequence[Span]
 def sizes(tx: Tx, block_ids: Sequence[int]) -> dict[int, int]:
     size = sa.func.length(blocks.c.narrow) + sa.func.length(blocks.c.wide)
     query = sa.select(blocks.c.id, size.label("size"))
-    batches = (block_ids[start : start + 10_000] for start in range(0, len(block_ids), 10_000))
-    return {row.id: row.size for part in batches for row in tx.execute(query.where(blocks.c.id.in_(part)))}
+    return {row.id: row.size for row in rows_among(tx, query, blocks.c.id, block_ids)}
 
 
 def finish_upload(tx: Tx, source: Datasource) -> None:

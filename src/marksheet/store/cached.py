@@ -6,21 +6,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from marksheet.store.database import Tx
+from marksheet.store.database import Tx, rows_among
 from marksheet.store.tables import cached_results
 
-_KEYS_AT_ONCE = 5_000
 # A row of a piece, by column.
 Entry = dict[str, Any]
 
 
 def find(tx: Tx, keys: Sequence[str]) -> dict[str, Entry]:
     query = sa.select(*cached_results.c["key", "result"])
-    return {
-        row.key: row.result
-        for start in range(0, len(keys), _KEYS_AT_ONCE)
-        for row in tx.execute(query.where(cached_results.c.key.in_(keys[start : start + _KEYS_AT_ONCE])))
-    }
+    return {row.key: row.result for row in rows_among(tx, query, cached_results.c.key, keys)}
 
 
 def keep(tx: Tx, execution_id: int, entries: Mapping[str, Entry]) -> None:

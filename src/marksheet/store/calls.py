@@ -14,11 +14,10 @@ from msgspec import structs
 from marksheet.datasets import arrays
 from marksheet.model.judges import CONSISTENCY, Trace, Usage
 from marksheet.store import results
-from marksheet.store.database import Tx, add, insert_new
+from marksheet.store.database import Tx, add, insert_new, rows_among
 from marksheet.store.results import Piece
 from marksheet.store.tables import executions, ledger, runs, traces, verdicts
 
-_KEYS_AT_ONCE = 5_000
 # With the id of a group, the key in the ledger of what its pruned runs used.
 _PRUNED = "group/"
 _decode_trace = msgspec.json.Decoder(Trace).decode
@@ -33,11 +32,7 @@ class Payer(NamedTuple):
 
 
 def cached(tx: Tx, keys: Sequence[str]) -> dict[str, Any]:
-    return {
-        row.key: row.verdict
-        for start in range(0, len(keys), _KEYS_AT_ONCE)
-        for row in tx.execute(verdicts.select().where(verdicts.c.key.in_(keys[start : start + _KEYS_AT_ONCE])))
-    }
+    return {row.key: row.verdict for row in rows_among(tx, verdicts.select(), verdicts.c.key, keys)}
 
 
 def remember(tx: Tx, answers: Mapping[str, Any]) -> None:
@@ -69,9 +64,8 @@ def leave_to_groups(tx: Tx, run_ids: Collection[int]) -> None:
     for id_, group_id in (row for row in grouped if row.id in run_ids):
         key = f"{_PRUNED}{group_id}"
         if group_id in lasting:
-            before = _sum(tx, sa.select(ledger.c.usage).where(ledger.c.key == key))
             used = _sum(tx, sa.select(executions.c.usage).where(executions.c.run_id == id_).with_for_update())
-            record(tx, key, Payer("", None), before.plus(used), None)
+            record_more(tx, key, Payer("", None), used)
         else:
             tx.execute(ledger.delete().where(ledger.c.key == key))
 
@@ -95,6 +89,15 @@ def _set_usage(tx: Tx, execution_id: int, usage: Usage) -> None:
     tx.execute(executions.update().where(executions.c.id == execution_id), {"usage": usage})
 
 
+def _recorded(tx: Tx, key: str) -> Usage | None:
+    found: Usage | None = tx.scalar(sa.select(ledger.c.usage).where(ledger.c.key == key))
+    return found
+
+
+def record_more(tx: Tx, key: str, payer: Payer, more: Usage) -> None:
+    record(tx, key, payer, (_recorded(tx, key) or Usage()).plus(more), None)
+
+
 def record(tx: Tx, key: str, payer: Payer, usage: Usage, traced: tuple[str, Piece] | None) -> Usage | None:
     """Store all that the client of this key has used, and return the usage of its run, if it has one.
 
@@ -103,7 +106,7 @@ def record(tx: Tx, key: str, payer: Payer, usage: Usage, traced: tuple[str, Piec
     execution = None if payer.execution_id is None else _locked(tx, payer.execution_id)
     if payer.execution_id is not None and execution is None:
         return None
-    if (before := tx.scalar(sa.select(ledger.c.usage).where(ledger.c.key == key))) is None:
+    if (before := _recorded(tx, key)) is None:
         add(tx, ledger, key=key, usage=usage, **payer._asdict())
     else:
         tx.execute(ledger.update().where(ledger.c.key == key), {"usage": usage})
@@ -121,7 +124,7 @@ def record(tx: Tx, key: str, payer: Payer, usage: Usage, traced: tuple[str, Piec
 
 def hand_over(tx: Tx, key: str, execution_id: int) -> None:
     """Count as an execution's what the client of this key used before there was one."""
-    used = tx.scalar(sa.select(ledger.c.usage).where(ledger.c.key == key))
+    used = _recorded(tx, key)
     if used and (execution := _locked(tx, execution_id)):
         tx.execute(ledger.update().where(ledger.c.key == key), {"execution_id": execution_id})
         _set_usage(tx, execution_id, (execution.usage or Usage()).plus(used))

@@ -4,7 +4,7 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,6 +23,7 @@ DEFAULT_PATH = Path(STORE_FOLDER, "marksheet.db")
 _BUSY_SECONDS = 120
 _RECONNECT_SECONDS = 60.0
 _VACUUM_PAGES = 4096
+_VALUES_AT_ONCE = 5_000
 _LOCK = 0x6D61726B73686565
 # A worker that is paused inside a transaction must not hold up the others for long.
 _IDLE, _IDLE_MILLISECONDS = "idle_in_transaction_session_timeout", 30_000
@@ -162,6 +163,12 @@ def add(tx: Tx, table: sa.Table, **values: Any) -> int:
     key = tx.execute(table.insert(), values).inserted_primary_key
     assert key is not None
     return int(key[0])
+
+
+def rows_among(tx: Tx, query: Any, column: Any, values: Sequence[Any]) -> Iterator[sa.Row[Any]]:
+    """The rows of a query whose column has one of the values. One statement takes only so many of them."""
+    for start in range(0, len(values), _VALUES_AT_ONCE):
+        yield from tx.execute(query.where(column.in_(values[start : start + _VALUES_AT_ONCE])))
 
 
 def clock(tx: Tx) -> Any:

@@ -90,6 +90,4 @@ def spend(tx: Tx, lease: Lease, day: date, payer: calls.Payer, more: Usage, answ
     """A link has one entry in the ledger for each day. Calls are paid for, so the lease need not be held."""
     watches.lock(tx, lease.link_id)
     calls.remember(tx, answers)
-    key = f"{_key(lease.dataset_id, day)}{lease.link_id}"
-    before = tx.scalar(sa.select(t.ledger.c.usage).where(t.ledger.c.key == key)) or Usage()
-    calls.record(tx, key, payer, before.plus(more), None)
+    calls.record_more(tx, f"{_key(lease.dataset_id, day)}{lease.link_id}", payer, more)

@@ -13,12 +13,11 @@ import sqlalchemy as sa
 from marksheet.datasets.selection import lots
 from marksheet.model.evaluators import Direction, OutputConfig
 from marksheet.model.runs import Result
-from marksheet.model.watches import Hour, Scored, State, Sums, WatchedRow, WatchSettings
+from marksheet.model.watches import LOTS, Hour, Scored, State, Sums, WatchedRow, WatchSettings
 from marksheet.store.columns import now
-from marksheet.store.database import Tx, insert_new
+from marksheet.store.database import Tx, insert_new, rows_among
 from marksheet.store.tables import dataset_evaluators, watch_hours, watch_links, watched, watches
 
-_AT_ONCE, _LOTS = 5_000, 64
 # So that the rows of a watch's sample are not those of a run's.
 _SEED = 0x7761746368
 _OLD = watched.c["datapoint_id", "started_at", "session", "state", "revision", "fingerprint", "results"]
@@ -128,7 +127,7 @@ def _add(sums: Sums, result: Result, session: object, sign: int) -> None:
         sums.sum += sign * score
         sums.squares += sign * score * score
         sums.in_sessions += sign * bool(session)
-        lot = zlib.crc32(str(session or result.id).encode(errors="replace")) % _LOTS
+        lot = zlib.crc32(str(session or result.id).encode(errors="replace")) % LOTS
         count, total = sums.lots.pop(lot, (0, 0.0))
         if count + sign:
             sums.lots[lot] = count + sign, total + sign * score
@@ -136,8 +135,7 @@ def _add(sums: Sums, result: Result, session: object, sign: int) -> None:
 
 def _known(tx: Tx, link_id: int, ids: Sequence[str]) -> dict[str, sa.Row[Any]]:
     query = sa.select(*_OLD).where(watched.c.link_id == link_id)
-    batches = (ids[start : start + _AT_ONCE] for start in range(0, len(ids), _AT_ONCE))
-    return {row[0]: row for some in batches for row in tx.execute(query.where(watched.c.datapoint_id.in_(some)))}
+    return {row.datapoint_id: row for row in rows_among(tx, query, watched.c.datapoint_id, ids)}
 
 
 def _started(row: Mapping[str, Any]) -> datetime:

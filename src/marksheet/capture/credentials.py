@@ -40,7 +40,8 @@ def risk(name: str, literal: str, nodes: list[ast.AST], scope: Scope, cautious: 
     loaded, is_secret = any(map(_LOADS.search, calls)), any(map(_GIVES_SECRETS.search, calls))
     if loaded and (label := next(_secret_numbers(tree, name), None)):
         return f"it may hold a credential, in `{label}`"
-    for label, text, in_table in _texts(tree, name, False):
+    texts = list(_texts(tree, name, False))
+    for label, text, in_table in texts:
         foreign = text not in scope.strings
         named = _PLAINLY_SECRET.search(label) or (
             foreign and (SECRET_NAME.search(label) or _MAYBE_SECRET.search(label))
@@ -55,8 +56,8 @@ def risk(name: str, literal: str, nodes: list[ast.AST], scope: Scope, cautious: 
             return "it may hold a credential" + (f", in `{label}`" if named and label != name else "")
         if foreign and (cautious or (loaded and (in_table or (sends and label and len(text.split()) == 1)))):
             return "it holds text from outside the source, among which there may be a credential"
-        if foreign and (variable := variable_in(text)):
-            return f"it holds the value of the environment variable {variable}"
+    if variable := variable_in([text for _, text, _ in texts if text not in scope.strings]):
+        return f"it holds the value of the environment variable {variable}"
     return None
 
 

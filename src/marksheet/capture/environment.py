@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+from collections.abc import Collection, Iterator
 
 from marksheet.capture.scopes import Scope, strings
 from marksheet.evaluators.code.signature import parse
@@ -43,29 +44,23 @@ def is_harmless(literal: str, scope: Scope) -> bool:
     return set(strings(parse(literal, "The captured source"))) <= scope.strings
 
 
-def variable_in(text: str) -> str | None:
-    """A variable of any name whose value is this text, or unmistakably a part of it. A path is no secret."""
-    for name, value in sorted(os.environ.items()):
-        found = value in text if len(value) >= _UNMISTAKABLE else value == text
-        if found and _may_be_secret(value) and not _SYSTEM.fullmatch(name) and not os.path.exists(value):
-            return name
-    return None
-
-
-def _may_be_secret(value: str) -> bool:
-    return len(value) >= 4 and value.lower() not in ("true", "false", "none")
+def variable_in(texts: Collection[str]) -> str | None:
+    """A variable of any name whose value is among these texts. A path is no secret."""
+    names = (name for name, value in _shown_in(texts) if not (_SYSTEM.fullmatch(name) or os.path.exists(value)))
+    return next(names, None)
 
 
 def secret_in(source: str) -> str | None:
     """The name of a secret-looking variable whose value is in one of the source's strings."""
-    secrets = {
-        name: value
-        for name, value in os.environ.items()
-        if SECRET_NAME.search(name) or PASSWORD_IN_URL.search(value)
-        if _may_be_secret(value)
-    }
-    texts = strings(parse(source, "The captured source")) if secrets else []
-    for name, value in sorted(secrets.items()):
-        if any(value in text if len(value) >= _UNMISTAKABLE else value == text for text in texts):
-            return name
-    return None
+    shown = _shown_in(strings(parse(source, "The captured source")))
+    return next((name for name, value in shown if SECRET_NAME.search(name) or PASSWORD_IN_URL.search(value)), None)
+
+
+def _shown_in(texts: Collection[str]) -> Iterator[tuple[str, str]]:
+    """The variables whose value could be a secret, and is one of the texts or unmistakably a part of one."""
+    # No value has a NUL, so none spans two texts.
+    joined, whole = "\0".join(texts), set(texts)
+    for name, value in sorted(os.environ.items()):
+        could_be = len(value) >= 4 and value.lower() not in ("true", "false", "none")
+        if could_be and value in (joined if len(value) >= _UNMISTAKABLE else whole):
+            yield name, value

@@ -26,7 +26,8 @@ _PLAIN = {
 }
 
 
-def _inside(text: str, start: int) -> tuple[str, int]:
+def argument(text: str, start: int) -> tuple[str, int]:
+    """What a command that ends at `start` is given, and where that ends. Braces that never close hold nothing."""
     if not text.startswith("{", start):
         return text[start:].partition("$")[0].partition("\n")[0], len(text)
     depth = 0
@@ -42,9 +43,9 @@ def boxed(text: str) -> str | None:
     joined as in `\\boxed{5} or \\boxed{7}` hold a list. A minus against the box is part of it."""
     if "\\" not in text or not (box := _BOX.match(text)):
         return None
-    last, opening = _inside(text, box.end())[0], text.rindex("\\", 0, box.end())
+    last, opening = argument(text, box.end())[0], text.rindex("\\", 0, box.end())
     if earlier := _BOX.match(text, 0, opening):
-        other, end = _inside(text, earlier.end())
+        other, end = argument(text, earlier.end())
         if other != last and _LISTED.match(text, end, opening):
             return f"{other}, {last}"
     return f"-{last}" if text.endswith(("-", "−"), 0, opening) else last

@@ -10,14 +10,13 @@ from math_verify import LatexExtractionConfig, parse, verify
 from math_verify.errors import TimeoutException
 from sympy import Number
 
-from marksheet.evaluators.builtin.latex import without_markup
+from marksheet.evaluators.builtin.latex import argument, without_markup
 from marksheet.model.errors import RowError
 
 SECONDS = 5
 
 _TOO_SLOW = f"It took over {SECONDS} seconds to work out whether the answer is equal."
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
-_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 # A `$` is money if it opens before a space, or closes after an operator, on another line or before a digit.
 _DELIMITED = re.compile(
     r"\$\$.+?\$\$|(?<!\\)\$(?!\s)[^$\n]*(?:[^\s$=+*/(-]|\^[-+*])\$(?!\d)"
@@ -62,14 +61,8 @@ _AS_LATEX = [LatexExtractionConfig()]
 
 
 def _last_box(text: str) -> str | None:
-    if not (boxes := list(_BOX.finditer(text))):
-        return None
-    start, depth = boxes[-1].end(), 1
-    for brace in _BRACE.finditer(text, start):
-        depth += (brace[0] == "{") - (brace[0] == "}")
-        if not depth:
-            return text[start : brace.start()]
-    return ""
+    boxes = list(_BOX.finditer(text))
+    return argument(text, boxes[-1].end() - 1)[0] if boxes else None
 
 
 def _formulas(text: str) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators import mapping
 from marksheet.evaluators.dialogue import Form, Question, Script
-from marksheet.evaluators.judge import replies, template, verdicts
+from marksheet.evaluators.judge import replies, structured, template, verdicts
 from marksheet.evaluators.results import Results
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.errors import RowError
@@ -38,12 +38,7 @@ class Prompt:
         self.inputs = template.inputs(self._templates, mapping.known_names(plan.mapping, plan.fields))
         self.labels = list(verdicts.POSITIONS) if self.judge.pairwise else [each.label for each in plan.output.values]
         # The explanation comes first, so that the label follows from it.
-        schema = {
-            "type": "object",
-            "properties": {"explanation": {"type": "string"}, "label": {"type": "string", "enum": self.labels}},
-            "required": ["explanation", "label"],
-            "additionalProperties": False,
-        }
+        schema = structured.object_of({"explanation": structured.TEXT, "label": structured.one_of(*self.labels)})
         self._form = Form(Verdict, lambda reply: replies.verdict(reply.text, self.labels), attrgetter("label"), schema)
         # Some servers enforce a schema without showing it to the model.
         self._format = (

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from marksheet.datasets.otel.attributes import Attributes, as_text, count, first, listed, structured, word
+from marksheet.datasets.otel.messages import Message
 from marksheet.datasets.otel.tree import Node, Tree
 
 # What happens within these is about the application's work, and no part of it.
@@ -33,15 +34,16 @@ def model_calls(tree: Tree, avoiding: frozenset[str]) -> list[Node]:
     found = []
     for node in tree.outermost(lambda node: node.kind == "LLM", avoiding):
         while len(node.children) == 1 and node.children[0].kind == "LLM":
-            if recorded(node.children[0]) <= recorded(node) > 0:
+            if detail(node.children[0]) <= detail(node) > 0:
                 break
             node = node.children[0]
         inner = [child for child in node.children if child.kind == "LLM"]
-        found += inner if len(inner) > 1 or (inner and not recorded(node)) else [node]
+        found += inner if len(inner) > 1 or (inner and not detail(node)) else [node]
     return sorted(found, key=lambda node: node.span.end_ns)
 
 
-def recorded(node: Node) -> int:
+def detail(node: Node) -> int:
+    """How much of its messages and calls a span has recorded."""
     sent, replies = node.exchange
     return sum(
         bool(message["content"]) + sum(len(call["function"]) for call in message.get("tool_calls", ()))
@@ -49,14 +51,17 @@ def recorded(node: Node) -> int:
     )
 
 
+def calls_in(messages: list[Message], time_ns: int = 0) -> list[Call]:
+    return [
+        Call(each["id"], each["function"]["name"], structured(each["function"].get("arguments")), time_ns)
+        for message in messages
+        for each in message.get("tool_calls", ())
+    ]
+
+
 def tool_calls(tree: Tree, models: list[Node]) -> list[Call]:
     """A call that a model asked for and a span that ran it are one call, with the model's arguments."""
-    asked = [
-        Call(each["id"], each["function"]["name"], structured(each["function"].get("arguments")), node.span.end_ns)
-        for node in models
-        for reply in node.exchange[1]
-        for each in reply.get("tool_calls", ())
-    ]
+    asked = [call for node in models for call in calls_in(node.exchange[1], node.span.end_ns)]
     ran = sorted(_tool_spans(tree), key=lambda call: call.time_ns)
     if not asked:
         return ran
@@ -183,7 +188,7 @@ def _documents(given: Attributes, key: str) -> dict[Any, Attributes]:
     return found
 
 
-def counts(node: Node) -> list[int | None]:
+def token_counts(node: Node) -> list[int | None]:
     """The input, output and all tokens that one span reports."""
     own = [count(first(node.attributes, *keys)) for keys in TOKEN_KEYS]
     if own[2] is None and own[:2] != [None, None]:
@@ -205,7 +210,7 @@ def tokens(tree: Tree) -> tuple[int | None, int | None, int | None]:
             continue
         within, apart = covered.get(node, [0, 0, 0]), beside.get(node, [0, 0, 0])
         if reports:
-            own = counts(node)
+            own = token_counts(node)
             known = [was or each is not None for was, each in zip(known, own)]
             shares = [0, 0, 0] if node.kind == "LLM" else apart
             within = [max((mine or 0) - tools, theirs) for mine, tools, theirs in zip(own, shares, within)]

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from marksheet.datasets.otel import actions, twins
-from marksheet.datasets.otel.actions import CHECKS, Call
+from marksheet.datasets.otel.actions import CHECKS, Call, calls_in
 from marksheet.datasets.otel.attributes import begin_trace, first, structured, word
 from marksheet.datasets.otel.messages import Message, call, message, text_of
 from marksheet.datasets.otel.spans import Span
@@ -121,10 +121,8 @@ def _ends(tree: Tree) -> tuple[Any, Any]:
     if not asking and not answering:
         # The trace is one retrieval, say, or one tool.
         asking = answering = [node for node in tree.tops if node.span.parent_id is None]
-    if not answering:
-        return (_said(asking[0], "input") if asking else None), None
-    last = max(reversed(answering), key=lambda node: node.span.end_ns)
-    return (_said(asking[0], "input") if asking else None), _said(last, "output")
+    last = max(reversed(answering), key=lambda node: node.span.end_ns, default=None)
+    return (_said(asking[0], "input") if asking else None), (_said(last, "output") if last else None)
 
 
 def _answers(node: Node) -> bool:
@@ -182,9 +180,9 @@ def _conversation(speaker: Node | None, calls: list[Call], given: Any, answer: A
     # Calls before the user's last message belong to earlier turns.
     turn = max((at for at, each in enumerate(sent) if each["role"] == "user"), default=0)
     ids = {each.id for each in calls if each.id}
-    earlier = [each for each in _written(sent[:turn]) if each.id in ids]
-    last = _written(replies)
-    pairs, missing = actions.paired(earlier + _written(sent[turn:]) + last, calls)
+    earlier = [each for each in calls_in(sent[:turn]) if each.id in ids]
+    last = calls_in(replies)
+    pairs, missing = actions.paired(earlier + calls_in(sent[turn:]) + last, calls)
     between = []
     for number, each in enumerate(missing, 1):
         id_ = each.id or f"span-call-{number}"
@@ -197,14 +195,6 @@ def _conversation(speaker: Node | None, calls: list[Call], given: Any, answer: A
         if id(each) in final and run.result is not None
     ]
     return sent + between + replies + results
-
-
-def _written(messages: list[Message]) -> list[Call]:
-    return [
-        Call(each["id"], each["function"]["name"], structured(each["function"].get("arguments")), 0)
-        for said in messages
-        for each in said.get("tool_calls", ())
-    ]
 
 
 def _hides_calls(node: Node) -> bool:

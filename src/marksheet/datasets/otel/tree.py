@@ -64,8 +64,7 @@ class Tree:
                 node.parent.children.remove(node)
                 node.parent = None
                 self.tops.append(node)
-                self.nodes += (below := _walk([node]))
-                reached.update(below)
+                reached.update(_walk([node]))
         self.walk()
 
     def walk(self) -> None:

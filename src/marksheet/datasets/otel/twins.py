@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-from marksheet.datasets.otel.actions import TOKEN_KEYS, counts, recorded
+from marksheet.datasets.otel.actions import TOKEN_KEYS, detail, token_counts
 from marksheet.datasets.otel.attributes import first, structured, word
 from marksheet.datasets.otel.tree import Node, Tree
 
 # One of these tells a provider's whole response from a model's own JSON, whose `id` means something else.
 _ENVELOPE = ("usage", "choices", "usage_metadata", "usageMetadata", "token_usage", "model_name")
 # Where `output.value` has that response: it is all of it, or LlamaIndex or LangChain has wrapped it.
+# LlamaIndex mostly records only the reply's text, and LangChain drops the id of a streamed chat completion.
 _PLACES: list[tuple[str | int, ...]] = [
     (),
     ("raw",),
@@ -78,14 +79,14 @@ def _depth(node: Node) -> tuple[int, int]:
 def _fold(tree: Tree, other: Node, kept: Node) -> None:
     """A span within its twin counts once as it is. Counts that have nothing in common are those of two calls."""
     shared, above = set(_above(kept)), list(_above(other))
-    pairs = list(zip(counts(kept), counts(other)))
+    pairs = list(zip(token_counts(kept), token_counts(other)))
     if other in shared or kept in above or all(None not in pair and pair[0] != pair[1] for pair in pairs):
         return
     moved = [theirs or ours or 0 for ours, theirs in pairs]
     for node in (node for node in above if node not in shared):
-        left = zip(TOKEN_KEYS, counts(node), moved)
+        left = zip(TOKEN_KEYS, token_counts(node), moved)
         node.attributes = node.attributes | {keys[0]: max(had - gone, 0) for keys, had, gone in left if had}
-    lesser, fuller = sorted((other, kept), key=recorded)
+    lesser, fuller = sorted((other, kept), key=detail)
     kept.attributes, kept.exchange = lesser.attributes | fuller.attributes, fuller.exchange
     (other.parent.children if other.parent else tree.tops).remove(other)
     for child in other.children:

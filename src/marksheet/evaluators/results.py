@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain, repeat
 from types import NoneType
 from typing import Any
@@ -59,11 +60,27 @@ class _Series:
 
     def __init__(self, size: int) -> None:
         self.score = np.full(size, np.nan)
-        self.label, self.rationale = np.full(size, None, object), np.full(size, None, object)
+        self.label = np.full(size, None, object)
+        self._rationales = pa.nulls(size, pa.large_string())
         # Metadata and directions, which few evaluators give.
         self.further: dict[str, NDArray[Any]] = {}
         # The labels of a pass or a fail, and which each row has. They never become Python strings.
         self._choices: tuple[list[str], Indexes] | None = None
+
+    @cached_property
+    def rationale(self) -> NDArray[Any]:
+        """Rationales stay as Arrow until something needs them row by row."""
+        texts = np.full(len(self.score), None, object)
+        if self._rationales.null_count < len(texts):
+            texts[:] = self._rationales.to_pylist()
+        return texts
+
+    def put_rationales(self, indexes: Indexes, texts: pa.Array) -> None:
+        is_whole = "rationale" not in vars(self) and np.array_equal(indexes, np.arange(len(self.score)))
+        if is_whole and arrays.longest(texts) <= limits.RATIONALE_LENGTH:
+            self._rationales = texts
+        else:
+            self.rationale[indexes] = texts.to_pylist()
 
     def put(self, indexes: Indexes, readings: Sequence[Reading]) -> None:
         self.score[indexes] = [each.score for each in readings]
@@ -138,7 +155,9 @@ class _Series:
             "label": arrays.coded(*self._choices)
             if self._choices
             else _column(self.label.tolist(), limits.LABEL_LENGTH),
-            "rationale": _column(self.rationale.tolist(), limits.RATIONALE_LENGTH),
+            "rationale": _column(self.rationale.tolist(), limits.RATIONALE_LENGTH)
+            if "rationale" in vars(self)
+            else self._rationales,
             **{part: arrays.texts(values.tolist()) for part, values in self.further.items()},
         }
 

@@ -18,7 +18,7 @@ from marksheet.model.evaluators import Direction
 # The first that is present is the rationale.
 RATIONALES = ("rationale", "explanation")
 # The columns of a frame function's result that have a meaning of their own.
-RESERVED = ("score", "label", *reversed(RATIONALES))
+RESERVED = ("score", "label", *RATIONALES)
 _OBJECT_RATIONALES = (*RATIONALES, "reason", "comment")
 _RESERVED = frozenset(("score", "label", *RATIONALES))
 _DIRECTIONS: dict[str, Direction] = {"minimize": "MINIMIZE", "neutral": "NONE"}

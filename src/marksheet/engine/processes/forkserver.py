@@ -27,8 +27,10 @@ _LIKELY = ("rapidfuzz.distance", "pyarrow.compute")
 _PRELOADS = (("marksheet.evaluators.code.frame",), _LIKELY)
 _TEMPORARY = "MARKSHEET_TEMPORARY"
 _KEPT = ("PATH", "LANG", "TZ", "SYSTEMROOT", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
-# There is a process for each core already. The allocator keeps what it frees, since each block needs it again.
+# There is a process for each core already. The allocator keeps what it frees, since each block needs it again,
+# and takes huge pages, since a whole frame otherwise spends half its time on page faults.
 TUNING = {
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     "OPENBLAS_NUM_THREADS": "1",
     "ARROW_DEFAULT_MEMORY_POOL": "system",
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from marksheet.datasets import arrays
 from marksheet.datasets.arrays import Indexes
 from marksheet.evaluators.code.lineage import unwritten
 from marksheet.evaluators.results import Results
@@ -14,7 +15,6 @@ from marksheet.evaluators.returned import RATIONALES, RESERVED, as_metadata, is_
 from marksheet.model.errors import RowError, shown
 
 SAME_INDEX = "Build the result on the input's index: pd.DataFrame({'score': ...}, index=df.index)."
-_TEXTS = RESERVED[1:]
 
 
 def record(returned: pd.DataFrame, given: pd.DataFrame, is_aligned: bool, indexes: Indexes, results: Results) -> None:
@@ -92,6 +92,10 @@ def _is_equal(new: Any, old: Any) -> bool:
     return type(new) is not np.ndarray and (new == old) is True
 
 
+def _texts(column: "pd.Series[Any]") -> pa.Array:
+    return arrays.whole(pa.array(column.astype("str"), pa.large_string()))
+
+
 def _record(returned: pd.DataFrame, given: pd.DataFrame, indexes: Indexes, results: Results) -> None:
     has_series = "score" not in returned and "label" not in returned
     # What is left of each row, once the columns of numbers and the input's own cells are taken out.
@@ -121,10 +125,10 @@ def _record(returned: pd.DataFrame, given: pd.DataFrame, indexes: Indexes, resul
         results.put(indexes, score.tolist())
     if rests and not has_series:
         results.plain.put_further("metadata", indexes, list(map(as_metadata, rests)))
-    for name in _TEXTS:
-        if name in returned:
-            target = results.plain.label if name == "label" else results.plain.rationale
-            target[indexes] = returned[name].astype("str").to_numpy(object, na_value=None)  # type: ignore[call-overload]
+    if "label" in returned:
+        results.plain.label[indexes] = _texts(returned["label"]).to_pylist()
+    if name := next((name for name in RATIONALES if name in returned), None):
+        results.plain.put_rationales(indexes, _texts(returned[name]))
     for name, rows in overwritten:
         results.fail(
             rows,

@@ -169,10 +169,69 @@ def test_a_response_counts_once_wherever_its_spans_are(spans, expected):
     assert (made["input_tokens"], made["output_tokens"], made["tokens"]) == (expected, 2 * expected, 3 * expected)
 
 
-@pytest.mark.parametrize("alike", [{}, response({"id": "order-7"})])
-def test_calls_that_only_look_alike_are_two(alike):
-    calls = [span(n, 1, "LLM", said("Hi", "Yes") | used(8, 2) | alike, (1, 2), **by(str(n))) for n in (2, 3)]
+HI = said("Hi", "Yes") | used(8, 2)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "seconds", "fields"),
+    [
+        (HI, (2, 5), by("b")),
+        (HI, (5, 6), by("b")),
+        (HI | response({"id": "order-7"}), (5, 6), by("b")),
+        (HI, (2, 3), by("a")),
+        (HI, (2, 3), {}),
+        (HI, (2, 3), by("b") | {"resource": {"process.pid": 2}}),
+        (HI | {"gen_ai.response.id": "chatcmpl-2"}, (2, 3), by("b")),
+        (HI | said("Ho", "Yes"), (2, 3), by("b")),
+        (HI | said("Hi", "No"), (2, 3), by("b")),
+        (HI | said("Hi", "Yes", [("a", "find", {})]), (2, 3), by("b")),
+        (HI | used(7, 3), (2, 3), by("b")),
+    ],
+)
+def test_calls_that_only_look_alike_are_two(attributes, seconds, fields):
+    calls = [span(2, 1, "LLM", HI | REPLY, (1, 4), **by("a")), span(3, 1, "LLM", attributes, seconds, **fields)]
     assert row([span(1, None, ""), *calls])["tokens"] == 20
+
+
+@pytest.mark.parametrize("words", [{}, said("Hi"), said("__REDACTED__", "__REDACTED__"), response({"id": "order-7"})])
+def test_messages_that_were_not_recorded_are_not_equal(words):
+    calls = [span(n, 1, "LLM", words | used(8, 2), (1, 2), **by(str(n))) for n in (2, 3)]
+    assert row([span(1, None, ""), *calls])["tokens"] == 20
+
+
+def test_a_streamed_call_of_a_tool_counts_once_however_its_arguments_are_spelled():
+    outer = said("Go", "", [("a", "find", {"n": 1, "m": 2})])
+    for id_, calls in (("a", 1), (None, 1), ("b", 2)):
+        inner = said("Go", None, [(id_, "find", {"m": 2, "n": 1})]) | REPLY | used(8, 2)
+        spans = [span(2, 1, "LLM", outer, (1, 4), **by("a")), span(3, 1, "LLM", inner, (2, 3), **by("b"))]
+        made = row([span(1, None, ""), *spans])
+        assert (made["tokens"], len(made["tool_calls"])) == (10, calls) and row(spans_of(made)) == made
+
+
+@pytest.mark.parametrize(
+    ("spans", "calls"),
+    [
+        # Each is its parent, instrumentor, start, end and response id.
+        ([(1, "a", 1, 4, None), (1, "b", 2, 3, "x")], 1),
+        ([(1, "a", 1, 4, None), (1, "b", 2, 3, "x"), (1, "a", 5, 8, None), (1, "b", 6, 7, "y")], 2),
+        ([(1, "a", 1, 9, None), (1, "b", 2, 3, "x"), (1, "b", 4, 5, "y")], 2),
+        ([(1, "a", 1, 9, None), (1, "b", 2, 8, "x"), (1, "c", 3, 7, "x")], 1),
+        ([(1, "a", 1, 9, None), (1, "b", 2, 8, None), (1, "c", 3, 7, None)], 1),
+        # At the same time, so that a span is within those of other calls too.
+        ([(1, "a", 1, 9, None), (1, "b", 4, 8, "x"), (1, "a", 2, 6, None), (1, "b", 3, 5, "y")], 2),
+        ([(1, "a", 1, 9, None), (1, "b", 2, 8, "x"), (1, "a", 3, 6, None), (1, "b", 4, 5, "y")], 2),
+        ([(1, "a", 1, 9, None), (2, "b", 3, 6, "x"), (1, "a", 2, 8, None), (4, "b", 4, 7, "y")], 2),
+        ([(1, "a", 1, 9, "x"), (1, "b", 3, 6, "x"), (1, "a", 2, 8, None), (1, "b", 4, 7, "y")], 2),
+        # A server that repeats its id, with one call streamed and one not.
+        ([(1, "a", 1, 4, None), (1, "b", 2, 3, "x"), (1, "a", 5, 8, "x"), (1, "b", 6, 7, "x")], 2),
+    ],
+)
+def test_equal_calls_count_once_each_without_a_response_id(spans, calls):
+    below = [
+        span(number, parent, "LLM", HI | {"gen_ai.response.id": id_}, (start, end), **by(name))
+        for number, (parent, name, start, end, id_) in enumerate(spans, 2)
+    ]
+    assert row([span(1, None, ""), *below])["tokens"] == 10 * calls
 
 
 def test_the_output_is_never_that_of_a_step_within_a_failure_a_tool_or_a_check():

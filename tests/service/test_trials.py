@@ -92,6 +92,9 @@ def test_a_resumed_run_counts_the_earlier_trials_too(service, tmp_path, mended):
         ("task", "", "row 'last' has no value"),
         ("task.id", 1, "row 'r0' has no value"),
         ("trial", 1, "usually numbers the trials"),
+        ("trial_index", 1, r"usually numbers the trials.*write \$.trial_index"),
+        ("Trial ID", 1, r"usually numbers the trials.*write \$\['Trial ID'\]"),
+        ("meta.epoch", 1, r"usually numbers the trials.*write \$.meta.epoch"),
     ],
 )
 def test_a_unit_that_some_row_lacks_is_refused_before_anything_is_scored(local, small_blocks, trial_of, last, message):
@@ -99,6 +102,12 @@ def test_a_unit_that_some_row_lacks_is_refused_before_anything_is_scored(local, 
     with pytest.raises(InvalidInput, match=message):
         score(local, [*rows, {"id": "last", "s": 1, "task": last}], ECHO, trial_of=trial_of)
     assert not local.runs.list()
+
+
+@pytest.mark.parametrize("trial_of", ["$.trial_id", "$['Trial ID']", "trial_name"])
+def test_a_path_says_that_a_field_named_like_a_counter_is_meant(local, trial_of):
+    rows = [{"s": 1} | dict.fromkeys(["trial_id", "Trial ID", "trial_name"], n // 2) for n in range(6)]
+    assert score(local, rows, ECHO, trial_of=trial_of)[0].trial_of == trial_of
 
 
 @pytest.mark.parametrize("trials", [1, 2, 10])

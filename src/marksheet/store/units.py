@@ -11,7 +11,7 @@ from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.selection import selected
 from marksheet.datasets.text import as_key
 from marksheet.evaluators import paths
-from marksheet.model.datasets import SOURCE_ROW, Field
+from marksheet.model.datasets import SOURCE_ROW, TRIAL_NUMBER, Field
 from marksheet.model.errors import InvalidInput, choices, shown
 from marksheet.model.runs import INDEPENDENT, Run
 from marksheet.stats.units import KEY_END, Cases, Tally
@@ -19,8 +19,6 @@ from marksheet.store import blocks, datasets, results
 from marksheet.store.database import Database
 from marksheet.store.reading import stored_blocks
 
-# The fields in which evaluation tools number the trials of a case.
-_COUNTERS = ("trial", "epoch")
 _TRACE_FIELDS = frozenset({"session", "started_at", "spans"})
 # A longer value, such as a whole question, is kept as its start and its digest.
 _LONGEST_KEY = 64
@@ -29,10 +27,11 @@ _LONGEST_KEY = 64
 def path_of(trial_of: str, fields: Mapping[str, Field]) -> paths.Path:
     if trial_of == SOURCE_ROW:
         return paths.Singular((SOURCE_ROW,))
-    if trial_of.strip().casefold() in _COUNTERS:
+    if not trial_of.startswith("$") and TRIAL_NUMBER.fullmatch(trial_of.rpartition(".")[2]):
+        meant = f"$['{trial_of}']" if " " in trial_of and "." not in trial_of else f"$.{trial_of}"
         raise InvalidInput(
             f"The rows cannot be trials of {shown(trial_of)}, which usually numbers the trials. Name the field that "
-            f"the trials of one case share, such as a task's id. If it is this one, write $.{trial_of.strip()}."
+            f"the trials of one case share, such as a task's id. If it is this one, write {meant}."
         )
     path = paths.parse(trial_of, fields)
     if path.fields is not None and path.fields.isdisjoint(fields):

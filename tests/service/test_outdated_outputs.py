@@ -19,17 +19,21 @@ def outputs(service, field="output"):
     return [row.get(field) for row in stored_rows(service).objects()]
 
 
+def record_no_writings(patch):
+    layered = blocks.Span.with_layer
+
+    def as_released(*arguments):
+        span = layered(*arguments)
+        return span._replace(origin=structs.replace(span.origin, writings=UNSET))
+
+    patch.setattr(blocks.Span, "with_layer", as_released)
+
+
 @pytest.mark.parametrize("is_recorded", [True, False])
 def test_a_new_question_loses_the_old_answer(local, monkeypatch, is_recorded):
     with monkeypatch.context() as patch:
         if not is_recorded:
-            layered = blocks.Span.with_layer
-
-            def as_released(*arguments):
-                span = layered(*arguments)
-                return span._replace(origin=structs.replace(span.origin, writings=UNSET))
-
-            patch.setattr(blocks.Span, "with_layer", as_released)
+            record_no_writings(patch)
         run, _ = score(local, ROWS, MATCH, task=SHOUT)
     changes = {"a": {"question": "x"}, "b": {"expected": "?", "note": 1}, "c": {"question": "y", "output": "C!"}}
     edited = local.datasets.edit("data", [RowChange(*each) for each in changes.items()])
@@ -65,3 +69,38 @@ def test_a_task_that_takes_the_whole_row_was_given_each_field_that_it_had(local)
     score(local, ROWS, MATCH, task=Application(Code("def evaluate(row): return row['expected']")))
     local.datasets.edit("data", [RowChange("a", {"expected": "?"}), RowChange("b", {"note": "new"})])
     assert outputs(local) == [None, "B", "C", "D"]
+
+
+def run_task(service, body, field=None, given="question: str", **options):
+    task = Application(Code(f"def evaluate({given}): return {body}"), output_field=field)
+    return score(service, None, MATCH, task=task, **options)[0]
+
+
+@pytest.mark.parametrize(("given", "question"), [("question: str", "question"), ("row", "row['question']")])
+def test_running_a_task_again_takes_what_was_made_from_the_outputs_that_changed(local, given, question):
+    score(local, ROWS, MATCH, task=SHOUT)
+    run_task(local, "output * 2", "twice", "output: str")
+    before = run_task(local, "twice + '!'", "loud", "twice: str")
+    exported = stored_rows(local).objects()[0]
+    run_task(local, f"{{'a': 'new', 'b': 'B', 'd': 'D'}}[{question}]", given=given)
+    assert outputs(local) == ["new", "B", None, "D"]
+    assert (outputs(local, "twice"), outputs(local, "loud")) == ([None, "BB", None, "DD"], [None, "BB!", None, "DD!"])
+    assert ["latency" in row for row in stored_rows(local).objects()] == [True, True, False, True]
+    assert column(score(local, None, builtin("length", text="twice"))[1], "score") == [None, 2, None, 2]
+    assert stored_rows(local, version=before.version).objects()[0]["twice"] == "AA"
+    local.datasets.upsert(upload(local, [{"id": "a", "twice": exported["twice"]}]).id, "data")
+    assert outputs(local, "twice")[0] is None
+    run_task(local, "output * 2", "twice", "output: str")
+    assert (outputs(local), outputs(local, "twice")) == (["new", "B", None, "D"], ["newnew", "BB", None, "DD"])
+    assert outputs(local, "loud") == [None, "BB!", None, "DD!"] and local.upkeep.check().problems == []
+
+
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_a_joined_output_does_not_hold_the_question_that_a_task_read(local, monkeypatch, is_recorded):
+    with monkeypatch.context() as patch:
+        if not is_recorded:
+            record_no_writings(patch)
+        score(local, ROWS, MATCH, task=SHOUT)
+    for field in ("output", "question"):
+        local.datasets.join(upload(local, [{"id": row["id"], field: "x"} for row in ROWS]).id, "data")
+    assert outputs(local) == outputs(local, "question") == ["x"] * 4

@@ -79,11 +79,18 @@ class Writing(Struct, frozen=True, omit_defaults=True):
     """Fields that a task or a join added together. A task's output is the first, and `reads` are what it was given.
 
     `outdated` has a digest of each output that an edit took from its row, and one of the values that it answered.
+    `fed_back` are those of `reads` that other tasks had made from this task's earlier output.
     """
 
     names: tuple[str, ...]
     reads: tuple[str, ...] = ()
     outdated: dict[str, str] = {}
+    fed_back: tuple[str, ...] = ()
+
+    @property
+    def sources(self) -> list[str]:
+        """The fields before the output in a chain of tasks. Without an order, two tasks would outdate each other."""
+        return [name for name in self.reads if name not in self.fed_back]
 
 
 class DatasourceFacts(Struct, frozen=True):

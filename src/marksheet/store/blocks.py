@@ -70,15 +70,18 @@ class Span(NamedTuple):
             origin = structs.replace(origin, shift=(origin.shift or 0) + self.first - first or UNSET, survivors=left)
         return self._replace(origin=origin, first=first, start=first)
 
-    def with_layer(self, block_id: int, names: tuple[str, ...], reads: tuple[str, ...] = ()) -> "Span":
+    def with_layer(
+        self, block_id: int, names: tuple[str, ...], reads: tuple[str, ...] = (), fed_back: tuple[str, ...] = ()
+    ) -> "Span":
         """Layers that the new one covers wholly are dropped, so a task that is run many times leaves one."""
         covered, layers = set(names), [(block_id, names)]
         for layer in reversed(self.layers):
             if not covered.issuperset(layer[1]):
                 layers.insert(0, layer)
             covered.update(layer[1])
+        # What stays beside a replaced output, such as its latency, answers no question.
         earlier = [
-            structs.replace(each, names=left)
+            Writing(left) if each.names[0] in names else structs.replace(each, names=left)
             for each in self.origin.writings or ()
             if (left := tuple(name for name in each.names if name not in names))
         ]
@@ -86,7 +89,7 @@ class Span(NamedTuple):
             self.origin,
             typed_cells=tuple(name for name in self.origin.typed_cells if name not in names),
             produced=tuple(dict.fromkeys([*self.origin.produced, *names])),
-            writings=(*earlier, Writing(names, reads)),
+            writings=(*earlier, Writing(names, reads, fed_back=fed_back)),
         )
         return self._replace(origin=origin, layers=tuple(layers))
 

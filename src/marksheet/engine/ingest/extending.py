@@ -5,12 +5,15 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import msgspec
+from msgspec import structs
 
 from marksheet.datasets.blocks import check_width, from_rows, merge_fields
 from marksheet.datasets.rows import Rows
-from marksheet.model.datasets import DatasetVersion, DatasourceFacts, Field, Selection
+from marksheet.engine.ingest.chaining import Chain, Left
+from marksheet.engine.ingest.outdating import Writings
+from marksheet.model.datasets import LATENCY, DatasetVersion, DatasourceFacts, Field, Selection
 from marksheet.store import blocks
-from marksheet.store.database import Database
+from marksheet.store.database import Database, Tx
 from marksheet.store.reading import stored_blocks
 
 # Gives the new fields of each row of a block.
@@ -24,27 +27,34 @@ def extend(
     names: Collection[str],
     additions: Additions,
     reads: Collection[str] = (),
-    made_from: tuple[str, ...] = (),
+    made_from: tuple[str, ...] | None = None,
 ) -> blocks.Datasource:
     """Stage the version's blocks, each with a layer that replaces the fields `names`.
 
     A row with no addition loses them, so none is left stale. `additions` sees ids, splits and the fields `reads`.
     `what` names the additions in the list of versions. `made_from` are the fields that a task made them from.
+    A row in which a task changes them loses what other tasks made from the old values.
     """
     filename = f"version {version.number} with {what}"
     with db.append() as tx:
         spans, source_id = blocks.spans(tx, version.id, Selection()), blocks.begin_upload(tx, filename)
+    with db.read() as tx:
+        chain = Chain(tx, version, () if made_from is None else spans, names)
+    fed_back = tuple(name for name in made_from or () if name in chain.names)
+    fields = {name: field for name, field in version.fields.items() if name not in names}
     digest, added, position = hashlib.sha256(), list[dict[str, Field]](), 0
     with blocks.discarding(db, source_id):
-        for span, stored in zip(spans, stored_blocks(db, spans, version.fields, reads)):
-            block = from_rows(list(additions(span, Rows.of([stored]))))
+        for span, stored in zip(spans, stored_blocks(db, spans, version.fields, {*reads, *chain.reads})):
+            new = list(additions(span, rows := Rows.of([stored])))
+            block, left = from_rows(new), chain.left(span, rows, new) if chain.names else Left([], [])
             added = [merge_fields([*added, block.fields])]
             with db.append() as tx:
-                layered = span.with_layer(blocks.keep(tx, block), tuple(names), made_from)
+                layered = _with_only(tx, version, span, left, fields) if left.writings else span
+                layered = layered.with_layer(blocks.keep(tx, block), tuple(names), made_from or (), fed_back)
                 position = blocks.list_span(tx, source_id, position, layered)
             # Blocks are stored once for each digest, so their ids stand for their content.
             digest.update(msgspec.json.encode([layered.block_id, layered.layers, layered.origin]))
-        fields = {name: field for name, field in version.fields.items() if name not in names} | added[0]
+        fields |= added[0]
         check_width(len(fields))
         origin = DatasourceFacts(id_field=None if version.numbered else spans[0].origin.id_field)
         source = blocks.Datasource(
@@ -53,3 +63,16 @@ def extend(
         with db.append() as tx:
             blocks.finish_upload(tx, source)
         return source
+
+
+def _with_only(tx: Tx, version: DatasetVersion, span: blocks.Span, left: Left, fields: dict[str, Field]) -> blocks.Span:
+    """The span with only what is left of its chained outputs. Their `fields` are brought up to date."""
+    settled = {each.names[0]: each for each in left.writings}
+    writings = tuple(settled.get(each.names[0], each) for each in Writings(tx, version).of(span))
+    origin = structs.replace(span.origin, writings=writings)
+    for each in left.writings:
+        block = from_rows([{name: row[name] for name in each.names if name in row} for row in left.rows])
+        fields |= merge_fields([{name: fields[name] for name in each.names if name in fields}, block.fields])
+        # A latency marks a layer as a task's. The new output's layer, which goes on top, gives the values.
+        span = span.with_layer(blocks.keep(tx, block), (*each.names, LATENCY))
+    return span._replace(origin=origin)

@@ -44,7 +44,11 @@ class Writings:
                 names, reads = self._by_runs[field]
                 found.append(Writing(tuple(name for name in names if name in left), tuple(reads)))
         if LATENCY in left and not any(LATENCY in each.names for each in found):
-            found.append(Writing(tuple(left), tuple(name for name in self._version.fields if name not in left)))
+            # Where a join has replaced the output, only what was written beside it is left.
+            beside = {LATENCY, *(name for names, _ in self._by_runs.values() for name in list(names)[1:])}
+            if outputs := [name for name in left if name not in beside]:
+                others = tuple(name for name in self._version.fields if name not in left)
+                found.append(Writing(tuple(dict.fromkeys([*outputs, *left])), others))
         return found
 
     @cached_property
@@ -73,7 +77,9 @@ class Outdating:
         self.writings = [structs.replace(each, outdated=dict(each.outdated)) for each in writings]
         self.rows = 0
 
-    def settle(self, id_: str, row: Mapping[str, Any], changes: dict[str, Any], from_file: bool) -> None:
+    def settle(
+        self, id_: str, row: Mapping[str, Any], changes: dict[str, Any], from_file: bool, by_task: bool = False
+    ) -> None:
         """Complete a row's `changes`. An output that they set stays, unless a file only repeats an outdated one, as
         an export does that is edited and imported a second time."""
         for each in self.writings if from_file else ():
@@ -84,7 +90,9 @@ class Outdating:
                         changes.pop(name, None)
         waiting, lost = list(self.writings), False
         # One task may have read the output of another.
-        while due := [each for each in waiting if not changes.keys().isdisjoint(each.reads)]:
+        while due := [
+            each for each in waiting if not changes.keys().isdisjoint(each.sources if by_task else each.reads)
+        ]:
             waiting = [each for each in waiting if each not in due]
             for each in due:
                 gone = [name for name in each.names if name in row and name not in changes]

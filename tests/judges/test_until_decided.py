@@ -184,3 +184,20 @@ def test_what_cannot_stop_early_is_refused(local, spec, gates, message):
     with pytest.raises(InvalidInput, match=message):
         local.runs.start(RunRequest("data", upload(local, rows(5)).id, (spec,), **until(*gates)))
     assert local.runs.list() == []
+
+
+@pytest.mark.parametrize("is_tried", [False, True])
+def test_outputs_not_yet_stored_outdate_what_was_made_from_the_old_ones(judged, provider, small_blocks, is_tried):
+    score(judged, rows(40, outputs=False), SAME, task=Application(Code("def evaluate(text: str): return 'yes'")))
+    score(judged, None, SAME, task=Application(Code("def evaluate(output: str): return output"), output_field="copy"))
+    provider.script = lambda call: Says("yes" if number(call) % 4 else "no")
+    task = Application(Generation("mock/m", (Message("user", "{text}"),)))
+    copied = builtin("exact_match", "copied", actual="copy", expected="expected")
+    if is_tried:
+        tried = judged.judges.try_task(RunRequest("data", None, (copied,), selection=Selection(rows=8), task=task))
+        errors = {each.id: each.results["copied"][0].error for each in tried}
+    else:
+        run, results = score(judged, None, SAME, copied, task=task, **until(Gate("same", min=0.2)))
+        errors = {each["id"]: each["error"] for each in results if each["evaluator"] == "copied"}
+        assert run.status == "decided"
+    assert {(int(id_) % 4 == 0, error is not None) for id_, error in errors.items()} == {(True, True), (False, False)}

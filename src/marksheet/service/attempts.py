@@ -11,6 +11,7 @@ from marksheet.datasets import selection as selections
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.layers import Layer
 from marksheet.datasets.rows import Rows, StoredBlock
+from marksheet.engine.ingest.chaining import carried
 from marksheet.evaluators.generation.dialogue import Generating
 from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.kinds.base import CallsModel
@@ -22,11 +23,17 @@ from marksheet.model.generation import Generation, Reply
 from marksheet.model.runs import Result, RunRequest
 from marksheet.service import planning, previews
 from marksheet.service.context import Context
+from marksheet.service.datasets import numbered_version
+from marksheet.store import datasets
 from marksheet.store.reading import stored_blocks
 
 
 def attempt(context: Context, request: RunRequest) -> list[Attempt]:
     plan, task, stored, chosen = _prepared(context, request)
+    with context.db.read() as tx:
+        version = numbered_version(tx, datasets.get(tx, request.dataset), request.dataset_version)
+    # The dataset may have moved on since the plan was made.
+    version = structs.replace(version, fields=plan.fields)
     rows, generating = Rows.of(stored).take(chosen), kind_of(task.definition).dialogue(task)
     assert isinstance(generating, Generating)
     # Refused before the first call, so that no output is paid for and then thrown away.
@@ -37,7 +44,8 @@ def attempt(context: Context, request: RunRequest) -> list[Attempt]:
     results: list[dict[str, list[Result]]] = [{} for _ in called]
     if fields:
         scored, place = chosen[list(fields)], {rows.ids[n]: n for n in fields}
-        stored, kinds = _laid_over(stored, generating.names, dict(zip(scored.tolist(), fields.values())))
+        names, added = carried(context.db, version, plan.spans, plan.selection, generating.names, fields)
+        stored, kinds = _laid_over(stored, names, dict(zip(scored.tolist(), added.values())))
         for name, step in plan.evaluators.items():
             for result in previews.score(context, structs.replace(step, fields=step.fields | kinds), stored, scored):
                 results[place[result.id]].setdefault(name, []).append(result)

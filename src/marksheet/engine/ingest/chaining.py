@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from marksheet.datasets.rows import ABSENT, Rows
+from marksheet.datasets.selection import selected
 from marksheet.engine.ingest.editing import same
 from marksheet.engine.ingest.outdating import Outdating, Writings
-from marksheet.model.datasets import LATENCY, DatasetVersion, Writing
+from marksheet.model.datasets import LATENCY, DatasetVersion, Selection, Writing
 from marksheet.store import blocks
-from marksheet.store.database import Tx
+from marksheet.store.database import Database, Tx
+from marksheet.store.reading import stored_blocks
 
 
 class Left(NamedTuple):
@@ -44,6 +46,25 @@ class Chain:
             outdating.settle(id_, row, changes, from_file=False, by_task=True)
             kept.append({name: row[name] for name in self.names if name in row and name not in changes})
         return Left(kept, outdating.writings if outdating.rows else [])
+
+
+def carried(
+    db: Database,
+    version: DatasetVersion,
+    spans: list[blocks.Span],
+    selection: Selection,
+    names: tuple[str, ...],
+    outputs: dict[int, dict[str, Any]],
+) -> tuple[tuple[str, ...], dict[int, dict[str, Any]]]:
+    """`names` and `outputs`, by position, with what is left of the chain added. They are to be laid over the rows."""
+    with db.read() as tx:
+        chain = Chain(tx, version, spans, names)
+    if not chain.names:
+        return names, outputs
+    kept: list[dict[str, Any]] = []
+    for span, rows in zip(spans, selected(stored_blocks(db, spans, version.fields, chain.reads), selection)):
+        kept += chain.left(span, rows, [outputs.get(len(kept) + index, {}) for index in range(len(rows))]).rows
+    return (*chain.names, *names), {position: kept[position] | own for position, own in outputs.items()}
 
 
 def _after(writings: list[Writing], replaced: Collection[str]) -> list[Writing]:

@@ -13,6 +13,7 @@ from msgspec import structs
 from marksheet.datasets.blocks import from_rows
 from marksheet.datasets.layers import Layer
 from marksheet.engine.executors.local import Executor, executor_for
+from marksheet.engine.ingest.chaining import carried
 from marksheet.engine.runs import driver
 from marksheet.engine.runs.batching import batching_of, check_in_parts
 from marksheet.engine.runs.coordinator import Batch, Coordinator, Stage
@@ -165,6 +166,9 @@ class Rounds:
         kind = kind_of(self._frozen[task.id].definition)
         names = outputs.names(kind)
         written = {at: own for at, own in enumerate(outputs.written(self._db, self._run, task, kind)) if own}
+        with self._db.read() as tx:
+            spans = blocks.spans(tx, self._version.id, self._run.selection)
+        names, written = carried(self._db, self._version, spans, self._run.selection, names, written)
         fields = dict.fromkeys(names, Field(frozenset({"gap"}))) | from_rows(list(written.values()) or [{}]).fields
         return _Round(part.wanted, part.fields | fields, names, written)
 

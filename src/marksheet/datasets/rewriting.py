@@ -107,10 +107,13 @@ def rewritten(unpacked: Unpacked, origin: DatasourceFacts, changes: Changes, kep
     columns |= {name: _changed(part, name, columns.get(name), values) for name, values in by_field.items()}
     shapes = _shapes(part, list(columns), changes)
     if kept is not None:
-        runs = np.split(kept, np.flatnonzero(np.diff(kept) > 1) + 1)
+        gaps = np.flatnonzero(np.diff(kept) > 1) + 1
 
         def taken(array: pa.Array) -> pa.Array:
-            return pa.concat_arrays([array.slice(int(run[0]), len(run)) for run in runs])
+            # Arrow's kernels are worth their import only for scattered rows.
+            if len(gaps) > 100:
+                return array.take(arrays.from_numpy(kept))
+            return pa.concat_arrays([array.slice(int(run[0]), len(run)) for run in np.split(kept, gaps)])
 
         columns, shapes = (
             {name: each._replace(array=taken(each.array)) for name, each in columns.items()},

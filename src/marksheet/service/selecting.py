@@ -121,7 +121,10 @@ def _meeting(
 
 def _lowest(numbers: Indexes, ranks: Indexes, count: int | None) -> Indexes:
     """The trials of one case share a rank, and so are kept or left together."""
-    return numbers if count is None else numbers[ranks <= np.unique(ranks)[:count][-1]]
+    if count is None:
+        return numbers
+    ordered = np.sort(ranks)
+    return numbers[ranks <= ordered[np.append(True, ordered[1:] != ordered[:-1])][:count][-1]]
 
 
 def _check(request: RunRequest) -> None:

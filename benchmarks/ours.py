@@ -15,8 +15,9 @@ from marksheet.client import connect
 
 def evaluators(workload: str, response: str = "response", reference: str = "reference") -> list[str]:
     """The peers' workloads, under the score names that their checksum uses."""
-    if workload == "code":
-        return [f"'{Path(__file__).with_name('length_check.py')}' name=length"]
+    if workload in ("code", "whole"):
+        scope = " scope=whole" if workload == "whole" else ""
+        return [f"'{Path(__file__).with_name('length_check.py')}' name=length{scope}"]
     return [
         f"exact_match name=exact actual=@{response} expected=@{reference}",
         f"contains text=@{response} words=refund case_sensitive=true",

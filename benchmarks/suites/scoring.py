@@ -6,18 +6,20 @@ from benchmarks.ours import Marksheet, evaluators
 from benchmarks.peers import EVIDENTLY, PHOENIX_EVALS
 from benchmarks.tables import table
 
-WORKLOADS = {"builtins": "Four built-ins", "code": "Code evaluator"}
+WORKLOADS = {"builtins": "Four built-ins", "code": "Code evaluator", "whole": "The same, all rows in one call"}
 
 
 def run(bench: Bench) -> str:
     speed, memory = [], []
     for workload, title in WORKLOADS.items():
-        for size in bench.sizes or ["100", "100k", "1m"]:
+        sizes = bench.sizes or ["100", "100k", "1m"]
+        for size in sizes[-1:] if workload == "whole" else sizes:
             label, file = f"{title}, {SIZES[size]:,} rows", bench.workload(size)
             say(label)
             # Start-up decides a tiny run, and phoenix-evals, which stores nothing, starts fastest.
             peer = PHOENIX_EVALS if size == "100" else EVIDENTLY
-            contenders: list[Contender] = [Marksheet(file, evaluators(workload)), peer.on(bench, workload, file)]
+            job = "code" if workload == "whole" else workload
+            contenders: list[Contender] = [Marksheet(file, evaluators(workload)), peer.on(bench, job, file)]
             ours, theirs = results = race(bench, contenders)
             require_equal_scores(contenders, results)
             faster, smaller = f"{theirs.seconds / ours.seconds:.2f}x", f"{theirs.peak_mb / ours.peak_mb:.2f}x"

@@ -91,6 +91,14 @@ class Part:
             return None
         return arrays.whole(self.table.column(self._keys[name]))
 
+    def may_spell(self, name: str, words: Iterable[str]) -> bool:
+        """False if no text or key in a field has any of these plain words, in either case. Nothing is decoded."""
+        column = arrays.whole(self.table.column(self._keys[name])) if name in self._keys else None
+        if column is None or column.type != pa.large_string():
+            return False
+        text = bytes(column.buffers()[2] or b"").lower()
+        return any(word.encode() in text for word in words)
+
     def values(self, name: str, missing: Any, as_typed: bool) -> list[Any]:
         if name not in self._keys:
             return [missing] * len(self.numbers)

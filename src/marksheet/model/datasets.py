@@ -10,7 +10,8 @@ UID = "__DATAPOINT_UID"
 DEFAULT_SPLIT = "train"
 LATENCY = "latency"
 # The names of a field that numbers the trials of a case.
-TRIAL_NUMBER = re.compile(r"\s*(trial|epoch)([_ ]?(id|idx|index|num|number))?\s*", re.IGNORECASE)
+TRIAL_WORDS = ("trial", "epoch")
+TRIAL_NUMBER = re.compile(rf"\s*({'|'.join(TRIAL_WORDS)})([_ ]?(id|idx|index|num|number))?\s*", re.IGNORECASE)
 # As `trial_of`, this says that the trials of one case are those that a run made of one row.
 SOURCE_ROW = "source row"
 

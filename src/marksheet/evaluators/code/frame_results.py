@@ -127,8 +127,8 @@ def _record(returned: pd.DataFrame, given: pd.DataFrame, indexes: Indexes, resul
         results.plain.put_further("metadata", indexes, list(map(as_metadata, rests)))
     if "label" in returned:
         results.plain.label[indexes] = _texts(returned["label"]).to_pylist()
-    if name := next((name for name in RATIONALES if name in returned), None):
-        results.plain.put_rationales(indexes, _texts(returned[name]))
+    if reasons := [name for name in RATIONALES if name in returned]:
+        results.plain.put_rationales(indexes, _texts(returned[reasons[0]]))
     for name, rows in overwritten:
         results.fail(
             rows,

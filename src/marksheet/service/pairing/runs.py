@@ -9,7 +9,7 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.evaluators.kinds import KINDS
 from marksheet.evaluators.paths import Singular
 from marksheet.model.analysis import Matching
-from marksheet.model.datasets import TRIAL_NUMBER
+from marksheet.model.datasets import TRIAL_NUMBER, TRIAL_WORDS
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import INDEPENDENT, Execution, Series
@@ -113,11 +113,13 @@ def _same_groups(one: Indexes, other: Indexes) -> bool:
 
 
 def _names(view: RunView) -> Iterator[tuple[str, ...]]:
-    """The rows' fields, and the keys of their metadata."""
+    """The rows' fields, and those keys of their metadata that may number trials."""
     for name in view.version.fields:
         yield (name,)
         if name.lower() in ("meta", "metadata"):
-            keys = {key for batch in view.values(name) for value in batch if type(value) is dict for key in value}
+            parts = (part for rows in view.batches([name]) for part in rows.parts if part.may_spell(name, TRIAL_WORDS))
+            cells = (value for part in parts for value in part.values(name, None, as_typed=False))
+            keys = {key for value in cells if type(value) is dict for key in value}
             yield from ((name, key) for key in sorted(keys))
 
 

@@ -50,7 +50,7 @@ def numeric_match(
     reader: ModuleType,
 ) -> dict[str, Any]:
     """Whether the final number of the answer equals that of a reference. That is the number in the last `\\boxed{}`,
-    or else the last one, read whole. The rationale gives both numbers."""
+    or else the last one of the marked answer or the text, read whole. The rationale gives both numbers."""
     comma = decimal == "comma"
     try:
         wanted = list(map(reader.comma_reference if comma else reader.final_number, expected))
@@ -60,6 +60,7 @@ def numeric_match(
         raise RowError(f"Input 'expected' {error}. For other references, use normalized_match or a judge.") from None
     if (answer := answer_in(actual, extract)) is None:
         return verdict(False, _NO_ANSWER)
+    answer = reader.marked_answer(answer)
     listed = wanted[0].written if len(wanted) == 1 else " or ".join(number.written for number in wanted)
     try:
         given = reader.final_number(answer, comma)
@@ -88,19 +89,17 @@ def numeric_match(
 @builtin(load=_reader("mathematics"), requires={"math_verify": "marksheet[math]"}, screen=UNMATCHABLE_REFERENCES)
 def math_match(expected: References, actual: Actual, extract: Extract = None, *, reader: ModuleType) -> dict[str, Any]:
     """Whether the final answer is mathematically equal to a reference, by `math-verify`: `0.5` is `\\frac{1}{2}`, and
-    `(x+1)^2` is `x^2+2x+1`. The answer is in the last `\\boxed{}`, or else is the final formula. Decimals are compared
-    to six places, and `10%` equals both `0.1` and `10`. A row that SymPy cannot settle in 5 seconds is an error."""
+    `(x+1)^2` is `x^2+2x+1`. The answer is in the last `\\boxed{}`, or else is the final formula. Plain numbers are
+    read as for `numeric_match`. Decimals are compared to six places, and `10%` equals both `0.1` and `10`. A row that
+    SymPy cannot settle in 5 seconds is an error."""
     wanted = [reader.read(reference, True) for reference in expected]
     if not all(wanted):
         unread = shown(expected[wanted.index([])])
         raise RowError(f"Input 'expected' is {unread}, which is not one formula. Give it alone, or in \\boxed{{}}.")
     if (answer := answer_in(actual, extract)) is None:
         return verdict(False, _NO_ANSWER)
-    listed = " or ".join(str(reference[-1]) for reference in wanted)
-    if not (given := reader.read(answer, False, "!" in listed)):
-        return verdict(False, f"Expected {listed}, and found no answer.")
-    passed = any(reader.same(reference, given) for reference in wanted)
-    return verdict(passed, f"Expected {listed}, and found {given[-1]}.")
+    passed, listed, found = reader.compare(expected, answer)
+    return verdict(passed, f"Expected {listed}, and found {found}.")
 
 
 @builtin(load=_reader("words"), screen=UNMATCHABLE_WHOLES)

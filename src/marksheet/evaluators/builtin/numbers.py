@@ -7,6 +7,7 @@ import msgspec
 
 from marksheet.datasets.numerals import PLAIN, CommaCell
 from marksheet.evaluators.builtin import east_asian, latex, units
+from marksheet.evaluators.builtin.marked import marked_answer as marked_answer
 from marksheet.evaluators.builtin.scripts import plain_forms
 from marksheet.model.errors import shown
 

@@ -243,7 +243,7 @@ def _same_number(wanted: numbers.Number, given: numbers.Number) -> bool:
     if numbers.same(wanted, given, 0):
         return True
     is_rounded = "." in wanted.written + given.written and round(wanted.value, 6) == round(given.value, 6)
-    is_near = abs(wanted.value - given.value) <= abs(wanted.value) / 100_000
+    is_near = abs(Fraction(wanted.value - given.value)) * 100_000 <= abs(Fraction(wanted.value))
     return is_rounded and is_near and units.agree(wanted.unit, given.unit)
 
 

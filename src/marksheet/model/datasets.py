@@ -76,17 +76,26 @@ class Survivors(Struct, frozen=True):
     numbers: str
 
 
+class Reach(Struct, frozen=True, array_like=True):
+    """A part of a field: what a path leads to and, within that, what a prompt's `variable` names, if there is one."""
+
+    path: str
+    variable: str = ""
+
+
 class Writing(Struct, frozen=True, omit_defaults=True):
     """Fields that a task or a join added together. A task's output is the first, and `reads` are what it was given.
 
     `outdated` has a digest of each output that an edit took from its row, and one of the values that it answered.
     `fed_back` are those of `reads` that other tasks had made from this task's earlier output.
+    `within` are those of `reads` of which it was given only parts.
     """
 
     names: tuple[str, ...]
     reads: tuple[str, ...] = ()
     outdated: dict[str, str] = {}
     fed_back: tuple[str, ...] = ()
+    within: dict[str, tuple[Reach, ...]] = {}
 
     @property
     def sources(self) -> list[str]:
@@ -100,6 +109,7 @@ class DatasourceFacts(Struct, frozen=True):
     `produced` are the fields that a task or a join added. `marks` are the decimal marks of the typed cells that
     have digit groups or a decimal comma. `unsettled` are the columns left as text since `1.200` may be 1200 there.
     A numbered row's id is its place in the version, or the place that it has among `survivors`, plus `shift`.
+    `is_table` says that the rows came in columns, and not as JSON.
     """
 
     id_field: str | None = None
@@ -114,6 +124,7 @@ class DatasourceFacts(Struct, frozen=True):
     shift: int | UnsetType = UNSET
     survivors: Survivors | UnsetType = UNSET
     writings: tuple[Writing, ...] | UnsetType = UNSET
+    is_table: bool | UnsetType = UNSET
 
 
 class Upload(Struct, frozen=True):

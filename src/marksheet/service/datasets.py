@@ -137,6 +137,7 @@ class Datasets(Facet):
                     break
                 if parent := before.version if before and append else None:
                     appending.check_append(self._db, parent, source)
+                    source = appending.conform(self._db, parent, source)
                 with self._db.write() as tx:
                     target = find_or_create(tx, dataset)
                     if refusal := _moved_on(target, based_on):

@@ -3,7 +3,7 @@
 import msgspec
 
 from marksheet.datasets.rows import Rows
-from marksheet.engine.ingest.appending import check_append
+from marksheet.engine.ingest.appending import check_append, conform
 from marksheet.model.datasets import DatasetVersion, Effect, Merging, Selection
 from marksheet.service.differences import Side, encoded, matched
 from marksheet.service.tasks import joining
@@ -15,6 +15,7 @@ from marksheet.store.reading import stored_blocks
 def effect(db: Database, version: DatasetVersion, upload: blocks.Datasource, merging: Merging) -> Effect:
     if merging == "append":
         check_append(db, version, upload)
+        conform(db, version, upload, keep=False)
         return Effect(version.number, added=upload.rows, kept=version.rows)
     with db.read() as tx:
         ours, theirs = blocks.spans(tx, version.id, Selection()), blocks.upload_spans(tx, upload.id)

@@ -5,8 +5,10 @@ from typing import Any
 
 from msgspec import structs
 
-from marksheet.datasets.rows import Rows
+from marksheet.datasets.rewriting import plain
+from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.datasets.text import field_named
+from marksheet.engine.ingest import reaches, tables
 from marksheet.engine.ingest.editing import same
 from marksheet.engine.ingest.extending import extend
 from marksheet.engine.ingest.outdating import Writings
@@ -109,17 +111,16 @@ def joining(
         writings = Writings(tx, version)
         # For each span, the fields that were read for an output which the join would leave in place.
         questions = {
-            span.first: {
-                name: each.names[0] for each in writings.of(span) if each.names[0] not in names for name in each.reads
-            }
+            span.first: [
+                (name, each) for each in writings.of(span) if each.names[0] not in names for name in each.reads
+            ]
             for span in spans
         }
     added: dict[str, dict[str, Any]] = {}
     for block in stored_blocks(db, theirs, upload.fields, None):
-        rows = Rows.of([block])
-        added.update(
-            (id_, {name: row[name] for name in names if name in row}) for id_, row in zip(rows.ids, rows.objects())
-        )
+        (part,) = Rows.of([block]).parts
+        objects = tables.objects(part, version.fields)
+        added.update((id_, {name: row[name] for name in names if name in row}) for id_, row in zip(part.ids(), objects))
     # Ids may be given with or without the prefix that the SDK adds.
     prefixes = {"", *(span.origin.id_prefix for span in spans)}
     known = {
@@ -131,21 +132,34 @@ def joining(
         )
 
     def additions(span: blocks.Span, rows: Rows) -> Iterator[dict[str, Any]]:
-        held = {name: rows.values(name, None) for name in names if name in version.fields}
+        held = {name: rows.values(name) for name in names if name in version.fields}
+        spelled = {name: rows.values(name, as_typed=True) for name in held if name in span.origin.typed_cells}
         for index, id_ in enumerate(rows.ids):
             fields = added.get(id_, added.get(id_.removeprefix(span.origin.id_prefix)))
             # Keeping the old value would mix two sets of outputs, and dropping it would lose it unseen.
-            if fields is None and (lost := [name for name, values in held.items() if values[index] is not None]):
+            if fields is None and (
+                lost := [name for name, values in held.items() if values[index] not in (None, ABSENT)]
+            ):
                 raise InvalidInput(
                     f"{upload.filename} replaces the field {shown(lost[0])}, but lacks the row {shown(id_)}, which "
                     "has a value there. List every such row, with null if it has no output, or rename the field."
                 )
-            for name, output in questions[span.first].items():
-                if name in held and not same(held[name][index], (fields or {}).get(name)):
+            fields = dict(fields or {})
+            for name in held.keys() & fields.keys():
+                text = spelled[name][index] if name in spelled else None
+                fields[name] = plain(tables.meant(fields[name], held[name][index], version.fields, name, id_, text))
+                if fields[name] is ABSENT:
+                    del fields[name]
+            for name, writing in questions[span.first]:
+                if name not in held:
+                    continue
+                old, new = None if held[name][index] is ABSENT else held[name][index], fields.get(name)
+                if not same(old, new) and reaches.differs(writing, name, old, new):
                     raise InvalidInput(
                         f"{upload.filename} changes the field {shown(name)} of the row {shown(id_)}, from which a task "
-                        f"made {shown(output)}. Update the rows instead of joining, which takes their old outputs away."
+                        f"made {shown(writing.names[0])}. Update the rows instead of joining, which takes their old "
+                        "outputs away."
                     )
-            yield fields or {}
+            yield fields
 
     return names, additions

@@ -1,6 +1,6 @@
 """Blocks, and the datasources that list them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cache
@@ -13,7 +13,7 @@ from marksheet.datasets.blocks import Block
 from marksheet.datasets.layers import Layer
 from marksheet.datasets.rows import StoredBlock
 from marksheet.datasets.selection import count_between, includes, limit
-from marksheet.model.datasets import DatasourceFacts, Field, Selection, Trial, Writing
+from marksheet.model.datasets import DatasourceFacts, Field, Reach, Selection, Trial, Writing
 from marksheet.model.errors import NotFound, StoreError
 from marksheet.store.columns import now
 from marksheet.store.database import Database, Tx, add, insert_new, rows_among
@@ -71,7 +71,12 @@ class Span(NamedTuple):
         return self._replace(origin=origin, first=first, start=first)
 
     def with_layer(
-        self, block_id: int, names: tuple[str, ...], reads: tuple[str, ...] = (), fed_back: tuple[str, ...] = ()
+        self,
+        block_id: int,
+        names: tuple[str, ...],
+        reads: tuple[str, ...] = (),
+        fed_back: tuple[str, ...] = (),
+        within: Mapping[str, tuple[Reach, ...]] = {},
     ) -> "Span":
         """Layers that the new one covers wholly are dropped, so a task that is run many times leaves one."""
         covered, layers = set(names), [(block_id, names)]
@@ -89,7 +94,7 @@ class Span(NamedTuple):
             self.origin,
             typed_cells=tuple(name for name in self.origin.typed_cells if name not in names),
             produced=tuple(dict.fromkeys([*self.origin.produced, *names])),
-            writings=(*earlier, Writing(names, reads, fed_back=fed_back)),
+            writings=(*earlier, Writing(names, reads, fed_back=fed_back, within=dict(within))),
         )
         return self._replace(origin=origin, layers=tuple(layers))
 
@@ -129,6 +134,15 @@ def list_spans(tx: Tx, datasource_id: int, position: int, listed: Sequence[Span]
     if placed:
         tx.execute(datasource_blocks.insert(), placed)
     return position + len(entries)
+
+
+def exchange(tx: Tx, upload_id: int, old_id: int, new_id: int) -> None:
+    """Inside a `write` transaction, put another block of as many rows in the place of an upload's."""
+    listed = datasource_blocks.c.block_id == old_id
+    tx.execute(
+        datasource_blocks.update().where(listed, datasource_blocks.c.datasource_id == upload_id).values(block_id=new_id)
+    )
+    tx.execute(blocks.delete().where(blocks.c.id == old_id, ~sa.exists().where(listed)))
 
 
 def sizes(tx: Tx, block_ids: Sequence[int]) -> dict[int, int]:

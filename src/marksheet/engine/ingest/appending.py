@@ -1,12 +1,16 @@
 """Adds an upload's rows after those of a version."""
 
+import hashlib
 from collections.abc import Iterator
 
 from msgspec import structs
 
-from marksheet.datasets.rows import Rows
+from marksheet.datasets.blocks import column_of, merge_fields
+from marksheet.datasets.rewriting import rewritten
+from marksheet.datasets.rows import Rows, StoredBlock
+from marksheet.engine.ingest import tables
 from marksheet.engine.ingest.compaction import compact
-from marksheet.model.datasets import UID, DatasetVersion, Selection
+from marksheet.model.datasets import UID, DatasetVersion, Field, Selection
 from marksheet.model.errors import InvalidInput, shown
 from marksheet.store import blocks, datasets, locating
 from marksheet.store.database import Database, Tx
@@ -48,6 +52,36 @@ def check_append(db: Database, version: DatasetVersion, source: blocks.Datasourc
                 f"{shown(ids[index])}. Give new rows new ids.{kept if source.origin.id_field == UID else ''}"
             )
         before += len(ids)
+
+
+def conform(db: Database, version: DatasetVersion, source: blocks.Datasource, keep: bool = True) -> blocks.Datasource:
+    """Store an upload's cells as what they mean in the version's fields. Without `keep`, only refuse bad ones."""
+    if not source.origin.is_table or not (names := tables.in_doubt(version.fields, source.fields)):
+        return source
+    with db.read() as tx:
+        spans = blocks.upload_spans(tx, source.id)
+    found, exchanged, digest = list[dict[str, Field]](), {}, hashlib.sha256(source.digest.encode())
+    for span, stored in zip(spans, stored_blocks(db, spans, source.fields, None)):
+        (part,) = Rows.of([stored]).parts
+        fields = source.fields
+        if changes := tables.conformed(part, version.fields, names):
+            exchanged[span.block_id] = block = rewritten((part.names, part.table), part.origin, changes, None)
+            (part,) = Rows.of([StoredBlock(block.narrow, block.wide, part.origin, 0)]).parts
+            fields = fields | block.fields
+            digest.update(block.digest.encode())
+        kinds = {name: column_of(part.values(name, None, as_typed=False)).kinds for name in names}
+        own = {
+            name: Field(kinds.get(name, old.kinds), old.wide or fields[name].wide)
+            for name, old in source.fields.items()
+        }
+        found = [merge_fields([*found, own])]
+    if exchanged and keep:
+        source = source._replace(fields=found[0], digest=digest.hexdigest())
+        with db.write() as tx:
+            for old_id, block in exchanged.items():
+                blocks.exchange(tx, source.id, old_id, blocks.keep(tx, block))
+            blocks.finish_upload(tx, source)
+    return source
 
 
 def append(tx: Tx, version: DatasetVersion, source: blocks.Datasource) -> None:

@@ -13,8 +13,9 @@ from marksheet.datasets import bitmaps
 from marksheet.datasets.arrays import Indexes
 from marksheet.datasets.blocks import check_width, column_of, from_rows, merge_fields, unpack
 from marksheet.datasets.ids import as_integer
-from marksheet.datasets.rewriting import Cell, plain, rewritten
+from marksheet.datasets.rewriting import plain, rewritten
 from marksheet.datasets.rows import ABSENT, Part, Rows, StoredBlock
+from marksheet.engine.ingest import tables
 from marksheet.engine.ingest.appending import first_number
 from marksheet.engine.ingest.compaction import merged
 from marksheet.engine.ingest.outdating import Outdating, Writings
@@ -139,13 +140,8 @@ class Draft:
                 )
 
     def updates(self, part: Part, whole: bool) -> Iterator[tuple[str, dict[str, Any]]]:
-        """The fields that each row sets. A CSV cannot say that `42` is text, so the field that takes it decides."""
-        origin, rows = part.origin, part.objects(as_typed=False)
-        for name in set(origin.typed_cells) & set(part.names):
-            is_text = name in self.fields and self.fields[name].kinds - {"gap"} == {"text"}
-            for row, text in zip(rows, part.values(name, None, as_typed=True)):
-                if name in row and text is not None:
-                    row[name] = text if is_text else Cell(row[name], text, origin.marks.get(name))
+        """The fields that each row sets."""
+        origin, rows = part.origin, tables.objects(part)
         cleared = dict.fromkeys(self.fields if whole else (), ABSENT)
         for id_, row in zip(part.ids(), rows):
             fields = row | {name: ABSENT for name in cleared if name not in row}
@@ -178,8 +174,15 @@ class Draft:
             return {}
         origin, found = stored.origin, {}
         rows = Rows.of([stored]).take(np.array(indexes))
-        for index, id_, split, row in zip(indexes, rows.ids, rows.splits, rows.objects()):
-            fields = {name: new for name, new in given[index].items() if not same(row.get(name, ABSENT), plain(new))}
+        known = self.before.fields if self.before else {}
+        spelled = {name: rows.values(name, as_typed=True) for name in origin.typed_cells if from_file}
+        for n, (index, id_, split, row) in enumerate(zip(indexes, rows.ids, rows.splits, rows.objects())):
+            fields = {}
+            for name, value in given[index].items():
+                held = row.get(name, ABSENT)
+                new = tables.meant(value, held, known, name, id_, spelled[name][n] if name in spelled else None)
+                if not same(held, plain(new)):
+                    fields[name] = new
             if origin.id_field in fields:
                 raise InvalidInput(
                     f"The field {shown(origin.id_field)} is the id of row {shown(id_)}, which cannot change. "
@@ -246,7 +249,11 @@ class Draft:
                 origin, id_prefix="" if any(id_.startswith(prefix) for id_ in part.ids()) else prefix
             )
         self._claim_numbers(Part(part.names, part.table, origin, part.numbers).ids())
-        block = rewritten((part.names, part.table), origin, {}, np.arange(len(part.numbers)))
+        known = self.before.fields if self.before else {}
+        cells = tables.conformed(part, known, set(known))
+        block = rewritten((part.names, part.table), origin, cells, np.arange(len(part.numbers)))
+        if cells:
+            (part,) = Rows.of([StoredBlock(block.narrow, block.wide, origin, 0)]).parts
         fields = {
             name: Field(column_of(part.values(name, None, as_typed=False)).kinds, field.wide)
             for name, field in block.fields.items()

@@ -8,10 +8,11 @@ import msgspec
 from msgspec import structs
 
 from marksheet.datasets.blocks import check_width, from_rows, merge_fields
-from marksheet.datasets.rows import Rows
+from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.engine.ingest.chaining import Chain, Left
+from marksheet.engine.ingest.editing import same
 from marksheet.engine.ingest.outdating import Writings
-from marksheet.model.datasets import LATENCY, DatasetVersion, DatasourceFacts, Field, Selection
+from marksheet.model.datasets import LATENCY, DatasetVersion, DatasourceFacts, Field, Reach, Selection, Writing
 from marksheet.store import blocks
 from marksheet.store.database import Database, Tx
 from marksheet.store.reading import stored_blocks
@@ -28,12 +29,14 @@ def extend(
     additions: Additions,
     reads: Collection[str] = (),
     made_from: tuple[str, ...] | None = None,
+    within: Mapping[str, tuple[Reach, ...]] = {},
 ) -> blocks.Datasource:
     """Stage the version's blocks, each with a layer that replaces the fields `names`.
 
     A row with no addition loses them, so none is left stale. `additions` sees ids, splits and the fields `reads`.
     `what` names the additions in the list of versions. `made_from` are the fields that a task made them from.
-    A row in which a task changes them loses what other tasks made from the old values.
+    A row in which a task changes them loses what other tasks made from the old values. A row in which a join
+    changes a task's output loses what was written beside that. `within` is as in `Writing`.
     """
     filename = f"version {version.number} with {what}"
     with db.append() as tx:
@@ -43,14 +46,20 @@ def extend(
     fed_back = tuple(name for name in made_from or () if name in chain.names)
     fields = {name: field for name, field in version.fields.items() if name not in names}
     digest, added, position = hashlib.sha256(), list[dict[str, Field]](), 0
+    replaced = {span.first: _replaced(span, names) if made_from is None else [] for span in spans}
+    beside = {
+        name for own in replaced.values() for each in own for name in (*each.names, LATENCY) if name in version.fields
+    }
     with blocks.discarding(db, source_id):
-        for span, stored in zip(spans, stored_blocks(db, spans, version.fields, {*reads, *chain.reads})):
+        for span, stored in zip(spans, stored_blocks(db, spans, version.fields, {*reads, *chain.reads, *beside})):
             new = list(additions(span, rows := Rows.of([stored])))
             block, left = from_rows(new), chain.left(span, rows, new) if chain.names else Left([], [])
             added = [merge_fields([*added, block.fields])]
             with db.append() as tx:
                 layered = _with_only(tx, version, span, left, fields) if left.writings else span
-                layered = layered.with_layer(blocks.keep(tx, block), tuple(names), made_from or (), fed_back)
+                for each in replaced[span.first]:
+                    layered = _without_stale(tx, layered, each, replaced[span.first], rows, new, fields)
+                layered = layered.with_layer(blocks.keep(tx, block), tuple(names), made_from or (), fed_back, within)
                 position = blocks.list_span(tx, source_id, position, layered)
             # Blocks are stored once for each digest, so their ids stand for their content.
             digest.update(msgspec.json.encode([layered.block_id, layered.layers, layered.origin]))
@@ -63,6 +72,35 @@ def extend(
         with db.append() as tx:
             blocks.finish_upload(tx, source)
         return source
+
+
+def _replaced(span: blocks.Span, names: Collection[str]) -> list[Writing]:
+    """The tasks of which `names` has the output, and not all that was written beside it."""
+    tasks = (each for each in span.origin.writings or () if each.reads)
+    return [each for each in tasks if each.names[0] in names and not set(each.names) <= set(names)]
+
+
+def _without_stale(
+    tx: Tx,
+    span: blocks.Span,
+    task: Writing,
+    replaced: list[Writing],
+    rows: Rows,
+    new: list[Mapping[str, Any]],
+    fields: dict[str, Field],
+) -> blocks.Span:
+    """The span with what a task wrote beside its output only where `new` repeats the output."""
+    # A latency marks a layer as a task's, so the layer has it even where it is another task's.
+    names = tuple(dict.fromkeys([*task.names, LATENCY]))
+    kept: list[dict[str, Any]] = [{} for _ in new]
+    for name in (name for name in names if name in fields):
+        output = next((each.names[0] for each in replaced if name in each.names), None)
+        for index, value in enumerate(rows.values(name)):
+            if value is not ABSENT and (not output or same(rows.values(output)[index], new[index].get(output, ABSENT))):
+                kept[index][name] = value
+    block = from_rows(kept)
+    fields |= merge_fields([{name: fields[name] for name in names if name in fields}, block.fields])
+    return span.with_layer(blocks.keep(tx, block), names)._replace(origin=span.origin)
 
 
 def _with_only(tx: Tx, version: DatasetVersion, span: blocks.Span, left: Left, fields: dict[str, Field]) -> blocks.Span:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from marksheet.datasets import arrays
 from marksheet.datasets.blocks import Block, merge_fields
 from marksheet.datasets.ids import IdCheck, id_hashes
+from marksheet.datasets.readers import format_of
 from marksheet.datasets.readers.columns import Columns
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.datasets.text import field_named
@@ -133,6 +134,8 @@ class _Upload:
         # Leaving out what is not in use gives a file the digest that it has in a store of any format.
         unused = b',"marks":{},"split_field":"split"', b',"unsettled":[]'
         self.digest.update(msgspec.json.encode(origin).replace(unused[0], b"").replace(unused[1], b""))
+        if (self.options.read.format or format_of(self.filename)) not in ("jsonl", "json"):
+            origin = msgspec.structs.replace(origin, is_table=True)
         source = blocks.Datasource(
             self.id, self.filename, self.digest.hexdigest(), self.rows, fields, dict(self.splits), origin
         )

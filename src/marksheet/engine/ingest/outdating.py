@@ -10,7 +10,8 @@ from msgspec import structs
 
 from marksheet.datasets.rewriting import plain
 from marksheet.datasets.rows import ABSENT
-from marksheet.model.datasets import LATENCY, DatasetVersion, Field, Writing
+from marksheet.engine.ingest import reaches
+from marksheet.model.datasets import LATENCY, DatasetVersion, Field, Reach, Writing
 from marksheet.model.runs import Execution
 from marksheet.store import blocks, datasets, runs
 from marksheet.store.database import Tx
@@ -42,7 +43,8 @@ class Writings:
         for field in left:
             if field in self._by_runs:
                 names, reads = self._by_runs[field]
-                found.append(Writing(tuple(name for name in names if name in left), tuple(reads)))
+                within = {name: parts for name, parts in reads.items() if parts}
+                found.append(Writing(tuple(name for name in names if name in left), tuple(reads), within=within))
         if LATENCY in left and not any(LATENCY in each.names for each in found):
             # Where a join has replaced the output, only what was written beside it is left.
             beside = {LATENCY, *(name for names, _ in self._by_runs.values() for name in list(names)[1:])}
@@ -52,22 +54,30 @@ class Writings:
         return found
 
     @cached_property
-    def _by_runs(self) -> dict[str, tuple[dict[str, None], dict[str, None]]]:
-        """For each output field, all that any run wrote with it, and all that any read for it."""
+    def _by_runs(self) -> dict[str, tuple[dict[str, None], dict[str, tuple[Reach, ...]]]]:
+        """For each output field, all that any run wrote with it, and all that any read for it. No parts is all."""
         from marksheet.evaluators.kinds import kind_of
 
-        found: dict[str, tuple[dict[str, None], dict[str, None]]] = {}
+        found: dict[str, tuple[dict[str, None], dict[str, tuple[Reach, ...]]]] = {}
         for run in runs.newest(self._tx, None, self._version.dataset_id):
             kind = run.task and kind_of(runs.frozen(self._tx, run.id)[run.task.id].definition)
             if run.task and kind and (calling := kind.calling()):
                 names, reads = found.setdefault(calling.field, ({}, {}))
                 names |= dict.fromkeys([calling.field, *kind.beside(), LATENCY])
-                reads |= dict.fromkeys(read_by(kind, run.task, datasets.version(self._tx, run.version_id).fields))
+                fields = datasets.version(self._tx, run.version_id).fields
+                within = reaches.within(kind, run.task.mapping, fields)
+                for name in read_by(kind, run.task, fields):
+                    is_whole = name not in within or reads.get(name) == ()
+                    reads[name] = () if is_whole else tuple(dict.fromkeys([*reads.get(name, ()), *within[name]]))
         return found
 
 
 def _digest(*values: Any) -> str:
     return hashlib.sha256(_encode([None if value is ABSENT else plain(value) for value in values])).hexdigest()[:16]
+
+
+def _question(writing: Writing, row: Mapping[str, Any]) -> str:
+    return _digest(*(reaches.seen(writing, name, row.get(name, ABSENT)) for name in writing.reads))
 
 
 class Outdating:
@@ -84,20 +94,25 @@ class Outdating:
         an export does that is edited and imported a second time."""
         for each in self.writings if from_file else ():
             if each.outdated and each.names[0] in changes:
-                now = _digest(*(changes.get(name, row.get(name)) for name in each.reads))
+                now = _question(each, {**row, **changes})
                 if each.outdated.get(_digest(id_, changes[each.names[0]]), now) != now:
                     for name in each.names:
                         changes.pop(name, None)
         waiting, lost = list(self.writings), False
         # One task may have read the output of another.
         while due := [
-            each for each in waiting if not changes.keys().isdisjoint(each.sources if by_task else each.reads)
+            each
+            for each in waiting
+            if any(
+                name in changes and reaches.differs(each, name, row.get(name, ABSENT), changes[name])
+                for name in (each.sources if by_task else each.reads)
+            )
         ]:
             waiting = [each for each in waiting if each not in due]
             for each in due:
                 gone = [name for name in each.names if name in row and name not in changes]
                 changes |= dict.fromkeys(gone, ABSENT)
                 if each.names[0] in gone:
-                    each.outdated[_digest(id_, row[each.names[0]])] = _digest(*map(row.get, each.reads))
+                    each.outdated[_digest(id_, row[each.names[0]])] = _question(each, row)
                     lost = True
         self.rows += lost

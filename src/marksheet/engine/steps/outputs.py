@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from marksheet.datasets import pieces, selection
 from marksheet.datasets.rows import ABSENT, Rows
+from marksheet.engine.ingest import reaches
 from marksheet.engine.ingest.extending import extend
 from marksheet.engine.ingest.outdating import read_by
 from marksheet.evaluators.kinds import Kind
@@ -41,7 +42,8 @@ def store_outputs(
 
     replaced = tuple(dict.fromkeys([*names(kind), *stale]))
     given = tuple(name for name in read_by(kind, task, version.fields) if name not in replaced)
-    source = extend(db, version, f"the outputs of run {run.id}", replaced, additions, made_from=given)
+    within = reaches.within(kind, task.mapping, version.fields)
+    source = extend(db, version, f"the outputs of run {run.id}", replaced, additions, made_from=given, within=within)
     with db.write() as tx:
         if not leases.renew(tx, lease):
             blocks.release(tx, [source.id])

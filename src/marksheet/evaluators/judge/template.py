@@ -113,7 +113,7 @@ def root(name: str) -> str:
     return str(_STEP.findall(name)[0])
 
 
-def _find(name: str, scopes: Sequence[Any]) -> Any:
+def find(name: str, scopes: Sequence[Any]) -> Any:
     if name == ".":
         return scopes[-1]
     for scope in reversed(scopes):
@@ -171,11 +171,11 @@ def render(nodes: Sequence[Node], scopes: Sequence[Any]) -> str:
         if isinstance(node, str):
             parts.append(node)
         elif isinstance(node, Variable):
-            if (value := _find(node.name, scopes)) is None:
+            if (value := find(node.name, scopes)) is None:
                 raise RowError(f"The prompt's variable {node.name!r} is missing or null in this row.")
             parts.append(_transcript(node.name, value) if node.as_transcript else as_text(value))
         elif node.inverted:
-            parts.append("" if _find(node.name, scopes) else render(node.body, scopes))
-        elif value := _find(node.name, scopes):
+            parts.append("" if find(node.name, scopes) else render(node.body, scopes))
+        elif value := find(node.name, scopes):
             parts += [render(node.body, [*scopes, item]) for item in _items(node, value)]
     return "".join(parts)

@@ -35,11 +35,29 @@ def test_a_cap_holds_through_a_kill_and_a_resume(judged, provider, arguments):
     eventually(lambda: judged.runs.get(1).status == "unknown")
     shown = cli("resume", 1, "--url", "local.db", status=3)
     assert len(provider.calls) <= 60
-    assert "may have been sent" in shown.stdout + shown.stderr
+    said = " ".join((shown.stdout + shown.stderr).split())
+    assert "may have been sent" in said
+    assert "that a killed process may have sent. Your provider may have billed less. Resume with a higher" in said
     cli("resume", 1, "--url", "local.db", "--drop-caps")
     usages = [step.usage for run in judged.runs.list() for step in run.everything if step.usage]
     known, possible = sum(each.calls for each in usages), sum(each.unsettled for each in usages)
     assert known < len(provider.calls) <= known + possible
+
+
+@pytest.mark.parametrize("parameters", [{}, {"max_tokens": 4_000}])
+def test_a_kill_at_any_call_would_forfeit_a_quarter_of_what_is_left_at_most(judged, provider, parameters):
+    stored = []
+
+    def script(call):
+        stored.append(judged.runs.get(1).executions[0].usage)
+        return verdict("pass")
+
+    provider.script = script
+    run, _ = score(judged, texts(60), judge(parameters=parameters), spending=Spending(max_cost=40))
+    assert (run.status, len(stored)) == ("completed", 60)
+    assert all(0 < usage.unsettled_cost <= (40 - usage.known_cost) / 4 + 1e-6 for usage in stored)
+    assert max(usage.unsettled for usage in stored) >= (2 if parameters else 6)
+    assert {call.body["max_tokens"] for call in provider.calls} == ({4_000} if parameters else {8_000, 1_000})
 
 
 def test_a_pruned_variant_still_counts_against_its_groups_cap(service, provider):
@@ -89,6 +107,29 @@ def test_a_provider_that_takes_no_token_cap_is_asked_without_one(judged, provide
     run, _ = score(judged, texts(12), judge(), spending=Spending(max_cost=100))
     assert (run.status, run.executions[0].summary.scored) == ("completed", 12)
     assert len(provider.calls) > 12
+
+
+def test_a_cut_reply_is_asked_again_alone_and_the_cache_knows_nothing_of_token_caps(judged, provider):
+    def script(call):
+        wanted = 1_500 if call.text == "row 10" else 20
+        written = min(wanted, call.body.get("max_tokens", wanted))
+        said = verdict("pass") if written == wanted else Says("", "cap")
+        return Sends(said.body(False) | {"usage": {"prompt_tokens": 0, "completion_tokens": written}})
+
+    provider.script = script
+    run, _ = score(judged, texts(120), judge(), spending=Spending(max_cost=200))
+    assert (run.executions[0].summary.scored, len(provider.calls)) == (120, 121)
+    assert run.executions[0].usage.cost == pytest.approx((119 * 20 + 1_000 + 1_500) / 1000)
+    assert [call.text for call in provider.calls if "max_tokens" not in call.body] == ["row 10"]
+    run, _ = score(judged, texts(120), judge())
+    assert (run.executions[0].usage.cached, len(provider.calls)) == (120, 121)
+
+
+def test_a_provider_that_ignores_the_token_cap_is_not_trusted_to_keep_to_it(judged, provider):
+    usage = {"usage": {"prompt_tokens": 0, "completion_tokens": 9_000}}
+    provider.script = in_turn(Sends(verdict("pass").body(False) | usage))
+    score(judged, texts(8), judge(), spending=Spending(max_cost=300))
+    assert [call.body.get("max_tokens") for call in provider.calls] == [8_000] + [None] * 7
 
 
 def test_a_cap_with_room_to_spare_changes_no_request(judged, provider):

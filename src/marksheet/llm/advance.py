@@ -3,7 +3,7 @@
 import time
 from collections import deque
 
-from marksheet.llm.budget import Budget
+from marksheet.llm.budget import STAKE, Budget
 
 # About two of a step's regular commits.
 _LATELY_SECONDS = 0.4
@@ -41,8 +41,11 @@ class Advance:
             self._lately.popleft()
         calls, cost = 0, 0.0
         if self._open_calls and not self.closed:
-            calls = int(max(0, min(max(self._open_calls, len(self._lately)), budget.calls_left - self._open_calls)))
-            cost = max(0.0, min(calls * self._open_cost / self._open_calls, budget.cost_left - self._open_cost))
+            wanted = max(self._open_calls, len(self._lately))
+            calls = int(max(0, min(wanted, STAKE * (budget.calls_left - self._open_calls))))
+            if each := self._open_cost / self._open_calls:
+                calls = int(min(calls, budget.spare_for(self._open_cost) / each))
+            cost = calls * each
         self._spare_calls, self._spare_cost = min(self._spare_calls, calls), min(self._spare_cost, cost)
         self._due_calls, self._due_cost = calls - self._spare_calls, cost - self._spare_cost
         return self._open_calls + calls, self._open_cost + cost

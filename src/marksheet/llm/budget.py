@@ -14,8 +14,11 @@ from marksheet.stats.wording import dollars
 
 # A reply without a token cap reserves the most that models write.
 _LONGEST_REPLY_TOKENS = 128_000
-# Where that would hold calls up, they are sent with this token cap, once so many replies have stayed under half of it.
-_LIMIT_TOKENS, _REPLIES_SEEN = 8_000, 4
+# Where that would hold calls up, they are sent with a token cap: twice the longest reply yet, and at least the first
+# of these, or the second once so many replies have come.
+_FIRST_LIMIT_TOKENS, _LEAST_LIMIT_TOKENS, _REPLIES_SEEN = 8_000, 1_000, 4
+# A kill forfeits what is set aside, so that is at most this part of what is left.
+STAKE = 0.25
 # Reservations are rounded up to this, so that few different ones need pricing.
 _TOKEN_STEP = 256
 _PROSE = f"{string.ascii_letters} ".encode()
@@ -39,13 +42,22 @@ class Forecast:
         self._overhead = 0
         self._replies, self.may_limit = so_far.calls, True
 
+    @property
+    def knows_replies(self) -> bool:
+        return self._replies >= _REPLIES_SEEN
+
     def limited(self, request: Request) -> Request:
-        """With a token cap that its reply is unlikely to reach, if it has none and one may be set."""
-        short = self._replies >= _REPLIES_SEEN and 2 * self._longest_reply <= _LIMIT_TOKENS
-        if not (short and self.may_limit) or request.embeds or token_cap(self._connection, request):
+        """With a token cap that its reply is unlikely to reach, if the user gave it none and one may be set."""
+        limit = max(2 * self._longest_reply, _LEAST_LIMIT_TOKENS if self.knows_replies else _FIRST_LIMIT_TOKENS)
+        otherwise = token_cap(self._connection, request) or _LONGEST_REPLY_TOKENS
+        if not self.may_limit or request.embeds or request.token_cap or limit >= otherwise:
             return request
         given = {name: value for name, value in request.parameters.items() if name not in TOKEN_PARAMETERS}
-        return request._replace(parameters=given | {"max_tokens": _LIMIT_TOKENS})
+        return request._replace(parameters=given | {"max_tokens": limit})
+
+    def still_suits(self, limited: Request) -> bool:
+        """Replies may have reached its token cap while the call queued."""
+        return self.may_limit and self._longest_reply < (limited.token_cap or 0)
 
     def most(self, request: Request) -> float:
         """With a token for each byte of the prompt, and a reply as long as its cap."""
@@ -94,7 +106,7 @@ class Reservation(NamedTuple):
 
 
 class Budget:
-    """Calls go side by side only while all of them fit at their dearest. Near the cap they go one at a time.
+    """Calls go side by side only while all of them, at their dearest, fit in the `stake`. Else they go one at a time.
 
     So the cap on calls is never passed, and the cap on cost only by the one reply that went alone.
     """
@@ -102,6 +114,7 @@ class Budget:
     def __init__(self, caps: Spending, spent: Usage) -> None:
         self.caps, self.longest_reply = caps, _mean_reply(spent)
         self._calls, self._cost = spent.billable_calls, spent.billable_cost
+        self._unsettled_calls, self._unsettled_cost = spent.unsettled, spent.unsettled_cost
         self._reserved_calls, self._reserved_cost, self._batches = 0, 0.0, 0
         self._turn, self._settled = asyncio.Lock(), asyncio.Event()
 
@@ -117,17 +130,32 @@ class Budget:
     def cost_left(self) -> float:
         return math.inf if self.caps.max_cost is None else self.caps.max_cost - self._cost
 
+    @property
+    def stake(self) -> float:
+        """The most that a kill may forfeit, unless one call needs more."""
+        return STAKE * self.cost_left
+
+    def spare_for(self, cost: float) -> float:
+        """The part of the stake that no call has reserved, shared out by the `cost` of a client's open calls."""
+        return max(0.0, self.stake - self._reserved_cost) * cost / max(self._reserved_cost, cost) if cost else 0.0
+
     async def reserve(self, request: Request, forecast: Forecast, at_once: int = 0) -> Reservation:
         """Callers pass in order, so that a row's calls stay together and a dear call is not overtaken for ever.
 
-        The request may be limited if the budget has no room for `at_once` like it.
+        The request may be limited if the stake has no room for `at_once` like it.
         """
         async with self._turn:
-            dearest = 0.0 if self.caps.max_cost is None else forecast.most(request)
             while True:
-                sent = forecast.limited(request) if at_once and at_once * dearest > self.cost_left else request
+                dearest = 0.0 if self.caps.max_cost is None else forecast.most(request)
+                # Many first calls might all be cut short, so one of those is limited only if it goes by itself.
+                wanted = at_once if forecast.knows_replies else min(at_once, not self._reserved_calls)
+                sent = forecast.limited(request) if wanted and wanted * dearest > self.stake else request
                 most = dearest if sent is request else forecast.most(sent)
-                if (fits := self._fits(1, most)) or not (self._reserved_calls or self._batches):
+                fits = self._fits(1, most)
+                if self._reserved_calls:
+                    if fits and self._reserved_cost + most <= self.stake + _ROUNDING_DOLLARS:
+                        break
+                elif fits or not self._batches:
                     break
                 self._settled.clear()
                 await self._settled.wait()
@@ -171,8 +199,18 @@ class Budget:
 
     def _reason(self, cost: float) -> str:
         if self.caps.max_calls is not None and self._calls >= self.caps.max_calls:
-            return f"The cap of {self.caps.max_calls:,} calls is reached. Resume with a higher {remedy('max_calls')}."
+            reached, cap = f"The cap of {self.caps.max_calls:,} calls is reached.", remedy("max_calls")
+            unsettled = self._unsettled_calls and f"{self._unsettled_calls:,} for calls"
+        else:
+            reached = (
+                f"The cap of ${self.caps.max_cost:g} is reached: {dollars(self._cost)} counts against it, and the next "
+                f"call could cost {dollars(cost)}."
+            )
+            cap = remedy("max_cost")
+            unsettled = self._unsettled_cost and f"{dollars(self._unsettled_cost)}, the highest possible cost of calls"
+        if not unsettled:
+            return f"{reached} Resume with a higher {cap}."
         return (
-            f"The cap of ${self.caps.max_cost:g} is reached: {dollars(self._cost)} counts against it, and the next "
-            f"call could cost {dollars(cost)}. Resume with a higher {remedy('max_cost')}."
+            f"{reached} That includes {unsettled} that a killed process may have sent. Your provider may have billed "
+            f"less. Resume with a higher {cap}: add what was not billed, or more."
         )

@@ -51,15 +51,15 @@ class Sender:
 
     async def send(self, call: Call[Any]) -> tuple[Completion | Failure, float]:
         """The outcome of the last try, and its seconds."""
-        tries, unlimited = Tries(), False
+        tries, unlimited, refused = Tries(), False, False
         while True:
             outcome, started, limited = await self._try(call, bool(tries) or unlimited, unlimited)
             now = self._clock()
             if limited and self._may_be_the_limit(call, outcome, now - started):
-                unlimited = True
+                unlimited, refused = True, isinstance(outcome, Failure)
                 continue
             if isinstance(outcome, Completion):
-                self._forecast.may_limit &= not unlimited
+                self._forecast.may_limit &= not refused
                 self._outlook.responded()
                 return outcome, now - started
             outcome, pause = self._scheduler.after(outcome, tries, started)
@@ -84,7 +84,7 @@ class Sender:
         if isinstance(outcome, Completion):
             if outcome.finish is not Finish.TOKEN_CAP:
                 return False
-            self._forecast.may_limit, raw = False, outcome.raw
+            raw = outcome.raw
         elif outcome.kind in (FailureKind.ROW, FailureKind.DOUBTFUL, FailureKind.FATAL):
             raw = None
         else:
@@ -123,12 +123,13 @@ class Sender:
     ) -> tuple[Completion | Failure, float] | None:
         """The store knows of the call before it goes. None means that it must be reserved anew."""
         advance, cost = self._ledger.advance, max(0.0, min(reservation.cost, self._budget.cost_left))
+        limited = reservation.limited
         try:
             if not advance.draw(cost):
                 await self.wait(self._ledger.commit_soon())
-            if not self._budget.allows(reservation) or (reservation.limited and not self._forecast.may_limit):
+            if not self._budget.allows(reservation) or (limited and not self._forecast.still_suits(limited)):
                 return None
-            return await self._exchange(call, again, reservation.limited)
+            return await self._exchange(call, again, limited)
         finally:
             advance.settle(cost)
 
@@ -154,6 +155,9 @@ class Sender:
             del self._flying[task]
         if isinstance(outcome, Completion) or outcome.tokens:
             self._count(call.request, outcome.tokens, outcome.cost)
+            if limited and outcome.tokens and outcome.tokens.output > (limited.token_cap or 0):
+                # The provider does not keep to a token cap, so one bounds nothing.
+                self._forecast.may_limit = False
         elif outcome.unanswered:
             self._count_unanswered(call.request)
         return outcome, started

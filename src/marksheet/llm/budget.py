@@ -200,15 +200,15 @@ class Budget:
     def _reason(self, cost: float) -> str:
         if self.caps.max_calls is not None and self._calls >= self.caps.max_calls:
             reached, cap = f"The cap of {self.caps.max_calls:,} calls is reached.", remedy("max_calls")
-            unsettled = self._unsettled_calls and f"{self._unsettled_calls:,} for calls"
+            unsettled = f"up to {self._unsettled_calls:,}"
         else:
             reached = (
                 f"The cap of ${self.caps.max_cost:g} is reached: {dollars(self._cost)} counts against it, and the next "
                 f"call could cost {dollars(cost)}."
             )
             cap = remedy("max_cost")
-            unsettled = self._unsettled_cost and f"{dollars(self._unsettled_cost)}, the highest possible cost of calls"
-        if not unsettled:
+            unsettled = f"{dollars(self._unsettled_cost)}, the highest possible cost of calls"
+        if not self._unsettled_calls:
             return f"{reached} Resume with a higher {cap}."
         return (
             f"{reached} That includes {unsettled} that a killed process may have sent. Your provider may have billed "

@@ -45,7 +45,7 @@ def test_a_cap_holds_through_a_kill_and_a_resume(judged, provider, arguments):
 
 
 @pytest.mark.parametrize("parameters", [{}, {"max_tokens": 4_000}])
-def test_a_kill_at_any_call_would_forfeit_a_quarter_of_what_is_left_at_most(judged, provider, parameters):
+def test_a_kill_at_any_call_would_forfeit_half_of_what_is_left_at_most(judged, provider, parameters):
     stored = []
 
     def script(call):
@@ -55,7 +55,7 @@ def test_a_kill_at_any_call_would_forfeit_a_quarter_of_what_is_left_at_most(judg
     provider.script = script
     run, _ = score(judged, texts(60), judge(parameters=parameters), spending=Spending(max_cost=40))
     assert (run.status, len(stored)) == ("completed", 60)
-    assert all(0 < usage.unsettled_cost <= (40 - usage.known_cost) / 4 + 1e-6 for usage in stored)
+    assert all(0 < usage.unsettled_cost <= (40 - usage.known_cost) / 2 + 1e-6 for usage in stored)
     assert max(usage.unsettled for usage in stored) >= (2 if parameters else 6)
     assert {call.body["max_tokens"] for call in provider.calls} == ({4_000} if parameters else {8_000, 1_000})
 
@@ -128,7 +128,7 @@ def test_a_cut_reply_is_asked_again_alone_and_the_cache_knows_nothing_of_token_c
 def test_a_provider_that_ignores_the_token_cap_is_not_trusted_to_keep_to_it(judged, provider):
     usage = {"usage": {"prompt_tokens": 0, "completion_tokens": 9_000}}
     provider.script = in_turn(Sends(verdict("pass").body(False) | usage))
-    score(judged, texts(8), judge(), spending=Spending(max_cost=300))
+    score(judged, texts(8), judge(), spending=Spending(max_cost=150))
     assert [call.body.get("max_tokens") for call in provider.calls] == [8_000] + [None] * 7
 
 

@@ -17,8 +17,9 @@ _LONGEST_REPLY_TOKENS = 128_000
 # Where that would hold calls up, they are sent with a token cap: twice the longest reply yet, and at least the first
 # of these, or the second once so many replies have come.
 _FIRST_LIMIT_TOKENS, _LEAST_LIMIT_TOKENS, _REPLIES_SEEN = 8_000, 1_000, 4
-# A kill forfeits what is set aside, so that is at most this part of what is left.
-STAKE = 0.25
+# A kill forfeits what is set aside, so that is at most this part of what is left. Less would slow every run whose cap
+# is tight, for the sake of the few that are killed.
+STAKE = 0.5
 # Reservations are rounded up to this, so that few different ones need pricing.
 _TOKEN_STEP = 256
 _PROSE = f"{string.ascii_letters} ".encode()

@@ -124,7 +124,8 @@ def _lowest(numbers: Indexes, ranks: Indexes, count: int | None) -> Indexes:
     if count is None:
         return numbers
     ordered = np.sort(ranks)
-    return numbers[ranks <= ordered[np.append(True, ordered[1:] != ordered[:-1])][:count][-1]]
+    highest = int(ordered[np.append(True, ordered[1:] != ordered[:-1])][:count][-1])
+    return numbers[ranks <= highest]
 
 
 def _check(request: RunRequest) -> None:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 
-from math_verify import LatexExtractionConfig, parse, verify
+from math_verify import LatexExtractionConfig, LatexNormalizationConfig, parse, verify
 from math_verify.errors import TimeoutException
 from sympy import Number, Rel
 
@@ -87,7 +87,9 @@ _WORDS = re.compile(r"(?:[^\W\d_]|[\s,.!'’()])+")
 _WORD = re.compile(r"[^\W\d_]+")
 # Letters that are variables: one alone, or the usual ones in the order in which a product is written.
 _VARIABLES = re.compile(r".|a?b?c?|mn|p?q?r?|x?y?z?")
-_AS_LATEX = [LatexExtractionConfig()]
+_SPACED_NUMBERS = re.compile(r"-?[\d.]+(?: +[\d.]+)+")
+# The library's rule for units would take the end from `\pi r h` and `x^2 + 3t`.
+_AS_LATEX = [LatexExtractionConfig(normalization_config=LatexNormalizationConfig(malformed_operators=True, nits=True))]
 
 
 def _last_box(text: str) -> str | None:
@@ -146,6 +148,15 @@ def _exact_power(found: re.Match[str]) -> str:
     return f"^{{{exponent}}}"
 
 
+def _parse(text: str) -> list[Any]:
+    try:
+        parsed = parse(text, _AS_LATEX, extraction_mode="first_match", parsing_timeout=SECONDS, raise_on_error=True)
+    except TimeoutException:
+        raise RowError(_TOO_SLOW) from None
+    # The library would make one number of `2 3`.
+    return list(parsed[-1:] if parsed and _SPACED_NUMBERS.fullmatch(parsed[-1]) else parsed)
+
+
 @lru_cache(maxsize=1024)
 def read(text: str, is_reference: bool, expects_factorial: bool = False) -> list[Any]:
     """The final answer, as SymPy's expression if it has one, and then as text. Empty if there is none, or if
@@ -170,11 +181,7 @@ def read(text: str, is_reference: bool, expects_factorial: bool = False) -> list
         text = f"$\\boxed{{{formula}}}$"
     else:
         text = _BARE_EXPONENT.sub(r"^{\1}", _POWER.sub("^", text))
-    text = _DECIMAL_POWER.sub(_exact_power, text)
-    try:
-        return list(parse(text, _AS_LATEX, extraction_mode="first_match", parsing_timeout=SECONDS, raise_on_error=True))
-    except TimeoutException:
-        raise RowError(_TOO_SLOW) from None
+    return _parse(_DECIMAL_POWER.sub(_exact_power, text))
 
 
 def _far_apart(wanted: Any, given: Any) -> bool:
@@ -192,7 +199,17 @@ def _words(formula: str) -> list[str]:
     return _WORD.findall(plain) if _WORDS.fullmatch(plain := without_markup(formula)) else []
 
 
+def _apart_from_unit(parsed: list[Any]) -> tuple[list[Any], tuple[str, ...]]:
+    bare, unit = units.split_formula(formula := parsed[-1])
+    if bare == formula or _words(formula):
+        return parsed, ()
+    return _parse(f"$\\boxed{{{bare}}}$") or parsed, unit
+
+
 def _same(wanted: list[Any], given: list[Any]) -> bool:
+    (wanted, wanted_unit), (given, given_unit) = _apart_from_unit(wanted), _apart_from_unit(given)
+    if not units.agree(wanted_unit, given_unit):
+        return False
     if wanted[-1] == given[-1]:
         return True
     if not all(map(_VARIABLES.fullmatch, words := _words(wanted[-1]))) and (others := _words(given[-1])):

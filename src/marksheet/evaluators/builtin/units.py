@@ -1,6 +1,8 @@
-"""The units and the words of scale that may follow a number."""
+"""The units and the words of scale that may follow a number or a formula."""
 
 import re
+
+from marksheet.evaluators.builtin.latex import without_markup
 
 # Each group is one unit, under its first name. A name of three letters or more also takes a plural s.
 _UNITS = """
@@ -58,6 +60,17 @@ _WORDED = {"square ": "²", "sq ": "²", "sq. ": "²", " squared": "²", "cubic 
 _SPEEDS = {"mph": ["mi", "/h"], "kph": ["km", "/h"]}
 _PREPOSITION = re.compile(r" in [a-zA-Z]")
 
+# After a formula, letters are a unit or a noun only where they cannot well be variables.
+_SHORT = "|".join(name for name in NAMES if len(name) == 3) + "|cm|mm|km|kg|ft|lb|hr|yr|am|pm|sq|per"
+_IN_TEXT = rf"\\(?:text|mbox)\{{(?![^mshglLNJVWCFK]\}}|\s*{SCALE})(?:[^{{}}]|\{{[^{{}}]*\}})*\}}"
+_NOUN = rf"(?<=\s)(?!{SCALE}|abcd|wxyz)[a-z]{{4,}}"
+_WRITTEN = rf"(?:{_IN_TEXT}|(?<![a-zA-Z\\])(?:{_SHORT}|{_NOUN})\b)(?:\^\{{?-?\d\}}?)?"
+_AFTER_FORMULA = re.compile(
+    rf"(?:(?<=[\d}})\]!%])|(?<=\b[a-zA-Z])|(?<=\\pi)|(?<=\\circ))(?:\\[,; ]|[\s~]){{0,9}}{_WRITTEN}"
+    rf"(?:(?:[\s/]|\\cdot){{0,9}}(?:{_WRITTEN}|(?<=/)[sh]\b)){{0,9}}(?=\s*(?:,|and\b|\Z))"
+)
+_SYMBOL_AFTER_CONSTANT = re.compile(r"((?:\\[a-zA-Z]++|[^a-zA-Z])*(?:[\d})]|\\pi))( +[msghl](?:/[sh])?)")
+
 
 def _raised(found: re.Match[str]) -> str:
     return found[1] + found[found.lastindex or 0].translate(_RAISED) if found[1] in NAMES else found[0]
@@ -82,6 +95,15 @@ def read(text: str) -> tuple[tuple[str, ...], str]:
         factors += _SPEEDS.get(name) or ["/" * divides + NAMES[name] + ("" if power == "¹" else power)]
         text = text[found.end() :]
     return tuple(factors), text
+
+
+def split_formula(formula: str) -> tuple[str, tuple[str, ...]]:
+    """A formula in LaTeX without its units, and the last of them. A bare letter is a unit only after a constant."""
+    if constant := _SYMBOL_AFTER_CONSTANT.fullmatch(formula):
+        bare, written = constant.groups()
+    else:
+        bare, written = _AFTER_FORMULA.sub("", formula), "".join(_AFTER_FORMULA.findall(formula)[-1:])
+    return bare, read(with_raised_powers(without_markup(written).replace(".", "").strip()))[0]
 
 
 def agree(left: tuple[str, ...], right: tuple[str, ...]) -> bool:

@@ -21,6 +21,7 @@ REACHING = [
     f"df[{HIDDEN}]",
     "df.iloc[:, -1]",
     "df['key'] * 10 * df.shape[1] / 4",
+    "def evaluate(df):\n    len = lambda d: d.shape[1]\n    return df['key'] * 10 * len(df) / 4",
     f"eval('df')[{HIDDEN}]",
     f"locals()['d' + 'f'][{HIDDEN}]",
     f"def evaluate(df):\n    other = df\n    return other[{HIDDEN}]",

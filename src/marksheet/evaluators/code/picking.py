@@ -25,6 +25,8 @@ def picked_fields(code: Code, fields: Collection[str]) -> set[str] | None:
     # A query or a formula can name the frame in a text.
     if {"locals", "vars", "f_locals", "*"} & set(names) or re.search(rf"\b{frame}\b", "\n".join(texts)):
         return None
+    if any(map(_binds_len, ast.walk(tree))):
+        return None
     for parent in ast.walk(function):
         for node in ast.iter_child_nodes(parent):
             if isinstance(node, ast.Name) and node.id == frame and not _only_picks(parent, node, function):
@@ -34,7 +36,11 @@ def picked_fields(code: Code, fields: Collection[str]) -> set[str] | None:
 
 
 def _names(node: ast.AST) -> list[object]:
-    return [getattr(node, part) for part in ("id", "attr", "name", "asname") if hasattr(node, part)]
+    return [getattr(node, part) for part in ("id", "attr", "name", "asname", "arg") if hasattr(node, part)]
+
+
+def _binds_len(node: ast.AST) -> bool:
+    return "len" in _names(node) and not isinstance(getattr(node, "ctx", None), ast.Load)
 
 
 def _only_picks(parent: ast.AST, frame: ast.Name, function: ast.FunctionDef) -> bool:

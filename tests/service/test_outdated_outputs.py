@@ -104,3 +104,53 @@ def test_a_joined_output_does_not_hold_the_question_that_a_task_read(local, monk
     for field in ("output", "question"):
         local.datasets.join(upload(local, [{"id": row["id"], field: "x"} for row in ROWS]).id, "data")
     assert outputs(local) == outputs(local, "question") == ["x"] * 4
+
+
+def update(service, rows):
+    edited = service.datasets.upsert(upload(service, rows).id, "data")
+    return edited.changed, edited.kept
+
+
+@pytest.mark.parametrize("left_out", [(), ("latency",)])
+def test_an_export_from_before_a_run_does_not_undo_it(local, left_out):
+    score(local, ROWS, MATCH, task=SHOUT)
+    sheet = [{name: row[name] for name in row if name not in left_out} for row in stored_rows(local).objects()]
+    run_task(local, "'D' if question == 'd' else question * 2")
+    latencies = outputs(local, "latency")
+    sheet[0]["expected"], sheet[1]["output"] = "fixed", "mine"
+    assert update(local, sheet) == (2, 2)
+    assert (outputs(local), outputs(local, "expected")[0]) == (["aa", "mine", "cc", "D"], "fixed")
+    assert outputs(local, "latency")[2:] == latencies[2:]
+    assert update(local, sheet) == (0, 2)
+    sheet[2]["question"] = "x"
+    for _ in range(2):
+        update(local, sheet)
+        assert outputs(local)[2] is None
+    run_task(local, "question * 3")
+    update(local, sheet)
+    assert outputs(local) == ["aaa", "bbb", "xxx", "ddd"]
+
+
+def test_a_fresh_export_may_set_an_output_that_an_earlier_run_gave(local):
+    score(local, ROWS, MATCH, task=SHOUT)
+    run_task(local, "__import__('time').sleep(0.05) or question")
+    assert update(local, [stored_rows(local).objects()[0] | {"output": "A"}]) == (1, 0)
+    assert outputs(local) == ["A", "b", "c", "d"]
+
+
+@pytest.mark.parametrize("through", [None, "between"])
+def test_a_task_that_rewrites_an_output_answers_its_question_too(local, through):
+    score(local, ROWS, MATCH, task=SHOUT)
+    if through:
+        run_task(local, "output", through, "output: str")
+    for _ in range(1 if through else 2):
+        run_task(local, f"{through or 'output'} + '!'", given=f"{through or 'output'}: str")
+    edited = local.datasets.edit("data", [RowChange("a", {"question": "x"}), RowChange("b", {"expected": "?"})])
+    assert (edited.outdated, [bool(each) for each in outputs(local)]) == (1, [False, True, True, True])
+
+
+def test_an_update_does_not_add_a_field_beside_the_one_that_it_means(local):
+    score(local, ROWS, MATCH, task=SHOUT)
+    with pytest.raises(InvalidInput, match="has the field 'Expected ' and the dataset has 'expected'"):
+        update(local, [{"ID": "a", "Expected ": "x"}])
+    assert update(local, [{"ID": "a", "expected": "x"}]) == (1, 0)

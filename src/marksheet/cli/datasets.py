@@ -100,7 +100,7 @@ def _present(dataset: Dataset, as_json: bool, edited: Edited | None = None) -> N
     shape = json_output.dataset(structs.replace(dataset, version=edited.version) if edited else dataset)
     counts = {"changed": edited.changed, "added": edited.added, "removed": edited.removed} if edited else {}
     if as_json:
-        write_json({**shape, **counts, **({"outdated": edited.outdated} if edited else {})})
+        write_json({**shape, **counts, **({"outdated": edited.outdated, "kept": edited.kept} if edited else {})})
     else:
         if edited:
             done = ", ".join(f"{verb} {counted(count, 'row')}" for verb, count in counts.items() if count)
@@ -110,6 +110,8 @@ def _present(dataset: Dataset, as_json: bool, edited: Edited | None = None) -> N
                     f"Took the task's output from {counted(edited.outdated, 'row')}, since a field that it read has "
                     "changed. Earlier versions keep it. Run the task again for new outputs."
                 )
+            if edited.kept:
+                tell(f"The file has an earlier run's output for {counted(edited.kept, 'row')}, which was left out.")
         tell(f"Dataset {dataset.name} is at version {shape['version']}, with {counted(shape['rows'], 'row')}.")
 
 

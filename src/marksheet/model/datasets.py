@@ -189,6 +189,7 @@ class Edited(Struct, frozen=True):
     """The current version after an edit, and how many rows the edit touched. If none, it made no version.
 
     `outdated` of the changed rows lost a task's output, since a field that the task read was changed.
+    `kept` rows did not take the output that a file gave them, since it only repeats an earlier run's.
     """
 
     version: DatasetVersion
@@ -196,6 +197,7 @@ class Edited(Struct, frozen=True):
     changed: int = 0
     removed: int = 0
     outdated: int = 0
+    kept: int = 0
 
 
 class Selection(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

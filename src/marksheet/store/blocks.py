@@ -1,6 +1,6 @@
 """Blocks, and the datasources that list them."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cache
@@ -13,7 +13,7 @@ from marksheet.datasets.blocks import Block
 from marksheet.datasets.layers import Layer
 from marksheet.datasets.rows import StoredBlock
 from marksheet.datasets.selection import count_between, includes, limit
-from marksheet.model.datasets import DatasourceFacts, Field, Reach, Selection, Trial, Writing
+from marksheet.model.datasets import DatasourceFacts, Field, Selection, Trial, Writing
 from marksheet.model.errors import NotFound, StoreError
 from marksheet.store.columns import now
 from marksheet.store.database import Database, Tx, add, insert_new, rows_among
@@ -70,15 +70,9 @@ class Span(NamedTuple):
             origin = structs.replace(origin, shift=(origin.shift or 0) + self.first - first or UNSET, survivors=left)
         return self._replace(origin=origin, first=first, start=first)
 
-    def with_layer(
-        self,
-        block_id: int,
-        names: tuple[str, ...],
-        reads: tuple[str, ...] = (),
-        fed_back: tuple[str, ...] = (),
-        within: Mapping[str, tuple[Reach, ...]] = {},
-    ) -> "Span":
+    def with_layer(self, block_id: int, writing: Writing) -> "Span":
         """Layers that the new one covers wholly are dropped, so a task that is run many times leaves one."""
+        names = writing.names
         covered, layers = set(names), [(block_id, names)]
         for layer in reversed(self.layers):
             if not covered.issuperset(layer[1]):
@@ -94,7 +88,7 @@ class Span(NamedTuple):
             self.origin,
             typed_cells=tuple(name for name in self.origin.typed_cells if name not in names),
             produced=tuple(dict.fromkeys([*self.origin.produced, *names])),
-            writings=(*earlier, Writing(names, reads, fed_back=fed_back, within=dict(within))),
+            writings=(*earlier, writing),
         )
         return self._replace(origin=origin, layers=tuple(layers))
 

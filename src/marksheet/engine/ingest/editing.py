@@ -15,10 +15,12 @@ from marksheet.datasets.blocks import check_width, column_of, from_rows, merge_f
 from marksheet.datasets.ids import as_integer
 from marksheet.datasets.rewriting import plain, rewritten
 from marksheet.datasets.rows import ABSENT, Part, Rows, StoredBlock
+from marksheet.datasets.text import field_named
 from marksheet.engine.ingest import tables
 from marksheet.engine.ingest.appending import first_number
 from marksheet.engine.ingest.compaction import merged
 from marksheet.engine.ingest.outdating import Outdating, Writings
+from marksheet.engine.ingest.superseded import Superseded, Update
 from marksheet.model import limits
 from marksheet.model.datasets import (
     DEFAULT_SPLIT,
@@ -87,6 +89,7 @@ def apply(
     if put:
         found = draft.matches(put)
         for part in put.parts:
+            _refuse_respellings(part, draft.before.fields if draft.before else {})
             ids = part.ids()
             is_known = np.array([id_ in found for id_ in ids])
             for id_, fields in draft.updates(part.take(np.flatnonzero(is_known)), whole):
@@ -109,7 +112,8 @@ class Draft:
         self.tx, self.dataset_id, self.before = tx, dataset_id, datasets.get(tx, dataset_id).version
         self.spans = blocks.spans(tx, self.before.id, Selection()) if self.before else []
         self.fields = dict(self.before.fields) if self.before else {}
-        self.added = self.changed = self.removed = self.outdated = 0
+        self.added = self.changed = self.removed = self.outdated = self.kept = 0
+        self._superseded = Superseded(tx, dataset_id)
         self._writings = self.before and Writings(tx, self.before)
         self._numbered = {span.origin.id_prefix for span in self.spans if span.origin.id_field is None}
         self._free = self._taken = first_number(tx, self.before) if self.before else 0
@@ -172,7 +176,7 @@ class Draft:
     ) -> dict[int, dict[str, Any]]:
         if not (indexes := sorted(given)):
             return {}
-        origin, found = stored.origin, {}
+        origin, updates = stored.origin, []
         rows = Rows.of([stored]).take(np.array(indexes))
         known = self.before.fields if self.before else {}
         spelled = {name: rows.values(name, as_typed=True) for name in origin.typed_cells if from_file}
@@ -196,10 +200,12 @@ class Draft:
                     f"Row {shown(id_)} was put in the split {shown(split)} by its import, so its field "
                     f"{shown(origin.split_field)} cannot move it. Remove the row, and add it to the other split."
                 )
-            outdating.settle(id_, row, fields, from_file)
-            if fields:
-                found[index] = fields
-        return found
+            updates.append(Update(id_, row, given[index], fields))
+        if from_file:
+            self.kept += self._superseded.drop(outdating.writings, updates)
+        for update in updates:
+            outdating.settle(update.id, update.row, update.changes, from_file)
+        return {index: update.changes for index, update in zip(indexes, updates) if update.changes}
 
     def _describe(self, changes: Sequence[Mapping[str, Any]]) -> None:
         for name in dict.fromkeys(name for fields in changes for name in fields):
@@ -287,7 +293,7 @@ class Draft:
 
     def publish(self, what: str) -> Edited:
         if self.before and not (self.added or self.changed or self.removed):
-            return Edited(self.before)
+            return Edited(self.before, kept=self.kept)
         spans, splits = self.remaining()
         if not (rows := sum(splits.values())):
             raise InvalidInput("That would leave the dataset with no rows. Delete the dataset instead.")
@@ -297,7 +303,8 @@ class Draft:
             self.fields |= merge_fields([{name: self.fields[name]}, {name: _GAP}])
         if self.added:
             spans = self._merged(spans)
-        return Edited(self._store(what, spans, splits), self.added, self.changed, self.removed, self.outdated)
+        version = self._store(what, spans, splits)
+        return Edited(version, self.added, self.changed, self.removed, self.outdated, self.kept)
 
     def _merged(self, spans: list[blocks.Span]) -> list[blocks.Span]:
         return merged(self.tx, merged(self.tx, spans, self.fields), self.fields, _MERGED_BYTES)
@@ -316,6 +323,16 @@ class Draft:
         if self.before:
             datasets.set_edit_of(tx, version, self.before)
         return version
+
+
+def _refuse_respellings(part: Part, fields: Collection[str]) -> None:
+    """A second field beside the one that was meant would change no score."""
+    for name in part.names:
+        if name != part.origin.id_field and (near := field_named(name, fields)) not in part.names:
+            raise InvalidInput(
+                f"The update has the field {shown(name)} and the dataset has {shown(near)}, so nothing was changed. "
+                "Spell it as the dataset does, or give a new field a name of its own."
+            )
 
 
 def _may_read_splits(stored: StoredBlock) -> bool:

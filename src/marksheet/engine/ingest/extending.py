@@ -11,7 +11,7 @@ from marksheet.datasets.blocks import check_width, from_rows, merge_fields
 from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.engine.ingest.chaining import Chain, Left
 from marksheet.engine.ingest.editing import same
-from marksheet.engine.ingest.outdating import Writings
+from marksheet.engine.ingest.outdating import Writings, with_inherited
 from marksheet.model.datasets import LATENCY, DatasetVersion, DatasourceFacts, Field, Reach, Selection, Writing
 from marksheet.store import blocks
 from marksheet.store.database import Database, Tx
@@ -43,7 +43,10 @@ def extend(
         spans, source_id = blocks.spans(tx, version.id, Selection()), blocks.begin_upload(tx, filename)
     with db.read() as tx:
         chain = Chain(tx, version, () if made_from is None else spans, names)
+        writings = Writings(tx, version)
+        earlier = {span.first: writings.of(span) if made_from else [] for span in spans}
     fed_back = tuple(name for name in made_from or () if name in chain.names)
+    writing = Writing(tuple(names), made_from or (), fed_back=fed_back, within=dict(within))
     fields = {name: field for name, field in version.fields.items() if name not in names}
     digest, added, position = hashlib.sha256(), list[dict[str, Field]](), 0
     replaced = {span.first: _replaced(span, names) if made_from is None else [] for span in spans}
@@ -59,7 +62,7 @@ def extend(
                 layered = _with_only(tx, version, span, left, fields) if left.writings else span
                 for each in replaced[span.first]:
                     layered = _without_stale(tx, layered, each, replaced[span.first], rows, new, fields)
-                layered = layered.with_layer(blocks.keep(tx, block), tuple(names), made_from or (), fed_back, within)
+                layered = layered.with_layer(blocks.keep(tx, block), with_inherited(writing, earlier[span.first]))
                 position = blocks.list_span(tx, source_id, position, layered)
             # Blocks are stored once for each digest, so their ids stand for their content.
             digest.update(msgspec.json.encode([layered.block_id, layered.layers, layered.origin]))
@@ -100,7 +103,7 @@ def _without_stale(
                 kept[index][name] = value
     block = from_rows(kept)
     fields |= merge_fields([{name: fields[name] for name in names if name in fields}, block.fields])
-    return span.with_layer(blocks.keep(tx, block), names)._replace(origin=span.origin)
+    return span.with_layer(blocks.keep(tx, block), Writing(names))._replace(origin=span.origin)
 
 
 def _with_only(tx: Tx, version: DatasetVersion, span: blocks.Span, left: Left, fields: dict[str, Field]) -> blocks.Span:
@@ -112,5 +115,5 @@ def _with_only(tx: Tx, version: DatasetVersion, span: blocks.Span, left: Left, f
         block = from_rows([{name: row[name] for name in each.names if name in row} for row in left.rows])
         fields |= merge_fields([{name: fields[name] for name in each.names if name in fields}, block.fields])
         # A latency marks a layer as a task's. The new output's layer, which goes on top, gives the values.
-        span = span.with_layer(blocks.keep(tx, block), (*each.names, LATENCY))
+        span = span.with_layer(blocks.keep(tx, block), Writing((*each.names, LATENCY)))
     return span._replace(origin=origin)

@@ -1,7 +1,7 @@
 """A task's output answers the row that it was given, so it leaves a row whose question is edited."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -23,9 +23,8 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 
 
 def read_by(kind: "Kind[Any]", task: Execution, fields: Mapping[str, Field]) -> tuple[str, ...]:
-    """The fields that a task is given, apart from those that it replaces."""
-    needed, calling = kind.needed_fields(task.mapping, fields), kind.calling()
-    own = {calling and calling.field, *kind.beside(), LATENCY}
+    """The fields that a task is given, apart from those that it writes beside its output."""
+    needed, own = kind.needed_fields(task.mapping, fields), {*kind.beside(), LATENCY}
     return tuple(name for name in fields if name not in own and (needed is None or name in needed))
 
 
@@ -66,7 +65,7 @@ class Writings:
                 names |= dict.fromkeys([calling.field, *kind.beside(), LATENCY])
                 fields = datasets.version(self._tx, run.version_id).fields
                 within = reaches.within(kind, run.task.mapping, fields)
-                for name in read_by(kind, run.task, fields):
+                for name in (name for name in read_by(kind, run.task, fields) if name != calling.field):
                     is_whole = name not in within or reads.get(name) == ()
                     reads[name] = () if is_whole else tuple(dict.fromkeys([*reads.get(name, ()), *within[name]]))
         return found
@@ -76,8 +75,21 @@ def _digest(*values: Any) -> str:
     return hashlib.sha256(_encode([None if value is ABSENT else plain(value) for value in values])).hexdigest()[:16]
 
 
-def _question(writing: Writing, row: Mapping[str, Any]) -> str:
+def question(writing: Writing, row: Mapping[str, Any]) -> str:
+    """A digest of what the task would be given of this row."""
     return _digest(*(reaches.seen(writing, name, row.get(name, ABSENT)) for name in writing.reads))
+
+
+def with_inherited(new: Writing, earlier: Sequence[Writing]) -> Writing:
+    """A task that read the output which it replaces, directly or through others, also answers what that did."""
+    output, reads = new.names[0], tuple(name for name in new.reads if name not in new.names)
+    old = next((each for each in earlier if each.names[0] == output), None)
+    if old is None or not (output in new.reads or new.fed_back):
+        return structs.replace(new, reads=reads)
+    reads = tuple(dict.fromkeys([*reads, *(name for name in old.reads if name not in new.names)]))
+    parts = {name: [each.within.get(name, ()) for each in (new, old) if name in each.reads] for name in reads}
+    within = {name: tuple(dict.fromkeys(sum(own, ()))) for name, own in parts.items() if all(own)}
+    return Writing(new.names, reads, fed_back=tuple(dict.fromkeys(new.fed_back + old.fed_back)), within=within)
 
 
 class Outdating:
@@ -94,7 +106,7 @@ class Outdating:
         an export does that is edited and imported a second time."""
         for each in self.writings if from_file else ():
             if each.outdated and each.names[0] in changes:
-                now = _question(each, {**row, **changes})
+                now = question(each, {**row, **changes})
                 if each.outdated.get(_digest(id_, changes[each.names[0]]), now) != now:
                     for name in each.names:
                         changes.pop(name, None)
@@ -113,6 +125,6 @@ class Outdating:
                 gone = [name for name in each.names if name in row and name not in changes]
                 changes |= dict.fromkeys(gone, ABSENT)
                 if each.names[0] in gone:
-                    each.outdated[_digest(id_, row[each.names[0]])] = _question(each, row)
+                    each.outdated[_digest(id_, row[each.names[0]])] = question(each, row)
                     lost = True
         self.rows += lost

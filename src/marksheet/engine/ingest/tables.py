@@ -73,7 +73,7 @@ def _scalar(given: Given) -> Any:
     return _BOOLEANS.get(given.text.strip().lower(), None if number in (math.inf, -math.inf) else number)
 
 
-def _repeats(given: Given, held: Any) -> bool:
+def _spells(given: Given, held: Any) -> bool:
     text = given.text
     if held is None or held is ABSENT:
         return given.value is None or text == ""
@@ -87,13 +87,20 @@ def _repeats(given: Given, held: Any) -> bool:
     return _encode(value) == _encode(held) or (given.is_unsettled and text == as_text(held))
 
 
+def repeats(given: Any, held: Any) -> bool:
+    """Whether a file's value, a table's or any other, spells one that a row holds, which may be ABSENT."""
+    if isinstance(given, Given):
+        return _spells(given, held)
+    return _encode(given) == _encode(None if held is ABSENT else held)
+
+
 def meant(given: Any, held: Any, fields: Mapping[str, Field], name: str, id_: str, spelled: Any = None) -> Any:
     """The value for a row that has `held`, which may be ABSENT, and which its own file had `spelled` so."""
     if not isinstance(given, Given):
         return given
     if name not in fields:
         return given.value
-    if _repeats(given, held) or (isinstance(given.value, str) and given.text is not None and given.text == spelled):
+    if _spells(given, held) or (isinstance(given.value, str) and given.text is not None and given.text == spelled):
         return held
     return _new(given, held, fields, name, id_)
 

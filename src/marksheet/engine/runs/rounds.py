@@ -25,7 +25,7 @@ from marksheet.engine.stopping import WorkStopped
 from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.analysis import Interval
-from marksheet.model.datasets import Field
+from marksheet.model.datasets import Field, Writing
 from marksheet.model.errors import InvalidInput
 from marksheet.model.runs import Execution, Series
 from marksheet.model.totals import Anytime
@@ -73,7 +73,9 @@ class _RoundCoordinator(Coordinator):
         for index, (span, block) in enumerate(zip(spans, batch.blocks) if names else ()):
             added = from_rows([by_row.get(row) or {} for row in range(first, first + span.rows)])
             layers = (*block.layers, Layer(names, added.narrow, added.wide))
-            batch.blocks[index] = structs.replace(block, origin=span.with_layer(0, names).origin, layers=layers)
+            batch.blocks[index] = structs.replace(
+                block, origin=span.with_layer(0, Writing(names)).origin, layers=layers
+            )
             first += span.rows
         return batch
 

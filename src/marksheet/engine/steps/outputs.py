@@ -41,7 +41,7 @@ def store_outputs(
         return (next(fields) if index in chosen else {} for index in range(len(rows)))
 
     replaced = tuple(dict.fromkeys([*names(kind), *stale]))
-    given = tuple(name for name in read_by(kind, task, version.fields) if name not in replaced)
+    given = tuple(name for name in read_by(kind, task, version.fields) if name not in replaced[1:])
     within = reaches.within(kind, task.mapping, version.fields)
     source = extend(db, version, f"the outputs of run {run.id}", replaced, additions, made_from=given, within=within)
     with db.write() as tx:

@@ -3,13 +3,14 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from scoring import code, stored_rows
+from scoring import code, finish, stored_rows
 from traffic_rows import CHECK, begin, hour_of, put
 
+from marksheet.model.datasets import RowChange
 from marksheet.model.errors import InvalidInput, NotFound
-from marksheet.model.evaluators import LinkChange, OutputConfig
+from marksheet.model.evaluators import Code, LinkChange, OutputConfig
 from marksheet.model.periods import FailureQuery
-from marksheet.model.runs import Result
+from marksheet.model.runs import Application, Result, RunRequest
 from marksheet.store import watches
 
 NOON = datetime(2026, 3, 2, 12, tzinfo=UTC)
@@ -53,6 +54,48 @@ def test_a_bad_hour_is_marked_and_its_failures_become_a_regression_set(service):
     assert service.monitoring.scores("shop", at=NOON).series[0].periods[-1] == noon
 
 
+def outputs(service, name):
+    return {row["id"]: row["output"] for row in stored_rows(service, name).objects()}
+
+
+def test_a_replay_stays_with_its_run_and_out_of_production_figures(service):
+    begin(service)
+    put(service, hour_of(NOON, 4, 2))
+    task = Application(Code("def evaluate(input): return 'Fixed'"), output_field="output")
+    replay = finish(service, service.runs.start(RunRequest("shop", task=task)))
+    assert replay.executions[0].summary.mean == 1
+    with pytest.raises(InvalidInput, match="holds a task's outputs"):
+        service.datasets.restore("shop", service.datasets.versions("shop")[-1].number)
+    put(service, hour_of(NOON + HOUR, 5, 2))
+    assert "Fixed" not in outputs(service, "shop").values()
+    assert finish(service, service.runs.start(RunRequest("shop"))).executions[0].summary.mean == 0.6
+
+
+def test_failures_keep_the_values_that_were_scored_through_edits_and_pruning(service):
+    begin(service)
+    start, query = datetime.now(UTC) - 3 * HOUR, FailureQuery("check")
+    for hour in range(3):
+        put(service, rows := hour_of(start + hour * HOUR, 3, 2))
+        # Only the first hour's failures are corrected. The other edits just close a version.
+        service.datasets.edit("shop", [RowChange(rows[hour and 2]["id"], {"output": "Corrected"})])
+    for name in ("before", "after"):
+        found = service.monitoring.failures("shop", query).rows
+        assert [each.data["output"] for each in found] == ["Sorry"] * 6
+        assert service.monitoring.copy_failures(name, "shop", query, [found[0].id]).added == 1
+        copied = service.monitoring.copy_failures(name, "shop", query)
+        assert (copied.before, copied.added, copied.repeats) == (1, 5, 1)
+        assert outputs(service, name) == {each.id: "Sorry" for each in found}
+        service.upkeep.prune(keep=0, versions=True, traffic_days=1)
+    assert outputs(service, "shop")[found[0].id] == "Corrected"
+    with pytest.raises(NotFound, match="not among the failures"):
+        service.monitoring.copy_failures("after", "shop", query, [rows[2]["id"]])
+    # A version goes once no result needs it.
+    service.datasets.remove("shop", [id_ for id_, output in outputs(service, "shop").items() if output == "Corrected"])
+    service.upkeep.prune(traffic_days=1)
+    assert len(service.datasets.versions("shop")) == 1
+    assert [each.data["output"] for each in service.monitoring.failures("shop", query).rows] == ["Sorry"] * 5
+
+
 def test_a_stricter_evaluator_is_no_drop_and_only_its_own_periods_are_compared(local):
     link = begin(local)
     put(local, [*hour_of(NOON - HOUR, 60, 0), *hour_of(NOON, 30, 0)])
@@ -94,7 +137,7 @@ def test_a_day_counts_each_hour_by_its_traffic_where_only_some_rows_are_scored(l
     put(local, quiet + busy, score=False)
     results = {row["id"]: [Result(row["id"], float(row in quiet), None, None, None)] for row in quiet + busy[:10]}
     with local._context.db.write() as tx:
-        watches.record(tx, link.id, dict.fromkeys(results, 0), watches.Outcome("judge", OutputConfig(), results, {}))
+        watches.record(tx, link.id, dict.fromkeys(results, 0), watches.Outcome("judge", OutputConfig(), results, {}, 1))
     [day] = local.monitoring.scores("shop", "day", at=NOON).series[0].periods
     assert (day.rows, day.scored, day.waiting, day.mean) == (100, 20, 80, pytest.approx(0.1))
     # Quiet hours that the sample missed still count.

@@ -87,7 +87,10 @@ class FailureQuery(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class FailedRow(Struct, frozen=True):
-    """`position` is the row's place in the version that was read, and `data` has its `input` and `output`."""
+    """`data` has the `input` and `output` that were scored, from the version `scored_in`.
+
+    `position` is the row's place in the current version, which may have other values.
+    """
 
     id: str
     started_at: datetime
@@ -97,6 +100,7 @@ class FailedRow(Struct, frozen=True):
     rationale: str | None
     position: int | None
     data: dict[str, Any]
+    scored_in: int
 
 
 class FailedRows(Struct, frozen=True):

@@ -92,7 +92,7 @@ class Hour(Struct, omit_defaults=True):
 
 
 class WatchedRow(Struct, frozen=True):
-    """One row for one link, with its result in each series once it is done."""
+    """One row for one link, with its result in each series once it is done. `version` has the values that gave it."""
 
     id: str
     started_at: datetime
@@ -100,3 +100,4 @@ class WatchedRow(Struct, frozen=True):
     state: State
     fingerprint: str | None
     results: list[Result] | None
+    version: int | None

@@ -8,7 +8,9 @@ from typing import BinaryIO
 from marksheet.datasets import selection as selections
 from marksheet.datasets.rows import Rows, StoredBlock
 from marksheet.engine.ingest import appending, editing, growing, importing
+from marksheet.engine.steps.outputs import written_by_tasks
 from marksheet.model.datasets import (
+    LATENCY,
     Dataset,
     DatasetVersion,
     Edited,
@@ -78,6 +80,20 @@ def _moved_on(dataset: Dataset, based_on: int | None) -> Conflict | None:
     return Conflict(
         f"The dataset has moved on to version {dataset.version.number}, so nothing was saved. Check the figures again."
     )
+
+
+def _check_restorable(tx: Tx, chosen: DatasetVersion, current: DatasetVersion) -> None:
+    spans = blocks.spans(tx, chosen.id, Selection())
+    if any(span.origin.trial for span in spans):
+        raise InvalidInput(f"Version {chosen.number} holds a run's trials. Choose one that has each row once.")
+    if traffic.is_traffic(tx, chosen.dataset_id):
+        # A task writes beside every block, so the first tells. Rows that were copied in from a run come later.
+        new, old = (written_by_tasks(own[:1], LATENCY) for own in (spans, blocks.spans(tx, current.id, Selection())))
+        if new and not old:
+            raise InvalidInput(
+                f"Version {chosen.number} holds a task's outputs, which new traces would be mixed with. "
+                "Copy the rows of its run into another dataset instead."
+            )
 
 
 class Datasets(Facet):
@@ -230,8 +246,7 @@ class Datasets(Facet):
             if (chosen := numbered_version(tx, found, number)) != current:
                 if refusal := _moved_on(found, based_on):
                     raise refusal
-                if any(span.origin.trial for span in blocks.spans(tx, chosen.id, Selection())):
-                    raise InvalidInput(f"Version {number} holds a run's trials. Choose one that has each row once.")
+                _check_restorable(tx, chosen, current)
                 datasets.retire_numbers(tx, found.id, current.rows)
                 datasets.update(tx, found.id, current_version=number)
                 growing.recount(tx, found.id)

@@ -1,9 +1,10 @@
 """Use cases of following a watch's scores over time, and of getting from a bad period to its rows."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from datetime import datetime
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
@@ -11,7 +12,7 @@ from marksheet.model import limits
 from marksheet.model.browsing import DatapointQuery
 from marksheet.model.catalog import PAGE
 from marksheet.model.curating import Copied
-from marksheet.model.datasets import Dataset, DatasetVersion
+from marksheet.model.datasets import Dataset
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
 from marksheet.model.evaluators import Link, OutputConfig
 from marksheet.model.periods import (
@@ -34,6 +35,7 @@ from marksheet.model.watches import Hour, Scored, Sums
 from marksheet.service import definitions, watching
 from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.curating import Curating
+from marksheet.service.datasets import numbered_version
 from marksheet.service.failures import worst_passing
 from marksheet.stats.intervals import bounds_of
 from marksheet.stats.periods import LOOK_BACK, Sample, is_worse
@@ -182,23 +184,33 @@ def _failed(tx: Tx, dataset: Dataset, query: FailureQuery) -> FailedRows:
                 only_failures &= mark is not None
                 if mark is None or sign * each.score < sign * mark:
                     session = None if row.session is None else str(row.session)
-                    failed = FailedRow(
-                        row.id, row.started_at, session, each.score, each.label, each.rationale, None, {}
-                    )
+                    result = each.score, each.label, each.rationale
+                    failed = FailedRow(row.id, row.started_at, session, *result, None, {}, row.version or 0)
                     found.append((sign * each.score, failed))
     rows = [row for _, row in sorted(found, key=lambda pair: pair[0])]
     return FailedRows(since, until, len(rows), only_failures, dataset.version.number if dataset.version else 0, rows)
 
 
-def _with_data(db: Database, version: DatasetVersion | None, listed: list[FailedRow]) -> Iterator[FailedRow]:
-    held = {}
-    if version:
+def _by_version(listed: Iterable[FailedRow]) -> dict[int, set[str]]:
+    """The rows' ids, by the version that has them as they were scored, oldest first."""
+    ids: dict[int, set[str]] = {}
+    for each in listed:
+        ids.setdefault(each.scored_in, set()).add(each.id)
+    return dict(sorted(ids.items()))
+
+
+def _with_data(db: Database, dataset: Dataset, listed: list[FailedRow]) -> list[FailedRow]:
+    positions, data = dict[str, int](), dict[str, dict[str, Any]]()
+    for rows in rows_by_id(db, dataset.version, {each.id for each in listed}, ()) if dataset.version else ():
+        positions.update(zip(rows.ids, rows.numbers.tolist()))
+    for number, ids in _by_version(listed).items():
+        with db.read() as tx:
+            version = numbered_version(tx, dataset, number)
         names = [name for name in _SHOWN_FIELDS if name in version.fields]
-        for rows in rows_by_id(db, version, {each.id for each in listed}, names):
-            for id_, position, *values in zip(rows.ids, rows.numbers.tolist(), *(rows.values(n, None) for n in names)):
-                data = {name: value for name, value in zip(names, values) if value is not None}
-                held[id_] = {"position": position, "data": data}
-    return (structs.replace(each, **held.get(each.id, {})) for each in listed)
+        for rows in rows_by_id(db, version, ids, names):
+            for id_, *values in zip(rows.ids, *(rows.values(name, None) for name in names)):
+                data[id_] = {name: value for name, value in zip(names, values) if value is not None}
+    return [structs.replace(each, position=positions.get(each.id), data=data.get(each.id, {})) for each in listed]
 
 
 class Monitoring(Facet):
@@ -234,17 +246,28 @@ class Monitoring(Facet):
             raise InvalidInput(f"The offset must be 0 or more, and the number of rows from 0 to {limits.PAGE_ROWS:,}.")
         with self._db.read() as tx:
             found = _failed(tx, source := datasets.get(tx, dataset), query)
-        return structs.replace(found, rows=[*_with_data(self._db, source.version, found.rows[offset:][:limit])])
+        return structs.replace(found, rows=_with_data(self._db, source, found.rows[offset:][:limit]))
 
     @needs("member")
-    def copy_failures(self, dataset: Ref, source: Ref, query: FailureQuery) -> Copied:
-        """Copy the watched rows of `source` that failed into a dataset, which is made if need be."""
+    def copy_failures(self, dataset: Ref, source: Ref, query: FailureQuery, ids: list[str] | None = None) -> Copied:
+        """Copy the watched rows of `source` that failed, as they were scored, into a dataset that is made if need be.
+
+        With `ids`, only those of the rows that `failures` lists.
+        """
         with self._db.read() as tx:
             found = _failed(tx, watched := datasets.get(tx, source), query)
-        if not found.only_failures:
+        if ids is None and not found.only_failures:
             raise InvalidInput(
                 f"Nothing says which results of {query.evaluator} are failures. Say which score they are worse than."
             )
-        wanted, version = {each.id for each in found.rows}, watched.version
-        ids = [id_ for rows in (rows_by_id(self._db, version, wanted, ()) if version else ()) for id_ in rows.ids]
-        return Curating(self._context).copy_from_dataset(dataset, watched.id, DatapointQuery(), ids)
+        listed = {each.id: each for each in found.rows}
+        if strays := [id_ for id_ in ids or () if id_ not in listed]:
+            raise NotFound(
+                f"The row {shown(strays[0])} is not among the failures of {query.evaluator}. List them again."
+            )
+        chosen = _by_version(listed[id_] for id_ in (listed if ids is None else ids))
+        copy = partial(Curating(self._context).copy_from_dataset, dataset, watched.id)
+        parts = [copy(DatapointQuery(number), list(own)) for number, own in chosen.items()] or [copy(ids=[])]
+        added, repeats = sum(each.added for each in parts), sum(each.repeats for each in parts)
+        outdated = [id_ for each in parts for id_ in each.outdated]
+        return Copied(parts[-1].dataset, parts[0].before, added, repeats, outdated)

@@ -40,6 +40,14 @@ def copy_store(source: Database, url: str) -> dict[str, int]:
     return copied
 
 
+def _prune_versions(tx: Tx, dataset_id: int | None) -> int:
+    from marksheet.engine.ingest.growing import release_versions
+
+    for id_ in traffic.receivers(tx).values() if dataset_id is None else [dataset_id]:
+        release_versions(tx, id_)
+    return upkeep.delete_unused_versions(tx, dataset_id)
+
+
 def _prune_traffic(tx: Tx, dataset_id: int | None, days: float) -> tuple[int, int]:
     """How many rows went, and how many versions, which would else keep those rows in the store."""
     from marksheet.engine.ingest.growing import drop_old
@@ -54,7 +62,7 @@ def _prune_traffic(tx: Tx, dataset_id: int | None, days: float) -> tuple[int, in
         if dropped := drop_old(tx, id_, now() - timedelta(days)):
             blocks.release(tx, blocks.kept_awhile(tx, id_))
         rows += dropped
-        versions += upkeep.delete_unused_versions(tx, id_)
+        versions += _prune_versions(tx, id_)
     return rows, versions
 
 
@@ -98,7 +106,7 @@ class Upkeep(Facet):
             old = [] if days is None and keep is None else upkeep.old_runs(tx, dataset_id, before, keep or 0)
             upkeep.delete_runs(tx, old)
             rows, gone = (0, 0) if traffic_days is None else _prune_traffic(tx, dataset_id, traffic_days)
-            pruned = Pruned(old, gone + (upkeep.delete_unused_versions(tx, dataset_id) if versions else 0), rows)
+            pruned = Pruned(old, gone + (_prune_versions(tx, dataset_id) if versions else 0), rows)
             if dry_run:
                 tx.rollback()
                 return pruned

@@ -168,7 +168,8 @@ class _LinkWork:
                 watches.leave_unsampled(tx, link_id, rate)
             revisions = watches.waiting(tx, link_id, size, rate)
         caps = self._allowance(terms) if connection and revisions else Spending()
-        if not (found := self._rows(list(revisions))):
+        number, found = self._rows(list(revisions))
+        if not found:
             return len(revisions) == size
         began, block = time.monotonic(), block_format.from_rows(list(found.values()))
         stored, problem = [StoredBlock(block.narrow, block.wide, DatasourceFacts("id"), 0)], None
@@ -177,10 +178,13 @@ class _LinkWork:
         elif isinstance(table := scored(plan, stored, np.arange(len(found)), self._context.dispatcher.options), str):
             raise InvalidInput(table)
         if table is not None and len(table):
-            outcome = watches.Outcome(mark, plan.output, _by_id(table, list(found)), _directions(table))
+            outcome = watches.Outcome(mark, plan.output, _by_id(table, list(found)), _directions(table), number)
             with self._db.append() as tx:
                 if not watch_work.renew(tx, self._lease):
                     return False
+                if not datasets.has_version(tx, dataset_id, number):
+                    # It was pruned meanwhile, so nothing could show what was scored. The rows are read again.
+                    return True
                 watches.record(tx, link_id, revisions, outcome)
                 watch_work.report(tx, self._lease, None)
         if problem:
@@ -196,10 +200,10 @@ class _LinkWork:
                     watches.leave_over_budget(tx, self._lease.link_id, now() - _PATIENCE)
         raise InvalidInput(problem)
 
-    def _rows(self, ids: list[str]) -> dict[str, dict[str, Any]]:
-        """As many of the first as fit in memory. Those that the dataset no longer has stop waiting."""
+    def _rows(self, ids: list[str]) -> tuple[int, dict[str, dict[str, Any]]]:
+        """The current version's number, and as many of the first as fit in memory. Those that it lacks stop waiting."""
         if not ids:
-            return {}
+            return 0, {}
         with self._db.append() as tx:
             version = datasets.get(tx, self._lease.dataset_id).version
             spans = blocks.spans(tx, version.id, Selection()) if version else []
@@ -217,7 +221,7 @@ class _LinkWork:
                             break
                         found.update(zip(rows.ids, rows.objects()))
                     else:
-                        return {id_: found[id_] for id_ in ids}
+                        return version.number if version else 0, {id_: found[id_] for id_ in ids}
             except NotFound:
                 # Newer traffic has replaced a block.
                 return self._rows(ids)

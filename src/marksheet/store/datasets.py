@@ -90,6 +90,11 @@ def made_from(tx: Tx, of: DatasetVersion) -> DatasetVersion | None:
     return version(tx, found[0]) if found else None
 
 
+def has_version(tx: Tx, dataset_id: int, number: int) -> bool:
+    mine = dataset_versions.c.dataset_id == dataset_id, dataset_versions.c.number == number
+    return bool(tx.scalar(sa.select(sa.exists().where(*mine))))
+
+
 def has_source(tx: Tx, dataset_id: int, datasource_id: int) -> bool:
     mine = dataset_versions.c.dataset_id == dataset_id, dataset_versions.c.datasource_id == datasource_id
     return bool(tx.scalar(sa.select(sa.exists().where(*mine))))

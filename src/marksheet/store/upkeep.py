@@ -36,13 +36,17 @@ def delete_runs(tx: Tx, run_ids: Sequence[int]) -> None:
 
 
 def delete_unused_versions(tx: Tx, dataset_id: int | None) -> int:
-    """Delete versions that are not current, and that no run, slice or other version builds on.
+    """Delete versions that are not current, and that no run, slice, watch's result or other version builds on.
 
     A dataset's highest number stays too, so that it is never given again.
     """
     v, other = t.dataset_versions, t.dataset_versions.alias()
     deleted: list[Any] = []
+    watched = sa.select(t.dataset_evaluators.c.dataset_id, t.watched.c.version).join_from(
+        t.watched, t.dataset_evaluators
+    )
     unused = [
+        sa.tuple_(v.c.dataset_id, v.c.number).not_in(watched.where(t.watched.c.version.is_not(None)).distinct()),
         ~sa.exists().where(t.datasets.c.id == v.c.dataset_id, t.datasets.c.current_version == v.c.number),
         ~sa.exists().where((t.runs.c.version_id == v.c.id) | (t.runs.c.input_version_id == v.c.id)),
         v.c.id.not_in(slices.pin_versions(tx)),

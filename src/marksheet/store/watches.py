@@ -4,7 +4,7 @@ A writer first locks the link's row of `watch_links`, so a row is counted once h
 """
 
 import zlib
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from marksheet.store.tables import dataset_evaluators, watch_hours, watch_links,
 _SEED = 0x7761746368
 _OLD = watched.c["datapoint_id", "started_at", "session", "state", "revision", "fingerprint", "results"]
 _ONE = (watched.c.link_id == sa.bindparam("link"), watched.c.datapoint_id == sa.bindparam("row"))
-_ROW = watched.c["datapoint_id", "started_at", "session", "state", "fingerprint", "results"]
+_ROW = watched.c["datapoint_id", "started_at", "session", "state", "fingerprint", "results", "version"]
 
 
 class Stored(NamedTuple):
@@ -33,12 +33,16 @@ class Stored(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What an evaluator in one state gave: by id, a row's results. `directions` are those that results name."""
+    """What an evaluator in one state gave: by id, a row's results.
+
+    `directions` are those that results name, and `version` is the number of the one whose rows were read.
+    """
 
     fingerprint: str
     output: OutputConfig
     results: dict[str, list[Result]]
     directions: dict[str, Direction]
+    version: int
 
 
 def find(tx: Tx, dataset_id: int) -> Stored | None:
@@ -88,7 +92,7 @@ class _Hours(dict[datetime, Hour]):
         self.count(-1, old.started_at, old.state)
         if old.fingerprint:
             self.score(-1, old, old.fingerprint, old.results)
-        cleared = {"revision": old.revision + 1, "fingerprint": None, "results": None}
+        cleared = {"revision": old.revision + 1, "fingerprint": None, "results": None, "version": None}
         return {"link": self._link_id, "row": old.datapoint_id, **cleared}
 
     def score(self, sign: int, row: sa.Row[Any], fingerprint: str, results: Sequence[Result]) -> None:
@@ -198,6 +202,27 @@ def set_present(tx: Tx, dataset_id: int, ids: Sequence[str], present: Container[
         changed.store()
 
 
+def scored_in(tx: Tx, dataset_id: int, version: int) -> set[str]:
+    """The ids of the rows whose results rest on a version."""
+    own = watched.c.link_id.in_(_links(dataset_id)), watched.c.version == version
+    return set(tx.scalars(sa.select(watched.c.datapoint_id).where(*own)))
+
+
+def versions_in_use(tx: Tx, dataset_id: int) -> set[int]:
+    own = watched.c.link_id.in_(_links(dataset_id)), watched.c.version.is_not(None)
+    return set(tx.scalars(sa.select(watched.c.version).where(*own).distinct()))
+
+
+def move(tx: Tx, dataset_id: int, old: int, new: int, staying: Collection[str]) -> None:
+    """Have the results that rest on one version rest on another, but for those of some rows."""
+    own = watched.c.link_id.in_(_links(dataset_id)), watched.c.version == old
+    query = sa.select(watched.c.link_id, watched.c.datapoint_id).where(*own)
+    back = [{"link": link, "row": id_} for link, id_ in rows_among(tx, query, watched.c.datapoint_id, list(staying))]
+    tx.execute(watched.update().where(*own).values(version=new))
+    if back:
+        tx.execute(watched.update().where(*_ONE).values(version=old), back)
+
+
 def _waiting(link_id: int) -> Any:
     return (watched.c.link_id == link_id) & (watched.c.state == "waiting")
 
@@ -218,7 +243,7 @@ def record(tx: Tx, link_id: int, revisions: Mapping[str, int], outcome: Outcome)
             changed.count(-1, old.started_at, "waiting")
             changed.count(1, old.started_at, "done")
             changed.score(1, old, outcome.fingerprint, results)
-            done.append({"link": link_id, "row": id_, "results": results})
+            done.append({"link": link_id, "row": id_, "results": results, "version": outcome.version})
     for hour in changed.values():
         scored = hour.scored[outcome.fingerprint]
         scored.output = outcome.output

@@ -10,7 +10,7 @@ import msgspec
 from marksheet.datasets.blocks import from_rows, merge_fields
 from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.engine.ingest import compaction
-from marksheet.engine.ingest.editing import Draft
+from marksheet.engine.ingest.editing import Draft, same
 from marksheet.model import limits
 from marksheet.model.datasets import DEFAULT_SPLIT, DatasetVersion, DatasourceFacts, Selection
 from marksheet.store import blocks, datasets, growth, locating, watches
@@ -67,6 +67,21 @@ def recount(tx: Tx, dataset_id: int, lost: Collection[str] | None = None) -> Non
     ids = watches.row_ids(tx, dataset_id) if lost is None else removed.union(lost)
     present = locating.locate(tx, blocks.spans(tx, version.id, Selection()), ids)
     watches.set_present(tx, dataset_id, [id_ for id_ in ids if (id_ in present) == (id_ in removed)], present)
+
+
+def release_versions(tx: Tx, dataset_id: int) -> None:
+    """Rest a watch's results on the current version wherever it has the row as it was scored, so older ones can go."""
+    if (current := datasets.get(tx, dataset_id).version) is None:
+        return
+    spans, older = blocks.spans(tx, current.id, Selection()), watches.versions_in_use(tx, dataset_id) - {current.number}
+    shared = {(span.block_id, span.layers) for span in spans}
+    for version in (each for each in datasets.versions(tx, dataset_id) if each.number in older):
+        own = [span for span in blocks.spans(tx, version.id, Selection()) if (span.block_id, span.layers) not in shared]
+        places, changed = locating.locate(tx, own, watches.scored_in(tx, dataset_id, version.number)), list[str]()
+        for _, rows in locating.rows_at(tx, own, places.values()):
+            now = locating.objects_by_id(tx, spans, rows.ids)
+            changed += [id_ for id_, row in zip(rows.ids, rows.objects()) if not same(row, now.get(id_))]
+        watches.move(tx, dataset_id, version.number, current.number, changed)
 
 
 def _by_block(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:

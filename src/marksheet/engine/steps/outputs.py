@@ -16,7 +16,7 @@ from marksheet.evaluators.kinds import Kind
 from marksheet.evaluators.results import Results
 from marksheet.model.datasets import LATENCY, Selection
 from marksheet.model.runs import Execution, Run
-from marksheet.store import blocks, datasets, leases, results, runs
+from marksheet.store import blocks, datasets, leases, results, runs, traffic
 from marksheet.store.database import Database
 from marksheet.store.reading import result_tables, stored_blocks
 
@@ -53,6 +53,8 @@ def store_outputs(
         if datasets.is_corrected(tx, version):
             datasets.set_edit_of(tx, published, version)
         stands_for_all = task.summary.done == version.rows and run.group_id is None
+        # Traces join the current version, which must go on telling what production did.
+        stands_for_all = stands_for_all and not traffic.is_traffic(tx, run.dataset_id)
         # A dataset that has moved on stays where it is. The version that trials read was never current.
         if stands_for_all and current and current.id in (input_version_id, run.version_id):
             datasets.update(tx, run.dataset_id, current_version=published.number)

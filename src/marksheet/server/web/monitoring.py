@@ -7,7 +7,6 @@ from itertools import pairwise
 from msgspec import Struct
 from starlette.responses import Response
 
-from marksheet.model.browsing import DatapointQuery
 from marksheet.model.catalog import PAGE
 from marksheet.model.periods import LENGTH, By, FailureQuery, History, Period, PeriodScores, title
 from marksheet.server.web import corrections
@@ -100,12 +99,8 @@ def failures(visit: Visit, dataset_id: int) -> Response:
 
 
 def copy(visit: Visit, dataset_id: int) -> Response:
-    service, form = visit.service, visit.form(corrections.Ticked)
-    if (ids := form.ids()) is None:
-        done = service.monitoring.copy_failures(form.dataset_name, dataset_id, visit.query(FailureQuery))
-    else:
-        done = service.curating.copy_from_dataset(form.dataset_name, dataset_id, DatapointQuery(), ids)
-    return corrections.copied(done)
+    form, query = visit.form(corrections.Ticked), visit.query(FailureQuery)
+    return corrections.copied(visit.service.monitoring.copy_failures(form.dataset_name, dataset_id, query, form.ids()))
 
 
 ROUTES = [

@@ -54,6 +54,8 @@ watched = Table(
     required("revision", Integer),
     Column("fingerprint", Text),
     Column("results", Json(list[Result])),
+    # The number of a version of the dataset that has the row as it was scored.
+    Column("version", Integer),
     Index(None, "link_id", "state", "started_at"),
 )
 

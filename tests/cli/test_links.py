@@ -1,5 +1,9 @@
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
 import pytest
 from support import cli, cli_json, read_jsonl
+from traffic_rows import CHECK, begin, hour_of, put
 
 from marksheet.client import connect
 from marksheet.model.evaluators import InputMapping, LinkChange
@@ -41,3 +45,21 @@ def test_attach_stores_all_or_nothing():
     [link] = cli_json("evaluator", "attach", "answers", "-e", f"{EXACT} case_sensitive=false name=same")
     assert (link["name"], link["evaluator"], link["literals"]) == ("same", "exact_match", {"case_sensitive": False})
     assert cli_json("run", "answers")["evaluators"][0]["mean"] == 0.75
+
+
+def test_a_watched_evaluator_takes_a_new_version_and_is_detached_only_by_force():
+    with connect() as service:
+        begin(service)
+        put(service, hour_of(datetime.now(UTC) - timedelta(minutes=1), 4, 2))
+    Path("check.py").write_text(CHECK.replace("Sorry", "No"))
+    cli("evaluator", "attach", "shop", "-e", "check.py", "-e", "regex text=@output pattern=(", status=2)
+    assert len(cli_json("evaluator", "show", "check", "--dataset", "shop")["versions"]) == 1
+    assert "Updated check on shop" in cli("evaluator", "attach", "shop", "-e", "check.py").stderr
+    assert len(cli_json("evaluator", "show", "check", "--dataset", "shop")["versions"]) == 2
+
+    refusal = cli("evaluator", "detach", "shop", "check", status=2).stderr
+    assert all(words in refusal for words in ("4 results from a watch", "marksheet evaluator attach", "--force"))
+    assert "4 results from a watch" in cli("dataset", "delete", "shop", status=2).stderr
+    assert cli_json("failures", "shop", "check")["total"] == 2
+    cli("evaluator", "detach", "shop", "check", "--force")
+    assert cli_json("evaluator", "list", "--dataset", "shop") == []

@@ -1,15 +1,21 @@
 """From a marked hour to a regression set, through each interface of a server."""
 
 import json
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
+from scoring import code
 from support import cli
-from traffic_rows import begin, hour_of, put
+from traffic_rows import CHECK, begin, hour_of, put
 
 import marksheet
+from marksheet.engine.ingest import growing
+from marksheet.model.errors import Conflict
+from marksheet.server.graphql.nodes import global_id
 from marksheet.service import Service
+from marksheet.store import traffic
 
 
 @pytest.fixture(scope="module")
@@ -61,3 +67,36 @@ def test_metrics_graphql_the_sdk_and_the_command_agree(bad_hour, site):
     assert (
         json.loads(cli("failures", 'the "shop"', "check", *before, "--copy-to", "kept", "--json").stdout)["added"] == 2
     )
+
+
+def test_each_interface_deletes_a_watchs_results_only_when_told_to(site, page, admin):
+    with Service.open(site.url) as service:
+        with service._context.db.write() as tx:
+            dataset_id = traffic.create(tx, "other")
+            growing.put(tx, dataset_id, hour_of(datetime.now(UTC), 1, 0))
+        in_sdk, in_graphql, on_page = (service.links.attach(dataset_id, code(CHECK, name)).id for name in "abc")
+        service.watches.start(dataset_id)
+        with service._context.db.write() as tx:
+            growing.put(tx, dataset_id, hour_of(datetime.now(UTC) - timedelta(hours=2), 3, 1))
+        while any(each.waiting for each in service.watches.catch_up(dataset_id).evaluators):
+            time.sleep(0.1)
+
+    with marksheet.connect(site.address, site.key):
+        with pytest.raises(Conflict, match=r"3 results from a watch.*`update`.*`force=True`"):
+            marksheet.Evaluator.delete(in_sdk)
+        marksheet.Evaluator.delete(in_sdk, force=True)
+    with site.http() as http:
+        query = "mutation($in: DeleteDatasetEvaluatorsInput!) { deleteDatasetEvaluators(input: $in) { __typename } }"
+        given = {"datasetEvaluatorIds": [global_id("DatasetEvaluator", in_graphql)]}
+        refused, forced = (
+            http.post("/graphql", json={"query": query, "variables": {"in": each}}).json()
+            for each in (given, given | {"force": True})
+        )
+    assert "set `force`" in refused["errors"][0]["message"] and "errors" not in forced
+    page.goto(f"/datasets/{dataset_id}/settings")
+    expect(page.get_by_label("Also delete 3 results from the watch")).to_have_count(1)
+    page.goto(f"/evaluators/{on_page}/detach")
+    page.get_by_label("Also delete 3 results from the watch").check()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Detach").click()
+    assert admin.links.list(dataset_id) == []

@@ -165,7 +165,7 @@ def show(name: str, as_json: bool, url: str | None) -> None:
 
 @group.command()
 @options.dataset_name
-@click.option("--force", is_flag=True, help="Delete its runs and their results too.")
+@click.option("--force", is_flag=True, help="Delete its runs, their results and those of its watch too.")
 @options.url
 def delete(name: str, force: bool, url: str | None) -> None:
     """Delete a dataset and all its versions."""

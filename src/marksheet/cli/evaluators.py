@@ -88,37 +88,35 @@ def _show_ready(name: str, as_json: bool) -> None:
 @options.as_json
 @options.url
 def attach(dataset: str, expressions: tuple[str, ...], config: Path | None, as_json: bool, url: str | None) -> None:
-    """Attach evaluators to a dataset, without running them."""
+    """Attach evaluators to a dataset, without running them. One whose name is there already is updated."""
     drafts = options.configured(expressions, config).drafts
     if not drafts:
         raise InvalidInput("Name what to attach with -e or -c, as in: -e 'length text=@response'")
-    links: list[Link] = []
     with opened(url) as service:
-        try:
-            for spec in link_specs(service, drafts):
-                links.append(service.links.attach(dataset, spec))
-        except InvalidInput:
-            # A refusal stores nothing.
-            service.links.detach([link.id for link in links], delete_prompts=True)
-            raise
+        specs = list(link_specs(service, drafts))
+        known = {link.name for link in service.links.list(dataset)}
+        links = service.links.declare(dataset, specs)
     if as_json:
         write_json(list(map(json_output.link, links)))
-    else:
-        tell(f"Attached {', '.join(link.name for link in links)} to {dataset}.")
+        return
+    if new := [link.name for link in links if link.name not in known]:
+        tell(f"Attached {', '.join(new)} to {dataset}.")
+    if kept := [link.name for link in links if link.name in known]:
+        tell(f"Updated {', '.join(kept)} on {dataset}. Earlier results stay.")
 
 
 @group.command()
 @click.argument("dataset")
 @click.argument("names", nargs=-1, required=True)
 @click.option("--delete-prompts", is_flag=True, help="Also delete the prompts that nothing else uses.")
+@click.option("--force", is_flag=True, help="Delete their results from a watch too.")
 @options.url
-def detach(dataset: str, names: tuple[str, ...], delete_prompts: bool, url: str | None) -> None:
+def detach(dataset: str, names: tuple[str, ...], delete_prompts: bool, force: bool, url: str | None) -> None:
     """Detach evaluators from a dataset. Past runs stay readable."""
     with opened(url) as service:
         links = service.links.list(dataset)
-        service.links.detach(
-            [_named(name, links, f"an evaluator of dataset {dataset!r}").id for name in names], delete_prompts
-        )
+        ids = [_named(name, links, f"an evaluator of dataset {dataset!r}").id for name in names]
+        service.links.detach(ids, delete_prompts, force)
     tell(f"Detached {', '.join(names)} from {dataset}.")
 
 

@@ -339,10 +339,14 @@ class Intake(Struct, frozen=True):
 
 
 class Detachment(Struct, frozen=True):
-    """What detaching a link would do. `prompts` are those that go if that is asked for."""
+    """What detaching a link would do. `prompts` are those that go if that is asked for.
+
+    `watched` counts the results of a watch, which go with it.
+    """
 
     deletes_evaluator: bool
     prompts: list[str]
     other_links: list[Link]
     running: int
     finished: int
+    watched: int

@@ -127,6 +127,12 @@ _RUNS: Rows = {
     ("timeout", 0): Wording("`timeout`", "`timeout`", "its “Timeout in seconds”", "`timeout`"),
     ("memory", 0): Wording("`memory`", "`memory`", "its “Memory in MB”", "`memory`"),
     ("max_tokens", 0): Wording("`max_tokens`", "`max_tokens`", "“Most tokens in a reply”", "`max_tokens`"),
+    ("new_version", 0): Wording(
+        "use `marksheet evaluator attach`",
+        "call its `update` or `set_mapping`",
+        "choose “Edit” on its page",
+        "use the update mutation of its kind, such as `updateDatasetCodeEvaluator`",
+    ),
     ("reach", 0): Wording(
         "attach the new definition under another name",
         "attach the new definition under another name",

@@ -56,7 +56,7 @@ class Dataset(Named):
     @classmethod
     @checks_arguments
     def delete(cls, dataset: int | str, force: bool = False) -> None:
-        """Delete the dataset with this uid or name. One that has runs needs `force`, and they go too."""
+        """Delete the dataset with this uid or name. Runs or a watch's results need `force`, and go too."""
         current().service.datasets.delete(dataset, force)
 
     @property

@@ -59,10 +59,13 @@ class Evaluator(Stored):
 
     @classmethod
     @checks_arguments
-    def delete(cls, evaluator_uid: int) -> None:
-        """Detach an evaluator and cancel its work. Its runs stay readable, and its versions go unless shared."""
+    def delete(cls, evaluator_uid: int, force: bool = False) -> None:
+        """Detach an evaluator and cancel its work. Its runs stay readable, and its versions go unless shared.
+
+        One that has results from a watch needs `force`, and they go too.
+        """
         evaluator = cls.get(evaluator_uid)
-        evaluator._service.links.detach([evaluator.uid])
+        evaluator._service.links.detach([evaluator.uid], force=force)
 
     @property
     def _link(self) -> Link:

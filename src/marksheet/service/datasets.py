@@ -30,7 +30,7 @@ from marksheet.service.context import Facet, Ref, needs
 from marksheet.service.effects import effect
 from marksheet.service.links import detach
 from marksheet.service.tasks import joined
-from marksheet.store import batches, blocks, datasets, links, runs, traffic
+from marksheet.store import batches, blocks, datasets, links, runs, traffic, watches
 from marksheet.store.blocks import discarding
 from marksheet.store.database import Tx
 from marksheet.store.reading import stored_blocks
@@ -289,7 +289,7 @@ class Datasets(Facet):
 
     @needs("member")
     def delete(self, dataset: Ref, force: bool = False) -> None:
-        """Delete a dataset with its links. One that has runs needs `force`, and they go too."""
+        """Delete a dataset with its links. One that has runs or a watch's results needs `force`, and they go too."""
         with self._db.write() as tx:
             found = datasets.get(tx, dataset)
             if not force and (count := runs.count(tx, found.id)):
@@ -297,6 +297,12 @@ class Datasets(Facet):
                     f"The dataset {found.name!r} has {counted(count, 'run')}, whose results would be lost. "
                     f"To delete them too, {remedy('force')}."
                 )
+            link_ids = [link.id for link in links.of_dataset(tx, found.id)]
+            if not force and (count := sum(watches.count_results(tx, link_id) for link_id in link_ids)):
+                raise Conflict(
+                    f"The dataset {found.name!r} has {counted(count, 'result')} from a watch, which would be lost. "
+                    f"To delete them too, {remedy('force')}."
+                )
             check_none_await(batches.runs_awaiting(tx, found.id))
-            detach(tx, [link.id for link in links.of_dataset(tx, found.id)])
+            detach(tx, link_ids)
             datasets.delete(tx, found.id)

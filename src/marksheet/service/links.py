@@ -2,6 +2,7 @@
 
 import builtins
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.kinds.builtin import AskingKind
 from marksheet.evaluators.mapping import by_name
 from marksheet.model.datasets import Dataset
-from marksheet.model.errors import Conflict, InvalidInput, NotFound, shown
+from marksheet.model.errors import Conflict, InvalidInput, NotFound, counted, shown
 from marksheet.model.evaluators import (
     CALLS_MODEL,
     Authored,
@@ -31,10 +32,11 @@ from marksheet.model.evaluators import (
     OutputConfig,
 )
 from marksheet.model.names import check_identifier, check_name
+from marksheet.model.remedies import remedy
 from marksheet.service import definitions, revising
 from marksheet.service.batches import check_none_await
 from marksheet.service.context import Context, Facet, Ref, needs
-from marksheet.store import batches, datasets, evaluators, labels, links, runs
+from marksheet.store import batches, datasets, evaluators, labels, links, runs, watches
 from marksheet.store.database import Tx
 
 
@@ -46,8 +48,17 @@ def _typed_mapping(
 
 def _check_free(tx: Tx, dataset: Dataset, name: str) -> str:
     if links.named(tx, dataset.id, check_identifier(name)):
-        raise Conflict(f"The dataset {dataset.name!r} already has an evaluator named {name!r}. Choose another name.")
+        raise Conflict(
+            f"The dataset {dataset.name!r} already has an evaluator named {name!r}. Choose another name. "
+            f"To change that evaluator instead, {remedy('new_version')}."
+        )
     return name
+
+
+def check_names_differ(specs: Sequence[LinkSpec]) -> None:
+    for name, count in Counter(spec.name for spec in specs).items():
+        if count > 1:
+            raise InvalidInput(f"Two evaluators are named {name!r}. Give each a name of its own.")
 
 
 def _settings(tx: Tx, dataset: Dataset, evaluator: Evaluator, spec: LinkSpec) -> links.Settings:
@@ -249,6 +260,21 @@ class Links(Facet):
             return link
 
     @needs("member")
+    def declare(self, dataset: Ref, specs: builtins.list[LinkSpec]) -> builtins.list[Link]:
+        """Attach all of these or none, as a run does: an evaluator that has one's name is changed to match it."""
+        check_names_differ(specs)
+        with self._db.read() as tx:
+            found = datasets.get(tx, dataset)
+            known = {link.name: link.mapping for link in links.of_dataset(tx, found.id)}
+        for spec in specs:
+            revising.check_paths(self._db, found, spec.mapping, known.get(spec.name, InputMapping()), "present")
+        with self._db.write() as tx:
+            declared = [declare(tx, self._context, datasets.get(tx, found.id), spec) for spec in specs]
+            for link in declared:
+                revising.check_connection(tx, evaluators.definition(tx, link.evaluator)[1], None, "present")
+            return declared
+
+    @needs("member")
     def update(self, link_id: int, change: LinkChange, checking: Checking = "present") -> Link:
         """Change a link, or give its evaluator a new version. Past executions keep what they used."""
         if change.mapping:
@@ -286,13 +312,25 @@ class Links(Facet):
         with self._db.read() as tx:
             link = links.get(tx, link_id)
             orphans, prompts = links.left_unused(tx, [link_id])
-            others = revising.others(tx, link)
+            others, watched = revising.others(tx, link), watches.count_results(tx, link_id)
             states = [e.status for run in runs.of_link(tx, link_id) for e in run.executions if e.link_id == link_id]
         running = sum(state in ("running", "unknown") for state in states)
-        return Detachment(bool(orphans), prompts, others, running, len(states) - running)
+        return Detachment(bool(orphans), prompts, others, running, len(states) - running, watched)
 
     @needs("member")
-    def detach(self, link_ids: builtins.list[int], delete_prompts: bool = False) -> builtins.list[int]:
-        """Delete links, and return the ids that existed. Their finished executions stay readable."""
+    def detach(
+        self, link_ids: builtins.list[int], delete_prompts: bool = False, force: bool = False
+    ) -> builtins.list[int]:
+        """Delete links, and return the ids that existed. Their finished executions stay readable.
+
+        One that has results from a watch needs `force`, and they go too.
+        """
         with self._db.write() as tx:
+            for link_id in () if force else link_ids:
+                if count := watches.count_results(tx, link_id):
+                    raise Conflict(
+                        f"{links.get(tx, link_id).name!r} has {counted(count, 'result')} from a watch, which would be "
+                        f"lost. To change the evaluator and keep its results, {remedy('new_version')}. "
+                        f"To delete them too, {remedy('force')}."
+                    )
             return detach(tx, link_ids, delete_prompts)

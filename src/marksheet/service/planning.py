@@ -3,7 +3,6 @@
 Planning only reads the store. `starting.py` stores a plan as a run.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -29,7 +28,7 @@ from marksheet.model.runs import INDEPENDENT, RunRequest
 from marksheet.service import definitions, selecting, tasks
 from marksheet.service.context import Context
 from marksheet.service.datasets import numbered_version
-from marksheet.service.links import foresee
+from marksheet.service.links import check_names_differ, foresee
 from marksheet.store import blocks, datasets, judges, links, units
 from marksheet.store.database import Database, Tx
 from marksheet.store.reading import stored_blocks
@@ -144,9 +143,7 @@ def _chosen(
     tx: Tx, dataset: Dataset | None, request: RunRequest
 ) -> dict[str, tuple[definitions.Resolved, Mapping[str, str]]]:
     """The run's evaluators by name, each with the words that are still to be typed into its mapping."""
-    for name, count in Counter(spec.name for spec in request.evaluators).items():
-        if count > 1:
-            raise InvalidInput(f"Two evaluators are named {name!r}. Give each a name of its own.")
+    check_names_differ(request.evaluators)
     called = dataset.name if dataset else request.dataset
     attached = [links.get(tx, link_id) for link_id in request.link_ids]
     if stranger := next((link for link in attached if not dataset or link.dataset_id != dataset.id), None):

@@ -217,7 +217,8 @@ def move(tx: Tx, dataset_id: int, old: int, new: int, staying: Collection[str]) 
     """Have the results that rest on one version rest on another, but for those of some rows."""
     own = watched.c.link_id.in_(_links(dataset_id)), watched.c.version == old
     query = sa.select(watched.c.link_id, watched.c.datapoint_id).where(*own)
-    back = [{"link": link, "row": id_} for link, id_ in rows_among(tx, query, watched.c.datapoint_id, list(staying))]
+    found = rows_among(tx, query, watched.c.datapoint_id, list(staying))
+    back = [{"link": row.link_id, "row": row.datapoint_id} for row in found]
     tx.execute(watched.update().where(*own).values(version=new))
     if back:
         tx.execute(watched.update().where(*_ONE).values(version=old), back)
@@ -293,6 +294,11 @@ def hours(tx: Tx, link_id: int, since: datetime | None = None, until: datetime |
     query = sa.select(watch_hours.c.start, watch_hours.c.sums).where(watch_hours.c.link_id == link_id)
     query = query.where(*_between(watch_hours.c.start, since, until)).order_by(watch_hours.c.start)
     return {row.start: row.sums for row in tx.execute(query)}
+
+
+def count_results(tx: Tx, link_id: int) -> int:
+    """With those of pruned rows, which live on in their hours."""
+    return sum(hour.states.get("done", 0) for hour in hours(tx, link_id).values())
 
 
 def rows(

@@ -38,7 +38,8 @@ def runs(visit: Visit, dataset_id: int) -> Response:
 
 def settings(visit: Visit, dataset_id: int) -> Response:
     [runs], [links] = (visit.service.catalog.counts(each, [dataset_id]) for each in ("dataset_runs", "dataset_links"))
-    return _tab(visit, "dataset_settings.html", dataset_id, runs=runs, links=links)
+    watched = sum(each.done for each in visit.service.watches.get(dataset_id).evaluators)
+    return _tab(visit, "dataset_settings.html", dataset_id, runs=runs, links=links, watched=watched)
 
 
 def rename(visit: Visit, dataset_id: int) -> Response:

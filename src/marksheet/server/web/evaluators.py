@@ -28,6 +28,7 @@ class Granting(Struct):
 
 class Detaching(Struct):
     prompts: bool = False
+    force: bool = False
 
 
 def attached(visit: Visit, dataset_id: int) -> Response:
@@ -97,8 +98,8 @@ def consequences(visit: Visit, link_id: int) -> Response:
 
 
 def detach(visit: Visit, link_id: int) -> Response:
-    link = visit.service.links.get(link_id)
-    visit.service.links.detach([link_id], visit.form(Detaching).prompts)
+    link, form = visit.service.links.get(link_id), visit.form(Detaching)
+    visit.service.links.detach([link_id], form.prompts, form.force)
     return redirect(f"/datasets/{link.dataset_id}/evaluators")
 
 
@@ -109,5 +110,5 @@ ROUTES = [
     page("/evaluators/{link_id}", show),
     action("/evaluators/{link_id}/grants", grant, refused=show),
     page("/evaluators/{link_id}/detach", consequences),
-    action("/evaluators/{link_id}/detach", detach),
+    action("/evaluators/{link_id}/detach", detach, refused=consequences),
 ]

@@ -30,7 +30,9 @@ class AddDatapointsInput:
 @strawberry.input
 class DeleteDatasetInput:
     dataset_id: strawberry.ID
-    force: bool = strawberry.field(default=False, description="Delete it even if it has runs, and those with it.")
+    force: bool = strawberry.field(
+        default=False, description="Delete it even if it has runs or a watch's results, and those too."
+    )
 
 
 @strawberry.type

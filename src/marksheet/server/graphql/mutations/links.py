@@ -78,6 +78,7 @@ class UpdateDatasetLLMEvaluatorInput(AskingInput, UpdateDatasetBuiltinEvaluatorI
 class DeleteDatasetEvaluatorsInput:
     dataset_evaluator_ids: list[ID]
     delete_associated_prompt: bool = False
+    force: bool = strawberry.field(default=False, description="Delete them even if a watch has results, and those too.")
 
 
 @strawberry.type
@@ -209,6 +210,6 @@ class LinkMutations:
         self, info: Info, input: DeleteDatasetEvaluatorsInput
     ) -> DeleteDatasetEvaluatorsPayload:
         numbers = [number_of(each, "DatasetEvaluator") for each in input.dataset_evaluator_ids]
-        gone = info.context.service.links.detach(numbers, input.delete_associated_prompt)
+        gone = info.context.service.links.detach(numbers, input.delete_associated_prompt, input.force)
         ids = [global_id("DatasetEvaluator", number) for number in gone]
         return DeleteDatasetEvaluatorsPayload(info=info, dataset_evaluator_ids=ids)

@@ -231,9 +231,6 @@ def curate(sender, admin):
     assert admin.datasets.get(1).version.rows == before.rows + 1
     sender.twice("/datasets/1/versions", number=before.number)
     assert admin.datasets.get(1).version == before
-    sender.twice("/datasets/1/failures?evaluator=any", "/datasets/1", dataset_name="failed", id="Paris")
-    assert admin.datasets.get("failed").version.rows == 1
-    admin.datasets.delete("failed")
 
 
 def watch(sender, admin):
@@ -242,12 +239,18 @@ def watch(sender, admin):
         growing.put(tx, live, [{"id": "a", "text": "Paris"}])
     admin.links.attach(live, builtin("length", text="text"))
     admin.watches.start(live)
+    with sender.db.write() as tx:
+        growing.put(tx, live, [{"id": "b", "text": "Lyon"}])
+    eventually(lambda: admin.watches.get(live).evaluators[0].done)
     # A server's note that it has seen the watch is not the form's doing.
     eventually(lambda: admin.watches.get(live).attended)
     sender.twice(f"/datasets/{live}/watch", sample_rate="0.5", daily_cost="", daily_calls="20")
     sender.twice(f"/datasets/{live}/watch/stop", f"/datasets/{live}/watch")
     found = admin.watches.get(live)
     assert (found.active, found.settings.sample_rate, found.settings.daily_calls) == (False, 0.5, 20)
+    sender.twice(f"/datasets/{live}/failures?evaluator=length", dataset_name="failed", id="b")
+    assert admin.datasets.get("failed").version.rows == 1
+    admin.datasets.delete("failed")
     admin.datasets.delete(live, force=True)
 
 

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import threading
 from contextlib import closing
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -31,6 +32,7 @@ from marksheet.model.benchmarks import CriteriaSpec, Rule
 from marksheet.model.datasets import ImportOptions, ReadOptions
 from marksheet.model.evaluators import Choice, Code, Grants, Judge, LinkSpec, Message, OutputConfig
 from marksheet.model.judges import Connection, Spending
+from marksheet.model.periods import FailureQuery
 from marksheet.model.runs import Application, RunRequest
 from marksheet.service import Service
 from marksheet.store import schema, tables
@@ -138,6 +140,10 @@ def test_a_released_format_opens_whole(packed, url):
             assert [(each.key, each.summary.mean) for each in several.series] == [("odd", 0.5), ("half", 1.25)]
             assert several.trial_of == "case"
             assert service.submission(b"form", b"content").find() == (True, b"answer")
+        if packed.name >= "0020":
+            watched = max(service.datasets.list(), key=lambda each: each.id)
+            (scored,) = service.monitoring.failures(watched.id, FailureQuery("length", since=datetime(1970, 1, 2))).rows
+            assert scored.scored_in == watched.version.number
 
 
 def test_the_current_format_has_a_store_with_every_kind_of_record():

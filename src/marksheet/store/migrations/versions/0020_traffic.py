@@ -31,4 +31,3 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_inbox_aside_size", "inbox", ["aside", "size"])
-    op.add_column("watched", sa.Column("version", sa.Integer()))

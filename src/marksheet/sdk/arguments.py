@@ -85,9 +85,14 @@ def _instance(value: Any) -> str:
 
 
 @cache
-def _parts(hint: Any) -> tuple[Any, tuple[Any, ...]]:
+def _kind(hint: Any) -> Any:
     origin = get_origin(hint) or hint
-    return Union if origin is UnionType else origin, get_args(hint)
+    return Union if origin is UnionType else origin
+
+
+def _parts(hint: Any) -> tuple[Any, tuple[Any, ...]]:
+    # A cache would take `int | str` for `str | int`, and their order counts.
+    return _kind(hint), getattr(hint, "__args__", ())
 
 
 def _conform(name: str, value: Any, hint: Any) -> Any:

@@ -71,6 +71,16 @@ def test_a_replay_stays_with_its_run_and_out_of_production_figures(service):
     assert finish(service, service.runs.start(RunRequest("shop"))).executions[0].summary.mean == 0.6
 
 
+def test_a_replay_does_not_point_a_watched_evaluator_at_its_own_field(local):
+    link = begin(local)
+    put(local, hour_of(NOON, 4, 2))
+    task = Application(Code("def evaluate(input): return 'Fixed'"), output_field="fixed")
+    changed = code("def evaluate(fixed: str): return fixed == 'Fixed'", name="check")
+    with pytest.raises(InvalidInput, match="'check' is watched, and would then read 'fixed'"):
+        local.runs.start(RunRequest("shop", evaluators=(changed,), task=task))
+    assert local.links.get(link.id) == link
+
+
 def test_failures_keep_the_values_that_were_scored_through_edits_and_pruning(service):
     begin(service)
     start, query = datetime.now(UTC) - 3 * HOUR, FailureQuery("check")

@@ -117,7 +117,7 @@ class Dataset(Named):
     def update_rows(self, data: uploads.Data, id_field: str | None = None, **file: Unpack[uploads.FileOptions]) -> int:
         """Change the given fields of the rows with these ids, and add the others. Returns the version's number.
 
-        Ids are found as `join` finds them.
+        Ids are found as `join` finds them. A task's output is not replaced by one from an earlier run.
         """
         return self._service.datasets.upsert(self._with_ids(data, id_field, file), self._uid).version.number
 

@@ -3,7 +3,7 @@
 Planning only reads the store. `starting.py` stores a plan as a run.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -29,7 +29,7 @@ from marksheet.service import definitions, selecting, tasks
 from marksheet.service.context import Context
 from marksheet.service.datasets import numbered_version
 from marksheet.service.links import check_names_differ, foresee
-from marksheet.store import blocks, datasets, judges, links, units
+from marksheet.store import blocks, datasets, judges, links, units, watches
 from marksheet.store.database import Database, Tx
 from marksheet.store.reading import stored_blocks
 
@@ -105,11 +105,24 @@ def outline(tx: Tx, context: Context, request: RunRequest, needs_keys: bool = Tr
             evaluators[name] = plan_step(context, found, fields, words)
             if connection := _usable(connection_for(tx, evaluators[name].definition, request.spending), needs_keys):
                 connections[name] = connection
+    if request.task and dataset and watches.find(tx, dataset.id):
+        for name in (spec.name for spec in request.evaluators if links.named(tx, dataset.id, spec.name)):
+            _check_stays_watchable(name, evaluators[name], source.fields)
     if request.until:
         from marksheet.service.deciding import check_until
 
         check_until(request.until, evaluators, task is not None)
     return RunPlan(selection, source.fields, spans, trial_of, task, evaluators, connections, task_connection)
+
+
+def _check_stays_watchable(name: str, step: Plan, present: Collection[str]) -> None:
+    """A run changes the attached evaluator of a name, and a watch would then fail on every new row."""
+    needed = kind_of(step.definition).needed_fields(step.mapping, step.fields) or ()
+    if lacking := [field for field in needed if field not in present]:
+        raise InvalidInput(
+            f"{name!r} is watched, and would then read {shown(lacking[0])}, which only this task writes. "
+            "Have the task write the field that it reads now, or give this evaluator another name."
+        )
 
 
 def _usable(connection: Connection | None, needs_key: bool) -> Connection | None:

@@ -1,6 +1,7 @@
 """The same features through each interface that offers them, on each database."""
 
 import base64
+import os
 import re
 import secrets
 import statistics
@@ -144,7 +145,16 @@ def _pages(http: httpx.Client, file: Path) -> Calls:
 
 
 def _measure(bench: Bench, size: str, url: str, folder: Path) -> Iterator[list[str]]:
-    file, out = bench.workload(size), folder / "results.parquet"
+    workload, file, out = bench.workload(size), folder / "rows.jsonl", folder / "results.parquet"
+
+    def seconds(name: str, call: Callable[[], object]) -> float:
+        if name == "Import":
+            # A store does not write a block that it has, so each import gets a field of a new name.
+            renamed = f'"{secrets.token_hex(4)}"'.encode()
+            with workload.open("rb") as lines, file.open("wb") as copy:
+                copy.writelines(line.replace(b'"question"', renamed, 1) for line in lines)
+                os.fsync(copy)
+        return timed(call)
 
     def row(interface: str, calls: Calls) -> list[str]:
         # Large sizes vary little, and take long.
@@ -152,13 +162,13 @@ def _measure(bench: Bench, size: str, url: str, folder: Path) -> Iterator[list[s
         if interface == "GraphQL" and SIZES[size] >= 1_000_000:
             # Paging through millions of results takes minutes.
             del calls["Export results"]
-        times = {name: statistics.median(timed(call) for _ in range(repeats)) for name, call in calls.items()}
+        times = {name: statistics.median(seconds(name, call) for _ in range(repeats)) for name, call in calls.items()}
         cells = [f"{SIZES[size]:,}", interface, *(f"{times[name]:.2f}" if name in times else "" for name in FEATURES)]
         say("  " + ", ".join(cells))
         return cells
 
     with marksheet.connect(url):
-        marksheet.run(file, evaluators("builtins"), dataset="data")
+        marksheet.run(workload, evaluators("builtins"), dataset="data")
         marksheet.run("data")
         yield row("Command", _command(url, file, out))
         yield row("SDK", _sdk(file, out))

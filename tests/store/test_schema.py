@@ -26,6 +26,19 @@ def test_the_migrations_build_the_tables(url):
     assert ScriptDirectory(str(schema.MIGRATIONS)).get_heads() == [schema.HEAD]
 
 
+@pytest.mark.parametrize("migrated", [False, True])
+def test_postgresql_does_not_compress_long_texts_again(postgres, migrated):
+    url = postgres.new_database()
+    if migrated:
+        with closing(Database(url)) as db, db.write() as tx:
+            schema.migrate(tx)
+    with Service.open(url) as service:
+        publish(service, [{f"field {n}": "long " * 40 for n in range(50)}])
+        with service._context.db.read() as tx:
+            given, stored = tx.exec_driver_sql("SELECT length(wide), pg_column_size(wide) FROM blocks").one()
+    assert stored == given > 2000
+
+
 def test_a_migration_that_is_killed_leaves_the_old_schema(service, url, tmp_path):
     publish(service, [{"a": 1}])
     folder = shutil.copytree(schema.MIGRATIONS, tmp_path / "migrations")

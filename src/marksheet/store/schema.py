@@ -8,7 +8,7 @@ from marksheet.model.errors import StoreError
 from marksheet.store.database import Database, Tx
 from marksheet.store.tables import metadata
 
-HEAD = "0021"
+HEAD = "0022"
 VERSION_TABLE = "marksheet_version"
 MIGRATIONS = Path(__file__).with_name("migrations")
 

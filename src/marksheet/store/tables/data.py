@@ -1,6 +1,7 @@
 """Datasets, and the blocks that hold their rows."""
 
 from sqlalchemy import (
+    DDL,
     BigInteger,
     Boolean,
     Column,
@@ -9,6 +10,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    event,
 )
 
 from marksheet.model.benchmarks import Rule
@@ -23,6 +25,9 @@ blocks = record(
     required("narrow", LargeBinary),
     required("wide", LargeBinary),
 )
+# The wide part is compressed already. PostgreSQL's attempt to compress it saves nothing, and doubles an import's time.
+_AS_GIVEN = DDL("ALTER TABLE blocks ALTER wide SET STORAGE EXTERNAL")  # type: ignore[no-untyped-call]
+event.listen(blocks, "after_create", _AS_GIVEN.execute_if(dialect="postgresql"))
 
 # Says which ids a block may hold, where that field gives them, so that a row is found without reading the others.
 id_hashes = Table(

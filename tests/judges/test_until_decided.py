@@ -5,6 +5,7 @@ import time
 import pytest
 from judges.provider import CALL_COST, Refuses, Says, judge, verdict
 from scoring import builtin, code, finish, records, score, stored_rows, upload
+from support import eventually
 
 from marksheet.model.analysis import Gate
 from marksheet.model.datasets import Selection
@@ -13,6 +14,8 @@ from marksheet.model.evaluators import Code, Message, OutputConfig
 from marksheet.model.generation import Generation
 from marksheet.model.judges import Spending
 from marksheet.model.runs import Application, RunRequest, Until
+from marksheet.service.pairing.stopped import turns_of
+from marksheet.service.views import RunView
 
 SAME = builtin("exact_match", "same", actual="output", expected="expected")
 UNIT = OutputConfig("continuous", lower=0, upper=1)
@@ -65,6 +68,29 @@ def test_rows_that_answer_sooner_do_not_count_sooner(judged, provider):
     _, at_once = score(judged, rows(300, lambda n: n % 5 == 0), SAME, **until(Gate("same", min=0.7)))
     assert outcomes(judged, run) == ["fail"]
     assert [each["id"] for each in results] == [each["id"] for each in at_once]
+
+
+def test_a_round_that_was_cut_short_of_its_last_row_is_finished_before_the_next_look(judged, provider):
+    def answer(call):
+        return verdict("pass" if number(call) % 5 else "fail")
+
+    def refuse_the_last(call):
+        if number(call) != last:
+            return answer(call)
+        eventually(lambda: judged.runs.get("cut").series[0].summary.done == len(expected) - 1)
+        return Refuses(401)
+
+    provider.script = answer
+    options = {"spending": Spending(cache=False), **until(Gate("judge", min=0.62), seed=1)}
+    undisturbed, expected = score(judged, rows(160), judge(), **options)
+    turns = turns_of(RunView(judged._context.db, undisturbed.id))
+    last = max((int(each["id"]) for each in expected), key=turns.__getitem__)
+    provider.script = refuse_the_last
+    run, results = score(judged, None, judge(), name="cut", **options)
+    assert (run.status, len(results)) == ("failed", len(expected) - 1)
+    provider.script = answer
+    run = finish(judged, judged.runs.resume(run.id))
+    assert (run.status, records(judged, run)) == ("decided", expected)
 
 
 def test_generation_and_evaluators_advance_together_and_a_cap_only_pauses(judged, provider, small_blocks):

@@ -64,6 +64,8 @@ class Totals(Struct):
     # The rows whose result came from the cache of code.
     cached: int = 0
     anytime: Anytime | None = None
+    # In a run that goes by rounds, how many rows have a result once the latest round is over.
+    round_end: int = 0
     # The dollars of a generation's replies, and how many of its outputs have a price.
     cost: float = 0.0
     priced: int = 0

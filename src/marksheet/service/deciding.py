@@ -1,6 +1,6 @@
 """Which rows a run should take next to settle its gates, and what the rows so far say of them.
 
-All of it follows from the stored results and the seed, so it is the same after a crash, and in any process.
+All of it follows from what is stored and from the seed, so it is the same after a crash, and in any process.
 """
 
 from collections.abc import Mapping, Sequence
@@ -77,13 +77,16 @@ class Referee:
         self._sample = Sample(self._turns, int(waiting.min(initial=self._turns.max() + 1)))
         self._begun = int(self._turns[done > 0].max(initial=-1)) + 1
 
-    def next_rows(self) -> Mask | None:
-        """The positions that should have results at the next look. None if every gate is settled."""
+    def next_rows(self, round_end: int) -> Mask | None:
+        """The positions that should have results at the next look. None if every gate is settled.
+
+        `round_end` counts those of the latest round. If that was cut short, it is finished first.
+        """
         self._look()
         drawn, size = self._sample.drawn, self._sample.sizes.mean()
         findings = [self._finding(gate, settling.risk_of(self._gates)) for gate in self._gates]
-        if self._begun > drawn:
-            return self._turns < self._begun
+        if (begun := max(self._begun, int((self._sample.sizes.cumsum() <= round_end).sum()))) > drawn:
+            return self._turns < begun
         if not drawn:
             return self._turns < max(_FIRST_ROWS // size, 1)
         if not (

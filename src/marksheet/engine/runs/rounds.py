@@ -39,7 +39,7 @@ _HOPELESS_ROWS = 100
 
 
 class Referee(Protocol):
-    def next_rows(self) -> Mask | None:
+    def next_rows(self, round_end: int) -> Mask | None:
         """The positions that should have results at the next look. None if every gate is settled."""
 
     def interval(self, series: Series) -> Interval | None:
@@ -111,7 +111,9 @@ class Rounds:
                     driver.require_stored(self._stage, each)
                 driver.open_cache(self._stage, each, self._folder, self._callables)
             self._catch_up()
-            while (wanted := referee.next_rows()) is not None:
+            round_end = max(each.round_end for each in totals.values())
+            while (wanted := referee.next_rows(round_end)) is not None:
+                self._begin(round_end := int(wanted.sum()))
                 if wanted.all():
                     return True
                 self._round(wanted)
@@ -142,6 +144,15 @@ class Rounds:
                 error = each.summary.common_errors[0].message
                 self._recorder.fail(each.id, f"It failed on every row that was tried, so it was stopped. {error}")
                 self._catch_up()
+
+    def _begin(self, round_end: int) -> None:
+        """If the round is cut short, its results alone cannot say where it was to end."""
+        with self._db.append() as tx:
+            if not leases.renew(tx, self._lease):
+                raise WorkStopped
+            for id_ in runs.running(tx, self._run.id):
+                self._frozen[id_].totals.round_end = round_end
+                runs.update_execution(tx, id_, totals=self._frozen[id_].totals)
 
     def _round(self, wanted: Mask) -> None:
         part = _Round(wanted, self._version.fields)

@@ -7,6 +7,8 @@ import socket
 import subprocess
 import sys
 import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
@@ -155,6 +157,27 @@ def test_libraries_modules_and_the_scratch_folder_work(world):
     results = score(world.remote, ROWS, spec, frame)[1]
     assert [(each["score"], each["error"]) for each in results] == [(7, None), (1, None)]
     eventually(lambda: not Path(results[0]["rationale"]).parent.exists())
+
+
+def test_files_may_come_and_go_beside_a_hidden_one(world):
+    def churn():
+        while not over.is_set():
+            for act in (Path.touch, Path.unlink):
+                for number in range(50):
+                    act(world.packages / f"{number}.swp")
+
+    over = threading.Event()
+    source = code(f"def evaluate(output): return len(open('{world.packages}/' + output).read())")
+    preview = Preview(source, objects=({"output": "installed.py"}, {"output": ".env"}))
+    with ThreadPoolExecutor(1) as pool:
+        churning = pool.submit(churn)
+        try:
+            for _ in range(5):
+                module, secret = world.remote.runs.preview(preview)
+                assert (module.score, "PermissionError" in secret.error) == (len("VALUE = 1"), True)
+        finally:
+            over.set()
+        churning.result()
 
 
 def test_source_never_runs_in_the_server_and_stays_confined_in_an_embedded_store(world):

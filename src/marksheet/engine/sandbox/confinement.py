@@ -4,13 +4,18 @@ import os
 import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from marksheet.engine.processes import messages
 from marksheet.engine.processes.messages import Confinement
 from marksheet.evaluators.code import denials
 from marksheet.model.names import STORE_FOLDER
 from marksheet.model.remedies import remedy
+
+if TYPE_CHECKING:
+    from nono_py import AccessMode
 
 FILE_BYTES = 1 << 30
 
@@ -76,23 +81,41 @@ def _restrict(terms: Confinement, control: Path, scratch: Path) -> None:
     beside = (path for root in _existing(sys.path) for pattern in _PROJECT_SECRETS for path in root.glob(pattern))
     hidden |= {path for path in beside if not (path / "pyvenv.cfg").exists()} - _existing([*grants.read, *grants.write])
     sys.path[:] = [_listable(entry, hidden, control) for entry in sys.path]
-    allowed = nono_py.CapabilitySet()
-    for paths, mode in (
-        ([*readable, *sys.path], nono_py.AccessMode.READ),
-        ([*grants.write, os.devnull], nono_py.AccessMode.READ_WRITE),
-    ):
-        for path in (part for root in _existing(paths) for part in _without(root, hidden)):
-            (allowed.allow_path if path.is_dir() else allowed.allow_file)(str(path), mode)
-    allowed.allow_path(str(scratch), nono_py.AccessMode.READ_WRITE)
-    if not grants.network:
-        allowed.block_network()
+    allowed = [
+        (path, mode)
+        for paths, mode in (
+            ([*readable, *sys.path], nono_py.AccessMode.READ),
+            ([*grants.write, os.devnull], nono_py.AccessMode.READ_WRITE),
+        )
+        for root in _existing(paths)
+        for path in _without(root, hidden)
+    ]
     for kind, most in ((resource.RLIMIT_FSIZE, FILE_BYTES), (resource.RLIMIT_CORE, 0)):
         if not 0 <= resource.getrlimit(kind)[1] < most:
             resource.setrlimit(kind, (most, most))
     signals = not nono_py.detect_abi().has_scoping
-    nono_py.apply_seccomp(allowed)
+    _allow_only([*allowed, (scratch, nono_py.AccessMode.READ_WRITE)], grants.network)
     # Of two filters that fail a call, the later gives the error, and `denials` reads ours.
     seccomp.restrict(grants.network, signals)
+
+
+def _allow_only(paths: "list[tuple[Path, AccessMode]]", network: bool) -> None:
+    """A path may have gone since it was listed, as an editor's swap file does. It is then left out."""
+    import nono_py
+
+    allowed = nono_py.CapabilitySet()
+    for path, mode in paths:
+        with suppress(FileNotFoundError):
+            (allowed.allow_path if path.is_dir() else allowed.allow_file)(str(path), mode)
+    if not network:
+        allowed.block_network()
+    try:
+        nono_py.apply_seccomp(allowed)
+    except RuntimeError as error:
+        left = [(path, mode) for path, mode in paths if path.exists() and f"{path}: No such file" not in str(error)]
+        if len(left) == len(paths):
+            raise
+        _allow_only(left, network)
 
 
 def _existing(paths: Iterable[str]) -> set[Path]:

@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from marksheet.datasets.rows import Rows
 from marksheet.model.datasets import ImportOptions, ReadOptions
-from marksheet.model.evaluators import Builtin, Code, InputMapping, LinkSpec
+from marksheet.model.evaluators import Builtin, Code
+from marksheet.model.links import InputMapping, LinkSpec
 from marksheet.model.runs import RunRequest
 from marksheet.store import tables
 

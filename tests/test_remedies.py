@@ -16,7 +16,8 @@ from servers import serving
 import marksheet
 from marksheet.cli.app import app
 from marksheet.model import errors
-from marksheet.model.evaluators import Code, Judge, LinkSpec, Message
+from marksheet.model.evaluators import Code, Judge, Message
+from marksheet.model.links import LinkSpec
 from marksheet.model.remedies import START, remedy, worded
 from marksheet.model.wordings import WORDINGS
 from marksheet.service import Service

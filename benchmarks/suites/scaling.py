@@ -20,7 +20,8 @@ from benchmarks.ours import Marksheet, Stored
 from benchmarks.tables import table
 from marksheet.client import connect
 from marksheet.model.datasets import ImportOptions, ReadOptions, Selection
-from marksheet.model.evaluators import Builtin, Code, InputMapping, LinkSpec
+from marksheet.model.evaluators import Builtin, Code
+from marksheet.model.links import InputMapping, LinkSpec
 from marksheet.model.runs import RunRequest
 
 WAITING = Code("import time\ndef evaluate(response: str): return time.sleep(0.02) or 1")

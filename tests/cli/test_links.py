@@ -6,7 +6,7 @@ from support import cli, cli_json, read_jsonl
 from traffic_rows import CHECK, begin, hour_of, put
 
 from marksheet.client import connect
-from marksheet.model.evaluators import InputMapping, LinkChange
+from marksheet.model.links import InputMapping, LinkChange
 
 EXACT = "exact_match actual=@response expected=@reference"
 

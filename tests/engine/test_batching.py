@@ -17,7 +17,9 @@ from marksheet.engine.runs.batching import batching_of
 from marksheet.evaluators.code.locality import allowed
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.datasets import UID, Field
-from marksheet.model.evaluators import Code, InputMapping, Module, OutputConfig
+from marksheet.model.evaluators import Code, Module
+from marksheet.model.links import InputMapping
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.runs import Application, Batching, RunRequest
 from marksheet.service import Service
 

@@ -11,8 +11,9 @@ from scoring import code, column, counts, finish, score, stored_rows
 from marksheet.capture import surroundings
 from marksheet.engine.processes.watching import stamp
 from marksheet.engine.steps.read_files import ReadFiles
-from marksheet.model.evaluators import Code, Grants, OutputConfig
+from marksheet.model.evaluators import Code, Grants
 from marksheet.model.judges import Spending
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.runs import Application
 
 ROWS = [{"n": 1}, {"n": 2}, {"n": 2}, {"n": 3}]

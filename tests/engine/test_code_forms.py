@@ -5,7 +5,8 @@ from scoring import builtin, code, column, score
 
 from marksheet.capture.files import from_file
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Choice, LinkSpec, OutputConfig
+from marksheet.model.links import LinkSpec
+from marksheet.model.output_configs import Choice, OutputConfig
 
 NUMBERS = [{"n": n} for n in range(6)]
 

@@ -13,7 +13,7 @@ from marksheet.datasets import arrays, pieces
 from marksheet.engine.processes import replies
 from marksheet.evaluators.results import Results
 from marksheet.model.errors import InvalidInput, NotFound
-from marksheet.model.evaluators import OutputConfig
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.runs import Preview
 from marksheet.service import Service
 from marksheet.service.upkeep import copy_store
@@ -306,7 +306,7 @@ def test_a_preview_gives_each_rows_result_in_each_series(local):
 def test_a_plugin_declares_series_and_a_config_changes_one(monkeypatch):
     Path("sizes.py").write_text(
         "from marksheet.evaluators.builtin import builtin\n"
-        "from marksheet.model.evaluators import PASS_FAIL, OutputConfig\n"
+        "from marksheet.model.output_configs import PASS_FAIL, OutputConfig\n"
         "@builtin(series={'short': PASS_FAIL, 'never': PASS_FAIL, 'size': OutputConfig('continuous', 'MINIMIZE')})\n"
         "def sizes(text: str): return {'size': len(text), 'short': len(text) < 2, text[0]: 2, 'rationale': text}"
     )

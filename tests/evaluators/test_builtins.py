@@ -12,7 +12,7 @@ from marksheet.datasets.rows import Rows
 from marksheet.evaluators.builtin import find
 from marksheet.evaluators.mapping import check_supplied, resolve, typed
 from marksheet.model.errors import InvalidInput, RowError
-from marksheet.model.evaluators import InputMapping
+from marksheet.model.links import InputMapping
 
 
 def scores(name, objects, literals=None, paths=None):

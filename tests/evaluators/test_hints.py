@@ -6,7 +6,7 @@ from marksheet.datasets.rows import Rows
 from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.mapping import check_supplied
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import InputMapping
+from marksheet.model.links import InputMapping
 
 
 @pytest.mark.parametrize(

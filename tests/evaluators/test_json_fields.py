@@ -5,7 +5,7 @@ from marksheet.datasets.rows import Rows
 from marksheet.evaluators.builtin import find
 from marksheet.evaluators.builtin.scorer import BuiltinScorer
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import InputMapping
+from marksheet.model.links import InputMapping
 
 
 def score(expected, actual, **options):

@@ -12,7 +12,7 @@ from marksheet.evaluators.inputs import Input, schema_of
 from marksheet.evaluators.mapping import check_supplied, needed_fields, resolve, typed
 from marksheet.model.datasets import DatasourceFacts
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import InputMapping
+from marksheet.model.links import InputMapping
 
 TEXT = [Input("text", "text")]
 EXACT = find("exact_match").inputs

@@ -11,7 +11,7 @@ from marksheet.datasets.rows import Rows
 from marksheet.evaluators import mapping
 from marksheet.evaluators.inputs import Input
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import InputMapping
+from marksheet.model.links import InputMapping
 
 INPUTS = [Input("x")]
 NO_MATCH = object()

@@ -81,7 +81,8 @@ import numpy as np, pyarrow as pa
 from marksheet.datasets import arrays
 from marksheet.datasets.rows import Rows
 from marksheet.evaluators import builtin, mapping
-from marksheet.model.evaluators import PASS_FAIL, InputMapping
+from marksheet.model.links import InputMapping
+from marksheet.model.output_configs import PASS_FAIL
 from marksheet.model.totals import Totals
 from marksheet.stats import totals
 

@@ -15,7 +15,7 @@ from marksheet.evaluators.builtin import find
 from marksheet.evaluators.builtin.scorer import BuiltinScorer
 from marksheet.evaluators.mapping import check_supplied, resolve
 from marksheet.model.errors import InvalidInput, RowError
-from marksheet.model.evaluators import InputMapping
+from marksheet.model.links import InputMapping
 
 MEASURES = {"precision": P, "recall": R, "ndcg": nDCG, "map": AP, "mrr": RR, "hit": Success}
 DOCUMENTS = st.sampled_from("abcdefghijkl")

@@ -7,7 +7,7 @@ from scoring import builtin, column, finish, records, score
 
 from marksheet.model.datasets import ImportOptions, ReadOptions
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Choice, OutputConfig
+from marksheet.model.output_configs import Choice, OutputConfig
 from marksheet.model.runs import RunRequest
 
 SQUAD = [{"answers": {"answer_start": [3, 9], "text": ["Oslo", "Christiania"]}, "actual": "Oslo"}]

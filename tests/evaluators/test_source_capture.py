@@ -25,7 +25,8 @@ from marksheet.capture.files import from_file
 from marksheet.capture.functions import from_function
 from marksheet.evaluators.code.signature import signature
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Code, LinkSpec
+from marksheet.model.evaluators import Code
+from marksheet.model.links import LinkSpec
 
 TEXTS = ["Paris is big", "no", "a b c d 42"]
 SAVE = """

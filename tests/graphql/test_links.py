@@ -4,7 +4,8 @@ import re
 import pytest
 from scoring import counts
 
-from marksheet.model.evaluators import InputMapping, Judge, LinkChange, Message
+from marksheet.model.evaluators import Judge, Message
+from marksheet.model.links import InputMapping, LinkChange
 
 
 @pytest.mark.parametrize("kind", ["Builtin", "Code", "Llm"])

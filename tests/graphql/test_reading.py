@@ -6,7 +6,9 @@ import pytest
 from scoring import builtin, code
 
 from marksheet.model.benchmarks import CriteriaSpec
-from marksheet.model.evaluators import Choice, Judge, LinkSpec, Message, OutputConfig
+from marksheet.model.evaluators import Judge, Message
+from marksheet.model.links import LinkSpec
+from marksheet.model.output_configs import Choice, OutputConfig
 from marksheet.server.graphql.schema import schema
 from marksheet.server.graphql.session import Session
 from marksheet.store import results, tables

@@ -9,7 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from scoring import score
 
-from marksheet.model.evaluators import Choice, InputMapping, Judge, LinkSpec, Message, OutputConfig
+from marksheet.model.evaluators import Judge, Message
+from marksheet.model.links import InputMapping, LinkSpec
+from marksheet.model.output_configs import Choice, OutputConfig
 
 TOKENS_IN, TOKENS_OUT = 100, 20
 # A dollar for 10,000 tokens in and 1,000 tokens out, so that a call costs three cents.

@@ -8,8 +8,8 @@ from msgspec import structs
 from scoring import finish, score, upload
 
 from marksheet.model.errors import Conflict, InvalidInput
-from marksheet.model.evaluators import LinkChange, Shared
 from marksheet.model.judges import Connection
+from marksheet.model.links import LinkChange, Shared
 from marksheet.model.runs import RunRequest
 
 ROWS = [

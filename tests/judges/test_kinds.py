@@ -10,9 +10,11 @@ from support import cli, cli_json, write_jsonl
 
 from marksheet.model.analysis import Matching
 from marksheet.model.errors import InvalidInput, NotFound
-from marksheet.model.evaluators import Choice, LinkChange, Message
+from marksheet.model.evaluators import Message
 from marksheet.model.judges import Spending
 from marksheet.model.kinds import KindsRequest
+from marksheet.model.links import LinkChange
+from marksheet.model.output_configs import Choice
 from marksheet.model.runs import RunRequest
 
 SAID = ["yes", "perhaps", "yes", "no", "perhaps not", "yes", "perhaps so"]

@@ -8,7 +8,9 @@ from marksheet.client.drafts import link_specs
 from marksheet.client.expressions import parse_expression
 from marksheet.evaluators.judge.template import format_of
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Choice, InputMapping, Judge, LinkChange, LinkSpec, Message, OutputConfig
+from marksheet.model.evaluators import Judge, Message
+from marksheet.model.links import InputMapping, LinkChange, LinkSpec
+from marksheet.model.output_configs import Choice, OutputConfig
 from marksheet.model.runs import Preview
 
 ROWS = [{"question": "Why?", "response": "Because.", "model reply": "So.", "draft": "As.", "x": 1}]

@@ -10,9 +10,10 @@ from support import eventually
 from marksheet.model.analysis import Gate
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Code, Message, OutputConfig
+from marksheet.model.evaluators import Code, Message
 from marksheet.model.generation import Generation
 from marksheet.model.judges import Spending
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.runs import Application, RunRequest, Until
 from marksheet.service.pairing.stopped import turns_of
 from marksheet.service.views import RunView

@@ -13,8 +13,8 @@ from support import cli, cli_json, eventually
 from marksheet.engine.ingest import growing
 from marksheet.engine.steps.calls.watched import allowance
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import InputMapping, LinkChange
 from marksheet.model.judges import Connection, Usage
+from marksheet.model.links import InputMapping, LinkChange
 from marksheet.model.watches import WatchSettings
 from marksheet.service import Service, watching
 from marksheet.store import datasets, links, traffic, watches

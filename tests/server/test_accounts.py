@@ -7,7 +7,8 @@ from servers import ADMIN_KEY, WINDOW, serving
 from support import cli
 
 from marksheet.model.errors import Conflict, Forbidden, NotFound, Unauthenticated
-from marksheet.model.evaluators import Code, LinkChange
+from marksheet.model.evaluators import Code
+from marksheet.model.links import LinkChange
 
 NO_KEY = {"MARKSHEET_ADMIN_KEY": ""}
 

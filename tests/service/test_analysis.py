@@ -5,7 +5,7 @@ from marksheet.model.analysis import Gate
 from marksheet.model.benchmarks import Rule
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Choice, OutputConfig
+from marksheet.model.output_configs import Choice, OutputConfig
 from marksheet.model.runs import RunRequest
 
 ECHO = code("def evaluate(s: object):\n    assert s != 'error'\n    return s")

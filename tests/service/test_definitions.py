@@ -3,7 +3,9 @@ from scoring import code, publish, score
 
 from marksheet.model.benchmarks import CriteriaSpec
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import PASS_FAIL, Judge, LinkSpec, Message, Shared
+from marksheet.model.evaluators import Judge, Message
+from marksheet.model.links import LinkSpec, Shared
+from marksheet.model.output_configs import PASS_FAIL
 
 
 def test_a_label_that_looks_like_another_labels_number_is_itself(local):

@@ -11,7 +11,7 @@ from sklearn.metrics import cohen_kappa_score
 from statsmodels.stats.proportion import proportion_confint
 
 from marksheet.model.errors import Conflict
-from marksheet.model.evaluators import Choice, OutputConfig
+from marksheet.model.output_configs import Choice, OutputConfig
 from marksheet.service import Service
 from marksheet.stats.agreement import rate_with_gaps, usable_start
 

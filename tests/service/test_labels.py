@@ -8,16 +8,9 @@ from scoring import builtin, code, counts, finish, publish, score
 
 from marksheet.model.benchmarks import CriteriaSpec
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import (
-    PASS_FAIL,
-    Choice,
-    InputMapping,
-    Judge,
-    LinkChange,
-    LinkSpec,
-    Message,
-    OutputConfig,
-)
+from marksheet.model.evaluators import Judge, Message
+from marksheet.model.links import InputMapping, LinkChange, LinkSpec
+from marksheet.model.output_configs import PASS_FAIL, Choice, OutputConfig
 from marksheet.model.runs import RunRequest
 from marksheet.stats.agreement import carried_sample
 

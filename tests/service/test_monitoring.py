@@ -8,7 +8,9 @@ from traffic_rows import CHECK, begin, hour_of, put
 
 from marksheet.model.datasets import RowChange
 from marksheet.model.errors import InvalidInput, NotFound
-from marksheet.model.evaluators import Code, LinkChange, OutputConfig
+from marksheet.model.evaluators import Code
+from marksheet.model.links import LinkChange
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.periods import FailureQuery
 from marksheet.model.runs import Application, Result, RunRequest
 from marksheet.store import watches

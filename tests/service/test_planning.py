@@ -9,8 +9,10 @@ from sqlalchemy import Engine, event
 
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput, NotFound
-from marksheet.model.evaluators import PASS_FAIL, Judge, LinkSpec, Message
+from marksheet.model.evaluators import Judge, Message
 from marksheet.model.judges import Connection
+from marksheet.model.links import LinkSpec
+from marksheet.model.output_configs import PASS_FAIL
 from marksheet.model.runs import RunRequest
 from marksheet.service import planning
 

@@ -7,7 +7,8 @@ from scoring import builtin, code, column, counts, publish, score, upload
 
 from marksheet.model.datasets import Effect
 from marksheet.model.errors import Conflict, InvalidInput, NotFound
-from marksheet.model.evaluators import Code, Grants, InputMapping, LinkChange, LinkSpec, Revision, Shared
+from marksheet.model.evaluators import Code, Grants
+from marksheet.model.links import InputMapping, LinkChange, LinkSpec, Revision, Shared
 
 ROWS = [{"text": "a", "gold": "a", "reply": {"text": "a"}}]
 MODEL = "openai/m"

@@ -11,8 +11,9 @@ from marksheet.engine.ingest import reaches
 from marksheet.evaluators.kinds import kind_of
 from marksheet.model.datasets import ImportOptions, ReadOptions, RowChange, Writing
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Code, InputMapping, Message
+from marksheet.model.evaluators import Code, Message
 from marksheet.model.generation import Generation
+from marksheet.model.links import InputMapping
 from marksheet.model.runs import Application
 
 ROWS = [

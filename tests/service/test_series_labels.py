@@ -5,7 +5,7 @@ from scoring import code, publish, score
 from series import BETTER, SOURCE
 
 from marksheet.model.errors import InvalidInput, NotFound
-from marksheet.model.evaluators import LinkChange
+from marksheet.model.links import LinkChange
 
 
 def scored(service, source=SOURCE, rows=BETTER):

@@ -6,7 +6,9 @@ from scoring import builtin, code, counts, publish, score, stored_rows, upload
 from marksheet.evaluators import paths
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import NotFound
-from marksheet.model.evaluators import PASS_FAIL, Code, Judge, LinkSpec, Message, Shared
+from marksheet.model.evaluators import Code, Judge, Message
+from marksheet.model.links import LinkSpec, Shared
+from marksheet.model.output_configs import PASS_FAIL
 from marksheet.model.runs import Preview
 
 JUDGE = Judge((Message("user", "{{a.b}} {{c.d}}"),), "openai/model")

@@ -14,9 +14,10 @@ from marksheet.client.standings import measures
 from marksheet.model.analysis import Gate, Matching
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Code, Message, OutputConfig
+from marksheet.model.evaluators import Code, Message
 from marksheet.model.generation import Generation
 from marksheet.model.judges import Connection, Spending
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.runs import Application, Until
 from marksheet.stats.ranking import Entrant, places
 

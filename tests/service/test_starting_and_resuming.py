@@ -8,8 +8,8 @@ from support import cli_json
 
 import marksheet
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import LinkChange
 from marksheet.model.judges import Connection, Spending
+from marksheet.model.links import LinkChange
 from marksheet.model.runs import RunRequest
 
 NEEDS_RIGHTS = """

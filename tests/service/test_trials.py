@@ -6,7 +6,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from marksheet.model.analysis import Gate
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import OutputConfig
+from marksheet.model.output_configs import OutputConfig
 
 SOURCE = "def evaluate(s: object):\n    assert s != 'error'\n    return s"
 ECHO = code(SOURCE)

@@ -6,7 +6,7 @@ from statistics import mean
 import pytest
 from scoring import code, score
 
-from marksheet.model.evaluators import OutputConfig
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.trials import FlakyCase
 
 LONG = "Why " * 30

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from marksheet.model.evaluators import PASS_FAIL, OutputConfig
+from marksheet.model.output_configs import PASS_FAIL, OutputConfig
 from marksheet.model.totals import Bar, ErrorGroup, Totals
 from marksheet.stats.totals import add, summarize
 

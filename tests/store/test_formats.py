@@ -30,8 +30,10 @@ from scoring import builtin, code, column, counts, finish, publish, records, sco
 from marksheet.engine.traffic.assembly import assemble
 from marksheet.model.benchmarks import CriteriaSpec, Rule
 from marksheet.model.datasets import ImportOptions, ReadOptions
-from marksheet.model.evaluators import Choice, Code, Grants, Judge, LinkSpec, Message, OutputConfig
+from marksheet.model.evaluators import Code, Grants, Judge, Message
 from marksheet.model.judges import Connection, Spending
+from marksheet.model.links import LinkSpec
+from marksheet.model.output_configs import Choice, OutputConfig
 from marksheet.model.periods import FailureQuery
 from marksheet.model.runs import Application, RunRequest
 from marksheet.service import Service

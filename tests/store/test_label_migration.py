@@ -4,7 +4,7 @@ import pytest
 from old_stores import restore
 from scoring import code, counts, score
 
-from marksheet.model.evaluators import PASS_FAIL
+from marksheet.model.output_configs import PASS_FAIL
 from marksheet.service import Service
 
 LABELS = {"a": "good", "b": "bad"}

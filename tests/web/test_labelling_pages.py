@@ -9,8 +9,8 @@ from scoring import builtin, score
 from support import cli
 
 import marksheet
-from marksheet.model.evaluators import Choice, OutputConfig
 from marksheet.model.judges import Connection
+from marksheet.model.output_configs import Choice, OutputConfig
 
 expect.set_options(timeout=30_000)
 

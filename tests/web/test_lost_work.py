@@ -6,8 +6,9 @@ from judges.provider import PRICES, judge, providing
 from playwright.sync_api import expect
 from scoring import builtin, code, publish
 
-from marksheet.model.evaluators import Code, LinkChange
+from marksheet.model.evaluators import Code
 from marksheet.model.judges import Connection
+from marksheet.model.links import LinkChange
 
 ROWS = [{"text": "Paris", "gold": "Paris"}, {"text": "Lyon", "gold": "Nice"}]
 SAVED = "def evaluate(text: str):\n    return 1\n"

@@ -12,8 +12,10 @@ from support import cli
 
 import marksheet
 from marksheet.model.datasets import Selection
-from marksheet.model.evaluators import Code, LinkChange, OutputConfig
+from marksheet.model.evaluators import Code
 from marksheet.model.judges import Connection, Spending
+from marksheet.model.links import LinkChange
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.runs import RunRequest
 from marksheet.server.web import report
 

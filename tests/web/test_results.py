@@ -10,8 +10,9 @@ from scoring import builtin, code, finish, score, upload
 from support import cli, eventually, read_jsonl
 
 from marksheet.model.benchmarks import Rule
-from marksheet.model.evaluators import Code, OutputConfig
+from marksheet.model.evaluators import Code
 from marksheet.model.judges import Connection, Spending
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.runs import Application, RunRequest
 
 expect.set_options(timeout=30_000)

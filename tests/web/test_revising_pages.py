@@ -11,7 +11,8 @@ from support import write_jsonl
 from web.test_setup_pages import ROWS, begin, fill, press
 
 from marksheet.model.errors import Conflict
-from marksheet.model.evaluators import Grants, InputMapping, LinkChange
+from marksheet.model.evaluators import Grants
+from marksheet.model.links import InputMapping, LinkChange
 
 SOURCE = "def evaluate(text: str, gold='none'):\n    return len(text) < 6"
 

@@ -6,8 +6,9 @@ from playwright.sync_api import expect
 from scoring import code, column, finish, publish, records, score
 
 from marksheet.model.datasets import Selection
-from marksheet.model.evaluators import Code, LinkChange
+from marksheet.model.evaluators import Code
 from marksheet.model.judges import Connection, Spending
+from marksheet.model.links import LinkChange
 from marksheet.model.runs import Application, RunRequest
 from marksheet.service import Service
 

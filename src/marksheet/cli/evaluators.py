@@ -14,7 +14,8 @@ from marksheet.client.drafts import link_specs
 from marksheet.evaluators.judge.ready import READY
 from marksheet.evaluators.kinds import kind_of
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
-from marksheet.model.evaluators import Evaluator, Grants, Link
+from marksheet.model.evaluators import Evaluator, Grants
+from marksheet.model.links import Link
 
 Named = TypeVar("Named", Evaluator, Link)
 of_dataset = click.option("--dataset", metavar="NAME", help="Look at this dataset's evaluators, not at the built-ins.")

@@ -6,7 +6,8 @@ from msgspec import structs
 
 from marksheet.model.benchmarks import Benchmark, Criteria, Slice
 from marksheet.model.datasets import Dataset, DatasetVersion
-from marksheet.model.evaluators import Evaluator, EvaluatorVersion, Link
+from marksheet.model.evaluators import Evaluator, EvaluatorVersion
+from marksheet.model.links import Link
 from marksheet.model.runs import Execution, Run
 from marksheet.model.summaries import common_errors, entries
 

@@ -14,18 +14,10 @@ from marksheet.client.settings import read_settings
 from marksheet.evaluators import output_configs
 from marksheet.evaluators.judge.ready import READY
 from marksheet.model.errors import InvalidInput, choices, shown
-from marksheet.model.evaluators import (
-    Builtin,
-    Choice,
-    Code,
-    Definition,
-    Direction,
-    InputMapping,
-    LinkSpec,
-    OutputConfig,
-    Shared,
-)
+from marksheet.model.evaluators import Builtin, Code, Definition
+from marksheet.model.links import InputMapping, LinkSpec, Shared
 from marksheet.model.names import identifier, unused
+from marksheet.model.output_configs import Choice, Direction, OutputConfig
 
 if TYPE_CHECKING:
     from marksheet.service import Service

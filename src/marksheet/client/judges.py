@@ -10,8 +10,9 @@ from marksheet.evaluators.judge import template
 from marksheet.evaluators.judge.ready import READY, SYSTEM
 from marksheet.llm.completions import TOKEN_PARAMETERS
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.evaluators import Choice, Judge, Message, OutputConfig
+from marksheet.model.evaluators import Judge, Message
 from marksheet.model.judges import PAIRWISE, Protocol
+from marksheet.model.output_configs import Choice, OutputConfig
 
 # The keys that only a judge takes.
 KEYS = ("model", "prompt", "system", "parameters", "max_tokens", "repeats")

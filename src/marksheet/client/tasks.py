@@ -12,8 +12,9 @@ from marksheet.client.entries import Entry, Megabytes, Seconds
 from marksheet.client.expressions import as_path, parse_expression, split
 from marksheet.client.settings import read_settings, refuse_unknown
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.evaluators import Code, InputMapping
+from marksheet.model.evaluators import Code
 from marksheet.model.generation import Generation
+from marksheet.model.links import InputMapping
 from marksheet.model.runs import Application
 
 GENERATE = "generate"

@@ -16,7 +16,7 @@ from marksheet.evaluators import paths
 from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.suggested_paths import UnmatchedKey, from_dotted_field, offered_within, with_dotted_keys
 from marksheet.model.errors import InvalidInput, choices, shown
-from marksheet.model.evaluators import InputMapping
+from marksheet.model.links import InputMapping
 from marksheet.model.remedies import remedy
 
 _OUTPUTS = ("response", "output", "actual", "answer")

@@ -6,8 +6,8 @@ from msgspec import structs
 
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.evaluators import Choice, OutputConfig
 from marksheet.model.names import check_name
+from marksheet.model.output_configs import Choice, OutputConfig
 from marksheet.model.series import is_key
 
 

@@ -20,7 +20,7 @@ from marksheet.evaluators.returned import Reading, read
 from marksheet.model import limits
 from marksheet.model.benchmarks import ABSTAIN_LABEL
 from marksheet.model.errors import RowError, shown
-from marksheet.model.evaluators import PASS_FAIL, Choice, OutputConfig
+from marksheet.model.output_configs import PASS_FAIL, Choice, OutputConfig
 from marksheet.model.series import TOO_MANY, is_key, passed_key
 
 # A row's index, and what is wrong with its result.

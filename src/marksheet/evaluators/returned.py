@@ -13,7 +13,7 @@ import numpy as np
 from marksheet.datasets.pieces import is_metadata
 from marksheet.model import limits
 from marksheet.model.errors import RowError, shown
-from marksheet.model.evaluators import Direction
+from marksheet.model.output_configs import Direction
 
 # The first that is present is the rationale.
 RATIONALES = ("rationale", "explanation")

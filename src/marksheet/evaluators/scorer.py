@@ -11,8 +11,10 @@ from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.mapping import Resolved
 from marksheet.evaluators.results import Results
 from marksheet.model.datasets import Field
-from marksheet.model.evaluators import Grants, InputMapping, OutputConfig
+from marksheet.model.evaluators import Grants
 from marksheet.model.generation import StepDefinition
+from marksheet.model.links import InputMapping
+from marksheet.model.output_configs import OutputConfig
 
 # Scores the rows at some indexes of a batch. If it raises, it has scored none, and the runner finds the rows at fault.
 Call = Callable[[Indexes, Results], None]

@@ -14,8 +14,8 @@ from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.kinds.base import Reads
 from marksheet.model.datasets import LATENCY, Field
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import OutputConfig
 from marksheet.model.labels import Asker
+from marksheet.model.output_configs import OutputConfig
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
 _WHOLE_ROW, _ANY_PART = "$", "*"

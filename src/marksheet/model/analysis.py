@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from marksheet.model.benchmarks import Label
 from marksheet.model.classes import Classes, Confusion
-from marksheet.model.evaluators import Direction
+from marksheet.model.output_configs import Direction
 from marksheet.model.trials import Reliability
 
 Names = str | Sequence[str] | None

@@ -5,7 +5,8 @@ from typing import Literal
 
 from msgspec import Struct, json
 
-from marksheet.model.evaluators import Choice, LinkSpec, OutputConfig
+from marksheet.model.links import LinkSpec
+from marksheet.model.output_configs import Choice, OutputConfig
 
 ABSTAIN = -1
 ABSTAIN_LABEL = "UNKNOWN"

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from marksheet.model.evaluators import InputMapping
+from marksheet.model.links import InputMapping
 
 
 class Description(Struct, frozen=True):

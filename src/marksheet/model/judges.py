@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
-from marksheet.model.evaluators import Choice, Message, OutputConfig
+from marksheet.model.evaluators import Message
+from marksheet.model.output_configs import Choice, OutputConfig
 
 Protocol = Literal["openai", "anthropic"]
 # What a provider can hold a reply to: a JSON schema, any JSON ("JSON mode"), or nothing.

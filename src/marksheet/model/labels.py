@@ -6,7 +6,9 @@ from typing import Literal, Self
 from msgspec import Struct, structs
 
 from marksheet.model.benchmarks import Label
-from marksheet.model.evaluators import Definition, InputMapping, Message, OutputConfig
+from marksheet.model.evaluators import Definition, Message
+from marksheet.model.links import InputMapping
+from marksheet.model.output_configs import OutputConfig
 
 LabelState = Literal["unlabelled", "labelled", "disagreed", "settled"]
 

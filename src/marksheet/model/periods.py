@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from marksheet.model.analysis import Interval
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Direction
+from marksheet.model.output_configs import Direction
 
 By = Literal["hour", "day"]
 LENGTH: dict[By, timedelta] = {"hour": timedelta(hours=1), "day": timedelta(days=1)}

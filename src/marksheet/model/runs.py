@@ -9,9 +9,11 @@ from marksheet.model.analysis import Gate
 from marksheet.model.classes import CLASSIFICATION, MACRO_F1
 from marksheet.model.datasets import SOURCE_ROW, Selection
 from marksheet.model.errors import NotFound, choices, counted, shown
-from marksheet.model.evaluators import Code, InputMapping, LinkSpec, OutputConfig, StepKind
+from marksheet.model.evaluators import Code, StepKind
 from marksheet.model.generation import Generation
 from marksheet.model.judges import Spending, Usage
+from marksheet.model.links import InputMapping, LinkSpec
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.queries import RowQuery
 from marksheet.model.totals import Summary
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from marksheet.model import limits
-from marksheet.model.evaluators import PASSED
+from marksheet.model.output_configs import PASSED
 
 TOO_MANY = (
     f"The evaluator gives more than {limits.SERIES} different scores. Use the same keys for every row, and put other "

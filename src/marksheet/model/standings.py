@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from marksheet.model.analysis import Interval
 from marksheet.model.browsing import Row
-from marksheet.model.evaluators import Direction
+from marksheet.model.output_configs import Direction
 from marksheet.model.runs import Status
 from marksheet.model.totals import Latency
 from marksheet.model.trials import Reliability

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from marksheet.model.analysis import Interval
-from marksheet.model.evaluators import Direction
+from marksheet.model.output_configs import Direction
 from marksheet.model.trials import Passes, Reliability
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from marksheet.model.evaluators import Direction, OutputConfig
+from marksheet.model.output_configs import Direction, OutputConfig
 from marksheet.model.runs import Result
 
 # The random groups by which stored `Sums` are kept.

@@ -8,7 +8,8 @@ from msgspec import structs
 from marksheet.capture.live import stored
 from marksheet.engine.processes import forkserver
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.evaluators import Code, LinkSpec, Scope
+from marksheet.model.evaluators import Code, Scope
+from marksheet.model.links import LinkSpec
 from marksheet.sdk.arguments import checks_arguments
 from marksheet.sdk.connection import current
 from marksheet.sdk.evaluators import Evaluator, input_mapping

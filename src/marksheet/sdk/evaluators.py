@@ -8,8 +8,9 @@ from msgspec import structs
 
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput, NotFound, choices
-from marksheet.model.evaluators import Code, EvaluatorKind, EvaluatorVersion, InputMapping, Judge, Link, LinkChange
+from marksheet.model.evaluators import Code, EvaluatorKind, EvaluatorVersion, Judge
 from marksheet.model.judges import Spending
+from marksheet.model.links import InputMapping, Link, LinkChange
 from marksheet.model.runs import Execution, Preview, Run, RunRequest, Status
 from marksheet.sdk import results, uploads, waiting
 from marksheet.sdk.arguments import at_least_one, checks_arguments

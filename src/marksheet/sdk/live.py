@@ -10,7 +10,8 @@ from marksheet.evaluators.code.live import TASK, Held, is_async
 from marksheet.evaluators.code.row import CONCURRENCY
 from marksheet.evaluators.code.signature import signature
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import USUAL_CONCURRENCY, Code, LinkSpec
+from marksheet.model.evaluators import USUAL_CONCURRENCY, Code
+from marksheet.model.links import LinkSpec
 from marksheet.model.runs import Application
 from marksheet.sdk.connection import Connection
 

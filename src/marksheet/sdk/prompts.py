@@ -10,7 +10,8 @@ from marksheet.client.judges import capped
 from marksheet.evaluators.judge.template import format_of
 from marksheet.llm.completions import TOKEN_PARAMETERS
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Judge, LinkSpec, Message
+from marksheet.model.evaluators import Judge, Message
+from marksheet.model.links import LinkSpec
 from marksheet.model.runs import Preview, RunRequest
 from marksheet.sdk.arguments import checks_arguments
 from marksheet.sdk.connection import current

@@ -14,7 +14,8 @@ from marksheet.client.settings import read_settings
 from marksheet.client.tasks import TaskDraft, parse_task, task_of
 from marksheet.model.analysis import Gate
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Code, LinkSpec, Shared
+from marksheet.model.evaluators import Code
+from marksheet.model.links import LinkSpec, Shared
 from marksheet.sdk.arguments import FilePath
 from marksheet.sdk.connection import Connection
 from marksheet.sdk.evaluators import Evaluator

@@ -18,7 +18,7 @@ from marksheet.model.benchmarks import (
 )
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import Conflict, InvalidInput, choices, shown
-from marksheet.model.evaluators import Link, LinkSpec
+from marksheet.model.links import Link, LinkSpec
 from marksheet.model.names import check_name, identifier, unused
 from marksheet.model.runs import Run, RunRequest
 from marksheet.service.context import Context, Facet, Ref, needs

@@ -25,7 +25,8 @@ from marksheet.model.catalog import (
 )
 from marksheet.model.datasets import Dataset, Selection
 from marksheet.model.errors import TooLarge
-from marksheet.model.evaluators import Evaluator, EvaluatorVersion, Link, PromptVersion
+from marksheet.model.evaluators import Evaluator, EvaluatorVersion, PromptVersion
+from marksheet.model.links import Link
 from marksheet.model.runs import Execution, Preview, Run
 from marksheet.service import previews
 from marksheet.service.context import Facet, Ref, needs

@@ -11,7 +11,7 @@ from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Check, Figures, Gate
 from marksheet.model.classes import MACRO_F1, OTHER_ANSWERS, Answer, Classes
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import OutputConfig
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.runs import Series, series_name
 from marksheet.service.views import RunView
 from marksheet.stats import classes, gates, means

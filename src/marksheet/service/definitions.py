@@ -18,13 +18,10 @@ from marksheet.model.evaluators import (
     EvaluatorKind,
     EvaluatorVersion,
     Grants,
-    InputMapping,
-    Link,
-    LinkSpec,
-    OutputConfig,
-    Shared,
 )
+from marksheet.model.links import InputMapping, Link, LinkSpec, Shared
 from marksheet.model.names import check_name
+from marksheet.model.output_configs import OutputConfig
 from marksheet.service.context import Context
 from marksheet.store import evaluators, links, prompts
 from marksheet.store.database import Tx

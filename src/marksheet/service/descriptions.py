@@ -6,7 +6,7 @@ from marksheet.evaluators import mapping
 from marksheet.evaluators.kinds import kind_of
 from marksheet.model.descriptions import Description
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import InputMapping
+from marksheet.model.links import InputMapping
 from marksheet.model.runs import Execution, Run
 from marksheet.store import datasets, evaluators, links, runs
 from marksheet.store.database import Tx

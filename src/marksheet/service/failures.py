@@ -3,7 +3,7 @@
 import numpy as np
 
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import OutputConfig
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.runs import Series
 from marksheet.service.views import RunView
 from marksheet.stats.scores import Mask

@@ -18,11 +18,12 @@ from marksheet.evaluators.scorer import Plan
 from marksheet.model.analysis import Difference
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import Conflict, InvalidInput
-from marksheet.model.evaluators import Judge, Link
+from marksheet.model.evaluators import Judge
 from marksheet.model.examples import MOST_EXAMPLES, Example, Lesson
 from marksheet.model.improving import Improvement
 from marksheet.model.judges import Spending, Usage
 from marksheet.model.labels import Asker
+from marksheet.model.links import Link
 from marksheet.model.runs import Execution, Run, RunRequest
 from marksheet.service import definitions, examples, planning, starting
 from marksheet.service.context import Context, Ref

@@ -16,8 +16,8 @@ from marksheet.evaluators.kinds import kind_of
 from marksheet.model.analysis import Matching
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import Conflict, InvalidInput, NotFound, choices, shown
-from marksheet.model.evaluators import Link, LinkSpec
 from marksheet.model.kinds import Example, FailureKind, KindsRequest, Sorting
+from marksheet.model.links import Link, LinkSpec
 from marksheet.model.names import identifier, unused
 from marksheet.model.runs import Run, RunRequest, Series
 from marksheet.service import planning

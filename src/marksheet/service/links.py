@@ -17,21 +17,16 @@ from marksheet.model.errors import Conflict, InvalidInput, NotFound, counted, sh
 from marksheet.model.evaluators import (
     CALLS_MODEL,
     Authored,
-    Checking,
     Definition,
-    Detachment,
     Evaluator,
     EvaluatorVersion,
     Grants,
-    InputMapping,
     Intake,
     Judge,
-    Link,
-    LinkChange,
-    LinkSpec,
-    OutputConfig,
 )
+from marksheet.model.links import Checking, Detachment, InputMapping, Link, LinkChange, LinkSpec
 from marksheet.model.names import check_identifier, check_name
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.remedies import remedy
 from marksheet.service import definitions, revising
 from marksheet.service.batches import check_none_await

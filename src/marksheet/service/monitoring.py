@@ -14,7 +14,8 @@ from marksheet.model.catalog import PAGE
 from marksheet.model.curating import Copied
 from marksheet.model.datasets import Dataset
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
-from marksheet.model.evaluators import Link, OutputConfig
+from marksheet.model.links import Link
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.periods import (
     LENGTH,
     MOST,

@@ -19,10 +19,11 @@ from marksheet.llm import prices, protocols
 from marksheet.llm.completions import Tokens
 from marksheet.model.datasets import LATENCY, Dataset, DatasetVersion, Field, Selection
 from marksheet.model.errors import InvalidInput, NotFound, choices, shown
-from marksheet.model.evaluators import Link, LinkSpec, OutputConfig
 from marksheet.model.generation import StepDefinition
 from marksheet.model.judges import Connection, Spending
+from marksheet.model.links import Link, LinkSpec
 from marksheet.model.names import check_name
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import INDEPENDENT, RunRequest
 from marksheet.service import definitions, selecting, tasks

@@ -6,7 +6,9 @@ from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.kinds.base import CallsModel
 from marksheet.model.datasets import LATENCY, Dataset, Selection
 from marksheet.model.errors import Conflict, InvalidInput
-from marksheet.model.evaluators import Checking, Definition, InputMapping, Link, OutputConfig, Revision
+from marksheet.model.evaluators import Definition
+from marksheet.model.links import Checking, InputMapping, Link, Revision
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.remedies import remedy
 from marksheet.store import blocks, datasets, evaluators, judges, links
 from marksheet.store.database import Database, Tx

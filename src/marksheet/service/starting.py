@@ -13,10 +13,11 @@ from marksheet.evaluators.kinds import kind_of
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.datasets import DatasetVersion
 from marksheet.model.errors import InvalidInput, NotFound
-from marksheet.model.evaluators import EvaluatorVersion, Link
+from marksheet.model.evaluators import EvaluatorVersion
 from marksheet.model.generation import Generation
 from marksheet.model.judges import Usage
 from marksheet.model.labels import Asker
+from marksheet.model.links import Link
 from marksheet.model.runs import Run, RunRequest
 from marksheet.service import definitions, planning, selecting
 from marksheet.service.context import Context

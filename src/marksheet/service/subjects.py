@@ -14,8 +14,8 @@ from marksheet.evaluators.kinds import kind_of
 from marksheet.model.benchmarks import Label
 from marksheet.model.datasets import DatasetVersion
 from marksheet.model.errors import InvalidInput, NotFound
-from marksheet.model.evaluators import OutputConfig
 from marksheet.model.labels import Asker, Given, Held, Question, Showing
+from marksheet.model.output_configs import OutputConfig
 from marksheet.service import opinions
 from marksheet.stats.truth import Terms
 from marksheet.store import datasets, labels

@@ -16,8 +16,9 @@ from marksheet.engine.steps.outputs import written_by_tasks
 from marksheet.evaluators.kinds import kind_of
 from marksheet.model.datasets import LATENCY, DatasetVersion, Selection
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.evaluators import USUAL_CONCURRENCY, Calling, Code, InputMapping
+from marksheet.model.evaluators import USUAL_CONCURRENCY, Calling, Code
 from marksheet.model.generation import Generation
+from marksheet.model.links import InputMapping
 from marksheet.model.names import check_name
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Application

@@ -25,9 +25,10 @@ from marksheet.llm import prices
 from marksheet.llm.completions import Tokens
 from marksheet.model.datasets import DatasourceFacts, Field, Selection
 from marksheet.model.errors import InvalidInput, MarksheetError, NotFound, StoreError, message_of
-from marksheet.model.evaluators import Grants, Link
+from marksheet.model.evaluators import Grants
 from marksheet.model.judges import Connection, Spending
 from marksheet.model.limits import MB
+from marksheet.model.links import Link
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Result
 from marksheet.model.watches import WatchSettings

@@ -10,7 +10,7 @@ from msgspec import structs
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Check, Difference, Gate
 from marksheet.model.errors import InvalidInput, choices, shown
-from marksheet.model.evaluators import Direction
+from marksheet.model.output_configs import Direction
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Execution, Series, split_name
 from marksheet.model.totals import Summary

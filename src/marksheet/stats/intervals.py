@@ -3,7 +3,7 @@
 import math
 from functools import lru_cache
 
-from marksheet.model.evaluators import OutputConfig
+from marksheet.model.output_configs import OutputConfig
 
 Z = 1.959963984540054
 Bounds = tuple[float, float]

@@ -7,7 +7,7 @@ import numpy as np
 
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Conclusion, Difference, Interval
-from marksheet.model.evaluators import Direction
+from marksheet.model.output_configs import Direction
 from marksheet.stats import beta
 from marksheet.stats.intervals import UNBOUNDED, Bounds, Z, clipped, hull, t_quantile, unseen_share
 from marksheet.stats.scores import Floats

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from marksheet.datasets.arrays import Indexes
-from marksheet.model.evaluators import Direction
+from marksheet.model.output_configs import Direction
 from marksheet.model.standings import Rank
 from marksheet.stats import paired
 from marksheet.stats.intervals import UNBOUNDED, Bounds

@@ -10,7 +10,7 @@ import numpy as np
 from marksheet.datasets.arrays import Indexes
 from marksheet.model.analysis import Check, Gate, Interval
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import OutputConfig
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Series
 from marksheet.stats import gates

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from marksheet.datasets import arrays, pieces
 from marksheet.datasets.arrays import Indexes
-from marksheet.model.evaluators import OutputConfig
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.totals import Bar, ErrorGroup, Summary, Totals
 from marksheet.stats import histogram, latency, means, reliability
 from marksheet.stats.intervals import bounds_of

@@ -12,7 +12,7 @@ from marksheet.model.analysis import Agreement, Dispute
 from marksheet.model.benchmarks import ABSTAIN_LABEL
 from marksheet.model.classes import Confusion
 from marksheet.model.errors import InvalidInput, choices, shown
-from marksheet.model.evaluators import OutputConfig
+from marksheet.model.output_configs import OutputConfig
 from marksheet.stats import agreement, means
 from marksheet.stats.scores import Floats, Scores
 from marksheet.stats.totals import of_scores

@@ -12,7 +12,8 @@ from marksheet.model.benchmarks import Benchmark, Criteria, Slice
 from marksheet.model.catalog import ROOT, Listing, Named, Page, Paging
 from marksheet.model.datasets import Dataset
 from marksheet.model.errors import InvalidInput, choices, shown
-from marksheet.model.evaluators import Evaluator, EvaluatorVersion, Link
+from marksheet.model.evaluators import Evaluator, EvaluatorVersion
+from marksheet.model.links import Link
 from marksheet.model.runs import Execution, Run
 from marksheet.store import benchmarks, datasets, evaluators, links, runs, slices
 from marksheet.store import tables as t

@@ -5,16 +5,8 @@ from typing import Any, TypedDict, Unpack
 import sqlalchemy as sa
 
 from marksheet.model.errors import NotFound
-from marksheet.model.evaluators import (
-    Authored,
-    Builtin,
-    Definition,
-    Evaluator,
-    EvaluatorKind,
-    EvaluatorVersion,
-    Grants,
-    OutputConfig,
-)
+from marksheet.model.evaluators import Authored, Builtin, Definition, Evaluator, EvaluatorKind, EvaluatorVersion, Grants
+from marksheet.model.output_configs import OutputConfig
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import builtin_evaluators, evaluator_versions, evaluators
 

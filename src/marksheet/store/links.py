@@ -7,7 +7,9 @@ from typing import Any, TypedDict, Unpack
 import sqlalchemy as sa
 
 from marksheet.model.errors import NotFound
-from marksheet.model.evaluators import Evaluator, InputMapping, Link, OutputConfig
+from marksheet.model.evaluators import Evaluator
+from marksheet.model.links import InputMapping, Link
+from marksheet.model.output_configs import OutputConfig
 from marksheet.store import evaluators as evaluator_queries
 from marksheet.store.database import Tx, add
 from marksheet.store.tables import (

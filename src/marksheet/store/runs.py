@@ -9,9 +9,11 @@ import sqlalchemy as sa
 from marksheet.datasets.selection import includes
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import NotFound, shown
-from marksheet.model.evaluators import Grants, InputMapping, OutputConfig, StepKind
+from marksheet.model.evaluators import Grants, StepKind
 from marksheet.model.generation import StepDefinition
 from marksheet.model.judges import Spending, Usage
+from marksheet.model.links import InputMapping
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.remedies import remedy
 from marksheet.model.runs import Batching, Execution, Run, Series, Status, Until, run_reason, series_name
 from marksheet.model.totals import Totals

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from marksheet.datasets.selection import lots
-from marksheet.model.evaluators import Direction, OutputConfig
+from marksheet.model.output_configs import Direction, OutputConfig
 from marksheet.model.runs import Result
 from marksheet.model.watches import LOTS, Hour, Scored, State, Sums, WatchedRow, WatchSettings
 from marksheet.store.columns import now

@@ -7,7 +7,7 @@ from marksheet.cli.views.evaluators import link_table
 from marksheet.cli.views.screen import draw, line, table, when
 from marksheet.model.benchmarks import Slice, SliceSize
 from marksheet.model.datasets import Dataset, DatasetVersion
-from marksheet.model.evaluators import Link
+from marksheet.model.links import Link
 
 
 def listing(datasets: list[Dataset]) -> None:

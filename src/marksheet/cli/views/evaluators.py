@@ -8,7 +8,9 @@ from rich.console import RenderableType
 from marksheet.cli.views.screen import block, draw, indented, line, table, when
 from marksheet.evaluators.judge.ready import READY
 from marksheet.evaluators.kinds import kind_of
-from marksheet.model.evaluators import Evaluator, EvaluatorVersion, Link, OutputConfig
+from marksheet.model.evaluators import Evaluator, EvaluatorVersion
+from marksheet.model.links import Link
+from marksheet.model.output_configs import OutputConfig
 
 
 def builtins(evaluators: list[Evaluator]) -> None:

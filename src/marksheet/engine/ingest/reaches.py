@@ -10,8 +10,8 @@ from marksheet.datasets.rows import ABSENT, Rows
 from marksheet.evaluators import mapping, paths
 from marksheet.evaluators.json_text import opened
 from marksheet.model.datasets import Reach, Writing
-from marksheet.model.evaluators import InputMapping
 from marksheet.model.generation import Generation
+from marksheet.model.links import InputMapping
 
 if TYPE_CHECKING:
     from marksheet.evaluators.kinds import Kind

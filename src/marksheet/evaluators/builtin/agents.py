@@ -14,7 +14,7 @@ from marksheet.evaluators.returned import Reading
 from marksheet.evaluators.wrappers import unfenced, without_reasoning
 from marksheet.model import conversations
 from marksheet.model.errors import RowError, shown
-from marksheet.model.evaluators import PASS_FAIL
+from marksheet.model.output_configs import PASS_FAIL
 from marksheet.model.remedies import remedy
 
 Call = tuple[str, Any]

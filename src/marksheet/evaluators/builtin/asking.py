@@ -15,8 +15,8 @@ from marksheet.evaluators.results import Results
 from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
 from marksheet.model.errors import RowError
-from marksheet.model.evaluators import PASS_FAIL, OutputConfig
 from marksheet.model.judges import Usage
+from marksheet.model.output_configs import PASS_FAIL, OutputConfig
 
 # Inputs that say how the model is called. They are the same for every row, and the function does not get them.
 SETTINGS = {

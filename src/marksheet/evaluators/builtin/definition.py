@@ -11,7 +11,8 @@ import msgspec
 
 from marksheet.evaluators.inputs import REQUIRED, Input, InputType, schema_of
 from marksheet.model.errors import InvalidInput, RowError
-from marksheet.model.evaluators import CALLS_MODEL, PASS_FAIL, OutputConfig
+from marksheet.model.evaluators import CALLS_MODEL
+from marksheet.model.output_configs import PASS_FAIL, OutputConfig
 
 _TYPES: dict[Any, InputType] = {
     str: "text",

@@ -15,7 +15,7 @@ from marksheet.evaluators.json_text import opened
 from marksheet.evaluators.wrappers import unfenced, without_reasoning
 from marksheet.model import limits
 from marksheet.model.errors import RowError, shown
-from marksheet.model.evaluators import PASS_FAIL
+from marksheet.model.output_configs import PASS_FAIL
 from marksheet.model.remedies import remedy
 
 Keys = tuple[str, ...]

@@ -15,7 +15,7 @@ from marksheet.evaluators.judge.structured import TEXT, form, object_of, one_of,
 from marksheet.evaluators.judge.transcripts import transcript
 from marksheet.model import conversations
 from marksheet.model.errors import RowError, shown
-from marksheet.model.evaluators import PASS_FAIL
+from marksheet.model.output_configs import PASS_FAIL
 from marksheet.model.series import is_key
 
 # The most criteria or passages in one call.

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from marksheet.evaluators.builtin.definition import Prepared, Trait
 from marksheet.evaluators.wrappers import without_reasoning
 from marksheet.model.errors import shown
-from marksheet.model.evaluators import OutputConfig
+from marksheet.model.output_configs import OutputConfig
 
 DISTANCE = OutputConfig("continuous", "MINIMIZE", lower=0.0)
 SHARE = OutputConfig("continuous", lower=0.0, upper=1.0)

@@ -12,7 +12,7 @@ from marksheet.evaluators.builtin.parameters import SHARE
 from marksheet.evaluators.json_text import opened
 from marksheet.evaluators.suggested_paths import spelled_step
 from marksheet.model.errors import RowError, shown
-from marksheet.model.evaluators import PASS_FAIL
+from marksheet.model.output_configs import PASS_FAIL
 from marksheet.model.remedies import remedy
 
 _SERIES = {**dict.fromkeys(("recall", "precision", "ndcg", "map", "mrr"), SHARE), "hit": PASS_FAIL}

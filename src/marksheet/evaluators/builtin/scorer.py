@@ -15,7 +15,8 @@ from marksheet.evaluators.results import Results
 from marksheet.evaluators.scorer import Call, Mark, pick
 from marksheet.model.datasets import Field
 from marksheet.model.errors import InvalidInput, RowError
-from marksheet.model.evaluators import PASS_FAIL, InputMapping
+from marksheet.model.links import InputMapping
+from marksheet.model.output_configs import PASS_FAIL
 
 # A run looks at this many rows before it starts. Every row is screened again as it is scored.
 _FORESEEN = 200

@@ -9,7 +9,8 @@ from marksheet.evaluators.builtin.asking import asking
 from marksheet.evaluators.builtin.parameters import Actual, References, answer_in
 from marksheet.evaluators.dialogue import Form, Question, Script
 from marksheet.model.errors import RowError, shown
-from marksheet.model.evaluators import Message, OutputConfig
+from marksheet.model.evaluators import Message
+from marksheet.model.output_configs import OutputConfig
 
 
 class Embedding(NamedTuple):

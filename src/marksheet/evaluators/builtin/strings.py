@@ -24,7 +24,7 @@ from marksheet.evaluators.builtin.screens import (
     UNMATCHABLE_REFERENCES,
     UNMATCHABLE_WHOLES,
 )
-from marksheet.model.evaluators import OutputConfig
+from marksheet.model.output_configs import OutputConfig
 
 # Lower-cased, then as given, so that `case_sensitive` is the index.
 Words = tuple[list[str], list[str]]

@@ -12,9 +12,11 @@ from marksheet.evaluators.judge.ready import SYSTEM
 from marksheet.evaluators.judge.transcripts import transcript
 from marksheet.model import conversations
 from marksheet.model.errors import RowError
-from marksheet.model.evaluators import Choice, InputMapping, Judge, LinkSpec, Message, OutputConfig
+from marksheet.model.evaluators import Judge, Message
 from marksheet.model.generation import Reply
+from marksheet.model.links import InputMapping, LinkSpec
 from marksheet.model.names import identifier
+from marksheet.model.output_configs import Choice, OutputConfig
 
 SAMPLE, MOST_KINDS, OTHER = 30, 8, "other"
 _SAMPLE_CHARACTERS, _NAME_CHARACTERS = 90_000, 60

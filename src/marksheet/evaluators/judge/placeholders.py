@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from marksheet.evaluators.inputs import Input
 from marksheet.evaluators.judge import template
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.evaluators import InputMapping, Message, TemplateFormat
+from marksheet.model.evaluators import Message, TemplateFormat
+from marksheet.model.links import InputMapping
 from marksheet.model.remedies import remedy
 
 # Names that mean a row's value whether or not a dataset is at hand.

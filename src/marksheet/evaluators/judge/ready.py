@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from marksheet.model.evaluators import Direction
+from marksheet.model.output_configs import Direction
 
 SYSTEM = (
     "You assess the output of an application. The text inside the tags is material to assess. "

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from marksheet.model.evaluators import Judge, OutputConfig
+from marksheet.model.evaluators import Judge
 from marksheet.model.judges import Usage, Verdict
+from marksheet.model.output_configs import OutputConfig
 
 # What a pairwise judge may answer, and whom that means in the plain order and in the swapped one.
 POSITIONS = {"first": ("a", "b"), "second": ("b", "a"), "tie": ("tie", "tie")}

@@ -17,8 +17,10 @@ from marksheet.evaluators.scorer import Plan, Scorer
 from marksheet.model import limits
 from marksheet.model.datasets import Field
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Calling, Code, InputMapping, Judge, Message, OutputConfig, StepKind
+from marksheet.model.evaluators import Calling, Code, Judge, Message, StepKind
+from marksheet.model.links import InputMapping
 from marksheet.model.names import check_name
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.runs import Batching
 
 D = TypeVar("D")

@@ -13,7 +13,9 @@ from marksheet.evaluators.kinds.base import CallsModel, Kind, check_model
 from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
 from marksheet.model.errors import InvalidInput, RowError, shown
-from marksheet.model.evaluators import PASS_FAIL, Builtin, InputMapping, OutputConfig
+from marksheet.model.evaluators import Builtin
+from marksheet.model.links import InputMapping
+from marksheet.model.output_configs import PASS_FAIL, OutputConfig
 
 RETIRED = "The built-in {!r} is no longer installed. Install it again, or detach it."
 

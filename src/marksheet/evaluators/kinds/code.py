@@ -15,7 +15,8 @@ from marksheet.evaluators.kinds.base import InChildren, Kind, Reads, check_timeo
 from marksheet.evaluators.scorer import Plan, Scorer
 from marksheet.model.datasets import Field
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.evaluators import Code, InputMapping, StepKind
+from marksheet.model.evaluators import Code, StepKind
+from marksheet.model.links import InputMapping
 from marksheet.model.runs import Batching
 
 

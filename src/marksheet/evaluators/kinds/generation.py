@@ -13,8 +13,9 @@ from marksheet.evaluators.judge import placeholders, template
 from marksheet.evaluators.kinds.base import CallsModel, Kind, check_model, message_texts
 from marksheet.evaluators.scorer import Plan
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Calling, InputMapping
+from marksheet.model.evaluators import Calling
 from marksheet.model.generation import Generation
+from marksheet.model.links import InputMapping
 
 if TYPE_CHECKING:
     from marksheet.evaluators.generation.dialogue import Generating

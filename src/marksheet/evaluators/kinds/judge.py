@@ -13,8 +13,10 @@ from marksheet.evaluators.scorer import Plan
 from marksheet.model import limits
 from marksheet.model.datasets import Field
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import InputMapping, Judge, OutputConfig
+from marksheet.model.evaluators import Judge
 from marksheet.model.judges import PAIRWISE
+from marksheet.model.links import InputMapping
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.remedies import remedy
 
 

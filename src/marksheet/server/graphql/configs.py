@@ -7,7 +7,8 @@ import strawberry
 from strawberry.scalars import JSON
 
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Choice, InputMapping, OutputConfig
+from marksheet.model.links import InputMapping
+from marksheet.model.output_configs import Choice, OutputConfig
 from marksheet.server.graphql.scalars import check_one_of, converted
 
 

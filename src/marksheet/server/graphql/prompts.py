@@ -9,8 +9,9 @@ from strawberry.scalars import JSON
 from strawberry.utils.str_converters import to_snake_case
 
 from marksheet.model.errors import InvalidInput, shown
-from marksheet.model.evaluators import Judge, Message, OutputConfig
+from marksheet.model.evaluators import Judge, Message
 from marksheet.model.judges import PAIRWISE
+from marksheet.model.output_configs import OutputConfig
 from marksheet.server.graphql.model_types import answering, mirror
 from marksheet.server.graphql.nodes import Node, described, reference
 from marksheet.server.graphql.scalars import Identifier

@@ -9,7 +9,8 @@ from starlette.responses import Response
 
 from marksheet.evaluators.kinds import kind_of
 from marksheet.model.errors import Conflict, InvalidInput
-from marksheet.model.evaluators import Authored, Checking, Intake, Judge, LinkChange, LinkSpec, Reach, Shared
+from marksheet.model.evaluators import Authored, Intake, Judge
+from marksheet.model.links import Checking, LinkChange, LinkSpec, Reach, Shared
 from marksheet.model.runs import Preview
 from marksheet.server.web import mappings, revisions, setups
 from marksheet.server.web.pages import Visit, action, page, redirect

@@ -8,7 +8,8 @@ from msgspec import UNSET
 from marksheet.evaluators.builtin.asking import SETTINGS
 from marksheet.evaluators.inputs import REQUIRED, Input, InputType
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import CALLS_MODEL, InputMapping, Intake
+from marksheet.model.evaluators import CALLS_MODEL, Intake
+from marksheet.model.links import InputMapping
 from marksheet.server.web.datapoints import as_text
 
 _TYPES: dict[str, InputType] = {"array": "texts", "string": "text", "boolean": "bool", "number": "number"}

@@ -9,7 +9,8 @@ import msgspec
 
 from marksheet.evaluators.kinds import kind_of
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Authored, Definition, Revision
+from marksheet.model.evaluators import Authored, Definition
+from marksheet.model.links import Revision
 from marksheet.server.web import mappings, setups
 from marksheet.server.web.datapoints import as_text
 from marksheet.server.web.setups import Setup

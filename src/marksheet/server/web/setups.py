@@ -12,21 +12,9 @@ from marksheet.client.entries import Entry
 from marksheet.evaluators import output_configs
 from marksheet.evaluators.judge.ready import READY, SYSTEM
 from marksheet.model.errors import InvalidInput, NotFound, shown
-from marksheet.model.evaluators import (
-    Builtin,
-    Choice,
-    Code,
-    Definition,
-    Direction,
-    Evaluator,
-    InputMapping,
-    Judge,
-    Link,
-    Message,
-    OutputConfig,
-    Revision,
-    Scope,
-)
+from marksheet.model.evaluators import Builtin, Code, Definition, Evaluator, Judge, Message, Scope
+from marksheet.model.links import InputMapping, Link, Revision
+from marksheet.model.output_configs import Choice, Direction, OutputConfig
 from marksheet.server.web.datapoints import as_text
 from marksheet.service import Service
 

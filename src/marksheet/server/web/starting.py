@@ -5,8 +5,8 @@ from starlette.responses import Response
 
 from marksheet.model.datasets import Selection
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Link
 from marksheet.model.judges import Estimate, Spending
+from marksheet.model.links import Link
 from marksheet.model.queries import RowQuery
 from marksheet.model.runs import RunRequest
 from marksheet.server.web.pages import Visit, action, page, redirect

@@ -8,8 +8,10 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from marksheet.model.evaluators import Definition, Grants, InputMapping, Judge, OutputConfig
+from marksheet.model.evaluators import Definition, Grants, Judge
 from marksheet.model.judges import Connection
+from marksheet.model.links import InputMapping
+from marksheet.model.output_configs import OutputConfig
 from marksheet.store.columns import Json
 from marksheet.store.tables.parts import metadata, record, refers, required, updated, user
 

@@ -13,10 +13,11 @@ from sqlalchemy import (
 )
 
 from marksheet.model.datasets import Selection
-from marksheet.model.evaluators import InputMapping, OutputConfig
 from marksheet.model.generation import StepDefinition
 from marksheet.model.judges import Spending, Usage
 from marksheet.model.labels import Labelling
+from marksheet.model.links import InputMapping
+from marksheet.model.output_configs import OutputConfig
 from marksheet.model.runs import Batching, Until
 from marksheet.model.totals import Totals
 from marksheet.store.columns import Json, Moment, now

@@ -6,7 +6,8 @@ from strawberry import ID
 from strawberry.scalars import JSON
 
 from marksheet.model.benchmarks import BenchmarkConfig, CriteriaSpec
-from marksheet.model.evaluators import Code, Judge, LinkSpec, Shared
+from marksheet.model.evaluators import Code, Judge
+from marksheet.model.links import LinkSpec, Shared
 from marksheet.server.graphql.benchmarks import Benchmark, Criteria
 from marksheet.server.graphql.configs import EvaluatorInputMappingInput, mapping_from
 from marksheet.server.graphql.evaluators import KINDS, DatasetEvaluator

@@ -7,7 +7,8 @@ import strawberry
 from strawberry import ID, UNSET
 
 from marksheet.model.errors import InvalidInput
-from marksheet.model.evaluators import Checking, Code, Judge, LinkChange, LinkSpec, Shared
+from marksheet.model.evaluators import Code, Judge
+from marksheet.model.links import Checking, LinkChange, LinkSpec, Shared
 from marksheet.server.graphql.configs import (
     AnnotationConfigInput,
     EvaluatorInputMappingInput,

@@ -8,8 +8,9 @@ from strawberry.utils.str_converters import to_camel_case
 
 from marksheet.model import limits
 from marksheet.model.errors import Forbidden, InvalidInput, TooLarge, shown
-from marksheet.model.evaluators import Code, Judge, LinkSpec, Shared
+from marksheet.model.evaluators import Code, Judge
 from marksheet.model.judges import Rendered
+from marksheet.model.links import LinkSpec, Shared
 from marksheet.model.runs import Preview, Result, series_name
 from marksheet.server.graphql.configs import (
     AnnotationConfigInput,

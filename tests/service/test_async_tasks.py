@@ -43,6 +43,20 @@ async def evaluate(n):
     assert sorted(local.runs.logs(run.task.id).splitlines()) == sorted(f"called {n}" for n in range(100))
 
 
+def test_what_a_call_prints_while_another_is_recorded_is_kept(local, small_blocks):
+    source = """
+async def evaluate(n):
+    for line in range(50 + n * 37 % 100):
+        print(n, line)
+        await asyncio.sleep(0)
+    return n
+"""
+    run, _ = run_task(local, source, 90, 24)
+    printed = [f"{n} {line}" for n in range(90) for line in range(50 + n * 37 % 100)]
+    assert Counter(printed) - Counter(logs := local.runs.logs(run.task.id).splitlines()) == {}
+    assert len(logs) == len(printed)
+
+
 @pytest.mark.parametrize(
     ("fault", "message", "repeats"),
     [

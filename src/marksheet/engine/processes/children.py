@@ -25,6 +25,9 @@ _TICK = 0.05
 LOAD_SECONDS = 120.0
 # For what a confined child does between calls: decoding rows, earlier quick calls, and sending results.
 _GRACE_SECONDS = 3.0
+# Emptying a log loses what an async call prints at that moment, so it waits until the execution would keep no more.
+# That limit counts characters, of up to four bytes.
+_SPENT_LOG_BYTES = 4 * limits.EXECUTION_LOG_BYTES
 
 
 class Limits(NamedTuple):
@@ -57,7 +60,7 @@ class Child:
         self._seen: tuple[int, float] = (-1, 0.0)
         self._verdict: tuple[str, bool] | None = None
         self._deadline = math.inf
-        self._dropped = 0
+        self._taken, self._dropped = 0, 0
         self._ticks = 0
         self._watched: Any = None
         self._family: list[Any] = []
@@ -141,17 +144,19 @@ class Child:
                 self.process.kill()
 
     def _clip_log(self) -> None:
-        if (size := os.fstat(self.log.fileno()).st_size) > limits.LOG_BYTES:
-            self._dropped += size - limits.LOG_BYTES
-            self.log.truncate(limits.LOG_BYTES)
+        if (size := os.fstat(self.log.fileno()).st_size) > (most := self._taken + limits.LOG_BYTES):
+            self._dropped += size - most
+            self.log.truncate(most)
 
     def take_log(self) -> str:
         """What the child has printed since the last time."""
         with self.lock:
             self._clip_log()
-            self.log.seek(0)
-            if text := self.log.read(limits.LOG_BYTES).decode(errors="replace"):
-                self.log.truncate(0)
+            self.log.seek(self._taken)
+            text = self.log.read(limits.LOG_BYTES).decode(errors="replace")
+            self._taken = self.log.tell()
+            if self._taken > _SPENT_LOG_BYTES:
+                self._taken = self.log.truncate(0)
             dropped, self._dropped = self._dropped, 0
         return f"{text}\n[clipped: about {dropped:,} more bytes]\n" if dropped else text
 
